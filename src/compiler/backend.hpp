@@ -11,6 +11,14 @@
 
 namespace weft::compiler {
 
+/// How a back end's kernel wants an operand of a named call.
+struct Demand {
+  std::vector<int> order;  // of the axes in memory, outermost first; empty for row-major
+  /// An input may instead be any view whose innermost axis is contiguous and whose other strides and offset
+  /// are multiples of 16 bytes.
+  bool takes_views = false;
+};
+
 /// What the passes need to know about a device.
 struct Target {
   /// How many blocks of threads run at once; 0 on a CPU. With blocks, launches are dear: rows and siblings
@@ -23,7 +31,13 @@ struct Target {
 
   /// Whether the back end has its own kernel for a named call, or a library's for a nest. Such an operation
   /// reaches it as it is. A call that it does not bid for is replaced by its definition.
-  std::function<bool(const ir::Operation&)> bids = [](const ir::Operation&) { return false; };
+  bool bids(const ir::Operation& operation) const { return bidder && bidder(operation, numerics); }
+  std::function<bool(const ir::Operation&, const Numerics&)> bidder;
+  /// For a call that it bids for: its inputs, then its outputs. With none, all are row-major. The kernel must
+  /// work with the layouts that it then finds in `ir::layout_of`, row-major ones included.
+  std::function<std::vector<Demand>(const ir::Operation&)> demands;
+
+  Numerics numerics;  // of the program that is being compiled
 };
 
 /// A Program made ready for one device.

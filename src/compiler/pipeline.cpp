@@ -49,10 +49,13 @@ ir::Graph optimise(ir::Graph graph, const Target& target) {
   return pack_operands(std::move(graph), target);
 }
 
-Program compile(ir::Graph graph, const Target& target, const Options& options) {
+Program compile(ir::Graph graph, const Target& device, const Options& options) {
+  Target target = device;
+  target.numerics = options.numerics;
   const bool is_loop = graph.nodes.size() == 1 && graph.nodes[0].operation->loop() != nullptr;
   Program program = compile_graph(std::move(graph), target, options, !options.eager);
   program.eager = options.eager && !is_loop;
+  program.numerics = options.numerics;
   return program;
 }
 

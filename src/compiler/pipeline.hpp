@@ -15,12 +15,13 @@ struct Options {
   std::vector<int> updates;
   /// See Program::eager.
   bool eager = false;
+  Numerics numerics;
 };
 
 /// The Graph-to-Graph passes: simplify, fuse nests, assign layouts.
 [[nodiscard]] ir::Graph optimise(ir::Graph graph, const Target& target);
 
 /// `optimise`, then schedule into kernels and plan memory.
-[[nodiscard]] Program compile(ir::Graph graph, const Target& target, const Options& options = {});
+[[nodiscard]] Program compile(ir::Graph graph, const Target& device, const Options& options = {});
 
 }  // namespace weft::compiler

@@ -5,8 +5,16 @@
 #include <vector>
 
 #include "ir/graph.hpp"
+#include "weft/math_mode.hpp"
 
 namespace weft::compiler {
+
+/// What a program may trade for speed.
+struct Numerics {
+  MathMode mode = MathMode::standard;
+  bool tf32 = false;  // products of float32 may round their factors to TF32; always so in `fast`
+  bool operator==(const Numerics&) const = default;
+};
 
 /// An array that a kernel reads or writes.
 struct KernelOperand {
@@ -66,6 +74,8 @@ struct Program {
   std::vector<Launch> launches;  // in order; a loop launches the same kernels many times
   bool eager = false;            // a single operation: cheap to prepare matters more than fast to repeat
   bool has_checks = false;       // it can raise an IndexFault
+
+  Numerics numerics;
 
   std::string reason;  // why it is resident, or why not
 

@@ -56,7 +56,8 @@ bool Loop::operator==(const Loop& other) const {
 }
 
 bool Call::operator==(const Call& other) const {
-  return name == other.name && attributes == other.attributes && same_graph(*definition, *other.definition);
+  return name == other.name && attributes == other.attributes && layouts == other.layouts &&
+         same_graph(*definition, *other.definition);
 }
 
 void Affine::add(const Affine& other, int64_t factor) {
@@ -88,6 +89,13 @@ OperationPtr make_operation(Operation::Kind kind, std::vector<Type> inputs, std:
 
 bool same_operation(const Operation& a, const Operation& b) {
   return &a == &b || (a.hash == b.hash && a.inputs == b.inputs && a.outputs == b.outputs && a.kind == b.kind);
+}
+
+Layout layout_of(const Operation& call, size_t operand) {
+  if (!call.call()->layouts.empty()) return call.call()->layouts[operand];
+  const size_t inputs = call.inputs.size();
+  const Shape& shape = (operand < inputs ? call.inputs[operand] : call.outputs[operand - inputs]).shape;
+  return {shape, row_major_strides(shape)};
 }
 
 OperationPtr without_rules(const OperationPtr& operation) {

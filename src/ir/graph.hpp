@@ -37,12 +37,21 @@ struct Loop {
 /// A named call's own derivative. The tensor layer defines it; this layer only carries it.
 struct CallRules;
 
+/// Where the elements of an array lie in a value, in elements.
+struct Layout {
+  Shape shape, strides;
+  int64_t offset = 0;
+  bool operator==(const Layout&) const = default;
+};
+
 /// A function with a name, so that it can have its own derivative and a back end can bid for it.
 struct Call {
   std::string name;
   std::vector<int64_t> attributes;
   std::shared_ptr<const Graph> definition;  // what every back end can run
   std::shared_ptr<const CallRules> rules;
+  /// Set by the compiler for a back end's kernel, with a definition to match: see `layout_of`.
+  std::vector<Layout> layouts;
   bool operator==(const Call& other) const;
 };
 
@@ -65,6 +74,10 @@ OperationPtr make_operation(Operation::Kind kind, std::vector<Type> inputs, std:
 /// Whether both compute the same in the same way. Bodies and definitions are compared node by node, and rules
 /// not at all.
 bool same_operation(const Operation& a, const Operation& b);
+
+/// The array that a call's name speaks of, among its inputs and then its outputs. Unless the compiler has
+/// laid it out otherwise, it has the operand's shape and is row-major.
+Layout layout_of(const Operation& call, size_t operand);
 
 /// The same operation for a cache to hold: rules may keep a user's objects alive.
 OperationPtr without_rules(const OperationPtr& operation);

@@ -48,7 +48,7 @@ class CpuBackend final : public compiler::Backend {
 
  private:
   compiler::Target target_{
-      .vector_lanes = simd_target().narrow_lanes, .cycles = estimate_cycles, .bids = bids_for};
+      .vector_lanes = simd_target().narrow_lanes, .cycles = estimate_cycles, .bidder = bids_for};
   Pool pool_{"cpu", {acquire, [](std::byte* block) { std::free(block); }}};
 };
 

@@ -135,7 +135,7 @@ Pieces::Piece band_sum(const Type& type, bool reverse) {
 
 }  // namespace
 
-bool bids_for(const ir::Operation& operation) {
+bool bids_for(const ir::Operation& operation, const compiler::Numerics& /*numerics*/) {
   const ir::Call* call = operation.call();
   if (call == nullptr || operation.inputs.size() != 1) return false;
   const Type& type = operation.inputs[0];

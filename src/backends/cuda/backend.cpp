@@ -11,7 +11,7 @@ class CudaBackend final : public compiler::Backend {
   explicit CudaBackend(int index) : runtime_(index) {
     target_.blocks = runtime_.context.card().multiprocessors;
     target_.shared_bytes = runtime_.context.card().shared_bytes;
-    target_.bids = [this](const ir::Operation& operation) {
+    target_.bidder = [this](const ir::Operation& operation, const compiler::Numerics& /*numerics*/) {
       return as_large_gemm(operation).has_value() && runtime_.blas.is_available();
     };
   }
