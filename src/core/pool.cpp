@@ -34,10 +34,10 @@ std::byte* Pool::allocate(int64_t bytes) {
   } else {
     // A program whose shapes keep changing would otherwise hoard a block of every class.
     if (stats_.reserved - stats_.in_use > std::max(256 * mebibyte, stats_.peak)) release_idle();
-    block = source_.acquire(size);
+    block = acquire(size);
     if (block == nullptr) {
       release_idle();
-      block = source_.acquire(size);
+      block = acquire(size);
     }
     if (block == nullptr) {
       fail<MemoryError>(
@@ -63,6 +63,16 @@ void Pool::free(std::byte* block, int64_t bytes) {
 Pool::Stats Pool::stats() const {
   const std::lock_guard lock(mutex_);
   return stats_;
+}
+
+void Pool::set_limit(int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  limit_ = bytes;
+  if (stats_.reserved > limit_) release_idle();
+}
+
+std::byte* Pool::acquire(int64_t size) const {
+  return size > limit_ - stats_.reserved ? nullptr : source_.acquire(size);
 }
 
 void Pool::release_idle() {

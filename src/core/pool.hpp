@@ -32,8 +32,13 @@ class Pool {
   std::byte* allocate(int64_t bytes);
   void free(std::byte* block, int64_t bytes);
   Stats stats() const;
+  /// From now on it reserves no more than this.
+  void set_limit(int64_t bytes);
+
+  static constexpr int64_t no_limit = INT64_MAX;
 
  private:
+  std::byte* acquire(int64_t size) const;
   void release_idle();
 
   std::string device_name_;
@@ -41,6 +46,7 @@ class Pool {
   mutable std::mutex mutex_;
   std::unordered_map<int64_t, std::vector<std::byte*>> idle_;
   Stats stats_;
+  int64_t limit_ = no_limit;
 };
 
 /// Owns a block of a device's memory. The pointer of a GPU's block is not readable on the host.

@@ -9,12 +9,6 @@ int64_t batch_rows(const Tensors& batch) {
   return 1;
 }
 
-void move_batch(Tensors& batch, Device device) {
-  for (Tensor& part : batch) {
-    if (part.device() != device) part = part.to(device);
-  }
-}
-
 void run_batch(Stepper& stepper, Tensors batch, int64_t count) {
   const int64_t rows = batch_rows(batch);
   ProgramCache::Call call{std::move(batch), {0}};

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "ops/host_values.hpp"
+#include "train/batch_mover.hpp"
 #include "train/tally.hpp"
 #include "weft/compile.hpp"
 #include "weft/data.hpp"
@@ -25,7 +26,9 @@ struct Stepper {
   /// How many rows of its Loader have gone by, over all epochs.
   Variable position = roaming_variable(host_scalar(int64_t{0}));
   ProgramCache on_batches, on_loader, shuffles;
+  BatchMover mover;
 
+  void bring(Tensors& batch) { mover.move(batch, device); }
   bool updates_at(int64_t number) const { return number % period == period - 1; }
 
   /// Splits `count` steps, from step number `first` on, into runs `action(update, repeats)`.
@@ -44,8 +47,6 @@ struct Stepper {
 /// The weight of a batch in a mean.
 int64_t batch_rows(const Tensors& batch);
 
-void move_batch(Tensors& batch, Device device);
-
 class Feed {
  public:
   struct Advance {
@@ -57,7 +58,7 @@ class Feed {
 
   /// Queues at least one step or ends an epoch, within both limits.
   virtual Advance advance(int64_t max_steps, int64_t max_epochs) = 0;
-  /// Does what host work it can for the next step, before the host waits for the device.
+  /// Sends the next batch on its way, before the host waits for the device.
   virtual void prefetch() {}
   /// After an error: brings the counts back to the steps that really ran.
   virtual void recover() {}

@@ -15,7 +15,7 @@ Feed::Advance end_epoch(Stepper& stepper, int64_t steps) {
 
 void StreamFeed::begin_epoch() {
   pass_ = batches_.pass();
-  prefetch();
+  fetch();
   if (!next_) {
     fail<ValueError>(
         "Trainer: the data gave no batches. What can be read only once, such as a generator, lasts for one "
@@ -29,6 +29,11 @@ const Tensors& StreamFeed::first_batch() {
 }
 
 void StreamFeed::prefetch() {
+  fetch();
+  if (fetched_ && next_) stepper_.bring(*next_);
+}
+
+void StreamFeed::fetch() {
   if (!pass_ || fetched_) return;
   // A batch of no rows has no mean, and would spoil the epoch's.
   do {
@@ -45,7 +50,6 @@ Feed::Advance StreamFeed::advance(int64_t /*max_steps*/, int64_t /*max_epochs*/)
     pass_ = nullptr;
     return end_epoch(stepper_, 0);
   }
-  move_batch(*next_, stepper_.device);
   run_batch(stepper_, *std::move(next_));
   return {1, 0};
 }
@@ -57,13 +61,13 @@ void LoaderStreamFeed::prefetch() {
   }
   if (next_position_ == cursor_.batch) return;
   next_ = epoch_->batch(cursor_.batch);
+  stepper_.bring(next_);
   next_position_ = cursor_.batch;
 }
 
 Feed::Advance LoaderStreamFeed::advance(int64_t /*max_steps*/, int64_t /*max_epochs*/) {
   prefetch();
   next_position_ = -1;
-  move_batch(next_, stepper_.device);
   run_batch(stepper_, std::move(next_));
   if (++cursor_.batch < loader_.batches()) return {1, 0};
   cursor_ = {cursor_.epoch + 1, 0};

@@ -19,6 +19,7 @@ class StreamFeed : public Feed {
 
  private:
   void begin_epoch();
+  void fetch();
 
   Stepper& stepper_;
   const data::Batches& batches_;

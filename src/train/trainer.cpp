@@ -30,7 +30,7 @@ class StepCall {
     if (!trainer.has_device || trainer.optimizer.parameters().front().device() != trainer.training.device) {
       trainer.place_for(detail::states_of(batch), usual_steps, false);
     }
-    detail::move_batch(batch, trainer.training.device);
+    trainer.training.bring(batch);
     call_.inputs = std::move(batch);
     call_.fixed[0] = update ? 1 : 0;
   }

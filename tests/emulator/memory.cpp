@@ -77,6 +77,12 @@ int cuMemHostAlloc(void** start, size_t bytes, unsigned) {
   return call_in_context([&] { *start = add_block(pinned_blocks, bytes); });
 }
 
+int cuMemFreeHost(void* start) {
+  return call([&] {
+    require(pinned_blocks.erase(reinterpret_cast<uintptr_t>(start)) == 1, "no allocation starts there");
+  });
+}
+
 int cuMemcpyHtoDAsync_v2(cu::Address to, const void* from, size_t bytes, cu::Stream stream) {
   return call_in_context([&] {
     enqueue_copy(stream, device_bytes(to, bytes), from, bytes);

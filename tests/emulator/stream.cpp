@@ -95,5 +95,13 @@ int cuEventSynchronize(cu::Event event) {
   return call_in_context([&] { work_until(event->position); });
 }
 
+// The one line of work has that order already.
+int cuStreamWaitEvent(cu::Stream, cu::Event, unsigned) {
+  return call_in_context([] {});
+}
+
+int cuStreamDestroy_v2(cu::Stream) { return 0; }
+int cuEventDestroy_v2(cu::Event) { return 0; }
+
 }  // extern "C"
 }  // namespace weft_emulator

@@ -34,6 +34,7 @@ class CudaBackend final : public compiler::Backend {
   void synchronize() override { runtime_.queue.synchronize(); }
   bool has_unseen_checks() const override { return runtime_.queue.has_unseen_checks(); }
 
+  Runtime& runtime() { return runtime_; }
   void wait_for_all_streams() const {
     const Context::Scope scope(runtime_.context);
     driver().wait_for_context();
@@ -69,6 +70,10 @@ std::unique_ptr<compiler::Backend> make_backend(int index) { return std::make_un
 
 void wait_for_card(int index) {
   static_cast<CudaBackend&>(backend_for(Device(Device::Kind::cuda, index))).wait_for_all_streams();
+}
+
+Runtime& runtime_of(int index) {
+  return static_cast<CudaBackend&>(backend_for(Device(Device::Kind::cuda, index))).runtime();
 }
 
 std::vector<DeviceReport> reports() {

@@ -13,6 +13,10 @@ std::unique_ptr<compiler::Backend> make_backend(int index);
 /// Waits for all work on a card, that of other libraries in the process too.
 void wait_for_card(int index);
 
+struct Runtime;
+/// Starts the card's back end if need be.
+Runtime& runtime_of(int index);
+
 /// One for each card, or a single unusable one that says why there is none.
 std::vector<DeviceReport> reports();
 

@@ -80,10 +80,14 @@ struct Driver : Functions {
   Function<cu::Event, cu::Stream> record_event = bind("cuEventRecord");
   Function<cu::Event> query_event = bind("cuEventQuery");
   Function<cu::Event> wait_for_event = bind("cuEventSynchronize");
+  Function<cu::Stream, cu::Event, unsigned> follow_event = bind("cuStreamWaitEvent");
+  Function<cu::Stream> destroy_stream = bind("cuStreamDestroy_v2");
+  Function<cu::Event> destroy_event = bind("cuEventDestroy_v2");
 
   Function<cu::Address*, size_t> allocate = bind("cuMemAlloc_v2");
   Function<cu::Address> free = bind("cuMemFree_v2");
   Function<void**, size_t, unsigned> allocate_pinned = bind("cuMemHostAlloc");
+  Function<void*> free_pinned = bind("cuMemFreeHost");
   Function<cu::Address, const void*, size_t, cu::Stream> upload = bind("cuMemcpyHtoDAsync_v2");
   Function<void*, cu::Address, size_t, cu::Stream> download = bind("cuMemcpyDtoHAsync_v2");
   Function<cu::Address, cu::Address, size_t, cu::Stream> copy = bind("cuMemcpyDtoDAsync_v2");

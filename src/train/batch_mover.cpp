@@ -1,0 +1,46 @@
+#include "train/batch_mover.hpp"
+
+#include "tensor/context.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// A smaller upload takes the device less time than the Conveyor's extra calls take the host.
+constexpr int64_t least_conveyed_bytes = 128 << 10;
+
+bool is_on_host(const Tensor& part) { return !is_traced(part) && part.device().kind() == Device::Kind::cpu; }
+
+}  // namespace
+
+void BatchMover::move(Tensors& batch, Device device) {
+  int64_t bytes = 0;
+  for (const Tensor& part : batch) bytes += is_on_host(part) ? type_of(part).bytes() : 0;
+  if (bytes >= least_conveyed_bytes && !is_transforming()) {
+    try {
+      convey(batch, device);
+    } catch (const MemoryError&) {
+      conveyor_.reset();  // A plain upload needs less room.
+    }
+  }
+  for (Tensor& part : batch) {
+    if (part.device() != device) part = part.to(device);
+  }
+}
+
+void BatchMover::convey(Tensors& batch, Device device) {
+  if (!conveyor_ || device_ != device) conveyor_ = make_conveyor(device);
+  device_ = device;
+  if (!conveyor_) return;
+  Tensors moved = batch;
+  std::vector<Conveyor::Parcel> load;
+  for (size_t i = 0; i < batch.size(); ++i) {
+    if (!is_on_host(batch[i])) continue;
+    const Type& type = type_of(batch[i]);
+    moved[i] = allocate_tensor(type, {device, true});
+    load.push_back({moved[i].state().buffer->data(), batch[i].state().buffer->data(), type.bytes()});
+  }
+  conveyor_->carry(load);
+  batch = std::move(moved);
+}
+
+}  // namespace weft::detail
