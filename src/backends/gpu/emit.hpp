@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/gpu/dialect.hpp"
 #include "compiler/backend.hpp"
 
 namespace weft::gpu {
@@ -16,11 +17,7 @@ struct EmitOptions {
   bool dependent_launch = false;
 };
 
-/// The text includes no header and defines
-///
-///   extern "C" __global__ void weft_kernel(IndexFault* fault, long long repeats, operands..., scalars...)
-///
-/// where every parameter takes 8 bytes. `repeats` is 1 unless the kernel is resident.
+/// The kernel takes the IndexFault, `repeats` (1 unless it is resident), the operands and the scalars.
 struct Source {
   std::string text;
   int64_t blocks = 1;
@@ -30,6 +27,8 @@ struct Source {
   std::vector<uint64_t> scalars;
 };
 
+Source emit(const Dialect& dialect, const compiler::Kernel& kernel, const compiler::Target& target,
+            const EmitOptions& options);
 Source emit_cuda(const compiler::Kernel& kernel, const compiler::Target& target, const EmitOptions& options);
 
 }  // namespace weft::gpu

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "backends/gpu/dialect.hpp"
-
 namespace weft::gpu {
 
 using namespace ir;
@@ -88,7 +86,7 @@ std::string Expressions::narrow_division(ExprId id, const std::array<std::string
   const std::optional<Range> a = range_of(nest_, instruction.args[0]);
   const std::optional<Range> b = range_of(nest_, instruction.args[1]);
   if (!a || !b || a->low < 0 || b->low < 1 || std::max(a->high, b->high) > UINT32_MAX) return "";
-  return fmt::format("(unsigned){} {} (unsigned){}", arguments[0], instruction.op == Op::mod ? '%' : '/',
+  return fmt::format("uint({}) {} uint({})", arguments[0], instruction.op == Op::mod ? '%' : '/',
                      arguments[1]);
 }
 
@@ -109,16 +107,17 @@ void Expressions::write_one(ExprId id) {
     if (op == Op::constant) {
       at(id, point) = out_.constant(nest_.code[id].number(), dtype);
     } else if (op == Op::index) {
-      at(id, point) = "(long long)" + index(static_cast<int>(payload), point);
+      at(id, point) = fmt::format("Long({})", index(static_cast<int>(payload), point));
     } else if (is_rough_exp(id)) {
-      at(id, point) = out_.let("float", fmt::format("w_rough_exp({})", at(args[0], point)));
+      at(id, point) = out_.let("float", out_.dialect().rough_exp(at(args[0], point)));
     } else {
       std::array<std::string, 3> arguments;
       for (int i = 0; i < arity(op); ++i) arguments[i] = at(args[i], point);
       const std::string division = narrow_division(id, arguments);
-      at(id, point) = out_.let(
-          value_type(dtype),
-          division.empty() ? primitive_text(op, nest_.code[args[0]].dtype, dtype, arguments) : division);
+      at(id, point) = out_.let(value_type(dtype),
+                               division.empty()
+                                   ? out_.dialect().primitive(op, nest_.code[args[0]].dtype, dtype, arguments)
+                                   : division);
     }
   }
 }
@@ -129,7 +128,7 @@ std::string Expressions::affine_text(const Affine& affine, const Point& point, s
     const Instruction& term = nest_.code[expr];
     text += text.empty() ? "" : " + ";
     text += term.op == Op::index ? index(static_cast<int>(term.payload), point)
-                                 : fmt::format("({}){}", type, at(expr, point));
+                                 : fmt::format("{}({})", type, at(expr, point));
     if (coefficient != 1) text += " * " + out_.size(coefficient);
   }
   return text;
@@ -147,26 +146,25 @@ void Expressions::write_read(ExprId id) {
   }
   for (Point point : points(id)) {
     if (point[slot] % width != 0) continue;
-    const std::string element =
-        fmt::format("{}[{}{}]", storage.pointer, affine_text(address, point, "Index"), storage.bias);
+    const std::string place = affine_text(address, point, "Index");
     if (width > 1) {
-      const std::string type = fmt::format("Pack<{}, {}>", stored_type(storage.dtype), width);
-      const std::string pack = out_.let(type, fmt::format("*(const {}*)&{}", type, element));
-      for (int i = 0; i < width; ++i, ++point[slot])
-        at(id, point) = widened(storage.dtype, fmt::format("{}.at[{}]", pack, i));
+      for (const std::string& value : out_.load(storage, place, width)) {
+        at(id, point) = value;
+        ++point[slot];
+      }
       continue;
     }
     std::string inside;
     for (size_t axis = 0; read.padded && axis < read.view.size(); ++axis) {
       const std::optional<Range> range = range_of(nest_, read.subscripts[axis]);
       if (range && range->low >= 0 && range->high < read.view[axis]) continue;
-      inside +=
-          fmt::format("{}(unsigned long long)({}) < (unsigned long long){}", inside.empty() ? "" : " && ",
-                      affine_text(read.subscripts[axis], point, "long long"), out_.size(read.view[axis]));
+      inside += fmt::format("{}ULong({}) < ULong({})", inside.empty() ? "" : " && ",
+                            affine_text(read.subscripts[axis], point, "Long"), out_.size(read.view[axis]));
     }
-    const std::string value = widened(storage.dtype, element);
-    at(id, point) = out_.let(value_type(storage.dtype),
-                             inside.empty() ? value : fmt::format("{} ? {} : 0", inside, value));
+    const std::string value = out_.element(storage, place);
+    const std::string_view type = value_type(storage.dtype);
+    at(id, point) =
+        out_.let(type, inside.empty() ? value : fmt::format("{} ? {} : {}(0)", inside, value, type));
   }
 }
 
@@ -174,15 +172,12 @@ void Expressions::start(ExprId reduction) {
   write({nest_.code[reduction].args[0]});
   const DType dtype = nest_.code[reduction].dtype;
   const std::string nothing = out_.constant(identity(nest_.reduction_at(reduction).combine, dtype), dtype);
-  for (const Point& point : points(reduction)) {
-    out_.line("{} {} = {};", value_type(dtype), at(reduction, point) = out_.new_name("total"), nothing);
-  }
+  for (const Point& point : points(reduction))
+    at(reduction, point) = out_.variable(value_type(dtype), nothing);
 }
 
-void Expressions::open_loop(int loop) {
-  const std::string name = out_.new_name("i");
-  out_.open("for (Index {0} = 0; {0} < {1}; ++{0})", name, out_.size(nest_.extents[loop]));
-  bind(loop, {name});
+void Expressions::open_loop(int loop, int unroll) {
+  bind(loop, {out_.open_loop(out_.size(nest_.extents[loop]), unroll)});
 }
 
 // Skipping an addition is free, while selecting a zero to add is not.
@@ -196,7 +191,7 @@ void Expressions::add_term(const std::string& total, ExprId term, const Point& p
     add_term(total, args[1], point, fmt::format("{}if ({}) ", guards, at(args[0], point)));
     add_term(total, args[2], point, fmt::format("{}if (!{}) ", guards, at(args[0], point)));
   } else if (op == Op::scale) {
-    out_.line("{0}if (({1} != 0) & ({2} != 0)) {3} += {1} * {2};", guards, at(args[0], point),
+    out_.line("{0}if (both({1} != 0, {2} != 0)) {3} += {1} * {2};", guards, at(args[0], point),
               at(args[1], point), total);
   } else {
     out_.line("{}{} += {};", guards, total, at(term, point));
@@ -216,7 +211,7 @@ void Expressions::accumulate(ExprId reduction, const std::string& condition) {
       if (info.combine == Op::add && is_floating(dtype)) {
         add_term(total, args[0], point, "");
       } else {
-        out_.line("{} = {};", total, primitive_text(info.combine, dtype, dtype, {total, at(args[0], point)}));
+        out_.combine(info.combine, dtype, total, at(args[0], point));
       }
     }
   }

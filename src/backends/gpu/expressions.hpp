@@ -39,7 +39,7 @@ class Expressions {
   /// Declares the reduction's running totals, which become its value.
   void start(ir::ExprId reduction);
   /// Opens a plain loop and binds it.
-  void open_loop(int loop);
+  void open_loop(int loop, int unroll = 0);
   /// Adds the body at the bound indices to the totals, where `condition` holds.
   void accumulate(ir::ExprId reduction, const std::string& condition = "");
 

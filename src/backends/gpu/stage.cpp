@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <deque>
 
-#include "backends/gpu/dialect.hpp"
-
 namespace weft::gpu {
 namespace {
 
@@ -61,14 +59,13 @@ class NestWriter {
   }
 
   void write_by_rows() {
-    out_.open("if (threadIdx.x < {})", nest_.extents[0]);
+    out_.open("if (thread < {})", nest_.extents[0]);
     const Site site{.step_valid = {Texts(1), Texts(1)}};
     Expressions expressions(out_, nest_, plan_.inputs, site.tile);
-    expressions.bind(0, {"(Index)threadIdx.x"});
+    expressions.bind(0, {"Index(thread)"});
     for (int loop = 1; loop < nest_.rank; ++loop) {
       expressions.write(nest_.results);
-      out_.line("#pragma unroll");
-      expressions.open_loop(loop);
+      expressions.open_loop(loop, fully);
     }
     finish(expressions, site);
     for (int loop = 0; loop < nest_.rank; ++loop) out_.close();
@@ -79,14 +76,14 @@ class NestWriter {
     const bool meets = t_.partials() > 1;
     out_.line("const int t = {};",
               meets || first_thread == 0
-                  ? "threadIdx.x"
-                  : fmt::format("(threadIdx.x + {}) % {}", block_threads - first_thread, block_threads));
+                  ? "thread"
+                  : fmt::format("(thread + {}) % {}", block_threads - first_thread, block_threads));
     const bool repeats = !plan_.on_grid && (t_.blocks() > 1 || out_.sizes_as_arguments());
-    if (repeats) out_.open("for (Index part = 0; part < {}; ++part)", out_.size(t_.blocks()));
-    find_block(plan_.on_grid ? "block" : (repeats ? "part" : "0"));
+    const std::string part = repeats ? out_.open_loop(out_.size(t_.blocks())) : "0";
+    find_block(plan_.on_grid ? "block" : part);
     if (meets) {
       write_through_scratch();
-      if (repeats) out_.line("__syncthreads();");
+      if (repeats) out_.barrier();
     } else {
       write_in_registers();
     }
@@ -113,8 +110,8 @@ class NestWriter {
   // The next digit of `number`, which keeps the higher ones.
   std::string take_digit(std::string& number, int64_t base) {
     if (base == 1 || number == "0") return "0";
-    const std::string digit = out_.let("Index", fmt::format("(Natural){} % {}", number, out_.size(base)));
-    number = out_.let("Index", fmt::format("(Natural){} / {}", number, out_.size(base)));
+    const std::string digit = out_.let("Index", fmt::format("Natural({}) % {}", number, out_.size(base)));
+    number = out_.let("Index", fmt::format("Natural({}) / {}", number, out_.size(base)));
     return digit;
   }
 
@@ -132,14 +129,14 @@ class NestWriter {
     std::string first = out_.let("Index", is_row(loop) ? "row_begin + " + offset : offset);
     if (!fits) {
       site.valid.push_back(fmt::format("{} < {}", first, end));
-      first = out_.let("Index",
-                       fmt::format("least<Index>({}, {} - {})", first, end, tiled.divides ? tiled.steps : 1));
+      first =
+          out_.let("Index", fmt::format("least({}, {} - {})", first, end, tiled.divides ? tiled.steps : 1));
     }
     site.indices[loop] = {first};
     for (int step = 1; step < tiled.steps; ++step) {
       const std::string next = fmt::format("({} + {})", first, step);
       site.indices[loop].push_back(
-          tiled.divides ? next : out_.let("Index", fmt::format("least<Index>({}, {} - 1)", next, end)));
+          tiled.divides ? next : out_.let("Index", fmt::format("least({}, {} - 1)", next, end)));
       if (!tiled.divides) site.step_valid[slot][step] = fmt::format("{} < {}", next, end);
     }
   }
@@ -196,16 +193,13 @@ class NestWriter {
       if (loop != k.loop) body.open_loop(loop);
     }
     const int64_t stride = int64_t{t_.lanes_k} * t_.groups_k * k.steps;
-    const std::string step = out_.new_name("step");
-    out_.line("#pragma unroll {}", t_.unroll);
-    out_.open("for (Index {0} = 0; {0} < {1}; ++{0})", step, out_.size(ceil_div(extent(k.loop), stride)));
+    const std::string step = out_.open_loop(out_.size(ceil_div(extent(k.loop), stride)), t_.unroll);
     std::string first = out_.let("Index", fmt::format("{} * {} + ({} * {} + {}) * {}", step, stride, group(),
                                                       t_.lanes_k, lane(), k.steps));
     std::string inside;
     if (extent(k.loop) % stride != 0 || (out_.sizes_as_arguments() && stride > k.steps)) {
       inside = fmt::format("{} < {}", first, out_.size(extent(k.loop)));
-      first = out_.let("Index",
-                       fmt::format("least<Index>({}, {} - {})", first, out_.size(extent(k.loop)), k.steps));
+      first = out_.let("Index", fmt::format("least({}, {} - {})", first, out_.size(extent(k.loop)), k.steps));
     }
     Texts indices{first};
     for (int i = 1; i < k.steps; ++i) indices.push_back(fmt::format("({} + {})", first, i));
@@ -217,9 +211,8 @@ class NestWriter {
     for (int distance = t_.shuffles ? t_.lanes_k / 2 : 0; distance > 0; distance /= 2) {
       for (const Point& point : body.points(reduction_)) {
         const std::string total = body.at(reduction_, point);
-        const std::string other = out_.let(
-            value_type(dtype), fmt::format("__shfl_xor_sync(0xffffffffu, +{}, {})", total, distance));
-        out_.line("{} = {};", total, primitive_text(reduction.combine, dtype, dtype, {total, other}));
+        out_.combine(reduction.combine, dtype, total,
+                     out_.let(value_type(dtype), out_.dialect().shuffle_xor(dtype, total, distance)));
       }
     }
   }
@@ -249,7 +242,8 @@ class NestWriter {
     const int results = t_.results();
     const int pitch = results + 1;
     const int turns = static_cast<int>(ceil_div(results, block_threads));
-    out_.line("{0}* const partials = ({0}*)scratch;", value_type(dtype));
+    const Storage partials{.pointer = "partials", .dtype = dtype, .shared = true};
+    out_.place_in_shared(partials, plan_.scratch_offset);
     std::vector<Site> sites;
     for (int turn = 0; turn < turns; ++turn) {
       const std::string number = fmt::format("(t + {})", turn * block_threads);
@@ -270,20 +264,23 @@ class NestWriter {
                            span_m(), thread_m(), t_.tile[0].steps, span_n(), thread_n(), t_.tile[1].steps));
     for (int m = 0; m < t_.tile[0].steps; ++m) {
       for (int n = 0; n < t_.tile[1].steps; ++n)
-        out_.line("partials[{} + {}] = {};", first, m * span_n() + n, body.at(reduction_, {m, n, 0}));
+        out_.store(partials, fmt::format("{} + {}", first, m * span_n() + n),
+                   {body.at(reduction_, {m, n, 0})});
     }
     leads.close();
     is_active.close();
-    out_.line("__syncthreads();");
+    out_.barrier();
 
     for (int turn = 0; turn < turns; ++turn) {
       const Guard is_valid(out_, sites[turn].valid);
-      const std::string total = expressions_[turn].at(reduction_, {}) = out_.new_name("total");
-      out_.line("{} {} = partials[t + {}];", value_type(dtype), total, turn * block_threads);
-      out_.line("#pragma unroll");
-      const std::string next = fmt::format("partials[i * {} + t + {}]", pitch, turn * block_threads);
-      out_.line("for (int i = 1; i < {}; ++i) {} = {};", t_.partials(), total,
-                primitive_text(nest_.reduction_at(reduction_).combine, dtype, dtype, {total, next}));
+      const std::string own = fmt::format("t + {}", turn * block_threads);
+      const std::string total = out_.variable(value_type(dtype), out_.element(partials, own));
+      expressions_[turn].at(reduction_, {}) = total;
+      const std::string i = out_.open_loop(std::to_string(t_.partials() - 1), fully);
+      out_.combine(nest_.reduction_at(reduction_).combine, dtype, total,
+                   out_.let(value_type(dtype),
+                            out_.element(partials, fmt::format("({} + 1) * {} + {}", i, pitch, own))));
+      out_.close();
       finish(expressions_[turn], sites[turn]);
       is_valid.close();
     }
@@ -306,18 +303,10 @@ class NestWriter {
         std::string address = nest_.rank == 0 ? "0" : epilogue.index(n_, {m, n, 0});
         for (int loop = 0; loop < n_; ++loop)
           address += fmt::format(" + {} * {}", epilogue.index(loop, {m, n, 0}), out_.size(strides[loop]));
-        std::string target = fmt::format("{}[{}{}]", storage.pointer, address, storage.bias);
-        std::string value = narrowed(storage.dtype, epilogue.at(result, {m, n, 0}));
-        if (width > 1) {
-          const std::string type = fmt::format("Pack<{}, {}>", stored_type(storage.dtype), width);
-          for (int i = 1; i < width; ++i)
-            value += ", " + narrowed(storage.dtype, epilogue.at(result, {m, n + i, 0}));
-          target = fmt::format("*({}*)&{}", type, target);
-          value = fmt::format("{}{{{{{}}}}}", type, value);
-        }
-        const std::string condition =
-            all_of({storage.guarded ? "sound" : "", site.step_valid[0][m], site.step_valid[1][n]});
-        out_.line("{}{} = {};", condition.empty() ? "" : "if (" + condition + ") ", target, value);
+        Texts values(width);
+        for (int i = 0; i < width; ++i) values[i] = epilogue.at(result, {m, n + i, 0});
+        out_.store(storage, address, values,
+                   all_of({storage.guarded ? "sound" : "", site.step_valid[0][m], site.step_valid[1][n]}));
       }
     }
   }
@@ -345,29 +334,6 @@ int64_t StagePlan::scratch_bytes() const {
 void write_nest(Writer& out, const StagePlan& plan, int first_thread) {
   NestWriter writer(out, plan);
   plan.thread_per_row ? writer.write_by_rows() : writer.write(first_thread);
-}
-
-void write_scatter(Writer& out, const StagePlan& plan) {
-  const Type& type = plan.operation->outputs[0];
-  const std::string count = out.size(plan.operation->inputs[0].size());
-  const std::string width = out.size(type.shape[1]);
-  const std::string& rows = plan.inputs[0].pointer;
-  out.line("const Index element = block * {} + threadIdx.x;", block_threads);
-  out.open("if (element < {})", out.size(type.size()));
-  out.line("const Index row = element / {0}, column = element % {0};", width);
-  out.line("Index first = 0;");
-  out.open("for (Index last = {}; first < last;)", count);
-  out.line("const Index middle = first + (last - first) / 2;");
-  out.line("if ({}[middle] < row) first = middle + 1; else last = middle;", rows);
-  out.close();
-  // A segment may be very long, so floats are summed in double.
-  out.line("{} total = 0;", is_floating(type.dtype) ? "double" : "unsigned long long");
-  out.line("for (; first < {} && {}[first] == row; ++first) total += {};", count, rows,
-           widened(type.dtype, fmt::format("{}[(Index){}[first] * {} + column]", plan.inputs[1].pointer,
-                                           plan.inputs[2].pointer, width)));
-  out.line("{}[element] = {};", plan.outputs[0][0].pointer,
-           narrowed(type.dtype, fmt::format("({})total", value_type(type.dtype))));
-  out.close();
 }
 
 }  // namespace weft::gpu

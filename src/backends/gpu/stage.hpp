@@ -16,8 +16,9 @@ struct StagePlan {
   /// Instead of a tiling, thread i does all of row i. Such stages follow each other with no barrier.
   bool thread_per_row = false;
   Tiling tiling;
+  int64_t scratch_offset = 0;  // in shared memory
 
-  /// Of shared memory at `scratch`. A stage that needs any uses every thread, and barriers.
+  /// Of shared memory at `scratch_offset`. A stage that needs any uses every thread, and barriers.
   int64_t scratch_bytes() const;
 };
 

@@ -17,6 +17,9 @@ constexpr int64_t row_budget = 32 << 10, weight_budget = 40 << 10, small_operand
 constexpr int64_t resident_input = 16 << 10;
 constexpr double narrow_row_work = 120;
 
+// A resident kernel's copy of the fault flag.
+Storage stopped_flag() { return {.pointer = "stopped", .dtype = int32, .shared = true}; }
+
 bool contains(const std::vector<int>& list, int item) { return std::ranges::count(list, item) > 0; }
 
 bool overlap(const std::vector<int>& a, const std::vector<int>& b) {
@@ -66,6 +69,7 @@ TaskWriter::TaskWriter(Writer& out, const compiler::Kernel& kernel, const compil
     if (!kernel.resident) blocks_ = plans_.back().tiling.blocks();
   }
   held_bytes_ = lay_out();
+  for (StagePlan& plan : plans_) plan.scratch_offset = held_bytes_;
 }
 
 int64_t TaskWriter::bytes_of(int operand) const {
@@ -177,8 +181,8 @@ double TaskWriter::plan_stages() {
     }
     if (is_narrow) continue;
     if (plan.operation->nest() != nullptr) {
-      plan.tiling =
-          choose_tiling({*plan.operation, plan.inputs, plan.rows_per_block, plan.on_grid ? processors_ : 0});
+      plan.tiling = choose_tiling({*plan.operation, plan.inputs, plan.rows_per_block,
+                                   plan.on_grid ? processors_ : 0, out_.dialect().shuffle_lanes()});
     } else {
       plan.tiling.blocks_n = ceil_div(plan.operation->outputs[0].size(), block_threads);
     }
@@ -206,23 +210,24 @@ int64_t TaskWriter::shared_bytes() const {
 
 // All loads come before the first store, so that they are in flight together.
 void TaskWriter::write_copies(bool inwards) {
+  const Dialect& dialect = out_.dialect();
   std::vector<std::string> stores;
   for (const auto& [operand, held] : held_) {
     const compiler::KernelOperand& info = kernel_.operands[operand];
     if (!held.loaded || (!inwards && !info.written)) continue;
-    const int64_t width = std::gcd(info.size, std::max<int64_t>(info.alignment / itemsize(info.dtype), 1));
-    const std::string type = fmt::format("Pack<{}, {}>", stored_type(info.dtype), width);
+    const auto width =
+        static_cast<int>(std::gcd(info.size, std::max<int64_t>(info.alignment / itemsize(info.dtype), 1)));
+    const Storage from = inwards ? global(operand) : shared(operand);
+    const Storage to = inwards ? shared(operand) : global(operand);
     const int64_t count = info.size / width;
     for (int64_t first = 0; first < count; first += block_threads) {
       const std::string guard =
-          first + block_threads > count ? fmt::format("if (threadIdx.x < {}) ", count - first) : "";
-      const auto element = [&](char memory) {
-        return fmt::format("(({}*){}{})[threadIdx.x + {}]", type, memory, operand, first);
-      };
-      const std::string name = out_.new_name("copy");
-      out_.line("{} {}{{}};", type, name);
-      out_.line("{}{} = {};", guard, name, element(inwards ? 'p' : 's'));
-      stores.push_back(fmt::format("{}{} = {};", guard, element(inwards ? 's' : 'p'), name));
+          first + block_threads > count ? fmt::format("if (thread < {}) ", count - first) : "";
+      const std::string address = fmt::format("(thread + {}) * {}", first, width);
+      const std::string name =
+          out_.variable(dialect.pack_type(info.dtype, width), dialect.empty_pack(), "copy");
+      out_.line("{}{} = {};", guard, name, dialect.load_pack(from, address, width));
+      stores.push_back(guard + dialect.store_pack(to, address, width, name));
     }
   }
   for (const std::string& store : stores) out_.line("{}", store);
@@ -247,7 +252,7 @@ void TaskWriter::write_stages() {
     }
   }
   for (int level = 0; level <= std::ranges::max(levels); ++level) {
-    if (level > 0) out_.line("__syncthreads();");
+    if (level > 0) out_.barrier();
     int first_thread = 0;
     for (size_t i = 0; i < stages.size(); ++i) {
       if (levels[i] != level || !plans_[i].thread_per_row) continue;
@@ -257,13 +262,13 @@ void TaskWriter::write_stages() {
     bool scratch_is_busy = false;
     for (size_t i = 0; i < stages.size(); ++i) {
       if (levels[i] != level) continue;
-      if (kernel_.resident && writes_variable(stages[i])) out_.line("sound = *stopped == 0;");
+      if (kernel_.resident && writes_variable(stages[i]))
+        out_.line("sound = {} == 0;", out_.element(stopped_flag(), "0"));
       if (plans_[i].operation->nest() == nullptr) {
         write_scatter(out_, plans_[i]);
         continue;
       }
-      if (plans_[i].scratch_bytes() > 0 && std::exchange(scratch_is_busy, true))
-        out_.line("__syncthreads();");
+      if (plans_[i].scratch_bytes() > 0 && std::exchange(scratch_is_busy, true)) out_.barrier();
       write_nest(out_, plans_[i], first_thread);
       if (!plans_[i].thread_per_row)
         first_thread = (first_thread + plans_[i].tiling.threads()) % block_threads;
@@ -272,25 +277,20 @@ void TaskWriter::write_stages() {
 }
 
 void TaskWriter::write() {
-  for (const auto& [operand, held] : held_) {
-    out_.line("{0}* const s{1} = ({0}*)(weft_shared + {2});", stored_type(kernel_.operands[operand].dtype),
-              operand, out_.size(held.offset));
-  }
-  if (shared_bytes() > held_bytes_)
-    out_.line("unsigned char* const scratch = weft_shared + {};", out_.size(held_bytes_));
+  for (const auto& [operand, held] : held_) out_.place_in_shared(shared(operand), held.offset);
   if (task_.rows > 0) {
     out_.line("const Index row_begin = block * {};", out_.size(rows_per_block_));
-    out_.line("const Index row_end = least<Index>(row_begin + {}, {});", out_.size(rows_per_block_),
+    out_.line("const Index row_end = least(row_begin + {}, {});", out_.size(rows_per_block_),
               out_.size(task_.rows));
   }
   write_copies(true);
-  if (kernel_.resident) out_.line("if (threadIdx.x == 0) *stopped = fault->raised != 0;");
+  if (kernel_.resident) out_.store(stopped_flag(), "0", {"int(fault_raised())"}, "thread == 0");
   if (kernel_.resident || std::ranges::any_of(held_, [](const auto& entry) { return entry.second.loaded; }))
-    out_.line("__syncthreads();");
+    out_.barrier();
   if (!kernel_.resident) return write_stages();
-  out_.open("for (long long repeat = 0; repeat < repeats; ++repeat)");
+  out_.open("for (Long repeat = 0; repeat < repeats; ++repeat)");
   write_stages();
-  out_.line("__syncthreads();");
+  out_.barrier();
   out_.close();
   write_copies(false);
 }

@@ -218,7 +218,7 @@ class Tiler {
   void consider(Tiling t, const TileCost& cost) {
     const int points = t.tile[0].steps * t.tile[1].steps;
     const int rounds = std::countr_zero(static_cast<unsigned>(t.lanes_k));
-    t.shuffles = t.lanes_k > 1 && points * rounds <= 12;
+    t.shuffles = t.lanes_k > 1 && t.lanes_k <= workload_.shuffle_lanes && points * rounds <= 12;
     if (t.partials() > 1 && points > 16) return;
     t.blocks_n = ceil_div(extent(1), int64_t{t.threads_n} * t.tile[1].steps);
     t.blocks_m = ceil_div(extent(0), int64_t{t.threads_m} * t.tile[0].steps);

@@ -1,4 +1,5 @@
-// The text of a kernel as it grows, and the arguments that it asks for.
+// The text of a kernel as it grows, and the arguments that it asks for. Lines keep to the common language
+// that dialect.hpp describes.
 #pragma once
 
 #include <fmt/core.h>
@@ -6,31 +7,18 @@
 #include <string>
 #include <vector>
 
+#include "backends/gpu/dialect.hpp"
 #include "core/number.hpp"
 
 namespace weft::gpu {
 
-/// Every block has this many threads.
-inline constexpr int block_threads = 256;
-inline constexpr int warp_threads = 32;
-
-/// The type in which values are computed, and that in which they are stored.
-std::string_view value_type(DType dtype);
-std::string_view stored_type(DType dtype);
-
-/// Where a stage finds an operand.
-struct Storage {
-  std::string pointer;
-  DType dtype = float32;
-  int alignment = 16;  // in bytes
-  bool shared = false;
-  std::string bias;      // appended to each address, where only some rows are held
-  bool guarded = false;  // written only while `sound` holds
-};
+/// For Writer::open_loop.
+inline constexpr int fully = -1;
 
 class Writer {
  public:
-  explicit Writer(bool sizes_as_arguments) : sizes_as_arguments_(sizes_as_arguments) {}
+  Writer(const Dialect& dialect, bool sizes_as_arguments)
+      : dialect_(dialect), sizes_as_arguments_(sizes_as_arguments) {}
 
   template <class... Args>
   void line(fmt::format_string<Args...> format, Args&&... args) {
@@ -43,19 +31,37 @@ class Writer {
     add_line(head.empty() ? "{" : head + " {");
     ++depth_;
   }
+  /// Starts a loop from 0 to `count` and returns its Index. It is unrolled so many times, or `fully`, or for
+  /// 0 as the compiler likes.
+  std::string open_loop(const std::string& count, int unroll = 0);
   void close();
+  void barrier() { line("{}", dialect_.barrier()); }
 
   std::string new_name(std::string_view prefix);
-  /// Declares a constant, and returns its name.
+  /// Declare a constant or a variable, converting the value, and return its name.
   std::string let(std::string_view type, const std::string& value);
+  std::string variable(std::string_view type, const std::string& value, std::string_view prefix = "total");
+  /// total = total combined with term, for add, mul, max or min.
+  void combine(ir::Op op, DType dtype, const std::string& total, const std::string& term);
 
   /// A size, stride or offset, of type Index.
   std::string size(int64_t value);
   std::string constant(Number value, DType dtype);
 
+  /// Declares `storage.pointer`, so many bytes into shared memory.
+  void place_in_shared(const Storage& storage, int64_t offset);
+  /// An expression that reads one value.
+  std::string element(const Storage& storage, const std::string& address) const;
+  /// Reads `width` neighbouring values at once; Dialect::pack_type has the rules.
+  std::vector<std::string> load(const Storage& storage, const std::string& address, int width);
+  /// Writes neighbouring values at once. Storage::guarded is left to the caller's `condition`.
+  void store(const Storage& storage, const std::string& address, const std::vector<std::string>& values,
+             const std::string& condition = "");
+
+  const Dialect& dialect() const { return dialect_; }
   bool sizes_as_arguments() const { return sizes_as_arguments_; }
   const std::string& text() const { return text_; }
-  /// Named a0, a1 and so on, of type long long.
+  /// Named a0, a1 and so on, of type Long.
   const std::vector<uint64_t>& arguments() const { return arguments_; }
 
  private:
@@ -63,6 +69,7 @@ class Writer {
   bool takes_arguments() const;
   std::string argument(uint64_t bits);
 
+  const Dialect& dialect_;
   bool sizes_as_arguments_;
   std::string text_;
   int depth_ = 1;
