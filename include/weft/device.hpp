@@ -7,10 +7,11 @@
 
 namespace weft {
 
-/// Where a tensor lives. Made from a name: "cpu", "cuda" or "cuda:1".
+/// Where a tensor lives. Made from a name: "cpu", "cuda", "vulkan" or "metal", and for a GPU perhaps a
+/// number, as in "cuda:1".
 class Device {
  public:
-  enum class Kind : uint8_t { cpu, cuda };
+  enum class Kind : uint8_t { cpu, cuda, vulkan, metal };
 
   constexpr Device() = default;
   constexpr explicit Device(Kind kind, int index = 0) : kind_(kind), index_(index) {}

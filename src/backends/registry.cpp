@@ -21,7 +21,7 @@ std::mutex starting;
 
 compiler::Backend& backend_for(Device device) {
   const bool is_cpu = device.kind() == Device::Kind::cpu;
-  if (device.index() < 0 || device.index() >= most_cards) {
+  if (device.kind() > Device::Kind::cuda || device.index() < 0 || device.index() >= most_cards) {
     fail<DeviceError>("there is no device {}. `weft devices` lists those that there are.", device.name());
   }
   std::atomic<compiler::Backend*>& backend = backends[is_cpu ? 0 : 1 + device.index()];

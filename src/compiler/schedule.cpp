@@ -94,7 +94,7 @@ class Scheduler {
       return separate("one block would take longer than these launches");
     }
     // The rest of the shared memory is for inputs and partial sums.
-    if (bytes > target_.shared_bytes / 2 - scratch_bytes)
+    if (bytes > target_.shared_bytes / 2 - std::min(scratch_bytes, target_.shared_bytes / 16))
       return separate("its values do not fit in shared memory");
     if (all.nodes.size() > 2 * most_stages || graph_.inputs.size() + graph_.outputs.size() > most_operands) {
       return separate("it is too long for one kernel");

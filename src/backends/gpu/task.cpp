@@ -12,7 +12,12 @@ using compiler::Stage;
 
 // Limits on shared memory: for the values of a block's rows, for weights that a row task copies in so that
 // no later stage waits for them, and for any operand that is as cheap to copy whole as in part.
-constexpr int64_t row_budget = 32 << 10, weight_budget = 40 << 10, small_operand = 2 << 10;
+// Where a block has little, as under Vulkan, they leave a quarter for partial totals.
+int64_t row_budget(const compiler::Target& target) {
+  return std::min<int64_t>(32 << 10, target.shared_bytes * 3 / 8);
+}
+constexpr int64_t weight_budget = 40 << 10;
+constexpr int64_t small_operand = 2 << 10;
 // A resident kernel leaves larger inputs, such as a data set, where they are.
 constexpr int64_t resident_input = 16 << 10;
 constexpr double narrow_row_work = 120;
@@ -87,8 +92,8 @@ void TaskWriter::choose_held() {
         if (kernel_.operands[output].local != local ||
             (kernel_.resident && kernel_.operands[output].variable))
           continue;
-        if (!local &&
-            (row_bytes + bytes > row_budget || std::none_of(stage + 1, task_.stages.end(), reads_it)))
+        if (!local && (row_bytes + bytes > row_budget(target_) ||
+                       std::none_of(stage + 1, task_.stages.end(), reads_it)))
           continue;
         held_[output] = {.by_row = !stage->whole};
         row_bytes += bytes;
@@ -98,7 +103,9 @@ void TaskWriter::choose_held() {
 }
 
 void TaskWriter::choose_loaded() {
-  int64_t room = kernel_.resident ? target_.shared_bytes / 4 : weight_budget;
+  const int64_t beside_rows =
+      target_.shared_bytes * 11 / 16 - std::max(row_budget(target_), held_row_bytes());
+  int64_t room = kernel_.resident ? target_.shared_bytes / 4 : std::min(weight_budget, beside_rows);
   for (const Stage& stage : task_.stages) {
     for (int i = 0; i < std::ssize(stage.inputs); ++i) {
       const int input = stage.inputs[i];
@@ -114,13 +121,19 @@ void TaskWriter::choose_loaded() {
   }
 }
 
+int64_t TaskWriter::held_row_bytes() const {
+  int64_t bytes = 0;
+  for (const auto& [operand, held] : held_)
+    bytes += held.by_row ? bytes_of(operand) / std::max<int64_t>(task_.rows, 1) : 0;
+  return bytes;
+}
+
 void TaskWriter::plan_rows() {
-  int64_t row_bytes = 1;
-  for (const auto& [operand, held] : held_) row_bytes += held.by_row ? bytes_of(operand) / task_.rows : 0;
+  const int64_t row_bytes = 1 + held_row_bytes();
   const auto spread =
       static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(ceil_div(task_.rows, processors_))));
   const auto fitting = static_cast<int64_t>(
-      std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(row_budget / row_bytes, 1))));
+      std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(row_budget(target_) / row_bytes, 1))));
   const int64_t most = std::min({2 * spread, fitting, int64_t{1024}});
   std::pair<double, int64_t> best{INFINITY, 1};
   for (rows_per_block_ = most; rows_per_block_ >= std::max<int64_t>(most / 16, 1); rows_per_block_ /= 2) {
@@ -181,8 +194,9 @@ double TaskWriter::plan_stages() {
     }
     if (is_narrow) continue;
     if (plan.operation->nest() != nullptr) {
-      plan.tiling = choose_tiling({*plan.operation, plan.inputs, plan.rows_per_block,
-                                   plan.on_grid ? processors_ : 0, out_.dialect().shuffle_lanes()});
+      plan.tiling =
+          choose_tiling({*plan.operation, plan.inputs, plan.rows_per_block, plan.on_grid ? processors_ : 0,
+                         out_.dialect().shuffle_lanes(), target_.shared_bytes / 4});
     } else {
       plan.tiling.blocks_n = ceil_div(plan.operation->outputs[0].size(), block_threads);
     }

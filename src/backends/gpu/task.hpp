@@ -35,6 +35,7 @@ class TaskWriter {
   Storage global(int operand) const;
   Storage shared(int operand) const;
   int64_t bytes_of(int operand) const;
+  int64_t held_row_bytes() const;
   int64_t lay_out();
 
   void write_copies(bool inwards);

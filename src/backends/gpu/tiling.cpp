@@ -103,6 +103,7 @@ class Tiler {
     if (!nest_.reductions.empty()) {
       const Reduction& reduction = nest_.reduction_at(outer_reductions(nest_).at(0));
       reduced_ = loops_of(reduction);
+      total_bytes_ = itemsize(nest_.code[outer_reductions(nest_).at(0)].dtype);
       const int longest = std::ranges::max(reduction.loops, {}, [&](int loop) { return extents_[loop]; });
       loops_[2] = extents_[reduction.loops.back()] >= 2 * warp_threads ? reduction.loops.back() : longest;
       outer_steps_ = static_cast<double>(points(nest_, reduced_ & ~only_loop(loops_[2])));
@@ -219,7 +220,9 @@ class Tiler {
     const int points = t.tile[0].steps * t.tile[1].steps;
     const int rounds = std::countr_zero(static_cast<unsigned>(t.lanes_k));
     t.shuffles = t.lanes_k > 1 && t.lanes_k <= workload_.shuffle_lanes && points * rounds <= 12;
-    if (t.partials() > 1 && points > 16) return;
+    if (t.partials() > 1 &&
+        (points > 16 || total_bytes_ * t.partials() * (t.results() + 1) > workload_.scratch_bytes))
+      return;
     t.blocks_n = ceil_div(extent(1), int64_t{t.threads_n} * t.tile[1].steps);
     t.blocks_m = ceil_div(extent(0), int64_t{t.threads_m} * t.tile[0].steps);
     t.blocks_rest = ceil_div(rest_, t.threads_rest);
@@ -296,6 +299,7 @@ class Tiler {
   Shape extents_;
   std::array<int, 3> loops_{};
   LoopSet reduced_ = 0;
+  int64_t total_bytes_ = 0;
   double outer_steps_ = 1;
   int64_t rest_ = 1;
   int innermost_rest_ = -1;

@@ -39,7 +39,8 @@ struct Workload {
   int64_t rows_per_block = 0;
   /// How many multiprocessors it may count on; 0 if one block does it all.
   int processors = 0;
-  int shuffle_lanes = warp_threads;  // Dialect::shuffle_lanes
+  int shuffle_lanes = warp_threads;   // Dialect::shuffle_lanes
+  int64_t scratch_bytes = INT64_MAX;  // of shared memory, in which partial totals may meet
 };
 
 Tiling choose_tiling(const Workload& workload);
