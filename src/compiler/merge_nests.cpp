@@ -65,13 +65,7 @@ class Merger {
       depth_[i] = depth_after(i, no_node);
       for (int node = i; node != no_node;) node = merge_upwards(node);
     }
-    std::vector<std::vector<int>> waits_for;
-    for (int i = 0; i < std::ssize(graph_.nodes); ++i) waits_for.push_back(sources(i));
-    std::vector<Node> nodes;
-    for (const int i : dependency_order(waits_for)) {
-      if (graph_.nodes[i].operation != nullptr) nodes.push_back(std::move(graph_.nodes[i]));
-    }
-    graph_.nodes = std::move(nodes);
+    restore_order(graph_);
   }
 
  private:

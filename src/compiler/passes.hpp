@@ -51,6 +51,24 @@ namespace weft::compiler {
 /// Skips:     the factors of a matrix product, and costly values that are read many times over.
 [[nodiscard]] ir::Graph inline_producers(ir::Graph graph);
 
+/// Evaluates a large elementwise value again in its readers, where that moves fewer bytes.
+///
+///   before:  y = relu(x * a[c] + b[c]);  g = where(y > 0, dy, 0);  s[c] = sum(n: g * x);  dx = f(g, x)
+///   after:   s and dx read only x and dy
+[[nodiscard]] ir::Graph recompute_large(ir::Graph graph, const Target& target);
+
+/// Takes two sums over the same large input in one pass.
+///
+///   before:  a[c] = sum(n: x[n,c]);  b[c] = sum(n: x[n,c] * y[n,c])
+///   after:   t[i,c] = sum(n: where(i == 0, x[n,c], x[n,c] * y[n,c]))
+[[nodiscard]] ir::Graph pair_reductions(ir::Graph graph, const Target& target);
+
+/// Lays out the operands of calls as Target::demands asks. A nest then stores its results in the order of its
+/// largest input, so that a network of convolutions is channels-last from its first to its last.
+///
+/// Needs:     views absorbed.
+[[nodiscard]] ir::Graph follow_demands(ir::Graph graph, const Target& target);
+
 /// Stores a costly expression that several nests would compute, if it is small. A CPU pays nothing for a
 /// launch.
 ///

@@ -34,15 +34,16 @@ ir::Graph optimise(ir::Graph graph, const Target& target) {
   const bool is_gpu = target.blocks > 0;
   graph = simplify(expand_calls(graph, target));
   if (is_gpu) graph = simplify(hoist_offsets(sort_scatters(std::move(graph)), target));
-  graph = simplify(absorb_views(std::move(graph), target));
+  graph = follow_demands(simplify(absorb_views(std::move(graph), target)), target);
   graph = simplify(hoist_reductions(std::move(graph), target));
   graph = simplify(inline_producers(std::move(graph)));
   // Inlining a broadcast can leave a reduction with nothing that varies.
   graph = simplify(hoist_reductions(std::move(graph), target));
   if (!is_gpu) graph = simplify(share_expressions(std::move(graph)));
   graph = block_reductions(std::move(graph), target);
-  if (is_gpu) graph = simplify(transpose_inputs(std::move(graph), target));
+  if (is_gpu) graph = simplify(transpose_inputs(recompute_large(std::move(graph), target), target));
   graph = split_reductions(std::move(graph), target);
+  if (is_gpu) graph = recompute_large(pair_reductions(std::move(graph), target), target);
   graph = merge_nests(std::move(graph), target);
   if (target.vector_lanes == 0) return graph;
   graph = hoist_reductions(assign_layouts(std::move(graph), target), target);

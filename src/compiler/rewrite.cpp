@@ -16,6 +16,53 @@ std::vector<int> table_axes(ir::LoopSet loops, std::optional<int> innermost) {
   return axes;
 }
 
+// The loop becomes two, of which the inner has `steps` steps.
+ir::Node with_loop_cut(const ir::Node& node, int loop, int64_t steps) {
+  using namespace ir;
+  const Nest& nest = *node.operation->nest();
+  Builder builder;
+  Exprs indices(nest.extents.size());
+  const auto open = [&](int old, Exprs& loops) {
+    indices[old] = loops.emplace_back(builder.loop(nest.extents[old] / (old == loop ? steps : 1)));
+    if (old == loop) indices[old] = indices[old] * steps + loops.emplace_back(builder.loop(steps));
+  };
+  Exprs domain;
+  for (int old = 0; old < nest.rank; ++old) open(old, domain);
+  std::vector<Exprs> reduced;
+  for (const Reduction& reduction : nest.reductions) {
+    reduced.emplace_back();
+    for (const int old : reduction.loops) open(old, reduced.back());
+  }
+  Copier copy(builder, nest, indices, same_reads(builder, node), [&](ExprId id) {
+    const auto& [op, dtype, args, payload] = nest.code[id];
+    if (op != Op::reduce) return Expr{};
+    return builder.reduce(nest.reduction_at(id).combine, reduced[payload], copy(args[0]));
+  });
+  const Exprs results = copy.results();
+  Node cut = builder.finish(domain, results, node.operation->outputs);
+  cut.outputs = node.outputs;
+  return cut;
+}
+
+// A loop that crosses one of the boundaries, and how many of its steps lie within it.
+std::optional<std::pair<int, int64_t>> crossing_loop(const ir::Node& node, ir::ValueId value,
+                                                     const Shape& boundaries) {
+  const ir::Nest& nest = *node.operation->nest();
+  for (const ir::Read& read : nest.reads) {
+    if (node.inputs[read.input] != value) continue;
+    const Shape strides = strided_address(nest, read).strides;
+    for (int loop = 0; loop < std::ssize(strides); ++loop) {
+      for (const int64_t boundary : boundaries) {
+        if (strides[loop] == 0 || boundary % strides[loop] != 0) continue;
+        const int64_t steps = boundary / std::abs(strides[loop]);
+        if (steps > 1 && steps < nest.extents[loop] && nest.extents[loop] % steps == 0)
+          return {{loop, steps}};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 using namespace ir;
@@ -63,6 +110,22 @@ std::vector<int> dependency_order(const std::vector<std::vector<int>>& waits_for
   }
   expect(order.size() == waits_for.size(), "dependencies have no cycle");
   return order;
+}
+
+void restore_order(Graph& graph) {
+  const std::vector<int> producer = producers(graph);
+  std::vector<std::vector<int>> waits_for;
+  for (const Node& node : graph.nodes) {
+    std::vector<int>& sources = waits_for.emplace_back();
+    for (const ValueId input : node.inputs) {
+      if (producer[input] != no_node) sources.push_back(producer[input]);
+    }
+  }
+  std::vector<Node> nodes;
+  for (const int i : dependency_order(waits_for)) {
+    if (graph.nodes[i].operation != nullptr) nodes.push_back(std::move(graph.nodes[i]));
+  }
+  graph.nodes = std::move(nodes);
 }
 
 Node NestRewriter::finish(Copier::ReadRule read, Copier::Override override) {
@@ -129,6 +192,24 @@ std::optional<Located> locate(Builder& builder, const Node& node, const Shape& v
     return located;
   }
   return std::nullopt;
+}
+
+Node with_loops_cut(Node node, ValueId value, const Shape& shape) {
+  constexpr size_t most_loops = 32;
+  while (node.operation->nest()->extents.size() < most_loops) {
+    const auto crossing = crossing_loop(node, value, row_major_strides(shape));
+    if (!crossing) break;
+    node = with_loop_cut(node, crossing->first, crossing->second);
+  }
+  return node;
+}
+
+bool is_view(const Nest& nest) {
+  if (nest.results.size() != 1 || !nest.reductions.empty()) return false;
+  const Op root = nest.code[nest.results[0]].op;
+  if (root == Op::constant || root == Op::index) return true;
+  return root == Op::read && !nest.reads.back().padded &&
+         strided_address(nest, nest.reads.back()).indirect.empty();
 }
 
 std::vector<LoopSet> scopes(const Nest& nest) {

@@ -20,6 +20,9 @@ std::vector<bool> output_flags(const ir::Graph& graph);
 /// An order in which each item follows those it waits for, and otherwise keeps its place.
 std::vector<int> dependency_order(const std::vector<std::vector<int>>& waits_for);
 
+/// Puts the nodes back in order after a pass has moved work between them, and drops those that it emptied.
+void restore_order(ir::Graph& graph);
+
 /// Builds a nest again with other reads or expressions.
 class NestRewriter {
  public:
@@ -62,6 +65,13 @@ struct Located {
 /// Where `node` computes the element that `subscripts` name in `view`, if affine indices can say that.
 std::optional<Located> locate(ir::Builder& builder, const ir::Node& node, const Shape& view,
                               const ir::Exprs& subscripts);
+
+/// The node with loops cut in two wherever its reads of `value` run on from one axis of `shape` into the
+/// next, so that `locate` can find them there.
+ir::Node with_loops_cut(ir::Node node, ir::ValueId value, const Shape& shape);
+
+/// Whether the nest only gives the elements of one input another arrangement, or is a constant or an index.
+bool is_view(const ir::Nest& nest);
 
 /// For each expression, the loops of the reductions that it is evaluated in, and those of the domain.
 std::vector<ir::LoopSet> scopes(const ir::Nest& nest);

@@ -3,6 +3,7 @@
 
 #include "compiler/passes.hpp"
 #include "compiler/rewrite.hpp"
+#include "ir/traffic.hpp"
 
 namespace weft::compiler {
 namespace {
@@ -30,6 +31,21 @@ int64_t parts_for_blocks(int64_t results, int64_t steps, int blocks) {
   const int64_t per_block = std::min(results, results_per_block);
   if (steps <= steps_per_launch / per_block) return 1;
   return std::min(int64_t{4} * blocks * per_block / results, steps / (steps_per_launch / 4 / per_block));
+}
+
+// Sums down the columns of a large array want a few blocks on every multiprocessor, each with a piece of a
+// row that is long enough for the memory. Otherwise 0.
+int64_t parts_for_columns(const Operation& operation, int64_t steps, int blocks) {
+  constexpr int64_t piece_bytes = 256, least_steps = 64;
+  const Nest& nest = *operation.nest();
+  const ExprId id = streamed_read(operation);
+  if (id == no_expr || nest.rank == 0) return 0;
+  const int64_t item = itemsize(operation.inputs[nest.read_at(id).input].dtype);
+  const int64_t row = nest.domain().back();
+  if (strided_address(nest, nest.read_at(id)).strides[nest.rank - 1] != 1 || row * item < piece_bytes / 8)
+    return 0;
+  const int64_t pieces = element_count(nest.domain()) / row * ceil_div(row * item, piece_bytes);
+  return std::max<int64_t>(std::min(2 * blocks / pieces, steps / least_steps), 1);
 }
 
 // The same on any number of threads, so that the sum is too. Uneven parts would cost a CPU its vector loads.
@@ -74,9 +90,10 @@ void add_split(Graph& graph, Node node, const Target& target) {
     const ExprId id = outer_reductions(nest).at(0);
     const int64_t results = element_count(nest.domain());
     const int64_t steps = points(nest, loops_of(nest.reduction_at(id)));
-    const int64_t wanted = target.blocks > 0
-                               ? parts_for_blocks(results, steps, target.blocks)
-                               : parts_for_threads(results, steps, nest.extents[longest_loop(nest, id)]);
+    int64_t wanted = target.blocks > 0
+                         ? parts_for_columns(*joined.operation, steps, target.blocks)
+                         : parts_for_threads(results, steps, nest.extents[longest_loop(nest, id)]);
+    if (wanted == 0) wanted = parts_for_blocks(results, steps, target.blocks);
     if (wanted >= 4) {
       Node partial = partial_node(joined, id, wanted);
       const Type type = partial.operation->outputs[0];

@@ -71,7 +71,37 @@ struct Moments {
   Tensor mean, variance;
 };
 
+/// The median of three of a group's values, from different samples. It is seldom far from the mean.
+Expr pivot(GroupNest& nest, const Tensor& input) {
+  const auto pick = [&](int64_t sixths) {
+    const auto at = [&](int64_t size) { return nest.integer(size * sixths / 6); };
+    const Shape& view = nest.g.view;
+    return nest.at(input, {at(nest.g.samples), nest.group, at(view[2]), at(view[3])}, {view});
+  };
+  const Expr a = pick(1), b = pick(3), c = pick(5);
+  const Expr median = apply(Op::max, apply(Op::min, a, b), apply(Op::min, apply(Op::max, a, b), c));
+  return apply(Op::stop_gradient, median);
+}
+
+/// Two sums that do not wait for each other. Around the pivot, the mean square hardly cancels.
+Moments moments_in_one_pass(const Grouping& grouping, const Tensor& input) {
+  const auto power_mean = [&](bool squared) {
+    GroupNest nest(grouping);
+    const Expr apart = nest.element(input) - pivot(nest, input);
+    return nest.group_mean(squared ? apart * apart : apart);
+  };
+  const Tensor offset = power_mean(false), square = power_mean(true);
+  GroupNest nest(grouping);
+  const Tensor mean =
+      nest.run({nest.set, nest.group}, pivot(nest, input) + nest.of_group(offset), detail::type_of(offset));
+  return {mean, maximum(square - offset * offset, 0)};
+}
+
 Moments moments(const Grouping& grouping, const Tensor& input) {
+  // Fewer values than this stay in a cache between two passes.
+  constexpr int64_t least_for_one_pass = 2048;
+  if (grouping.samples >= 3 && grouping.values() >= least_for_one_pass)
+    return moments_in_one_pass(grouping, input);
   GroupNest first(grouping);
   const Tensor mean = first.group_mean(first.element(input));
   // A second pass, because the mean square less the squared mean cancels far from zero.

@@ -108,6 +108,8 @@ Tensor winners(const Pool& pool, const Tensor& input, const Tensor& maxima) {
     const Expr tap = nest.loop(pool.window.taps);
     winner = nest.reduce(Op::min, {tap}, better(tap, winner));
   }
+  // Where windows overlap, the table is stored until the backward pass.
+  if (pool.window.span() > pool.window.stride && pool.window.taps <= UINT8_MAX) winner = cast(winner, uint8);
   return nest.run(nest.domain, winner, {winner.dtype(), pool.output_view()});
 }
 
@@ -118,11 +120,12 @@ Tensor pool_gradient(const Pool& pool, const Tensor& input, const Tensor& output
   const ir::Exprs source{sample, outer, window, fold.plain_axis(pool.inner)};
   const Expr flow = fold.nest.at(cotangent, source, {pool.output_view(), true});
   if (pool.statistic == Statistic::maximum) {
-    const Expr winner = fold.nest.at(winners(pool, input, output), source, {.padded = true});
+    Expr winner = fold.nest.at(winners(pool, input, output), source, {.padded = true});
+    if (winner.dtype() == uint8) winner = cast(winner, int32);
     return fold.sum(select(winner == cast(tap, winner.dtype()), flow, 0.0), detail::type_of(input));
   }
   const Expr share = flow / ir::apply(Op::max, pool.divisor(window, flow.dtype()), flow.like(1));
-  return fold.sum(select(tap < pool.window.taps, share, 0.0), detail::type_of(input));
+  return fold.sum(select((tap >= 0) & (tap < pool.window.taps), share, 0.0), detail::type_of(input));
 }
 
 Tensor pool_axis(Pool pool, const Tensor& input, int64_t axis) {

@@ -20,14 +20,21 @@ Expr Fold::plain_axis(int64_t size) {
 
 Fold::Source Fold::folded_axis(const Window& window) {
   if (window.stride > 1 && window.dilation == 1) {
-    const int64_t periods = ceil_div(window.before + window.size, window.stride);
+    // Periods start at the padding, unless starting at the first element takes no more windows for each.
+    const int64_t windows = ceil_div(window.taps, window.stride);
+    const int64_t ahead = ceil_div(window.before, window.stride);
+    const bool from_first =
+        ceil_div(ahead * window.stride - window.before + window.taps, window.stride) == windows;
+    const int64_t skipped = from_first ? 0 : window.before;
+    const int64_t periods = ceil_div(skipped + window.size, window.stride);
     computed_.push_back(periods * window.stride);
-    first_.push_back(window.before);
+    first_.push_back(skipped);
     kept_.push_back(window.size);
     const Expr period = domain_.emplace_back(nest.loop(periods));
     const Expr phase = domain_.emplace_back(nest.loop(window.stride));
-    const Expr back = summed_.emplace_back(nest.loop(ceil_div(window.taps, window.stride)));
-    return {period - back, back * window.stride + phase};
+    const Expr back = summed_.emplace_back(nest.loop(windows));
+    const Expr behind = from_first ? back - ahead : back;
+    return {period - behind, behind * window.stride + phase + (window.before - skipped)};
   }
   const Expr element = plain_axis(window.size);
   const Expr tap = summed_.emplace_back(nest.loop(window.taps));

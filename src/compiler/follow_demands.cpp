@@ -1,0 +1,245 @@
+// A value that is stored in another order keeps a view that defines it as it was. Whatever can read the
+// stored value does so; the view stays, as a copy, only for the rest.
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "compiler/axis_order.hpp"
+#include "compiler/passes.hpp"
+#include "compiler/rewrite.hpp"
+
+namespace weft::compiler {
+namespace {
+
+using namespace ir;
+
+constexpr int64_t view_alignment = 16;
+
+// The loops in the order in which the address runs through memory. One that it ignores follows the loop
+// before it.
+std::vector<int> by_stride(const Shape& strides, int rank) {
+  Shape keys(rank);
+  for (int loop = 0; loop < rank; ++loop)
+    keys[loop] = strides[loop] != 0 ? std::abs(strides[loop]) : (loop > 0 ? keys[loop - 1] : INT64_MAX);
+  std::vector<int> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int loop) { return keys[loop]; });
+  return order;
+}
+
+// Sums then run through the read's memory too.
+Node with_sums_along(Node node, const Shape& strides) {
+  Nest nest = *node.operation->nest();
+  for (Reduction& reduction : nest.reductions)
+    std::ranges::stable_sort(reduction.loops, std::greater(),
+                             [&](int loop) { return std::abs(strides[loop]); });
+  node.operation = make_operation(std::move(nest), node.operation->inputs, node.operation->outputs);
+  return NestRewriter(node).finish();
+}
+
+bool is_dense_in(const Layout& layout, const AxisOrder& order) {
+  const Shape strides = order.strides();
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    if (layout.shape[axis] > 1 && layout.strides[axis] != strides[axis]) return false;
+  }
+  return layout.offset == 0;
+}
+
+bool is_usable_view(const Layout& layout, const AxisOrder& order, DType dtype) {
+  const auto is_whole = [&](int64_t elements) { return elements * itemsize(dtype) % view_alignment == 0; };
+  for (const int axis : order.order) {
+    const int64_t stride = layout.strides[axis];
+    if (axis == order.order.back() ? stride != 1 : stride <= 0 || !is_whole(stride)) return false;
+  }
+  return is_whole(layout.offset);
+}
+
+// The array that the layout describes, as a value of its own.
+Node unpacked(ValueId value, const Type& type, const Layout& layout) {
+  Builder builder;
+  const Exprs domain = builder.loops(layout.shape);
+  Expr address = builder.integer(layout.offset);
+  for (size_t axis = 0; axis < domain.size(); ++axis) address = address + domain[axis] * layout.strides[axis];
+  return builder.finish(domain, {builder.read(value, type, {address}, {Shape{type.size()}})},
+                        {{type.dtype, layout.shape}});
+}
+
+// Row-major values have no axes of one step in their nests, but a call's orders name them.
+Node packed(ValueId value, const Type& type, const AxisOrder& order) {
+  Builder builder;
+  const Exprs domain = builder.loops(order.shape);
+  return builder.finish(order.arranged(domain), {builder.read(value, type, domain, {order.shape})},
+                        {{type.dtype, order.arranged(order.shape)}});
+}
+
+class Follower {
+ public:
+  Follower(Graph& graph, const Target& target)
+      : graph_(graph), target_(target), is_output_(output_flags(graph)) {}
+
+  void run() {
+    for (const Node& node : std::exchange(graph_.nodes, {})) {
+      const bool is_call = node.operation->call() != nullptr;
+      if (const auto demands = is_call ? target_.demands(*node.operation) : std::vector<Demand>();
+          !demands.empty()) {
+        add_call(node, demands);
+      } else if (node.operation->nest() != nullptr) {
+        add_nest(node);
+      } else {
+        graph_.nodes.push_back(node);
+      }
+    }
+  }
+
+ private:
+  struct Stored {
+    ValueId value;
+    AxisOrder order;
+  };
+
+  void keep(const Node& node) {
+    const Nest& nest = *node.operation->nest();
+    if (is_view(nest) && node.inputs.size() == 1 &&
+        node.operation->inputs[0].dtype == node.operation->outputs[0].dtype)
+      views_[node.outputs[0]] = node;
+    graph_.nodes.push_back(node);
+  }
+
+  void note(ValueId value, ValueId stored, const AxisOrder& order) {
+    if (AxisOrder simplest = order.simplest(); simplest.shape.size() > 1)
+      stored_[value] = {stored, std::move(simplest)};
+    Node view = view_from_order(stored, order, graph_.values[value]);
+    view.outputs = {value};
+    keep(view);
+  }
+
+  // The node, reading the stored values wherever it can. Those that it now reads are added to `reached`.
+  Node reading_stored(Node node, ValueIds& reached) const {
+    for (const ValueId input : ValueIds(node.inputs)) {
+      if (stored_.contains(input)) node = with_loops_cut(node, input, stored_.at(input).order.shape);
+    }
+    NestRewriter rewriter(node);
+    const Copier::ReadRule plain = same_reads(rewriter.builder(), node);
+    return rewriter.finish([&](const Read& read, const Exprs& subscripts) {
+      const auto found = stored_.find(node.inputs[read.input]);
+      if (found == stored_.end()) return plain(read, subscripts);
+      const auto& [value, order] = found->second;
+      const Expr element =
+          read_in_order(rewriter.builder(), read, subscripts, order, value, graph_.values[value].dtype);
+      if (element) reached.push_back(value);
+      return element ? element : plain(read, subscripts);
+    });
+  }
+
+  void add_nest(const Node& original) {
+    if (std::ranges::none_of(original.inputs, [&](ValueId input) { return stored_.contains(input); }))
+      return keep(original);
+    ValueIds reached;
+    const Node node = reading_stored(original, reached);
+    if (target_.bids(*original.operation)) return keep(target_.bids(*node.operation) ? node : original);
+
+    // The largest input leads, and of equals one that is stored in order.
+    const Nest& nest = *node.operation->nest();
+    const auto is_reached = [&](const Read& read) {
+      return std::ranges::count(reached, node.inputs[read.input]) > 0;
+    };
+    const auto leader = std::ranges::max_element(nest.reads, {}, [&](const Read& read) {
+      return std::pair(element_count(read.view), is_reached(read));
+    });
+    if (leader == nest.reads.end() || !is_reached(*leader)) return keep(node);
+    const Shape strides = strided_address(nest, *leader).strides;
+    const Node summing = with_sums_along(node, strides);
+    const AxisOrder order{{nest.domain().begin(), nest.domain().end()}, by_stride(strides, nest.rank)};
+    if (std::ranges::is_sorted(order.order) ||
+        std::ranges::any_of(node.outputs, [&](ValueId value) { return is_output_[value]; })) {
+      return keep(summing);
+    }
+    Node turned = stored_in_order(summing, order);
+    const bool is_same = is_reshape(*turned.operation);
+    const ValueIds stored = is_same ? turned.inputs : graph_.add(std::move(turned));
+    for (size_t i = 0; i < stored.size(); ++i) note(node.outputs[i], stored[i], order);
+  }
+
+  // Where the value lies in another, if it is a view of that.
+  std::optional<std::pair<ValueId, Layout>> source_of(ValueId value, const AxisOrder& order) const {
+    const auto found = views_.find(value);
+    if (found == views_.end()) return std::nullopt;
+    Builder builder;
+    const Exprs indices = builder.loops(order.shape);
+    const std::optional<Located> located = locate(builder, found->second, order.shape, indices);
+    if (!located) return std::nullopt;
+    const Nest& view = *located->node.operation->nest();
+    const Expr element =
+        Copier(builder, view, located->indices, same_reads(builder, located->node))(view.results[0]);
+    const Strided address = strided_address(builder.draft(), builder.draft().read_at(element.id));
+    Layout layout{order.shape, order.strides(), address.offset};
+    for (size_t axis = 0, loop = 0; axis < order.shape.size(); ++axis) {
+      if (order.shape[axis] != 1) layout.strides[axis] = address.strides[loop++];
+    }
+    return {{found->second.inputs[0], layout}};
+  }
+
+  std::pair<ValueId, Layout> supply(ValueId value, const Type& type, const AxisOrder& order,
+                                    bool takes_views) {
+    const Layout dense{order.shape, order.strides()};
+    if (const auto source = source_of(value, order)) {
+      const bool is_whole =
+          graph_.values[source->first].size() == type.size() && is_dense_in(source->second, order);
+      if (is_whole) return {source->first, dense};
+      if (takes_views && is_usable_view(source->second, order, type.dtype)) return *source;
+    }
+    if (order.simplest().shape.size() <= 1) return {value, dense};
+    ValueIds reached;
+    return {graph_.add(reading_stored(packed(value, type, order), reached))[0], dense};
+  }
+
+  void add_call(const Node& node, const std::vector<Demand>& demands) {
+    const Operation& operation = *node.operation;
+    const auto order_of = [&](size_t operand, const Type& type) {
+      const std::vector<int>& order = demands[operand].order;
+      return order.empty() ? with_axis_first(type.shape, 0) : AxisOrder{type.shape, order};
+    };
+    Call call = *operation.call();
+    Graph definition;
+    ValueIds inputs;
+    ValueIds arguments;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const Type& type = operation.inputs[i];
+      const auto [value, layout] = supply(node.inputs[i], type, order_of(i, type), demands[i].takes_views);
+      inputs.push_back(value);
+      call.layouts.push_back(layout);
+      const Type given = graph_.values[value];
+      arguments.push_back(definition.add(unpacked(definition.add_input(given), given, layout))[0]);
+    }
+    std::vector<AxisOrder> orders;
+    for (const ValueId result : definition.splice(*call.definition, arguments)) {
+      const Type& type = operation.outputs[orders.size()];
+      const AxisOrder& order = orders.emplace_back(order_of(inputs.size() + orders.size(), type));
+      call.layouts.push_back({order.shape, order.strides()});
+      definition.outputs.push_back(definition.add(packed(result, type, order))[0]);
+    }
+    std::vector<Type> outputs = definition.types_of(definition.outputs);
+    call.definition = std::make_shared<const Graph>(std::move(definition));
+    const ValueIds stored =
+        graph_.add({make_operation(std::move(call), graph_.types_of(inputs), std::move(outputs)), inputs});
+    for (size_t i = 0; i < stored.size(); ++i) note(node.outputs[i], stored[i], orders[i]);
+  }
+
+  Graph& graph_;
+  const Target& target_;
+  std::vector<bool> is_output_;
+  std::map<ValueId, Stored> stored_;
+  std::map<ValueId, Node> views_;
+};
+
+}  // namespace
+
+Graph follow_demands(Graph graph, const Target& target) {
+  const auto is_call = [](const Node& node) { return node.operation->call() != nullptr; };
+  if (!target.demands || std::ranges::none_of(graph.nodes, is_call)) return graph;
+  Follower(graph, target).run();
+  return simplify(absorb_views(simplify(std::move(graph)), target));
+}
+
+}  // namespace weft::compiler
