@@ -35,7 +35,10 @@ struct Target {
   std::function<bool(const ir::Operation&, const Numerics&)> bidder;
   /// For a call that it bids for: its inputs, then its outputs. With none, all are row-major. The kernel must
   /// work with the layouts that it then finds in `ir::layout_of`, row-major ones included.
-  std::function<std::vector<Demand>(const ir::Operation&)> demands;
+  std::vector<Demand> demands(const ir::Operation& call) const {
+    return demander ? demander(call, numerics) : std::vector<Demand>{};
+  }
+  std::function<std::vector<Demand>(const ir::Operation&, const Numerics&)> demander;
 
   Numerics numerics;  // of the program that is being compiled
 };

@@ -237,7 +237,7 @@ class Follower {
 
 Graph follow_demands(Graph graph, const Target& target) {
   const auto is_call = [](const Node& node) { return node.operation->call() != nullptr; };
-  if (!target.demands || std::ranges::none_of(graph.nodes, is_call)) return graph;
+  if (!target.demander || std::ranges::none_of(graph.nodes, is_call)) return graph;
   Follower(graph, target).run();
   return simplify(absorb_views(simplify(std::move(graph)), target));
 }

@@ -53,6 +53,11 @@ std::byte* Pool::allocate(int64_t bytes) {
   return block;
 }
 
+void Pool::trim() {
+  const std::lock_guard lock(mutex_);
+  release_idle();
+}
+
 void Pool::free(std::byte* block, int64_t bytes) {
   const int64_t size = size_class(bytes);
   const std::lock_guard lock(mutex_);

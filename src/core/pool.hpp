@@ -30,6 +30,8 @@ class Pool {
 
   /// Raises MemoryError if there is no room even after giving back what is idle.
   std::byte* allocate(int64_t bytes);
+  /// Gives the idle blocks back to the system.
+  void trim();
   void free(std::byte* block, int64_t bytes);
   Stats stats() const;
   /// From now on it reserves no more than this.

@@ -1,6 +1,7 @@
 #include "tensor/runner.hpp"
 
 #include "backends/registry.hpp"
+#include "compiler/selection.hpp"
 
 namespace weft::detail {
 
@@ -9,7 +10,9 @@ Runner::Runner(ir::Graph graph, Device device, const compiler::Options& options)
   compiler::Program program = compiler::compile(std::move(graph), backend_.target(), options);
   slot_count_ = program.arena_slot() + 1;
   arena_bytes_ = program.arena_bytes;
+  const compiler::ChoiceLog log;
   executable_ = backend_.load(std::move(program));
+  for (const compiler::Choice& choice : log.choices()) choices_ += to_string(choice);
   if (!options.eager && arena_bytes_ > 0) arena_.emplace(pool(), arena_bytes_);
 }
 

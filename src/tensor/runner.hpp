@@ -23,11 +23,14 @@ class Runner {
   void run(std::span<std::byte*> slots, int64_t repeats = 1);
 
   std::string source() const { return executable_->source(); }
+  /// The kernels that were chosen among several, and their times.
+  const std::string& choices() const { return choices_; }
 
  private:
   Device device_;
   compiler::Backend& backend_;
   std::unique_ptr<compiler::Executable> executable_;
+  std::string choices_;
   size_t slot_count_ = 0;
   int64_t arena_bytes_ = 0;
   // A compiled function keeps its arena. Eager operations, and a second thread, borrow one from the pool.

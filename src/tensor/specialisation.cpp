@@ -8,6 +8,15 @@
 #include "tensor/apply.hpp"
 
 namespace weft::detail {
+namespace {
+
+bool has_bids(const compiler::Program& program, const compiler::Target& target) {
+  return target.bidder && std::ranges::any_of(program.kernels, [&](const compiler::Kernel& kernel) {
+           return target.bidder(*kernel.tasks[0].stages[0].operation, program.numerics);
+         });
+}
+
+}  // namespace
 
 Specialisation::Specialisation(const ProgramCache::Call& call) : fixed_(call.fixed) {
   for (const Tensor& input : call.inputs)
@@ -103,7 +112,10 @@ std::string Specialisation::explain(std::string_view stage) {
     fail<ValueError>(R"(explain: the stage is "graph", "plan" or "source", not "{}".)", stage);
   }
   const compiler::Program program = compiler::compile(traced_.graph, backend_for(device_).target(), options_);
-  return fmt::format("on {}: {}", device_.name(), to_string(program));
+  std::string choices = built_ ? runner_->choices() : "";
+  if (!built_ && has_bids(program, backend_for(device_).target()))
+    choices = Runner(traced_.graph, device_, options_).choices();
+  return fmt::format("on {}: {}{}", device_.name(), to_string(program), choices);
 }
 
 }  // namespace weft::detail

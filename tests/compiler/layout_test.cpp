@@ -25,7 +25,7 @@ compiler::Target with_library(const std::string& prefix, const compiler::Demand&
   target.bidder = [=](const ir::Operation& operation, const compiler::Numerics&) {
     return operation.call() != nullptr && operation.call()->name.starts_with(prefix);
   };
-  target.demands = [=](const ir::Operation& operation) {
+  target.demander = [=](const ir::Operation& operation, const compiler::Numerics&) {
     return std::vector(operation.inputs.size() + operation.outputs.size(), demand);
   };
   return target;
@@ -127,7 +127,7 @@ TEST(Layouts, RandomProgramsFollowAnyOrder) {
     std::vector<Shape> shapes;
     for (const Tensor& input : RandomProgram(seed, float64).make_inputs()) shapes.push_back(input.shape());
     compiler::Target target = with_library("library", {});
-    target.demands = [&](const ir::Operation& operation) {
+    target.demander = [&](const ir::Operation& operation, const compiler::Numerics&) {
       std::mt19937 random(seed);
       std::vector<compiler::Demand> demands(3);
       for (auto& [order, takes_views] : demands) {

@@ -1,6 +1,10 @@
 // Products that go to cuBLASLt. Elements are small integers, so that every sum is exact.
 #include <random>
 
+#include "backends/cuda/blas.hpp"
+#include "backends/cuda/gemm.hpp"
+#include "backends/registry.hpp"
+#include "compiler/selection.hpp"
 #include "core/number.hpp"
 #include "cuda/support.hpp"
 #include "ir/builder.hpp"
@@ -64,12 +68,12 @@ class WithCublas : public OnCuda {
     OnCuda::SetUp();
     if (IsSkipped()) return;
     if (find_cublaslt(runtime().context.card()).path.empty()) GTEST_SKIP() << "no cuBLASLt";
-    ASSERT_TRUE(runtime().blas.is_available()) << runtime().blas.library().problem;
   }
 
   static void check(const Case& product, int launches = 1, int calls = 1) {
-    const auto executable =
-        make_executable(runtime().queue, make_schedule(runtime(), program_of(product, launches), {}));
+    const auto executable = make_executable(
+        runtime().queue,
+        make_schedule(runtime(), program_of(product, launches), backend_for(Device("cuda")).target()));
     ASSERT_THAT(executable->source(), HasSubstr("cuBLASLt"));
     std::mt19937 random(1);
     std::vector<std::unique_ptr<DeviceArray<std::byte>>> held;  // so that each call has new addresses
@@ -93,6 +97,9 @@ class WithCublas : public OnCuda {
       }
     }
   }
+
+ private:
+  compiler::ForcedCandidate forced_{"cublaslt"};
 };
 WEFT_CUDA_SUITE(LibraryProducts, WithCublas);
 

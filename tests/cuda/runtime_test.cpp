@@ -28,8 +28,9 @@ Step scale_step(int from, int to, uint64_t factor) {
 
 // Slot 2 = 6 * slot 0 + 5, through slot 1.
 Schedule three_steps(bool dependent_launch = false) {
-  return {.steps = {scale_step(0, 1, 2), scale_step(1, 1, 3), scale_step(1, 2, 1)},
-          .dependent_launch = dependent_launch};
+  Schedule schedule{.steps = {scale_step(0, 1, 2), scale_step(1, 1, 3), scale_step(1, 2, 1)}};
+  for (Step& step : schedule.steps) step.starts_early = dependent_launch;
+  return schedule;
 }
 
 TEST_P(Transfers, ManyUploadsInFlightEachArriveWhole) {
@@ -103,9 +104,9 @@ TEST_P(Launches, AShortProgramBecomesAGraphOnceItsSlotsStay) {
 
 TEST_P(Launches, RepeatsRunExactlyThatOftenInFewLaunches) {
   for (const int steps : {1, 3, 200}) {
-    const auto executable = make_executable(
-        runtime().queue,
-        {.steps = std::vector(steps, scale_step(0, 0, 1)), .dependent_launch = runtime().dependent_launch()});
+    Step step = scale_step(0, 0, 1);
+    step.starts_early = runtime().dependent_launch();
+    const auto executable = make_executable(runtime().queue, {.steps = std::vector(steps, step)});
     const Array a({0, 0}), b({0, 0});
     for (const int repeats : {0, 1, 15, 16, 35}) executable->run(std::vector{a.data()}, repeats);
     const int64_t launches = counters().launches;

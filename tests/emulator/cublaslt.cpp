@@ -111,6 +111,8 @@ const char* cublasLtGetStatusString(int status) {
   return text;
 }
 
+size_t cublasLtGetVersion() { return 130000; }
+
 int cublasLtCreate(lt::Handle* handle) {
   return call_in_context([&] { *handle = nullptr; });
 }

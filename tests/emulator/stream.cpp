@@ -1,4 +1,5 @@
 // The stand-in driver: streams and events. All streams share one line of work.
+#include <chrono>
 #include <deque>
 #include <optional>
 
@@ -10,6 +11,8 @@ struct weft::cuda::cu::StreamObject {
 
 struct weft::cuda::cu::EventObject {
   uint64_t position = 0;  // passed once this much work is done
+  bool timed = false;
+  std::chrono::steady_clock::time_point passed;
 };
 
 namespace weft_emulator {
@@ -77,12 +80,25 @@ int cuStreamEndCapture(cu::Stream stream, cu::Graph* graph) {
   });
 }
 
-int cuEventCreate(cu::Event* event, unsigned) {
-  return call_in_context([&] { *event = &events.emplace_back(); });
+int cuEventCreate(cu::Event* event, unsigned flags) {
+  return call_in_context([&] {
+    *event = &events.emplace_back();
+    (*event)->timed = flags != cu::event_without_timing;
+  });
 }
 
-int cuEventRecord(cu::Event event, cu::Stream) {
-  return call_in_context([&] { event->position = works_done + pending.size(); });
+int cuEventElapsedTime(float* milliseconds, cu::Event start, cu::Event end) {
+  return call_in_context([&] {
+    require(start->timed && end->timed && works_done >= end->position, "the events have no times");
+    *milliseconds = std::chrono::duration<float, std::milli>(end->passed - start->passed).count();
+  });
+}
+
+int cuEventRecord(cu::Event event, cu::Stream stream) {
+  return call_in_context([&] {
+    if (event->timed) enqueue(stream, [event] { event->passed = std::chrono::steady_clock::now(); });
+    event->position = works_done + pending.size();
+  });
 }
 
 int cuEventQuery(cu::Event event) {

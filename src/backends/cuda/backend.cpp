@@ -1,5 +1,6 @@
 #include "backends/cuda/backend.hpp"
 
+#include "backends/cuda/blas.hpp"
 #include "backends/cuda/schedule.hpp"
 #include "core/check.hpp"
 
@@ -11,8 +12,12 @@ class CudaBackend final : public compiler::Backend {
   explicit CudaBackend(int index) : runtime_(index) {
     target_.blocks = runtime_.context.card().multiprocessors;
     target_.shared_bytes = runtime_.context.card().shared_bytes;
-    target_.bidder = [this](const ir::Operation& operation, const compiler::Numerics& /*numerics*/) {
-      return as_large_gemm(operation).has_value() && runtime_.blas.is_available();
+    target_.bidder = [this](const ir::Operation& operation, const compiler::Numerics& numerics) {
+      return runtime_.supplier_for(operation, numerics) != nullptr;
+    };
+    target_.demander = [this](const ir::Operation& operation, const compiler::Numerics& numerics) {
+      Supplier* supplier = runtime_.supplier_for(operation, numerics);
+      return supplier != nullptr ? supplier->demands(operation, numerics) : std::vector<compiler::Demand>{};
     };
   }
 

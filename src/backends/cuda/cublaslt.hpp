@@ -25,6 +25,7 @@ struct Heuristic {
 
 inline constexpr int real32 = 0, real64 = 1, real16 = 2, real_brain16 = 14;  // element types
 inline constexpr int compute32 = 68, compute64 = 70;                         // at full accuracy
+inline constexpr int compute_tf32 = 77;
 inline constexpr int transpose_left = 3, transpose_right = 4;  // int32 attributes of an Operation
 inline constexpr int batch_count = 5, batch_stride = 6;        // int32 and int64 attributes of a Layout
 inline constexpr int max_workspace_bytes = 1;                  // uint64 attribute of a Preference

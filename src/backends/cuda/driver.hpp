@@ -82,6 +82,7 @@ struct Driver : Functions {
   Function<cu::Event> wait_for_event = bind("cuEventSynchronize");
   Function<cu::Stream, cu::Event, unsigned> follow_event = bind("cuStreamWaitEvent");
   Function<cu::Stream> destroy_stream = bind("cuStreamDestroy_v2");
+  Function<float*, cu::Event, cu::Event> elapsed_time = bind("cuEventElapsedTime");
   Function<cu::Event> destroy_event = bind("cuEventDestroy_v2");
 
   Function<cu::Address*, size_t> allocate = bind("cuMemAlloc_v2");

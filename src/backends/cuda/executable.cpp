@@ -24,9 +24,8 @@ class ScheduleExecutable final : public compiler::Executable {
   ScheduleExecutable(Queue& queue, Schedule schedule)
       : queue_(queue),
         schedule_(std::move(schedule)),
-        single_graph_(queue, schedule_.steps, 1, schedule_.dependent_launch),
-        long_graph_(queue, schedule_.steps, runs_in_long_graph(schedule_.steps.size()),
-                    schedule_.dependent_launch) {}
+        single_graph_(queue, schedule_.steps, 1),
+        long_graph_(queue, schedule_.steps, runs_in_long_graph(schedule_.steps.size())) {}
 
   void run(Slots slots, int64_t repeats) override {
     if (schedule_.steps.empty() || repeats <= 0) return;
@@ -50,9 +49,10 @@ class ScheduleExecutable final : public compiler::Executable {
     std::string text;
     std::set<const void*> shown;  // a loop launches the same kernels many times
     for (size_t i = 0; i < schedule_.steps.size(); ++i) {
-      const auto& [kernel, product, places] = schedule_.steps[i];
-      if (product && shown.insert(product.get()).second) {
-        text += fmt::format("// launch {}: {}\n\n", i, product->description());
+      const auto& kernel = schedule_.steps[i].kernel;
+      const auto& library = schedule_.steps[i].library;
+      if (library && shown.insert(library.get()).second) {
+        text += fmt::format("// launch {}: {}\n\n", i, library->description());
       } else if (kernel && shown.insert(kernel.get()).second) {
         text += fmt::format("// launch {}: {} blocks of {} threads, {} bytes of shared memory\n{}\n", i,
                             kernel->blocks, kernel->threads, kernel->shared_bytes, kernel->text);

@@ -8,10 +8,9 @@ namespace weft::cuda {
 
 struct Schedule {
   std::vector<Step> steps;
-  bool eager = false;             // see Program::eager
-  bool resident = false;          // the one step repeats by itself
-  bool has_checks = false;        // it can raise an IndexFault
-  bool dependent_launch = false;  // its kernels were emitted with that option
+  bool eager = false;       // see Program::eager
+  bool resident = false;    // the one step repeats by itself
+  bool has_checks = false;  // it can raise an IndexFault
 };
 
 std::unique_ptr<compiler::Executable> make_executable(Queue& queue, Schedule schedule);

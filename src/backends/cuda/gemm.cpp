@@ -1,5 +1,7 @@
 #include "backends/cuda/gemm.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -11,7 +13,9 @@ namespace {
 
 using Axis = ir::Contraction::Axis;
 
-constexpr double fewest_multiplications = 1 << 27;
+// Generated kernels use no tensor cores, so the library wins far sooner where it can.
+double fewest_multiplications(bool tensor_cores) { return tensor_cores ? 1 << 24 : 1 << 27; }
+
 constexpr int64_t largest_size = std::numeric_limits<int32_t>::max();
 
 struct Side {
@@ -63,17 +67,42 @@ std::optional<int> bias_of(const ir::Operation& operation, const ir::Contraction
 
 }  // namespace
 
-std::optional<Gemm> as_large_gemm(const ir::Operation& operation) {
+double Gemm::multiplications() const {
+  return static_cast<double>(batches * out.rows * out.columns) * static_cast<double>(depth());
+}
+
+std::string to_string(const Gemm& gemm) {
+  const auto factor = [](const Gemm::Matrix& matrix) {
+    std::string text = fmt::format("({}, {})", matrix.columns, matrix.rows);
+    if (matrix.leading != matrix.rows) text += fmt::format(" in rows of {}", matrix.leading);
+    if (matrix.batch_stride != 0) text += fmt::format(" every {}", matrix.batch_stride);
+    if (matrix.offset != 0) text += fmt::format(" from {}", matrix.offset);
+    return fmt::format("{}input {} {}", matrix.transposed ? "transposed " : "", matrix.operand, text);
+  };
+  std::string text = fmt::format("{} product of {} and {}", gemm.tf32 ? "TF32" : to_string(gemm.left.dtype),
+                                 factor(gemm.right), factor(gemm.left));
+  if (gemm.batches > 1) text += fmt::format(", in a batch of {}", gemm.batches);
+  if (gemm.out.leading != gemm.out.rows) text += fmt::format(", into rows of {}", gemm.out.leading);
+  return gemm.bias ? fmt::format("{}, plus input {}", text, *gemm.bias) : text;
+}
+
+bool is_near_threshold(const Gemm& gemm) {
+  const bool is_thin = std::min({gemm.out.rows, gemm.out.columns, gemm.depth()}) < 16;
+  return is_thin || (!gemm.uses_tensor_cores() && gemm.multiplications() < 2 * fewest_multiplications(false));
+}
+
+std::optional<Gemm> as_large_gemm(const ir::Operation& operation, const compiler::Numerics& numerics) {
   const ir::Nest* nest = operation.nest();
   if (nest == nullptr || nest->reductions.size() != 1 || operation.outputs.size() != 1) return std::nullopt;
   const std::optional<ir::Contraction> match = ir::match_contraction(*nest);
   if (!match || !match->outer_k.empty()) return std::nullopt;
-  if (match->multiplications() < fewest_multiplications) return std::nullopt;
+  const DType dtype = operation.inputs[match->a_input].dtype;
+  const bool tf32 = numerics.tf32 && dtype == float32;
+  if (match->multiplications() < fewest_multiplications(tf32 || is_half(dtype))) return std::nullopt;
 
   const std::optional<int> bias = bias_of(operation, *match);
   if (match->has_epilogue && !bias) return std::nullopt;
 
-  const DType dtype = operation.inputs[match->a_input].dtype;
   const DType out_dtype = operation.outputs[0].dtype;
   if (operation.inputs[match->b_input].dtype != dtype) return std::nullopt;
   if (nest->code[match->sum].dtype != compute_type(dtype)) return std::nullopt;
@@ -93,7 +122,8 @@ std::optional<Gemm> as_large_gemm(const ir::Operation& operation) {
                       .batch_stride = batch->a},
             .out = {.dtype = out_dtype, .batch_stride = batch->out},
             .batches = batch->extent,
-            .bias = bias};
+            .bias = bias,
+            .tf32 = tf32};
   const bool fits = lay_out(gemm.left, {n.extent, n.b}, {k.extent, k.b}) &&
                     lay_out(gemm.right, {k.extent, k.a}, {m.extent, m.a}) &&
                     lay_out(gemm.out, {n.extent, n.out}, {m.extent, m.out});

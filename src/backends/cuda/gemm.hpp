@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "ir/graph.hpp"
+#include "compiler/program.hpp"
 
 namespace weft::cuda {
 
@@ -19,10 +19,21 @@ struct Gemm {
   Matrix left, right, out;
   int64_t batches = 1;
   std::optional<int> bias;  // the input that is added to each column of `out`
+  bool tf32 = false;        // float32 factors may be rounded
+
+  int64_t depth() const { return left.transposed ? left.rows : left.columns; }
+  double multiplications() const;
+  bool uses_tensor_cores() const { return tf32 || is_half(left.dtype); }
 };
+
+/// Tells apart any two that differ.
+std::string to_string(const Gemm& gemm);
 
 /// Nothing unless the operation is a product, with or without a bias, that BLAS can express, and large enough
 /// to be worth loading a library and giving up fusion for.
-std::optional<Gemm> as_large_gemm(const ir::Operation& operation);
+std::optional<Gemm> as_large_gemm(const ir::Operation& operation, const compiler::Numerics& numerics = {});
+
+/// Whether a generated kernel might still be faster.
+bool is_near_threshold(const Gemm& gemm);
 
 }  // namespace weft::cuda

@@ -12,8 +12,8 @@ void StepGraph::Destroy::operator()(cu::GraphExec instance) const {
   driver().destroy_instance.status(instance);
 }
 
-StepGraph::StepGraph(Queue& queue, std::span<const Step> steps, int runs, bool dependent_launch)
-    : queue_(queue), steps_(steps), runs_(runs), dependent_launch_(dependent_launch) {}
+StepGraph::StepGraph(Queue& queue, std::span<const Step> steps, int runs)
+    : queue_(queue), steps_(steps), runs_(runs) {}
 
 // A library does not say what it launches, so its launches are recorded.
 StepGraph::OwnedGraph StepGraph::capture(const Step& step, Slots slots) const {
@@ -35,12 +35,12 @@ cu::Node StepGraph::append(const Step& step, Slots slots, bool follows_kernel) {
   const cu::Node* previous = nodes_.empty() ? nullptr : &nodes_.back();
   const size_t waits_for = previous != nullptr ? 1 : 0;
   cu::Node node = nullptr;
-  if (step.product) {
+  if (step.library) {
     driver().add_child_node(&node, graph_.get(), previous, waits_for, capture(step, slots).get());
     return node;
   }
   const KernelCall call(step, slots, queue_.fault());
-  if (dependent_launch_ && follows_kernel) {
+  if (step.starts_early && follows_kernel) {
     driver().add_kernel_node(&node, graph_.get(), nullptr, 0, call.node());
     (*driver().add_edges)(graph_.get(), previous, &node, &cu::programmatic_edge, 1);
   } else {
@@ -76,14 +76,14 @@ bool StepGraph::patch(size_t step, Slots slots) {
     }
     return true;
   };
-  if (steps_[step].product)
+  if (steps_[step].library)
     return in_every_run(driver().patch_child_node, capture(steps_[step], slots).get());
   return in_every_run(driver().patch_kernel_node, KernelCall(steps_[step], slots, queue_.fault()).node());
 }
 
 bool StepGraph::patch_moved(Slots slots) {
   const auto has_moved = [&](const compiler::Place& place) {
-    return slots[place.slot] != slots_[place.slot];
+    return place.slot != workspace_slot && slots[place.slot] != slots_[place.slot];
   };
   for (size_t step = 0; step < steps_.size(); ++step) {
     if (std::ranges::any_of(steps_[step].places, has_moved) && !patch(step, slots)) return false;

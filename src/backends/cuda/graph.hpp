@@ -8,8 +8,7 @@ namespace weft::cuda {
 /// Some runs of a program's steps, chained into one CUDA graph.
 class StepGraph {
  public:
-  /// With `dependent_launch`, a generated kernel starts while the one before it still runs.
-  StepGraph(Queue& queue, std::span<const Step> steps, int runs, bool dependent_launch);
+  StepGraph(Queue& queue, std::span<const Step> steps, int runs);
 
   int runs() const { return runs_; }
   /// The first call builds the graph. Later ones patch the nodes whose slots have moved. Needs a Queue::Turn.
@@ -31,7 +30,6 @@ class StepGraph {
   Queue& queue_;
   std::span<const Step> steps_;
   int runs_;
-  bool dependent_launch_;
 
   OwnedGraph graph_;  // an instance's nodes are named by those of its graph
   std::unique_ptr<cu::GraphExecObject, Destroy> instance_;

@@ -25,9 +25,9 @@ inline OwnedStream make_stream() {
   return OwnedStream(stream);
 }
 
-inline OwnedEvent make_event() {
+inline OwnedEvent make_event(unsigned flags = cu::event_without_timing) {
   cu::Event event = nullptr;
-  driver().create_event(&event, cu::event_without_timing);
+  driver().create_event(&event, flags);
   return OwnedEvent(event);
 }
 

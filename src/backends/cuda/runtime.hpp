@@ -1,9 +1,9 @@
 #pragma once
 
-#include "backends/cuda/blas.hpp"
 #include "backends/cuda/kernels.hpp"
 #include "backends/cuda/memory.hpp"
 #include "backends/cuda/queue.hpp"
+#include "backends/cuda/scratch.hpp"
 #include "core/environment.hpp"
 #include "weft/device.hpp"
 
@@ -19,7 +19,17 @@ struct Runtime {
   Pool pool;
   Queue queue{context, pool};
   KernelTable kernels{context, compiler};
-  Blas blas{context, pool};
+  Workspace workspace{pool};
+  std::vector<std::unique_ptr<Supplier>> suppliers = make_suppliers(*this);
+  std::mutex planning;  // guards the workspace and the suppliers, and keeps timings apart
+
+  /// Null if none bids.
+  Supplier* supplier_for(const ir::Operation& operation, const compiler::Numerics& numerics) const {
+    for (const auto& supplier : suppliers) {
+      if (supplier->bids(operation, numerics)) return supplier.get();
+    }
+    return nullptr;
+  }
 
   /// Whether a graph's kernels may start before the one ahead of them ends.
   bool dependent_launch() const {

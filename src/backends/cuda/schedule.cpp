@@ -1,70 +1,195 @@
 #include "backends/cuda/schedule.hpp"
 
+#include <fmt/ranges.h>
+
+#include <map>
+#include <numeric>
+
+#include "compiler/pipeline.hpp"
+#include "compiler/selection.hpp"
 #include "core/check.hpp"
 
 namespace weft::cuda {
 namespace {
 
-// What the launches of one kernel have in common.
-struct Prepared {
-  Step step;                  // without places
-  std::vector<int> operands;  // that the step takes, in order
+using compiler::Place;
+
+bool is_resident(const compiler::Program& program) {
+  return program.launches.size() == 1 && program.kernels[program.launches[0].kernel].resident;
+}
+
+// All that a choice depends on, beside the supplier's title.
+std::string key_of(const Job& job, const Card& card) {
+  std::string key =
+      fmt::format("{}, {} multiprocessors, driver {}\nmode {}, tf32 {}, eager {}, aligned {}\n", card.name,
+                  card.multiprocessors, card.driver_version, static_cast<int>(job.numerics.mode),
+                  job.numerics.tf32, job.eager, job.alignments);
+  for (const auto* types : {&job.operation->inputs, &job.operation->outputs}) {
+    for (const Type& type : *types) key += to_string(type);
+  }
+  if (const ir::Call* call = job.operation->call()) {
+    key += fmt::format("\n{} {}", call->name, call->attributes);
+    for (const ir::Layout& layout : call->layouts)
+      key += fmt::format("\n{} {} {}", layout.shape, layout.strides, layout.offset);
+  }
+  return key;
+}
+
+// Turns a program into steps. Its kernels' routines have the kernels' operands as their slots.
+class Planner {
+ public:
+  explicit Planner(Runtime& runtime) : runtime_(runtime) {}
+
+  Routine plan(const compiler::Program& program, const compiler::Target& target) {
+    const std::vector<Routine> routines = plan_kernels(program, target);
+    Routine whole;
+    for (const compiler::Launch& launch : program.launches) {
+      const Routine& routine = routines[launch.kernel];
+      whole.workspace_bytes = std::max(whole.workspace_bytes, routine.workspace_bytes);
+      for (Step step : routine.steps) {
+        for (Place& place : step.places) {
+          if (place.slot == workspace_slot) continue;
+          const Place& operand = launch.places[place.slot];
+          expect(operand.slot >= 0, "an operand that is passed to a kernel has a place");
+          place = {operand.slot, operand.offset + place.offset};
+        }
+        whole.steps.push_back(std::move(step));
+      }
+    }
+    return whole;
+  }
+
+  std::vector<Step> with_workspace(Routine routine) {
+    const std::shared_ptr<Buffer> workspace = runtime_.workspace.at_least(routine.workspace_bytes);
+    for (Step& step : routine.steps) step.workspace = workspace;
+    return std::move(routine.steps);
+  }
+
+ private:
+  std::vector<Routine> plan_kernels(const compiler::Program& program, const compiler::Target& target) {
+    const gpu::EmitOptions options{
+        .sizes_as_arguments = program.eager,
+        .dependent_launch = !program.eager && !is_resident(program) && runtime_.dependent_launch()};
+    std::vector<Routine> routines;
+    std::vector<gpu::Source> sources;
+    std::vector<size_t> generated;
+    for (const compiler::Kernel& kernel : program.kernels) {
+      if (std::optional<Routine> supplied = supply(kernel, program, target)) {
+        routines.push_back(std::move(*supplied));
+      } else {
+        generated.push_back(routines.size());
+        routines.emplace_back();
+        sources.push_back(gpu::emit_cuda(kernel, target, options));
+      }
+    }
+    std::vector<LoadedKernel> loaded = runtime_.kernels.load(sources);
+    for (size_t i = 0; i < loaded.size(); ++i) {
+      Step& step = routines[generated[i]].steps.emplace_back();
+      step.kernel = std::make_shared<const LoadedKernel>(std::move(loaded[i]));
+      step.starts_early = options.dependent_launch;
+      for (const int operand : sources[i].operands) step.places.push_back({.slot = operand});
+    }
+    return routines;
+  }
+
+  std::optional<Routine> supply(const compiler::Kernel& kernel, const compiler::Program& program,
+                                const compiler::Target& target) {
+    if (kernel.resident || kernel.tasks.size() != 1 || kernel.tasks[0].stages.size() != 1)
+      return std::nullopt;
+    const compiler::Stage& stage = kernel.tasks[0].stages[0];
+    if (!target.bidder || !target.bidder(*stage.operation, program.numerics)) return std::nullopt;
+    Supplier* supplier = runtime_.supplier_for(*stage.operation, program.numerics);
+    if (supplier == nullptr) return std::nullopt;
+
+    std::vector<int> operands = stage.inputs;
+    operands.insert(operands.end(), stage.outputs.begin(), stage.outputs.end());
+    Job job{.operation = stage.operation, .numerics = program.numerics, .eager = program.eager};
+    for (const int operand : operands) {
+      expect(!kernel.operands[operand].variable,
+             "a supplier, which cannot see an IndexFault, writes no Variable");
+      job.alignments.push_back(kernel.operands[operand].alignment);
+    }
+    Routine routine = choose(*supplier, job, target);
+    for (Step& step : routine.steps) {
+      for (Place& place : step.places) {
+        if (place.slot != workspace_slot) place.slot = operands[place.slot];
+      }
+    }
+    return routine;
+  }
+
+  Routine choose(Supplier& supplier, const Job& job, const compiler::Target& target) {
+    const std::string title = supplier.title(job), key = key_of(job, runtime_.context.card());
+    if (const auto found = chosen_.find(title + key); found != chosen_.end()) return found->second;
+
+    std::map<std::string, std::optional<Routine>> prepared;
+    const Routine* last = nullptr;
+    std::optional<Stopwatch> stopwatch;
+    compiler::Contest contest{
+        .title = title, .key = key, .mode = job.numerics.mode, .worth_timing = supplier.worth_timing(job)};
+    contest.candidates = [&] { return supplier.candidates(job); };
+    contest.prepare = [&](const std::string& name) -> std::optional<int64_t> {
+      if (!prepared.contains(name))
+        prepared[name] = name == generated_candidate ? generate(job, target) : supplier.prepare(job, name);
+      const std::optional<Routine>& routine = prepared[name];
+      if (!routine) return std::nullopt;
+      runtime_.workspace.at_least(routine->workspace_bytes);
+      last = &*routine;
+      return routine->workspace_bytes;
+    };
+    contest.time = [&] {
+      if (!stopwatch) stopwatch.emplace(runtime_.queue, runtime_.pool, job);
+      return stopwatch->seconds(with_workspace(*last));
+    };
+    Routine routine = compiler::select(contest) ? *last : generate(job, target);
+    return chosen_[title + key] = std::move(routine);
+  }
+
+  // The operation's definition as a program of its own, whose arena is part of the workspace.
+  Routine generate(const Job& job, compiler::Target target) {
+    const ir::Call* call = job.operation->call();
+    if (call == nullptr) target.bidder = nullptr;
+    compiler::Program program =
+        compiler::compile(call != nullptr ? *call->definition : ir::graph_of(job.operation), target,
+                          {.eager = job.eager, .numerics = job.numerics});
+    target.numerics = job.numerics;
+    for (const compiler::Launch& launch : program.launches) {
+      for (size_t i = 0; i < launch.places.size(); ++i) {
+        const int slot = launch.places[i].slot;
+        int& alignment = program.kernels[launch.kernel].operands[i].alignment;
+        if (slot >= 0 && slot < program.arena_slot()) alignment = std::gcd(alignment, job.alignments[slot]);
+      }
+    }
+    Routine routine = plan(program, target);
+    const int64_t arena_start = round_up(routine.workspace_bytes, 256);
+    for (Step& step : routine.steps) {
+      for (Place& place : step.places) {
+        if (place.slot == program.arena_slot()) place = {workspace_slot, arena_start + place.offset};
+      }
+    }
+    routine.workspace_bytes = arena_start + program.arena_bytes;
+    return routine;
+  }
+
+  Runtime& runtime_;
+  std::map<std::string, Routine> chosen_;  // a network repeats its layers
 };
-
-// Without a product if the kernel has to be generated.
-Prepared prepare_product(Blas& blas, const compiler::Kernel& kernel) {
-  if (kernel.resident || kernel.tasks.size() != 1 || kernel.tasks[0].stages.size() != 1) return {};
-  const compiler::Stage& stage = kernel.tasks[0].stages[0];
-  const std::optional<Gemm> gemm = as_large_gemm(*stage.operation);
-  // A library would write a Variable even while an IndexFault is raised.
-  if (!gemm || kernel.operands[stage.outputs[0]].variable) return {};
-  const int left = stage.inputs[gemm->left.operand];
-  const int right = stage.inputs[gemm->right.operand];
-  const int out = stage.outputs[0];
-  const auto alignment = [&](int operand) { return kernel.operands[operand].alignment; };
-  std::vector operands{left, right, out};
-  if (gemm->bias && alignment(operands.emplace_back(stage.inputs[*gemm->bias])) < 16) return {};
-  return {.step = {.product = blas.prepare(*gemm, {alignment(left), alignment(right), alignment(out)})},
-          .operands = operands};
-}
-
-std::vector<Prepared> prepare_kernels(Runtime& runtime, const compiler::Program& program,
-                                      const compiler::Target& target, const gpu::EmitOptions& options) {
-  std::vector<Prepared> prepared;
-  std::vector<gpu::Source> sources;
-  for (const compiler::Kernel& kernel : program.kernels) {
-    prepared.push_back(prepare_product(runtime.blas, kernel));
-    if (prepared.back().step.product) continue;
-    sources.push_back(gpu::emit_cuda(kernel, target, options));
-    prepared.back().operands = sources.back().operands;
-  }
-  std::vector<LoadedKernel> loaded = runtime.kernels.load(sources);
-  auto next = loaded.begin();
-  for (Prepared& each : prepared) {
-    if (!each.step.product) each.step.kernel = std::make_shared<const LoadedKernel>(std::move(*next++));
-  }
-  return prepared;
-}
 
 }  // namespace
 
 Schedule make_schedule(Runtime& runtime, const compiler::Program& program, const compiler::Target& target) {
-  Schedule schedule{.eager = program.eager, .has_checks = program.has_checks};
-  schedule.resident = program.launches.size() == 1 && program.kernels[program.launches[0].kernel].resident;
-  schedule.dependent_launch = !schedule.eager && !schedule.resident && runtime.dependent_launch();
-  const std::vector<Prepared> prepared =
-      prepare_kernels(runtime, program, target,
-                      {.sizes_as_arguments = program.eager, .dependent_launch = schedule.dependent_launch});
+  const std::lock_guard lock(runtime.planning);
+  const Context::Scope scope(runtime.context);
+  const int64_t reserved = runtime.pool.stats().reserved;
+  Planner planner(runtime);
+  Routine routine = planner.plan(program, target);
+  // Scratch operands and outgrown workspaces have sizes that no tensor may ask for.
+  if (runtime.pool.stats().reserved > reserved) runtime.pool.trim();
 
-  for (const compiler::Launch& launch : program.launches) {
-    Step step = prepared[launch.kernel].step;
-    for (const int operand : prepared[launch.kernel].operands) {
-      expect(launch.places[operand].slot >= 0, "an operand that is passed to a kernel has a place");
-      step.places.push_back(launch.places[operand]);
-    }
-    schedule.steps.push_back(std::move(step));
-  }
-  return schedule;
+  return {.steps = planner.with_workspace(std::move(routine)),
+          .eager = program.eager,
+          .resident = is_resident(program),
+          .has_checks = program.has_checks};
 }
 
 }  // namespace weft::cuda

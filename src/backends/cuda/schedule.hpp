@@ -5,7 +5,7 @@
 
 namespace weft::cuda {
 
-/// Gives each of the program's kernels to cuBLASLt or generates it, and lists the launches.
+/// Gives each of the program's kernels to a supplier or generates it, and lists the launches.
 Schedule make_schedule(Runtime& runtime, const compiler::Program& program, const compiler::Target& target);
 
 }  // namespace weft::cuda

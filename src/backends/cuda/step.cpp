@@ -16,7 +16,7 @@ KernelCall::KernelCall(const Step& step, Slots slots, cu::Address fault, int64_t
   };
   add(fault);
   add(repeats);
-  for (const compiler::Place& place : step.places) add(cu::address(slots[place.slot]) + place.offset);
+  for (const compiler::Place& place : step.places) add(cu::address(step.address(place, slots)));
   for (const uint64_t scalar : kernel.scalars) add(scalar);
   node_ = {.kernel = kernel.handle,
            .grid = {kernel.blocks, 1, 1},
@@ -25,10 +25,25 @@ KernelCall::KernelCall(const Step& step, Slots slots, cu::Address fault, int64_t
            .parameters = pointers_.data()};
 }
 
+std::byte* Step::address(const compiler::Place& place, Slots slots) const {
+  if (place.slot != workspace_slot) return slots[place.slot] + place.offset;
+  return workspace ? workspace->data() + place.offset : nullptr;
+}
+
+Routine library_routine(std::shared_ptr<const LibraryKernel> kernel, const std::vector<int>& slots,
+                        int64_t workspace_bytes) {
+  Step step{.library = std::move(kernel)};
+  for (const int slot : slots) step.places.push_back({.slot = slot});
+  step.places.push_back({.slot = workspace_slot});
+  return {{std::move(step)}, workspace_bytes};
+}
+
 void Step::launch(cu::Stream stream, Slots slots, cu::Address fault, int64_t repeats) const {
-  if (product) {
-    const auto at = [&](int operand) { return slots[places[operand].slot] + places[operand].offset; };
-    return product->launch(stream, at(0), at(1), at(2), places.size() > 3 ? at(3) : nullptr);
+  if (library) {
+    std::vector<std::byte*> addresses;
+    addresses.reserve(places.size());
+    for (const compiler::Place& place : places) addresses.push_back(address(place, slots));
+    return library->launch(stream, addresses);
   }
   const KernelCall call(*this, slots, fault, repeats);
   driver().launch_kernel(kernel->handle, kernel->blocks, 1, 1, kernel->threads, 1, 1, kernel->shared_bytes,

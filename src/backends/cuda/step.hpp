@@ -4,21 +4,47 @@
 #include <memory>
 #include <span>
 
-#include "backends/cuda/blas.hpp"
 #include "backends/cuda/kernels.hpp"
 
 namespace weft::cuda {
 
 using Slots = std::span<std::byte* const>;
 
-/// Either a generated kernel or a library's product.
+/// The slot of scratch memory, which all steps of all programs share. It keeps nothing between Routines.
+inline constexpr int workspace_slot = -2;
+
+/// Work that a library queues, or any other that is not one kernel with our parameters.
+class LibraryKernel {
+ public:
+  virtual ~LibraryKernel() = default;
+  /// Takes the addresses of its step's places. The stream may be recording a graph, so this must neither wait
+  /// nor allocate. Launches take turns.
+  virtual void launch(cu::Stream stream, std::span<std::byte* const> addresses) const = 0;
+  virtual std::string description() const = 0;
+};
+
+/// Either a kernel with the parameters of a gpu::Source, or a library's.
 struct Step {
   std::shared_ptr<const LoadedKernel> kernel;
-  std::shared_ptr<const Product> product;
-  std::vector<compiler::Place> places;  // of the kernel's parameters, or the product's left, right and out
+  std::shared_ptr<const LibraryKernel> library;
+  std::vector<compiler::Place> places;
+  /// The kernel was emitted with `dependent_launch`, so a graph starts it while the one before it still runs.
+  bool starts_early = false;
+  std::shared_ptr<Buffer> workspace;  // set when the step joins a Schedule
 
+  std::byte* address(const compiler::Place& place, Slots slots) const;
   void launch(cu::Stream stream, Slots slots, cu::Address fault, int64_t repeats = 1) const;
 };
+
+/// Steps that together run an operation, or a program. An operation's slots are its inputs, then its outputs.
+struct Routine {
+  std::vector<Step> steps;
+  int64_t workspace_bytes = 0;
+};
+
+/// A library's kernel that takes the addresses of some slots, and then that of its workspace.
+Routine library_routine(std::shared_ptr<const LibraryKernel> kernel, const std::vector<int>& slots,
+                        int64_t workspace_bytes);
 
 /// A kernel step's parameters, laid out for the driver without allocating.
 class KernelCall {
