@@ -70,6 +70,8 @@ class Loss {
 struct TrainerOptions {
   /// A device's name, or "auto" for the one that should finish first, start-up included.
   std::string device = "auto";
+  /// Of the products: "float32", "tf32", "bfloat16" or "float16". Weights, sums and losses stay float32.
+  std::string precision = "float32";
   /// How many batches make one update. Their gradients are averaged, weighted by rows.
   int64_t accumulate = 1;
   std::optional<double> clip_grad_norm;

@@ -11,6 +11,7 @@
 #include "weft/loops.hpp"
 #include "weft/memory.hpp"
 #include "weft/nn.hpp"
+#include "weft/numerics.hpp"
 #include "weft/ops.hpp"
 #include "weft/optim.hpp"
 #include "weft/predictor.hpp"

@@ -67,6 +67,7 @@ NB_MODULE(_core, core) {
   nb::module_ functional = core.def_submodule("functional");
   ArrayClass array = bind_tensor(core);
   bind_devices(core);
+  bind_numerics(core);
   bind_interchange(core, array);
   bind_indexing(core, array);
   bind_elementwise(ops, array);

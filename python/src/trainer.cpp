@@ -187,14 +187,17 @@ void bind_trainer(nb::module_& core) {
       .def(
           "__init__",
           [](BoundTrainer* self, const nn::Module& model, const nb::callable& loss,
-             nb::pointer_and_handle<BoundOptimizer> optimizer, Raw<std::string> device, int64_t accumulate,
-             std::optional<double> clip) {
-            const TrainerOptions options{argument<std::string>("device", device.object), accumulate, clip};
+             nb::pointer_and_handle<BoundOptimizer> optimizer, Raw<std::string> device,
+             Raw<std::string> precision, int64_t accumulate, std::optional<double> clip) {
+            const TrainerOptions options{argument<std::string>("device", device.object),
+                                         argument<std::string>("precision", precision.object), accumulate,
+                                         clip};
             Trainer trainer =
                 unlocked([&] { return Trainer(model, to_loss(loss), optimizer.p->optimizer, options); });
             new (self) BoundTrainer{std::move(trainer), nb::list(nb::make_tuple(loss, optimizer.h))};
           },
-          "model"_a, "loss"_a, "optimizer"_a, "device"_a, "accumulate"_a, "clip_grad_norm"_a.none())
+          "model"_a, "loss"_a, "optimizer"_a, "device"_a, "precision"_a, "accumulate"_a,
+          "clip_grad_norm"_a.none())
       .def(
           "step",
           [](Self self, const nb::args& args) {

@@ -19,6 +19,7 @@ from ._core import (
     Predictor as Predictor,
     Tensor as Tensor,
     Variable as Variable,
+    current_math_mode as current_math_mode,
     default_device as default_device,
     devices as devices,
     einsum as einsum,
@@ -26,6 +27,7 @@ from ._core import (
     load as load,
     save as save,
     set_default_device as set_default_device,
+    set_math_mode as set_math_mode,
     synchronize as synchronize,
 )
 from ._core.ops import *
@@ -39,6 +41,7 @@ from ._derivatives import (
 )
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
 from ._loops import scan as scan, vmap as vmap
+from ._numerics import math_mode as math_mode
 from ._sets import unique_all as unique_all, unique_counts as unique_counts, unique_inverse as unique_inverse
 from ._trainer import Trainer as Trainer
 

@@ -26,6 +26,7 @@ class Trainer(_core.Trainer):
 
     It moves the model and each batch to its device, and casts floating data to the model's type.
     `loss(*batch)` returns a scalar, or a scalar and a dict of metrics. `accumulate` batches make one update.
+    `precision` may be "tf32", "bfloat16" or "float16" for the products; weights and losses stay float32.
     """
 
     def __init__(
@@ -34,14 +35,16 @@ class Trainer(_core.Trainer):
         loss: Callable[..., Any],
         optimizer: Optimizer,
         device: str = "auto",
-        *,
+        precision: str = "float32",
         accumulate: int = 1,
         clip_grad_norm: float | None = None,
     ) -> None:
         if not (isinstance(model, Module) and callable(loss) and isinstance(optimizer, Optimizer)):
             given = ", ".join(type(argument).__name__ for argument in (model, loss, optimizer))
             raise TypeError(f"Trainer: expected a module, a function and an optimiser, but got {given}.")
-        super().__init__(model._synced(), loss, optimizer._handle, device, accumulate, clip_grad_norm)
+        super().__init__(
+            model._synced(), loss, optimizer._handle, device, precision, accumulate, clip_grad_norm
+        )
         self._model = model
         self._optimizer = optimizer
 

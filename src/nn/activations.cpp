@@ -7,6 +7,7 @@
 #include "nn/softmax.hpp"
 #include "ops/arguments.hpp"
 #include "ops/elementwise.hpp"
+#include "tensor/autocast.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
 #include "weft/indexing.hpp"
@@ -75,7 +76,8 @@ Tensor prelu(const Tensor& input, const Tensor& weight) {
   }
   Shape shape(input.ndim(), 1);
   if (input.ndim() > 1) shape[1] = weight.size();
-  return elementwise("prelu", Takes::reals, leaky, input, reshape(weight, shape));
+  return elementwise("prelu", Takes::reals, leaky, input,
+                     reshape(detail::autocast_to(weight, input.dtype()), shape));
 }
 
 Tensor elu(const Tensor& input, const EluOptions& options) {

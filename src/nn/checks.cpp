@@ -5,6 +5,7 @@
 #include "core/check.hpp"
 #include "nn/module_state.hpp"
 #include "ops/arguments.hpp"
+#include "tensor/autocast.hpp"
 
 namespace weft::detail {
 namespace {
@@ -30,7 +31,7 @@ void check_companion(std::string_view function, std::string_view argument, const
 
 void check_layer_type(std::string_view function, const Tensor& input, const Tensor& weight) {
   check_floating(function, "the weight", weight);
-  if (input.dtype() == weight.dtype()) return;
+  if (input.dtype() == weight.dtype() || autocasts(input.dtype(), weight.dtype())) return;
   fail<TypeError>("{0}: the input is {1}, but the weights are {2}. Convert it with astype(x, {2}).", function,
                   to_string(input.dtype()), to_string(weight.dtype()));
 }

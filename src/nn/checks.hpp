@@ -8,7 +8,7 @@
 
 namespace weft::detail {
 
-/// A layer never converts its input: that would silently train in another precision.
+/// Outside an Autocast a layer never converts its input: that would silently train in another precision.
 void check_layer_type(std::string_view function, const Tensor& input, const Tensor& weight);
 /// A bias or the like, which may be left out.
 void check_companion(std::string_view function, std::string_view argument, const Tensor& input,

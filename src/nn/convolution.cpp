@@ -8,6 +8,7 @@
 #include "nn/checks.hpp"
 #include "nn/convolve.hpp"
 #include "nn/module_state.hpp"
+#include "tensor/autocast.hpp"
 #include "weft/manipulation.hpp"
 #include "weft/random.hpp"
 
@@ -15,6 +16,7 @@ namespace weft::nn {
 namespace {
 
 using detail::Convolution;
+using detail::lowered;
 using detail::per_axis;
 using detail::sizes_text;
 using detail::Window;
@@ -94,7 +96,7 @@ Tensor finish(std::string_view function, const Tensor& sums, const Tensor& bias,
   detail::TensorNest nest(function);
   const Shape view{sums.shape()[0], sums.shape()[1], element_count(std::span(sums.shape()).subspan(2))};
   const ir::Exprs i = nest.loops(view);
-  return nest.run(i, nest.at(sums, i, {view}) + nest.at(bias, {i[1]}), {sums.dtype(), shape});
+  return nest.run(i, nest.at(sums, i, {view}) + nest.at(lowered(bias), {i[1]}), {sums.dtype(), shape});
 }
 
 Tensor conv(std::string_view function, int64_t rank, const Tensor& input, const Tensor& weight,
@@ -115,9 +117,9 @@ Tensor conv(std::string_view function, int64_t rank, const Tensor& input, const 
       window.before = total / 2;
     }
   }
-  Tensor x = batched(input, rank);
+  Tensor x = batched(lowered(input), rank);
   if (pads_first) x = pad(x, widths, {.mode = pad_mode(function, padding_mode)});
-  return finish(function, detail::convolve(convolution, x, weight), options.bias, input);
+  return finish(function, detail::convolve(convolution, x, lowered(weight)), options.bias, input);
 }
 
 Tensor conv_transpose(std::string_view function, int64_t rank, const Tensor& input, const Tensor& weight,
@@ -141,8 +143,8 @@ Tensor conv_transpose(std::string_view function, int64_t rank, const Tensor& inp
                        function, window.before, shape_text(input.shape()));
     }
   }
-  return finish(function, detail::input_gradient(convolution, batched(input, rank), weight), options.bias,
-                input);
+  return finish(function, detail::input_gradient(convolution, batched(lowered(input), rank), lowered(weight)),
+                options.bias, input);
 }
 
 /// Checks and prints the options that both kinds of layer have, and draws the parameters.

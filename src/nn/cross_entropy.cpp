@@ -9,6 +9,7 @@
 #include "nn/loss.hpp"
 #include "nn/softmax.hpp"
 #include "ops/arguments.hpp"
+#include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
 
 namespace weft {
@@ -27,9 +28,11 @@ struct Settings {
   Reduction reduction;
   int64_t ignore_index;
   double smoothing;
+  DType dtype;  // of the loss
 
   std::vector<int64_t> attributes() const {
-    return {static_cast<int64_t>(reduction), ignore_index, std::bit_cast<int64_t>(smoothing)};
+    return {static_cast<int64_t>(reduction), ignore_index, std::bit_cast<int64_t>(smoothing),
+            static_cast<int64_t>(dtype)};
   }
 };
 
@@ -54,12 +57,12 @@ class CrossEntropy {
     const Expr picked = nest.row_sum(ir::apply(Op::scale, coefficient(nest), rows_.shifted(nest)));
     const Expr row = if_counted(nest, times_mass(nest, rows_.log_total(nest)) - picked);
     if (settings_.reduction == Reduction::none) {
-      return nest.run({nest.outer, nest.inner}, row, {logits_.dtype(), settings_.row_shape});
+      return nest.run({nest.outer, nest.inner}, row, {settings_.dtype, settings_.row_shape});
     }
     const Tensor losses = nest.for_rows(row);
     RowNest total(loss_name, settings_.view);
     const Expr sum = total.reduce(Op::add, {total.outer, total.inner}, total.row(losses));
-    return total.run({}, averaged(total, sum), {logits_.dtype(), {}});
+    return total.run({}, averaged(total, sum), {settings_.dtype, {}});
   }
 
   Tensor logits_gradient(const Tensor& cotangent) const {
@@ -159,8 +162,12 @@ void check_target(const Tensor& input, const Tensor& target, const Shape& row_sh
 Settings settings_for(const Tensor& input, const nn::functional::CrossEntropyOptions& options) {
   const auto [view, row_shape] = detail::class_layout(loss_name, input, options.weight);
   detail::check_probability(loss_name, "label_smoothing", options.label_smoothing);
-  return {view, row_shape, detail::parse_reduction(loss_name, options.reduction), options.ignore_index,
-          options.label_smoothing};
+  return {view,
+          row_shape,
+          detail::parse_reduction(loss_name, options.reduction),
+          options.ignore_index,
+          options.label_smoothing,
+          detail::widened(input.dtype())};
 }
 
 }  // namespace

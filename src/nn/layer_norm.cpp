@@ -1,6 +1,7 @@
 #include "core/check.hpp"
 #include "nn/checks.hpp"
 #include "tensor/apply.hpp"
+#include "tensor/autocast.hpp"
 #include "weft/creation.hpp"
 #include "weft/nn/layers.hpp"
 
@@ -38,7 +39,7 @@ Tensor normalize(std::string_view function, const Tensor& input, const Shape& no
   Expr result = (third.at(input, {n, k}, as_rows) - third.at(mean, {n})) * third.at(gain, {n});
   if (options.weight.defined()) result = result * third.at(options.weight, {k}, as_row);
   if (options.bias.defined()) result = result + third.at(options.bias, {k}, as_row);
-  return third.run({n, k}, result, detail::type_of(input));
+  return third.run({n, k}, result, {detail::widened(input.dtype()), input.shape()});
 }
 
 Tensor value_of(const std::optional<Parameter>& parameter) {

@@ -3,6 +3,7 @@
 #include "core/check.hpp"
 #include "nn/checks.hpp"
 #include "tensor/apply.hpp"
+#include "tensor/autocast.hpp"
 #include "weft/nn/layers.hpp"
 #include "weft/random.hpp"
 
@@ -11,8 +12,8 @@ namespace {
 
 using ir::Expr;
 
-Tensor affine(std::string_view function, const Tensor& input, const Tensor& weight, const Tensor& bias) {
-  detail::check_linear(function, input, weight, bias);
+Tensor product_plus_bias(std::string_view function, const Tensor& input, const Tensor& weight,
+                         const Tensor& bias) {
   Shape shape = input.shape();
   shape.pop_back();
   const Shape rows{element_count(shape), weight.shape()[1]};
@@ -23,6 +24,11 @@ Tensor affine(std::string_view function, const Tensor& input, const Tensor& weig
   const Expr x = nest.at(input, {n, k}, {.view = rows});
   const Expr product = nest.reduce(ir::Op::add, {k}, x * nest.at(weight, {j, k}));
   return nest.run({n, j}, bias.defined() ? product + nest.at(bias, {j}) : product, {input.dtype(), shape});
+}
+
+Tensor affine(std::string_view function, const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  detail::check_linear(function, input, weight, bias);
+  return product_plus_bias(function, detail::lowered(input), detail::lowered(weight), detail::lowered(bias));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "nn/checks.hpp"
 #include "nn/softmax.hpp"
 #include "ops/arguments.hpp"
+#include "tensor/autocast.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
 #include "weft/nn/losses.hpp"
@@ -64,7 +65,7 @@ class Pointwise {
   Pointwise(std::string_view function, const Tensor& input, const Tensor& target, std::string_view reduction)
       : function_(function),
         reduction_(detail::parse_reduction(function, reduction)),
-        type_{detail::common_type({input, target}), input.shape()},
+        type_{detail::widened(detail::common_type({input, target})), input.shape()},
         nest_(function),
         indices_(nest_.loops(input.shape())) {
     detail::check_floating(function, "the input", input);
@@ -255,11 +256,13 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const NllOptions& opt
   const Labelled loss("nll_loss", input, target, options.weight, options.ignore_index);
   RowNest terms = loss.nest();
   const Tensor rows = terms.for_rows(loss.picked(terms, -(loss.class_weight(terms) * terms.element(input))));
-  if (reduction != Reduction::mean) return astype(loss.reduce(rows, reduction), input.dtype());
+  if (reduction != Reduction::mean)
+    return astype(loss.reduce(rows, reduction), detail::widened(input.dtype()));
   RowNest weights = loss.nest();
   const Tensor mass =
       loss.reduce(weights.for_rows(loss.picked(weights, loss.class_weight(weights))), Reduction::sum);
-  return astype(loss.reduce(rows, Reduction::sum) / where(mass == 0, 1, mass), input.dtype());
+  return astype(loss.reduce(rows, Reduction::sum) / where(mass == 0, 1, mass),
+                detail::widened(input.dtype()));
 }
 
 Tensor multi_margin_loss(const Tensor& input, const Tensor& target, const MultiMarginOptions& options) {
@@ -274,7 +277,7 @@ Tensor multi_margin_loss(const Tensor& input, const Tensor& target, const MultiM
   Expr row = nest.row_sum(select(loss.is_label(nest), 0.0, options.p == 1 ? excess : excess * excess));
   if (options.weight.defined()) row = row * loss.picked(nest, loss.class_weight(nest));
   const Tensor rows = nest.for_rows(row / input.shape()[input.ndim() > 1 ? 1 : 0]);
-  return astype(loss.reduce(rows, reduction), input.dtype());
+  return astype(loss.reduce(rows, reduction), detail::widened(input.dtype()));
 }
 
 }  // namespace nn::functional

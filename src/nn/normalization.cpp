@@ -8,6 +8,7 @@
 #include "nn/module_state.hpp"
 #include "ops/arguments.hpp"
 #include "tensor/apply.hpp"
+#include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
 #include "weft/grad.hpp"
 #include "weft/ops.hpp"
@@ -220,7 +221,8 @@ Tensor by_group(std::string_view function, const Tensor& input, int64_t groups,
   }
   if (input.size() == 0) return input;
   const Grouping grouping(input.shape(), groups, false);
-  return normalize(grouping, input, moments(grouping, input), true, options);
+  const Tensor wide = detail::widened(input);
+  return normalize(grouping, wide, moments(grouping, wide), true, options);
 }
 
 Tensor by_mean_square(std::string_view function, const Tensor& input, const Shape& normalized_shape,
@@ -297,7 +299,7 @@ Tensor functional::group_norm(const Tensor& input, int64_t num_groups, const Lay
 
 Tensor functional::rms_norm(const Tensor& input, const Shape& normalized_shape,
                             const RMSNormOptions& options) {
-  return by_mean_square("rms_norm", input, normalized_shape, options);
+  return by_mean_square("rms_norm", detail::widened(input), normalized_shape, options);
 }
 
 template <int Rank>
@@ -379,7 +381,8 @@ RMSNorm::RMSNorm(Shape normalized_shape, const RMSNormOptions& options)
 }
 
 Tensor RMSNorm::operator()(const Tensor& input) const {
-  return by_mean_square("RMSNorm", input, normalized_shape_, {optional_parameter(*this, "weight"), eps_});
+  return by_mean_square("RMSNorm", detail::widened(input), normalized_shape_,
+                        {optional_parameter(*this, "weight"), eps_});
 }
 
 }  // namespace weft::nn

@@ -7,6 +7,7 @@
 #include "nn/recurrence.hpp"
 #include "ops/arguments.hpp"
 #include "tensor/apply.hpp"
+#include "tensor/autocast.hpp"
 #include "weft/ops.hpp"
 
 namespace weft {
@@ -48,6 +49,15 @@ Tensor counted_steps(const char* kind, const Tensor& lengths, const Shape& input
   const ir::Expr length = cast(nest.at(lengths, {n}, {.view = Shape{batch}}), int64);
   return nest.run({t, n}, t < ir::apply(ir::Op::check_label, length, nest.integer(steps + 1)),
                   {bool_, {steps, batch, 1}});
+}
+
+/// A state that was rounded to a half type at every step would lose what changes slowly.
+template <class Function>
+Tensors in_float32(const Tensor& input, Tensors state, const Function& function) {
+  const Tensor wide = widened(input);
+  for (Tensor& part : state) part = widened(part);
+  const Autocast as_written(std::nullopt);
+  return function(wide, state);
 }
 
 }  // namespace
@@ -112,6 +122,7 @@ Tensors Recurrent::checked_state(const Tensor& input, Tensors state, const Shape
 }
 
 Tensors Recurrent::step(const Tensor& input, const Tensors& state) const {
+  if (Autocast::half()) return in_float32(input, state, [this](auto&... wide) { return step(wide...); });
   if (input.ndim() != 1 && input.ndim() != 2) {
     fail<ShapeError>("{}: the input must have shape (batch, features) or (features,), but it has {}.", kind_,
                      shape_text(input.shape()));
@@ -128,6 +139,7 @@ Tensors Recurrent::step(const Tensor& input, const Tensors& state) const {
 }
 
 Tensors Recurrent::run(const Tensor& input, const Tensors& state, const Tensor& lengths) const {
+  if (Autocast::half()) return in_float32(input, state, [&](auto&... wide) { return run(wide..., lengths); });
   const bool is_batched = input.ndim() == 3;
   if ((!is_batched && input.ndim() != 2) || input.shape()[input.ndim() - 2] == 0) {
     fail<ShapeError>(

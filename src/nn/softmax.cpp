@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ops/arguments.hpp"
+#include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
 #include "tensor/context.hpp"
 #include "weft/nn/functional.hpp"
@@ -81,7 +82,8 @@ Tensor normalize_rows(const char* name, const Tensor& input, int64_t requested_a
 }  // namespace
 
 Tensor nn::functional::softmax(const Tensor& input, const LastAxisOptions& options) {
-  Tensor result = normalize_rows("softmax", input, options.axis, &SoftmaxRows::probability, softmax_gradient);
+  Tensor result = normalize_rows("softmax", detail::widened(input), options.axis, &SoftmaxRows::probability,
+                                 softmax_gradient);
   // log(softmax(x)) would meet log(0), and its gradient 0 / 0. Plain eager use is left as it is written, so
   // that probabilities do not keep their logits in memory.
   if (detail::is_transforming() && input.size() > 0) {
@@ -95,7 +97,7 @@ Tensor detail::masked_softmax(const Tensor& input) {
 }
 
 Tensor nn::functional::log_softmax(const Tensor& input, const LastAxisOptions& options) {
-  return normalize_rows("log_softmax", input, options.axis, &SoftmaxRows::log_probability,
+  return normalize_rows("log_softmax", detail::widened(input), options.axis, &SoftmaxRows::log_probability,
                         log_softmax_gradient);
 }
 

@@ -4,6 +4,7 @@
 
 #include "notation/resolve.hpp"
 #include "ops/arguments.hpp"
+#include "tensor/autocast.hpp"
 #include "weft/creation.hpp"
 #include "weft/formula.hpp"
 
@@ -149,9 +150,12 @@ Tensor einsum(std::string_view subscripts, const Tensors& operands) {
                      notation::longest_formula, most_operands);
   }
   const std::string text = Einsum(subscripts, operands).formula();
-  const DType dtype = detail::common_type(operands);
+  Tensors factors;
+  for (const Tensor& operand : operands)
+    factors.push_back(operands.size() > 1 ? detail::lowered(operand) : detail::widened(operand));
+  const DType dtype = detail::common_type(factors);
   NamedOperands named;
-  for (const Tensor& operand : operands) {
+  for (const Tensor& operand : factors) {
     // A sum of narrower integers would be widened between the products, which would hide them.
     named.emplace_back(fmt::format("x{}", named.size()), astype(operand, detail::total_type(dtype)));
   }

@@ -8,6 +8,7 @@
 #include "ops/closure.hpp"
 #include "ops/loop.hpp"
 #include "tensor/apply.hpp"
+#include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
 #include "weft/ops.hpp"
 
@@ -85,6 +86,7 @@ Tensors through(const Tape::Entry& entry, const Tensors& cotangents, const std::
 
 Tensors flow_back(const Tape& tape, const Tensors& results, const Tensors& cotangents,
                   const Tensors& watched) {
+  const Autocast as_written(std::nullopt);
   std::unordered_map<const TensorState*, Tensor> flows;
   const auto add_flow = [&](const Tensor& to, const Tensor& flow) {
     if (!flow.defined() || !tape.takes_gradient(to)) return;
@@ -147,6 +149,7 @@ Tensors checked_flows(const FlowNames& names, Tensors flows, const Tensors& owne
                        shape_text(owner.shape()), names.flow, shape_text(flow.shape()));
     }
     if (flow.state().weak || owner.state().weak) flow = astype(flow, owner.dtype());
+    flow = autocast_to(flow, owner.dtype());
     if (flow.dtype() != owner.dtype()) {
       fail<TypeError>("{}: {} {} is {}, but its {} is {}. Convert it with astype().", names.function,
                       names.owner, i, to_string(owner.dtype()), names.flow, to_string(flow.dtype()));

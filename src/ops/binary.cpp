@@ -1,5 +1,6 @@
 // Elementwise functions of two or three operands.
 #include "ops/elementwise.hpp"
+#include "tensor/autocast.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
 
@@ -76,7 +77,10 @@ Tensor multiply(const Operand& a, const Operand& b) {
 Tensor subtract(const Operand& a, const Operand& b) {
   return binary<Op::sub>("subtract", Takes::numbers, a, b);
 }
-Tensor pow(const Operand& a, const Operand& b) { return binary<Op::pow>("pow", Takes::numbers, a, b); }
+Tensor pow(const Operand& a, const Operand& b) {
+  const auto wide = [](const Operand& x) { return x.is_scalar() ? x : Operand(detail::widened(x.tensor())); };
+  return binary<Op::pow>("pow", Takes::numbers, wide(a), wide(b));
+}
 Tensor floor_divide(const Operand& a, const Operand& b) {
   return binary<Op::floor_div>("floor_divide", Takes::numbers, a, b);
 }

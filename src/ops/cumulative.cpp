@@ -3,6 +3,7 @@
 #include "ops/arguments.hpp"
 #include "ops/view.hpp"
 #include "tensor/apply.hpp"
+#include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
@@ -51,7 +52,7 @@ Tensor running_sum(const Tensor& x, bool reverse) {
 
 Tensor cumulative(std::string_view function, Op combine, const Tensor& x, const CumulativeOptions& options) {
   const int64_t axis = detail::required_axis(function, options.axis, x.shape());
-  const DType dtype = options.dtype.value_or(detail::total_type(x.dtype()));
+  const DType dtype = options.dtype.value_or(detail::widened(detail::total_type(x.dtype())));
   if (dtype == bool_) fail<TypeError>("{}: dtype must be a number's, not bool.", function);
   Shape shape = x.shape();
   Tensor lines = reshape(astype(x, compute_type(dtype)), detail::around_axis(shape, axis));

@@ -8,6 +8,7 @@
 #include "ops/backward.hpp"
 #include "ops/closure.hpp"
 #include "tensor/apply.hpp"
+#include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
 #include "weft/derivatives.hpp"
 
@@ -20,10 +21,12 @@ constexpr std::string_view transform = "custom_gradient";
 using ArgumentRule = FlatBackward;
 
 ArgumentRule checked_rule(FlatBackward backward, size_t arguments, size_t results) {
+  const std::optional<DType> half = Autocast::half();
   return [=, backward = std::move(backward)](const Tensors& inputs, const Tensors& outputs,
                                              const Tensors& cotangents) {
     if (!backward)
       fail<ValueError>("custom_gradient: a gradient is needed, but no backward function was given.");
+    const Autocast as_in_the_function(half);
     const Tensors own = part(inputs, 0, arguments);
     Tensors flows = part(cotangents, 0, results);
     for (size_t i = 0; i < results; ++i) {

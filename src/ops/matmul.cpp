@@ -6,6 +6,7 @@
 #include "core/check.hpp"
 #include "ops/arguments.hpp"
 #include "ops/memo.hpp"
+#include "tensor/autocast.hpp"
 #include "weft/manipulation.hpp"
 
 namespace weft {
@@ -40,9 +41,9 @@ struct Product {
 template <class Arrange>
 Tensor sum_of_products(std::string_view function, const Tensor& a, const Tensor& b, detail::MemoKey& key,
                        const Arrange& arrange) {
-  const std::array operands{a, b};
+  const std::array operands{detail::lowered(a), detail::lowered(b)};
   return detail::memoised(function, operands, key, [&](InputNest& nest) {
-    const DType dtype = detail::common_type({a, b});
+    const DType dtype = detail::common_type({operands[0], operands[1]});
     if (dtype == bool_)
       fail<TypeError>("{}: takes numbers, but was given bool. Convert with astype.", function);
     const Product product = arrange(nest);

@@ -9,6 +9,7 @@
 #include "ops/elementwise.hpp"
 #include "ops/memo.hpp"
 #include "ops/view.hpp"
+#include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
 #include "weft/creation.hpp"
 #include "weft/manipulation.hpp"
@@ -57,7 +58,7 @@ Tensor reduction(std::string_view function, std::span<const Tensor> inputs, cons
 }
 
 Tensor total(std::string_view function, Op combine, const Tensor& x, const SumOptions& options) {
-  const DType dtype = options.dtype.value_or(detail::total_type(x.dtype()));
+  const DType dtype = options.dtype.value_or(detail::widened(detail::total_type(x.dtype())));
   if (dtype == bool_) fail<TypeError>("{}: dtype must be a number's. For bool, use any or all.", function);
   return reduction(
       function, {&x, 1}, options.axis, options.keepdims, dtype, {static_cast<int64_t>(combine)},
@@ -93,6 +94,8 @@ Tensor over_truths(std::string_view function, Op combine, DType dtype, const Ten
       [&](const Split& split) { return split.reduce(combine, cast(cast(split.element(), bool_), dtype)); });
 }
 
+DType real_total_type(const Tensor& x) { return detail::widened(detail::floating_type(x.dtype())); }
+
 Tensor mean_as(std::string_view function, DType dtype, const Tensor& x, const Axes& axis, bool keepdims) {
   return reduction(function, {&x, 1}, axis, keepdims, dtype, {}, [&](const Split& split) {
     return split.reduce(Op::add, cast(split.element(), compute_type(dtype))) /
@@ -102,7 +105,7 @@ Tensor mean_as(std::string_view function, DType dtype, const Tensor& x, const Ax
 
 /// Subtracts the mean before squaring, so a large offset costs no accuracy.
 Tensor spread(std::string_view function, const Tensor& x, const VarianceOptions& options, bool root) {
-  const DType dtype = detail::floating_type(x.dtype());
+  const DType dtype = real_total_type(x);
   const std::array inputs{x, mean_as(function, compute_type(dtype), x, options.axis, true)};
   const auto formula = [&](const Split& split) {
     const Expr deviation = cast(split.element(), compute_type(dtype)) - split.element(1);
@@ -162,7 +165,7 @@ Tensor min(const Tensor& x, const ReduceOptions& options) {
 }
 
 Tensor mean(const Tensor& x, const ReduceOptions& options) {
-  return mean_as("mean", detail::floating_type(x.dtype()), x, options.axis, options.keepdims);
+  return mean_as("mean", real_total_type(x), x, options.axis, options.keepdims);
 }
 
 Tensor logsumexp(const Tensor& x, const ReduceOptions& options) {
@@ -177,7 +180,7 @@ Tensor logsumexp(const Tensor& x, const ReduceOptions& options) {
                        const std::vector<bool>& /*wanted*/) {
         return Tensors{logsumexp_gradient(inputs[0], axes, cotangents[0])};
       }}};
-  const Tensor result = detail::call(function, {astype(x, detail::floating_type(x.dtype()))})[0];
+  const Tensor result = detail::call(function, {astype(x, real_total_type(x))})[0];
   return options.keepdims ? result : squeeze(result, axes);
 }
 

@@ -4,6 +4,7 @@
 #include "ops/closure.hpp"
 #include "ops/loop.hpp"
 #include "tensor/apply.hpp"
+#include "tensor/autocast.hpp"
 #include "weft/loops.hpp"
 #include "weft/ops.hpp"
 
@@ -50,11 +51,12 @@ Traced trace_step(const Body& body, const Scanned& inputs) {
   for (size_t i = carries; i < arguments.size(); ++i)
     arguments[i].type.shape.erase(arguments[i].type.shape.begin());
   return trace_closure("scan", arguments, [&](const Tensors& given) {
-    const Scanned step = body({part(given, 0, carries), part(given, carries, inputs.slices.size())});
+    Scanned step = body({part(given, 0, carries), part(given, carries, inputs.slices.size())});
     if (step.carry.size() != carries) {
       fail<ValueError>("scan: the carry goes in with {} tensors, but comes out with {}.", carries,
                        step.carry.size());
     }
+    for (size_t i = 0; i < carries; ++i) step.carry[i] = autocast_to(step.carry[i], given[i].dtype());
     return joined(step.carry, step.slices);
   });
 }

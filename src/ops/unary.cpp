@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "ops/elementwise.hpp"
+#include "tensor/autocast.hpp"
 #include "tensor/state.hpp"
 #include "weft/elementwise.hpp"
 
@@ -11,6 +12,7 @@ namespace {
 using detail::elementwise;
 using detail::primitive;
 using detail::Takes;
+using detail::widened;
 using ir::Expr;
 using ir::Op;
 
@@ -36,7 +38,7 @@ Tensor logarithm(std::string_view function, const Tensor& x) {
     const Expr exact = (apply(Op::pow, v.like(base), whole) == v) & !detail::is_infinite(whole);
     return quotient + apply(Op::stop_gradient, select(exact, whole - quotient, 0));
   };
-  return elementwise(function, Takes::reals, formula, x);
+  return elementwise(function, Takes::reals, formula, widened(x));
 }
 
 }  // namespace
@@ -56,7 +58,7 @@ Tensor sign(const Tensor& x) {
 }
 
 Tensor square(const Tensor& x) {
-  return elementwise("square", Takes::numbers, [](Expr v) { return v * v; }, x);
+  return elementwise("square", Takes::numbers, [](Expr v) { return v * v; }, widened(x));
 }
 
 Tensor ceil(const Tensor& x) { return rounded<Op::ceil>(x); }
@@ -65,16 +67,16 @@ Tensor trunc(const Tensor& x) { return rounded<Op::trunc>(x); }
 Tensor round(const Tensor& x) { return rounded<Op::round>(x); }
 
 Tensor reciprocal(const Tensor& x) {
-  return elementwise("reciprocal", Takes::reals, [](Expr v) { return 1 / v; }, x);
+  return elementwise("reciprocal", Takes::reals, [](Expr v) { return 1 / v; }, widened(x));
 }
 
 Tensor sqrt(const Tensor& x) { return real_function<Op::sqrt>(x); }
-Tensor exp(const Tensor& x) { return real_function<Op::exp>(x); }
-Tensor expm1(const Tensor& x) { return real_function<Op::expm1>(x); }
+Tensor exp(const Tensor& x) { return real_function<Op::exp>(widened(x)); }
+Tensor expm1(const Tensor& x) { return real_function<Op::expm1>(widened(x)); }
 Tensor log(const Tensor& x) {
-  return x.state().logarithm ? x.state().logarithm() : real_function<Op::log>(x);
+  return x.state().logarithm ? x.state().logarithm() : real_function<Op::log>(widened(x));
 }
-Tensor log1p(const Tensor& x) { return real_function<Op::log1p>(x); }
+Tensor log1p(const Tensor& x) { return real_function<Op::log1p>(widened(x)); }
 Tensor log2(const Tensor& x) { return logarithm<2>("log2", x); }
 Tensor log10(const Tensor& x) { return logarithm<10>("log10", x); }
 Tensor sin(const Tensor& x) { return real_function<Op::sin>(x); }
@@ -83,8 +85,8 @@ Tensor tan(const Tensor& x) { return real_function<Op::tan>(x); }
 Tensor asin(const Tensor& x) { return real_function<Op::asin>(x); }
 Tensor acos(const Tensor& x) { return real_function<Op::acos>(x); }
 Tensor atan(const Tensor& x) { return real_function<Op::atan>(x); }
-Tensor sinh(const Tensor& x) { return real_function<Op::sinh>(x); }
-Tensor cosh(const Tensor& x) { return real_function<Op::cosh>(x); }
+Tensor sinh(const Tensor& x) { return real_function<Op::sinh>(widened(x)); }
+Tensor cosh(const Tensor& x) { return real_function<Op::cosh>(widened(x)); }
 Tensor tanh(const Tensor& x) { return real_function<Op::tanh>(x); }
 Tensor asinh(const Tensor& x) { return real_function<Op::asinh>(x); }
 Tensor acosh(const Tensor& x) { return real_function<Op::acosh>(x); }

@@ -4,6 +4,7 @@
 
 #include "core/check.hpp"
 #include "tensor/apply.hpp"
+#include "tensor/autocast.hpp"
 #include "tensor/context.hpp"
 
 namespace weft::detail {
@@ -17,6 +18,7 @@ ir::OperationPtr define(const NamedFunction& function, const Tensors& inputs) {
     input_types.push_back(type_of(input));
   }
   const EagerScope apart;
+  const Autocast as_written(std::nullopt);
   Traced traced = trace(function.name, arguments, function.define);
   expect(traced.captures.empty() && traced.reads.empty(), "a named function uses only its arguments");
   std::vector<Type> output_types;

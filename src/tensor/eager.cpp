@@ -5,6 +5,7 @@
 
 #include "backends/registry.hpp"
 #include "ir/analysis.hpp"
+#include "tensor/numerics.hpp"
 #include "tensor/runner.hpp"
 #include "tensor/trace.hpp"
 
@@ -14,27 +15,28 @@ namespace {
 struct Prepared {
   ir::OperationPtr operation;
   Device device;
+  MathMode mode;
   std::shared_ptr<Runner> runner;  // null for a reshape, which shares its input's buffer
 
-  bool is(const ir::Operation& other, Device on) const {
-    return operation != nullptr && device == on && ir::same_operation(*operation, other);
+  bool is(const ir::Operation& other, Device on, MathMode in) const {
+    return operation != nullptr && device == on && mode == in && ir::same_operation(*operation, other);
   }
 };
 
-Prepared prepare(const ir::OperationPtr& operation, Device device) {
+Prepared prepare(const ir::OperationPtr& operation, Device device, MathMode mode) {
   constexpr size_t most_kept = 4096;
   static auto& table = *new std::unordered_multimap<uint64_t, Prepared>;
   static std::mutex mutex;
   {
     const std::lock_guard lock(mutex);
     for (auto [found, end] = table.equal_range(operation->hash); found != end; ++found) {
-      if (found->second.is(*operation, device)) return {operation, device, found->second.runner};
+      if (found->second.is(*operation, device, mode)) return {operation, device, mode, found->second.runner};
     }
   }
-  Prepared prepared{operation, device};
+  Prepared prepared{operation, device, mode};
   if (!ir::is_reshape(*operation)) {
-    prepared.runner =
-        std::make_shared<Runner>(ir::graph_of(operation), device, compiler::Options{.eager = true});
+    prepared.runner = std::make_shared<Runner>(
+        ir::graph_of(operation), device, compiler::Options{.eager = true, .numerics = numerics_of(mode)});
   }
   const std::lock_guard lock(mutex);
   if (table.size() >= most_kept) table.clear();
@@ -46,7 +48,8 @@ Prepared prepare(const ir::OperationPtr& operation, Device device) {
 Runner* runner_for(const ir::OperationPtr& operation, Device device) {
   thread_local std::vector<Prepared> recent(512);
   Prepared& entry = recent[operation->hash % 512];
-  if (!entry.is(*operation, device)) entry = prepare(ir::without_rules(operation), device);
+  const MathMode mode = current_math_mode();
+  if (!entry.is(*operation, device, mode)) entry = prepare(ir::without_rules(operation), device, mode);
   return entry.runner.get();
 }
 

@@ -6,6 +6,8 @@
 #include "core/check.hpp"
 #include "ir/print.hpp"
 #include "tensor/apply.hpp"
+#include "tensor/autocast.hpp"
+#include "tensor/numerics.hpp"
 
 namespace weft::detail {
 namespace {
@@ -18,7 +20,10 @@ bool has_bids(const compiler::Program& program, const compiler::Target& target) 
 
 }  // namespace
 
-Specialisation::Specialisation(const ProgramCache::Call& call) : fixed_(call.fixed) {
+Specialisation::Specialisation(const ProgramCache::Call& call)
+    : fixed_(call.fixed), mode_(current_math_mode()) {
+  const Autocast as_written(std::nullopt);
+  const TracedNumerics numerics;
   for (const Tensor& input : call.inputs)
     arguments_.push_back({type_of(input), placement_of(input), input.state().weak});
   traced_ = trace("compile", arguments_, [&](const Tensors& inputs) {
@@ -27,6 +32,7 @@ Specialisation::Specialisation(const ProgramCache::Call& call) : fixed_(call.fix
     std::ranges::transform(result.tensors, result.tensors.begin(), strengthened);
     return result.tensors;
   });
+  options_.numerics = numerics.gathered();
   const size_t first_variable = arguments_.size() + traced_.captures.size();
   for (size_t i = 0; i < traced_.reads.size(); ++i) {
     const Variable& variable = traced_.reads[i];
@@ -48,6 +54,7 @@ const char* Specialisation::mismatch(const ProgramCache::Call& call) const {
       return "an argument's shape or type";
     if (given.placement != arguments_[i].placement) return "an argument's device";
   }
+  if (current_math_mode() != mode_) return "the math mode";
   for (const auto& [setting, value] : traced_.settings) {
     if (setting.peek() != value) return "a module's training flag or another mode";
   }

@@ -30,6 +30,7 @@ class Specialisation {
   };
 
   std::vector<int64_t> fixed_;
+  MathMode mode_;  // of the caller
   std::vector<TensorState> arguments_;
   Traced traced_;
   std::shared_ptr<const std::any> structure_;

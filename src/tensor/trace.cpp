@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/check.hpp"
+#include "tensor/numerics.hpp"
 
 namespace weft::detail {
 namespace {
@@ -46,6 +47,7 @@ void Trace::require(Placement placement) {
 Tensors Trace::add(const ir::OperationPtr& operation, std::span<const Tensor> inputs, Placement placement,
                    bool weak) {
   require(placement);
+  TracedNumerics::note_operation();
   ir::Node node{operation};
   for (const Tensor& input : inputs) node.inputs.push_back(value_of(input));
   Tensors outputs;

@@ -41,6 +41,8 @@ nn::Named<Variable> saved_variables(const TrainerState& trainer) {
   for (size_t i = 0; i < trainer.accumulated.size(); ++i) {
     named.emplace_back(fmt::format("trainer.accumulated.{}", i), trainer.accumulated[i]);
   }
+  if (const auto& scale = trainer.precision.loss_scale)
+    std::ranges::copy(scale->variables(), std::back_inserter(named));
   // What is trained outside the model, such as a weight in the loss, would be lost otherwise.
   std::unordered_set<const detail::VariableState*> listed;
   for (const auto& [name, variable] : named) listed.insert(&variable.state());
@@ -84,6 +86,7 @@ void load_trainer(const std::string& function, TrainerState& trainer, TensorDict
     fail<ValueError>("{}: \"{}\" is damaged.", function, progress_name);
   }
   trainer.optimizer.state().check_saved_rates(state, "optimizer.");
+  trainer.precision.adapt(state);
   detail::restore(function, saved_variables(trainer), state, true);
   trainer.training.steps = progress.steps;
   trainer.training.epochs = progress.epochs;

@@ -1,5 +1,7 @@
 // The function that a Trainer traces.
 #include "core/check.hpp"
+#include "tensor/autocast.hpp"
+#include "tensor/numerics.hpp"
 #include "train/trainer_state.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
@@ -34,6 +36,15 @@ void check_batch_arity(size_t given, size_t expected) {
 
 TensorDict measure(const TrainerState& trainer, const Tensors& batch) {
   const DType dtype = trainer.optimizer.parameters().front().dtype();
+  if (trainer.precision.is_reduced) {
+    if (dtype != float32) {
+      fail<TypeError>(
+          "Trainer: precision \"{}\" needs float32 weights, but they are {}. Convert the model with to().",
+          trainer.options.precision, to_string(dtype));
+    }
+    TracedNumerics::allow_tf32();
+  }
+  const Autocast autocast(trainer.precision.half);
   Tensors arguments;
   for (const Tensor& part : batch)
     arguments.push_back(is_floating(part.dtype()) ? astype(part, dtype) : part);
@@ -44,20 +55,22 @@ TensorDict measure(const TrainerState& trainer, const Tensors& batch) {
   }
   if (values.contains("loss")) fail<ValueError>("Trainer: a metric must not be named \"loss\".");
   for (auto& [name, value] : values) {
-    if (value.ndim() > 0) value = mean(value);
+    value = value.ndim() > 0 ? mean(value) : widened(value);
   }
-  values.emplace("loss", loss.ndim() == 0 ? loss : reshape(loss, {}));
+  values.emplace("loss", widened(loss.ndim() == 0 ? loss : reshape(loss, {})));
   return values;
 }
 
 TensorDict train_on(const TrainerState& trainer, const Tensors& batch, bool update) {
   TensorDict values;
   const std::vector<Variable>& parameters = trainer.optimizer.parameters();
+  const std::optional<LossScale>& scale = trainer.precision.loss_scale;
   const auto loss = [&](const Tensors& /*none*/) {
     values = measure(trainer, batch);
-    return values.at("loss");
+    return scale ? scale->scaled(values.at("loss")) : values.at("loss");
   };
   Gradients gradients(parameters, value_and_grad(loss, {}, parameters).gradients);
+  if (scale) gradients = scale->unscaled(gradients);
   if (!trainer.accumulated.empty()) {
     gradients = accumulate(trainer.accumulated, gradients, batch_rows(batch), update);
   }
@@ -65,7 +78,7 @@ TensorDict train_on(const TrainerState& trainer, const Tensors& batch, bool upda
   if (const std::optional<double> limit = trainer.options.clip_grad_norm) {
     gradients = std::get<0>(optim::clip_grad_norm(gradients, *limit));
   }
-  trainer.optimizer.update(gradients);
+  scale ? scale->update(trainer.optimizer, gradients) : trainer.optimizer.update(gradients);
   return values;
 }
 

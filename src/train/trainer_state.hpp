@@ -6,6 +6,7 @@
 
 #include "data/loader.hpp"
 #include "train/pace.hpp"
+#include "train/precision.hpp"
 #include "train/stepper.hpp"
 #include "weft/trainer.hpp"
 
@@ -36,6 +37,7 @@ struct TrainerState {
   Loss loss;
   optim::Optimizer optimizer;
   TrainerOptions options;
+  Precision precision{options.precision};
   bool has_device = false;
   double planned_steps = 0;  // what "auto" last chose for
 

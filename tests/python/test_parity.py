@@ -15,6 +15,7 @@ EXEMPT = {
     *("compile", "grad", "value_and_grad", "vjp", "jvp", "vmap", "scan"),
     *("recompute", "custom_gradient"),
     *("devices", "default_device", "set_default_device", "synchronize"),
+    *("set_math_mode", "math_mode", "current_math_mode"),
     *("save", "load", "from_dlpack"),
     *("can_cast", "finfo", "iinfo", "isdtype", "result_type"),
 }

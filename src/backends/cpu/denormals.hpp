@@ -9,13 +9,17 @@
 namespace weft::cpu {
 
 /// While it lives, this thread treats denormal numbers as zero. They are a hundred times slower on many
-/// processors, and an optimiser's moments decay into them.
+/// processors, and an optimiser's moments decay into them. With `flushes` false, it keeps them.
 class FlushDenormals {
  public:
-  FlushDenormals() : saved_(mode()) { set_mode(saved_ | flush); }
+  explicit FlushDenormals(bool flushes = true) : saved_(mode()) {
+    set_mode(flushes ? saved_ | flush : saved_ & ~flush);
+  }
   ~FlushDenormals() { set_mode(saved_); }
   FlushDenormals(const FlushDenormals&) = delete;
   FlushDenormals& operator=(const FlushDenormals&) = delete;
+
+  static bool is_on() { return (mode() & flush) != 0; }
 
  private:
 #if defined(__x86_64__)

@@ -21,7 +21,7 @@ constexpr double most_governed_cycles = 2e7;
 // Holds the program planned for several numbers of threads. All give the same bits.
 class Plan final : public compiler::Executable {
  public:
-  explicit Plan(const compiler::Program& program) {
+  explicit Plan(const compiler::Program& program) : flushes_(program.numerics.mode != MathMode::pedantic) {
     const Resources& widest = ways_.emplace_back(program, thread_count()).resources();
     if (widest.most_parts == 1 || widest.cycles > most_governed_cycles) return;
     ways_.emplace_back(program, 1);
@@ -33,7 +33,7 @@ class Plan final : public compiler::Executable {
   }
 
   void run(std::span<std::byte* const> slots, int64_t repeats) override {
-    const FlushDenormals flush;
+    const FlushDenormals flush(flushes_);
     if (!governor_) return ways_.front().run(slots, repeats);
     const std::unique_lock lock(governing_, std::try_to_lock);
     if (!lock) return ways_[1].run(slots, repeats);  // another caller may have the threads
@@ -48,6 +48,7 @@ class Plan final : public compiler::Executable {
   std::string source() const override { return ways_.front().describe(); }
 
  private:
+  bool flushes_;
   std::deque<Sequence> ways_;
   std::optional<Governor> governor_;
   std::mutex governing_;

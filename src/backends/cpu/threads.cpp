@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <deque>
 #include <exception>
+#include <optional>
 #include <string_view>
 #include <system_error>
 #include <thread>
@@ -57,9 +58,12 @@ struct alignas(128) Seat {
   void (*function)(const void*, int) = nullptr;
   const void* context = nullptr;
   int part = 0;
+  bool flushes = true;  // as the caller does
   std::exception_ptr failure;
 
   void run() {
+    std::optional<FlushDenormals> change;
+    if (flushes != FlushDenormals::is_on()) change.emplace(flushes);
     try {
       function(context, part);
     } catch (...) {
@@ -98,6 +102,7 @@ class Team {
       Seat& seat = seats_[part];
       seat.function = function;
       seat.context = context;
+      seat.flushes = FlushDenormals::is_on();
       seat.state.store(Seat::offered, std::memory_order_release);
     }
     std::atomic_thread_fence(std::memory_order_seq_cst);

@@ -1,5 +1,5 @@
 // Elementary functions of vectors, good to a few units in the last place. They treat NaN, infinities and
-// zeros as the C library does; a denormal counts as zero. Included once for each target.
+// zeros as the C library does. Included once for each target.
 #if defined(WEFT_CPU_MATH_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef WEFT_CPU_MATH_INL
 #undef WEFT_CPU_MATH_INL
@@ -128,11 +128,13 @@ HWY_INLINE V log(V x) {
   const hn::DFromV<V> d;
   const hn::RebindToSigned<decltype(d)> integers;
   // x = 2^n m, with m between sqrt(1/2) and sqrt(2).
-  const auto bits = hn::BitCast(integers, x);
+  const auto is_denormal = x < splat(std::numeric_limits<Element<V>>::min());
+  const auto bits = hn::BitCast(integers, hn::IfThenElse(is_denormal, x * number<V>(0x1p54), x));
   const auto exponent =
       hn::ShiftRight<mantissa_bits<V>>(bits - hn::BitCast(integers, number<V>(std::numbers::sqrt2 / 2)));
   const V f = hn::BitCast(d, bits - hn::ShiftLeft<mantissa_bits<V>>(exponent)) - number<V>(1);
-  const V n = hn::BitCast(d, exponent + hn::BitCast(integers, rounder<V>())) - rounder<V>();
+  const V n = hn::BitCast(d, exponent + hn::BitCast(integers, rounder<V>())) -
+              hn::IfThenElse(is_denormal, rounder<V>() + number<V>(54), rounder<V>());
   // log m = 2 atanh s = 2 s + s * rest, and 2 s = f - s f.
   const V s = f / (f + number<V>(2));
   const V u = s * s;
@@ -142,7 +144,7 @@ HWY_INLINE V log(V x) {
   const V small = hn::MulAdd(n, number<V>(ln2_low), hn::MulAdd(s, rest - f, f));
   const V result = hn::IfThenElse(x < number<V>(infinity), hn::MulAdd(n, number<V>(ln2_high), small), x);
   const V edge = hn::IfThenElse(x < hn::Zero(d), hn::NaN(d), number<V>(-infinity));
-  return hn::IfThenElse(x < splat(std::numeric_limits<Element<V>>::min()), edge, result);
+  return hn::IfThenElse(x <= hn::Zero(d), edge, result);
 }
 
 template <class V>

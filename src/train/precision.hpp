@@ -1,0 +1,41 @@
+// A Trainer's precision, and the loss scaling that float16 needs.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "weft/nn/module.hpp"
+#include "weft/optim.hpp"
+
+namespace weft::detail {
+
+/// Keeps small gradients within float16's range. All of it happens on the device.
+class LossScale {
+ public:
+  LossScale();
+
+  Tensor scaled(const Tensor& loss) const;
+  Gradients unscaled(Gradients gradients) const;
+  /// Updates, unless a gradient is not finite: then the optimiser's Variables stay, and the scale is halved.
+  void update(const optim::Optimizer& optimizer, const Gradients& gradients) const;
+
+  /// Under their saved names.
+  nn::Named<Variable> variables() const;
+
+ private:
+  Variable scale_;
+  Variable good_updates_;  // since the scale last changed
+};
+
+struct Precision {
+  explicit Precision(std::string_view name);
+
+  /// Makes a saved Trainer of any precision fit this one.
+  void adapt(TensorDict& state) const;
+
+  bool is_reduced;
+  std::optional<DType> half;
+  std::optional<LossScale> loss_scale;
+};
+
+}  // namespace weft::detail
