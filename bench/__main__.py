@@ -14,11 +14,17 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from bench import machine, report, results, verdicts
-from bench.cases import CASES, CONTENDERS, applies
+from bench.cases import CASES, SWEEP, applies
 from bench.chart import chart
-from bench.runner import ROOT, Settings, run_contender
+from bench.process import ROOT, Settings, empty_caches
+from bench.runner import run_contenders, warm_up
+from bench.workloads import CONTENDERS
 
 PAGE = ROOT / "docs" / "performance.md"
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys("sweep" if name in SWEEP else name for name in names))
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -30,12 +36,16 @@ def make_parser() -> argparse.ArgumentParser:
     run.add_argument("--device", choices=("cuda", "cpu"), required=True)
     run.add_argument("--threads", type=int, default=1, help="cores for --device cpu")
     patterns = "names or shell-style patterns: "
-    run.add_argument("--case", nargs="+", default=["*"], help=patterns + ", ".join(CASES))
+    run.add_argument("--case", nargs="+", default=["*"], help=patterns + listed(CASES))
     run.add_argument("--contender", nargs="+", default=["*"], help=patterns + ", ".join(CONTENDERS))
     run.add_argument("--skip", nargs="+", default=[], help="cases or contenders to leave out")
     run.add_argument("--quick", action="store_true", help="one variant, three samples, and no torch-compile")
     run.add_argument("--timeout", type=float, default=300, help="seconds a case and contender")
     run.add_argument("--deadline", type=float, default=math.inf, help="seconds in all")
+    run.add_argument("--cache", type=Path, help="a folder that keeps the compilers' output between runs")
+    run.add_argument(
+        "--warm-up", type=int, default=0, metavar="N", help="first compile in N processes at once"
+    )
     run.add_argument(
         "--out",
         type=Path,
@@ -52,8 +62,8 @@ def make_parser() -> argparse.ArgumentParser:
 def matching(patterns: list[str], known: Iterable[str]) -> list[str]:
     names, found = list(known), set()
     for pattern in patterns:
-        if not (matches := fnmatch.filter(names, pattern)):
-            raise ValueError(f"nothing matches {pattern!r}; choose from {', '.join(names)}")
+        if not (matches := fnmatch.filter(names, pattern) or fnmatch.filter(names, f"{pattern}-*")):
+            raise ValueError(f"nothing matches {pattern!r}; choose from {listed(names)}")
         found.update(matches)
     return [name for name in names if name in found]
 
@@ -82,21 +92,30 @@ def pin_to_cores(threads: int) -> None:
 
 def run_command(args: argparse.Namespace) -> int:
     chosen = plan(args)
-    if args.device == "cpu":
-        pin_to_cores(args.threads)
+    end = time.monotonic() + args.deadline
+    with empty_caches() as temporary:
+        caches = str(args.cache.resolve()) if args.cache else temporary
+        kept = caches if args.cache or args.warm_up > 0 else None
+        settings = Settings(args.device, args.threads, args.quick, args.timeout, end, kept)
+        if args.warm_up > 0:
+            warm_up(chosen, caches, settings, args.warm_up)
+        if args.device == "cpu":
+            pin_to_cores(args.threads)
+        return measure_all(args, chosen, settings)
+
+
+def measure_all(args: argparse.Namespace, chosen: dict[str, list[str]], settings: Settings) -> int:
     start = time.monotonic()
-    settings = Settings(args.device, args.threads, args.quick, args.timeout, start + args.deadline)
     stamp = {"run": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), "quick": args.quick}
     measured = results.Results(machine.describe(args.device, args.threads))
     machines = results.update(args.out, measured)
 
-    for contender, names in chosen.items():
-        for name, figures in run_contender(contender, names, settings):
-            measured.put(name, contender, figures | stamp)
-            machines = results.update(args.out, measured)
-            keys = ("median_us", "empty_cache_s", "filled_cache_s", "import_ms", "error")
-            brief = ", ".join(f"{key} {figures[key]}" for key in keys if key in figures)
-            print(f"{time.monotonic() - start:4.0f} s {contender} {name}: {brief}", file=sys.stderr)
+    for contender, name, figures in run_contenders(chosen, settings):
+        measured.put(name, contender, figures | stamp)
+        machines = results.update(args.out, measured)
+        keys = ("median_us", "peak_mib", "start_s", "restart_s", *verdicts.CACHES, "import_ms", "error")
+        brief = ", ".join(f"{key} {figures[key]}" for key in keys if key in figures)
+        print(f"{time.monotonic() - start:4.0f} s {contender} {name}: {brief}", file=sys.stderr)
     if settings.time_is_up():
         print("The deadline ended the run.", file=sys.stderr)
 

@@ -1,107 +1,13 @@
-"""The workloads, who runs each, and the ratio that weft aims for."""
+"""The cases, who runs each, and the ratio that weft aims for."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from dataclasses import replace
 
-import numpy as np
-
-from bench import models
-from bench.models import LSTM, Array, Conv, Data, Layer, LayerNorm, Linear, MaxPool, Recurrent, Residual, mlp
-
-# In the order that they run: a deadline cuts off the slowest and least likely to win.
-CONTENDERS = (
-    "weft",
-    "weft-step",
-    "weft-auto",
-    "weft-cpu",
-    "jax-scan",
-    "torch-graph",
-    "jax-jit",
-    "torch-eager",
-    "torch-compile",
-)
-STEPWISE_PEERS = ("torch-eager", "torch-graph", "torch-compile", "jax-jit")
-PEERS = (*STEPWISE_PEERS, "jax-scan")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Workload:
-    about: str
-    contenders: tuple[str, ...]
-    devices: tuple[str, ...] = ("cuda", "cpu")
-    #: By device, the least that the fastest peer's time over weft's should be.
-    targets: Mapping[str, float] = field(default_factory=dict)
-    #: Whether it gets a process and a cache to itself, to show its compile time and memory.
-    isolated: bool = False
-
-
-@dataclass(frozen=True)
-class Training(Workload):
-    """A training step: forward, loss, backward and update."""
-
-    layers: tuple[Layer, ...]
-    loss: Literal["mse_loss", "cross_entropy", "burgers"]
-    make_data: Data
-    batch: int
-    batches: int  # in an epoch
-    epochs: int = 3  # run before the loss is read and timing starts
-    rate: float = 1e-3
-    optimiser: Literal["Adam", "AdamW", "SGD"] = "Adam"  # SGD has momentum 0.9
-    contenders: tuple[str, ...] = field(default=("weft", "weft-step", *PEERS), kw_only=True)
-
-    def data(self) -> tuple[Array, ...]:
-        return self.make_data(np.random.default_rng(0), self.batches * self.batch)
-
-    def stacked_data(self) -> tuple[Array, ...]:
-        """With the leading axes (batches, batch)."""
-        return tuple(a.reshape(self.batches, self.batch, *a.shape[1:]) for a in self.data())
-
-    def weights(self) -> list[Array]:
-        return list(models.initial_weights(self.layers, np.random.default_rng(1)))
-
-
-@dataclass(frozen=True)
-class Op(Workload):
-    """One expression. Each contender's `FORMS` has the ways to write it."""
-
-    kind: str
-    shapes: tuple[tuple[int, ...], ...]
-    latency: bool = False  # whether to wait for the device after every call
-    eager: bool = False  # whether compiling it is ruled out
-    #: Whether the last input is the result's cotangent, and the first two get gradients.
-    gradient: bool = False
-    repeats: int = 1  # that one scan or CUDA graph may hold
-    dtype: str = "float32"
-    contenders: tuple[str, ...] = field(default=("weft", *STEPWISE_PEERS), kw_only=True)
-
-    def inputs(self) -> list[Array]:
-        rng = np.random.default_rng(0)
-        if self.kind == "mixture":
-            return [array.astype(self.dtype) for array in models.mixture(rng, *self.shapes[:3])]
-        return [models.centred(rng, *shape) for shape in self.shapes]
-
-    def stacked_inputs(self) -> list[Array]:
-        """A copy for each repeat, so that no compiler can do the work only once."""
-        return [np.stack(self.repeats * [array]) for array in self.inputs()]
-
-
-@dataclass(frozen=True)
-class Launch(Workload):
-    """A whole process, from its start to the end of its training."""
-
-    training: Training
-    epochs: int | None  # None for a single step
-
-
-@dataclass(frozen=True)
-class Import(Workload):
-    """Importing the package, once NumPy is there."""
-
-
-Case: TypeAlias = Training | Op | Launch | Import
+from bench import models, networks
+from bench.models import LSTM, Conv, Layer, LayerNorm, Linear, MaxPool, Recurrent, Residual, mlp
+from bench.workloads import PEERS, STEPWISE_PEERS, Case, Import, Launch, Op, Softmax, Training
 
 
 def _classic() -> dict[str, Training]:
@@ -204,6 +110,85 @@ def _sequences() -> dict[str, Training]:
             targets={"cuda": 1.5},
         )
     }
+
+
+def _networks() -> dict[str, Training]:
+    contenders = ("weft", "torch-graph", "torch-eager", "torch-compile")
+    cases = {}
+    for depth, batch in ((18, 64), (50, 128)):
+        tf32 = Training(
+            *((), "cross_entropy", models.labelled(1000, 3, 224, 224)),
+            batch=batch,
+            batches=2,
+            rate=0.01,
+            optimiser="SGD",
+            precision="tf32",
+            network=networks.ResNet(depth),
+            about=f"ResNet-{depth} of `examples/resnet.py`, 224 by 224, batch {batch}, SGD, momentum; TF32",
+            targets={"cuda": 1.15},
+        )
+        cases[f"resnet{depth}-tf32"] = tf32
+        cases[f"resnet{depth}-bf16"] = replace(tf32, precision="bfloat16", about="the same in bfloat16")
+    cases["gpt"] = Training(
+        *((), "next_token", networks.english(256)),
+        batch=32,
+        batches=8,
+        rate=3e-4,
+        optimiser="AdamW",
+        precision="bfloat16",
+        network=networks.GPT(layers=6, width=384, heads=6, context=256),
+        about="`examples/gpt.py`: 6 layers of 384, 6 heads, 256 bytes of English, batch 32, AdamW; bfloat16",
+        targets={"cuda": 1},
+    )
+    return {
+        name: replace(case, contenders=contenders, devices=("cuda",), isolated=True)
+        for name, case in cases.items()
+    }
+
+
+def _both_ways(name: str, forward: Softmax) -> dict[str, Softmax]:
+    about = f"the backward step of `{name}-fwd` alone"
+    return {f"{name}-fwd": forward, f"{name}-bwd": replace(forward, backward=True, about=about)}
+
+
+def _softmaxes() -> dict[str, Softmax]:
+    rows = [
+        (32, 10, 256),
+        (256, 10, 32),
+        (32, 32),
+        (4096, 32),
+        (32, 4096),
+        (10_000, 10, 100),
+        (100_000, 10, 100),
+    ]
+    cases: dict[str, Softmax] = {}
+    for shape, axis in [*((shape, -1) for shape in rows), ((4096, 1024), 0)]:
+        forward = Softmax(
+            *(shape, axis, False),
+            about=f"softmax over the {'last' if axis else 'first'} axis of {shape}",
+            contenders=("weft", *PEERS),
+            targets={"cuda": 0.95, "cpu": 0.95},
+        )
+        cases |= _both_ways("softmax-" + "x".join(map(str, shape)) + "-axis0" * (axis == 0), forward)
+    return cases
+
+
+def _sweep() -> dict[str, Softmax]:
+    cases: dict[str, Softmax] = {}
+    for length in SWEPT_LENGTHS:
+        rows = 2**22 // length
+        for side, shape, axis in (("last", (rows, length), -1), ("first", (length, rows), 0)):
+            forward = Softmax(
+                shape,
+                axis,
+                False,
+                brief=True,
+                about="",
+                contenders=("weft", "torch-graph"),
+                devices=("cuda",),
+            )
+            cases |= _both_ways(f"sweep-{length}-{side}", forward)
+    return cases
 
 
 def _growth() -> dict[str, Training]:
@@ -331,14 +316,22 @@ def _processes() -> dict[str, Case]:
     return cases
 
 
+SWEPT_LENGTHS = sorted([*(2**power for power in range(1, 17)), 3, 10, 33, 100, 257, 1000, 3001, 50_257])
+
 CLASSIC = _classic()
 VARIED = _varied()
+NETWORKS = _networks()
+SOFTMAXES = _softmaxes()
+SWEEP = _sweep()
 CASES: dict[str, Case] = {
     **CLASSIC,
     **VARIED,
     **_sequences(),
+    **NETWORKS,
     **_operations(),
     **_formulas(),
+    **SOFTMAXES,
+    **SWEEP,
     **_processes(),
     **_growth(),
 }
@@ -355,5 +348,7 @@ GROWN_FROM = {
 def applies(name: str, contender: str, device: str) -> bool:
     """Whether the benchmark defines this combination."""
     case = CASES[name]
-    graph_on_cpu = contender == "torch-graph" and device == "cpu"
+    graph_on_cpu = device == "cpu" and (
+        contender == "torch-graph" or (contender == "jax-scan" and name in SOFTMAXES)
+    )
     return device in case.devices and contender in case.contenders and not graph_on_cpu

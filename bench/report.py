@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Iterable
 from pathlib import Path
 from string import Template
 
 from bench import verdicts
-from bench.cases import CASES, CONTENDERS, applies
+from bench.cases import CASES, SWEEP, SWEPT_LENGTHS, applies
 from bench.results import Results
 from bench.verdicts import Race
+from bench.workloads import CONTENDERS
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 
@@ -67,9 +69,32 @@ def _races(results: Results) -> str:
             f"From `odd` to `burgers`, the geometric mean over jax-scan is {number(mean)}{TIMES}"
             + (f" (target: {target})." if results.device == "cuda" else ".")
         )
+    if mean := verdicts.softmax_mean(results):
+        least = verdicts.SOFTMAX_TARGETS[results.device]
+        target = _goal(f"{least}{TIMES}", mean >= least)
+        parts.append(f"The softmax cases' geometric mean is {number(mean)}{TIMES} (target: {target}).")
     if lost := [f"- {_label(race)}: {race.peer}" for race in races if race.ratio < 1]:
         parts += ["A peer wins these:", "\n".join(lost)]
     return _join(*parts)
+
+
+def _sweep(results: Results) -> str:
+    if not (races := verdicts.sweep(results)):
+        return ""
+    worst = min(races.values(), key=lambda race: race.ratio)
+    mean = statistics.geometric_mean(race.ratio for race in races.values())
+    columns = [f"{side}-{way}" for side in ("last", "first") for way in ("fwd", "bwd")]
+
+    def cell(race: Race | None) -> str:
+        return f"{number(race.weft)} µs, {number(race.ratio)}{TIMES}" if race else ""
+
+    rows = ([f"{n:,}", *(cell(races.get(f"sweep-{n}-{c}")) for c in columns)] for n in SWEPT_LENGTHS)
+    return _join(
+        f"Over {len(races)} of the softmax sweep's {len(SWEEP)} cases,"
+        f" the geometric mean is {number(mean)}{TIMES}. The worst is `{worst.case}`,"
+        f" at {number(worst.ratio)}{TIMES} (target: {_goal(f'{worst.target}{TIMES}', worst.met)}).",
+        _table(["Length", *columns], (row for row in rows if any(row[1:]))),
+    )
 
 
 def _limits(results: Results, machines: list[Results]) -> str:
@@ -81,7 +106,7 @@ def _limits(results: Results, machines: list[Results]) -> str:
 
 
 def _times(results: Results, title: str, key: str) -> str:
-    names = [n for n in CASES if any(key in results.get(n, c) for c in CONTENDERS)]
+    names = [n for n in CASES if n not in SWEEP and any(key in results.get(n, c) for c in CONTENDERS)]
     columns = [c for c in CONTENDERS if any(applies(n, c, results.device) for n in names)]
 
     def cell(name: str, contender: str) -> str:
@@ -111,6 +136,7 @@ def section(results: Results, machines: list[Results]) -> str:
         f"## {results.title}",
         _set_up(results),
         _races(results),
+        _sweep(results),
         _limits(results, machines),
         _times(results, "µs a step", "median_us"),
         *(_times(results, f"s, {detail}", key) for key, detail in verdicts.CACHES.items()),
@@ -124,5 +150,5 @@ def page(machines: list[Results], chart: str) -> str:
     figures = _join(f"![The ratios in the tables below]({chart})", *sections)
     return Template(Path(__file__).with_name("page.md").read_text()).substitute(
         figures=figures if machines else "No figures are recorded.",
-        cases="\n".join(f"| `{name}` | {case.about} |" for name, case in CASES.items()),
+        cases="\n".join(f"| `{name}` | {case.about} |" for name, case in CASES.items() if name not in SWEEP),
     )

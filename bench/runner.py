@@ -1,119 +1,28 @@
-"""Starts the contenders' processes and gathers their figures."""
+"""Runs the contenders in turn and gathers their figures."""
 
 from __future__ import annotations
 
 import contextlib
-import json
-import os
-import queue
-import signal
+import math
 import statistics
 import subprocess
 import sys
-import tempfile
-import threading
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
-from bench.cases import CASES, Import, Launch, Op, Training
+from bench.cases import CASES, NETWORKS
 from bench.machine import query_gpu
+from bench.process import Settings, Worker, empty_caches, environment
 from bench.results import Figures
-from bench.worker import BARE_CONTEXT, EVENT
+from bench.worker import BARE_CONTEXT
+from bench.workloads import Import, Launch, Timed
 
-ROOT = Path(__file__).resolve().parents[1]
-
-# By default glibc unmaps every large block it frees, and page faults then dominate large cases.
-KEEP_FREED_MEMORY = {
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(2**40),
-    "MALLOC_ARENA_MAX": "1",
-}
 LAUNCHES = 3  # a process is timed this often,
 LAUNCH_BUDGET_S = 6  # or until this much time is spent
-
-
-@dataclass(frozen=True)
-class Settings:
-    device: str
-    threads: int
-    quick: bool
-    timeout: float  # seconds for one contender on one case
-    end: float  # of the whole run, on the monotonic clock
-
-    def limit(self) -> float:
-        """When a case that starts now must be over."""
-        return min(time.monotonic() + self.timeout, self.end)
-
-    def time_is_up(self) -> bool:
-        return time.monotonic() >= self.end
-
-
-def environment(settings: Settings, caches: str, launch: bool) -> dict[str, str]:
-    on_cpu = settings.device == "cpu"
-    env = os.environ | {
-        "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
-        "OMP_NUM_THREADS": str(settings.threads if on_cpu else 1),
-        "JAX_PLATFORMS": settings.device,
-        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-        "TORCHINDUCTOR_CACHE_DIR": f"{caches}/inductor",
-        "TRITON_CACHE_DIR": f"{caches}/triton",
-        "CUDA_CACHE_PATH": f"{caches}/cuda",
-        "WEFT_CACHE_DIR": f"{caches}/weft",
-        "WEFT_DEVICE": "cpu",
-    }
-    # An installed package has its bytecode, and one in a build folder must be able to keep it too.
-    env.pop("PYTHONDONTWRITEBYTECODE", None)
-    if on_cpu:
-        env["CUDA_VISIBLE_DEVICES"] = ""
-        env["WEFT_NUM_THREADS"] = str(settings.threads)
-        env["JAX_CPU_ENABLE_ASYNC_DISPATCH"] = str(settings.threads > 1)
-        env |= KEEP_FREED_MEMORY
-    if launch:
-        env["JAX_COMPILATION_CACHE_DIR"] = f"{caches}/jax"
-        env["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-    return env
-
-
-class Worker(contextlib.AbstractContextManager["Worker"]):
-    """A process in a group of its own, so that its compilers stop with it."""
-
-    def __init__(self, contender: str, names: list[str], caches: str, settings: Settings) -> None:
-        mode = "quick" if settings.quick else "full"
-        launch = any(isinstance(CASES[name], Launch) for name in names)
-        self._process = subprocess.Popen(
-            [sys.executable, "-m", "bench.worker", contender, settings.device, mode, *names],
-            env=environment(settings, caches, launch),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
-        self._events: queue.Queue[Figures] = queue.Queue()
-        threading.Thread(target=self._read, daemon=True).start()
-
-    def _read(self) -> None:
-        for line in self._process.stdout or ():
-            if line.startswith(EVENT):
-                self._events.put(json.loads(line.removeprefix(EVENT)))
-        self._events.put({"lost": "the process ended"})
-
-    def next_event(self, until: float) -> Figures:
-        try:
-            return self._events.get(timeout=max(0, until - time.monotonic()))
-        except queue.Empty:
-            return {"lost": "timed out"}
-
-    def __exit__(self, *exception: object) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-
-
-def empty_caches() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+COMPILING = ("torch-compile", "jax-scan", "jax-jit", "weft")
 
 
 def fastest(events: list[Figures]) -> Figures:
@@ -127,19 +36,32 @@ def fastest(events: list[Figures]) -> Figures:
     return min(timed, key=lambda event: event["median_us"]) | {"variants": variants}
 
 
-def time_calls(contender: str, names: list[str], settings: Settings) -> Iterator[tuple[str, Figures]]:
+def time_calls(
+    contender: str, names: list[str], caches: str, settings: Settings, waiting: Worker | None = None
+) -> Iterator[tuple[str, Figures]]:
     """Runs the cases in one process, and starts another after a crash or a timeout."""
     pending = list(names)
     while pending and not settings.time_is_up():
-        with empty_caches() as caches, Worker(contender, pending, caches, settings) as worker:
-            event: Figures = {}
-            while pending and "lost" not in event:
-                until, events = settings.limit(), []
-                while "done" not in (event := worker.next_event(until)):
-                    events.append(event)
-                    if "lost" in event:
-                        break
+        with waiting or Worker(contender, pending, caches, settings) as worker:
+            events: list[Figures] = []
+            while pending and not any("lost" in event for event in events):
+                events = worker.next_case(settings.limit())
                 yield pending.pop(0), fastest(events)
+        waiting = None
+
+
+def time_alone(contender: str, name: str, settings: Settings) -> Figures:
+    """With empty caches. A real network is then started again, with what that left in them."""
+    with empty_caches() as caches:
+        figures = dict(time_calls(contender, [name], caches, settings)).get(name, {"error": "timed out"})
+        if name in NETWORKS and "error" not in figures and not settings.quick:
+            with Worker(contender, [name], caches, settings, only_start=True) as worker:
+                event = worker.next_event(settings.limit())
+            if "start_s" in event:
+                figures["restart_s"] = round(event["start_s"], 3)
+            elif not settings.time_is_up():
+                figures["error"] = f"with a filled cache: {event.get('error') or event['lost']}"
+    return figures
 
 
 def cached_kernels(caches: str) -> set[tuple[Path, int]]:
@@ -194,7 +116,7 @@ def time_import(package: str, settings: Settings) -> Figures:
         f"import {package}; print(time.perf_counter() - start)"
     )
     with empty_caches() as caches:
-        env = environment(settings, caches, launch=False)
+        env = environment(settings, caches, jax_cache=False)
         command = [sys.executable, "-c", program]
         try:
             seconds = [
@@ -206,17 +128,62 @@ def time_import(package: str, settings: Settings) -> Figures:
     return {"import_ms": round(1e3 * statistics.median(seconds), 1), "samples": len(seconds)}
 
 
-def run_contender(contender: str, names: list[str], settings: Settings) -> Iterator[tuple[str, Figures]]:
-    """Each case's figures, as they come."""
-    shared = [name for name in names if isinstance(case := CASES[name], Op | Training) and not case.isolated]
-    yield from time_calls(contender, shared, settings)
-    for name in names:
-        case = CASES[name]
-        if name in shared or settings.time_is_up():
-            continue
-        if isinstance(case, Launch):
-            yield name, time_launch(contender, name, case, settings)
-        elif isinstance(case, Import):
-            yield name, time_import(contender, settings)
-        else:
-            yield from time_calls(contender, [name], settings)
+def sharing_a_process(contender: str, names: list[str]) -> list[str]:
+    return [
+        name
+        for name in names
+        if isinstance(case := CASES[name], Timed) and not (case.isolated and contender.startswith("weft"))
+    ]
+
+
+def warm_up(chosen: Mapping[str, list[str]], caches: str, settings: Settings, processes: int) -> None:
+    """Fills the caches from several processes at once. Whatever fails here shows in the timed pass."""
+    work = {c: names for c in COMPILING if (names := sharing_a_process(c, chosen.get(c, [])))}
+    each = math.ceil(processes / max(1, len(work)))
+    with contextlib.ExitStack() as stack:
+        pool = stack.enter_context(ThreadPoolExecutor(processes + len(work)))
+
+        def finish(worker: Worker, cases: int) -> None:
+            for _ in range(cases):
+                if any("lost" in event for event in worker.next_case(settings.limit())):
+                    break
+
+        waits = []
+        for contender, names in work.items():
+            for part in filter(None, (names[i::each] for i in range(each))):
+                worker = stack.enter_context(Worker(contender, part, caches, settings, only_start=True))
+                waits.append(pool.submit(finish, worker, len(part)))
+        for wait in waits:
+            wait.result()
+
+
+def run_contenders(chosen: Mapping[str, list[str]], settings: Settings) -> Iterator[tuple[str, str, Figures]]:
+    """Each contender's figures for each case, as they come. All import their frameworks first, at once."""
+    with contextlib.ExitStack() as stack:
+        shared = {contender: sharing_a_process(contender, names) for contender, names in chosen.items()}
+        caches = {contender: settings.caches or stack.enter_context(empty_caches()) for contender in chosen}
+        workers = {
+            c: stack.enter_context(Worker(c, names, caches[c], settings))
+            for c, names in shared.items()
+            if names
+        }
+        until = settings.limit()
+        for worker in workers.values():
+            worker.ready.wait(max(0, until - time.monotonic()))
+
+        for contender, names in chosen.items():
+            waiting = workers.get(contender)
+            for name, figures in time_calls(
+                contender, shared[contender], caches[contender], settings, waiting
+            ):
+                yield contender, name, figures
+            for name in names:
+                case = CASES[name]
+                if name in shared[contender] or settings.time_is_up():
+                    continue
+                if isinstance(case, Launch):
+                    yield contender, name, time_launch(contender, name, case, settings)
+                elif isinstance(case, Import):
+                    yield contender, name, time_import(contender, settings)
+                else:
+                    yield contender, name, time_alone(contender, name, settings)

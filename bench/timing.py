@@ -12,10 +12,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from bench.cases import Op, Training
+from bench.workloads import Op, Softmax, Timed, Training
 
 SAMPLE_S = 0.02  # a sample holds enough calls to last this long
 TOTAL_S = 0.3  # sampling goes on for at least this long
+BRIEF_S = 0.002  # both, in a sweep
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,9 @@ class Bench:
 
     run: Callable[[int], Any]  # makes that many calls, waits, and returns the last one's result
     check: Callable[[Any], float]  # the epoch's mean loss, or the output's mean magnitude
-    peak_bytes: Callable[[], int | None] = lambda: None  # since the process began
+    peak_bytes: Callable[[], int | None] = lambda: None
     repeats: int = 1  # of an expression, in one call
+    start_s: float | None = None  # that the first call took
 
 
 #: The set-ups that a contender tries. A quick run takes the first.
@@ -57,15 +59,15 @@ def _sample(bench: Bench, calls: int) -> float:
     return perf_counter() - start
 
 
-def _calls_in_a_sample(bench: Bench) -> int:
+def _calls_in_a_sample(bench: Bench, sample_s: float) -> int:
     calls = 1
     # The faster of two, so that a pause does not end the search early.
-    while (seconds := min(_sample(bench, calls), _sample(bench, calls))) < SAMPLE_S:
-        calls = math.ceil(calls * min(10, 1.2 * SAMPLE_S / seconds))
+    while (seconds := min(_sample(bench, calls), _sample(bench, calls))) < sample_s:
+        calls = math.ceil(calls * min(10, 1.2 * sample_s / seconds))
     return calls
 
 
-def measure(case: Training | Op, build: Callable[[], Bench], quick: bool) -> dict[str, Any]:
+def measure(case: Timed, build: Callable[[], Bench], quick: bool) -> dict[str, Any]:
     gc.collect()
     start = perf_counter()
     bench = build()
@@ -73,14 +75,17 @@ def measure(case: Training | Op, build: Callable[[], Bench], quick: bool) -> dic
 
     check = bench.check(bench.run(case.epochs - 1 if isinstance(case, Training) else 1))
     peak = bench.peak_bytes() if case.isolated else None
-    calls = 1 if isinstance(case, Op) and case.latency else _calls_in_a_sample(bench)
+    brief = isinstance(case, Softmax) and case.brief
+    sample_s = BRIEF_S if brief else SAMPLE_S
+    calls = 1 if isinstance(case, Op) and case.latency else _calls_in_a_sample(bench, sample_s)
     steps = calls * (case.batches if isinstance(case, Training) else bench.repeats)
 
     times: list[float] = []
-    end = perf_counter() + (SAMPLE_S if quick else TOTAL_S)
+    end = perf_counter() + (sample_s if quick or brief else TOTAL_S)
     while len(times) < (3 if quick else 7) or perf_counter() < end:
         times.append(1e6 * _sample(bench, calls) / steps)
 
+    costs = {"peak_mib": peak and peak / 2**20, "start_s": bench.start_s if case.isolated else None}
     return {
         "median_us": round(statistics.median(times), 3),
         "min_us": round(min(times), 3),
@@ -88,4 +93,4 @@ def measure(case: Training | Op, build: Callable[[], Bench], quick: bool) -> dic
         "samples": len(times),
         "first_call_s": round(first_call_s, 4),
         "loss" if isinstance(case, Training) else "checksum": float(f"{check:.6g}"),
-    } | ({} if peak is None else {"peak_mib": round(peak / 2**20, 3)})
+    } | {key: round(cost, 3) for key, cost in costs.items() if cost is not None}

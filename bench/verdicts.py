@@ -7,12 +7,16 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bench.cases import CASES, GROWN_FROM, PEERS, STEPWISE_PEERS, VARIED, Launch, Op, Training
+from bench.cases import CASES, GROWN_FROM, NETWORKS, SOFTMAXES, SWEEP, VARIED
 from bench.results import Figures, Results
+from bench.workloads import PEERS, STEPWISE_PEERS, Launch, Op, Training
 
 STEP_TARGET = 2.5  # on a GPU, with one call a batch
 THREADED_TARGET = 1.2  # for training on several threads
 VARIED_TARGET = 2  # on a GPU, over jax-scan, in geometric mean
+SOFTMAX_TARGETS = {"cuda": 1.15, "cpu": 1.3}  # in geometric mean
+SWEEP_TARGET = 0.91  # at worst: 10% slower
+START_LIMITS_S = {"start_s": ("an empty", 20), "restart_s": ("a filled", 3)}
 AUTO_LIMIT = 1.2
 GROWTH_LIMIT = 12
 GRADIENT_LIMIT = 5
@@ -22,6 +26,7 @@ IMPORT_LIMIT_MS = 50
 
 # Rounding differences grow as training goes on.
 TOLERANCES = {"loss": 2e-3, "checksum": 1e-4}
+REDUCED_PRECISION_TOLERANCE = 1e-2
 CACHES = {"empty_cache_s": "empty cache", "filled_cache_s": "filled cache"}
 
 
@@ -68,12 +73,14 @@ def problems(results: Results) -> Iterator[str]:
         for contender, figures in contenders.items():
             if "error" in figures:
                 yield f"{name}, {contender}: {figures['error']}"
-        if disagreement := _disagreement(contenders):
+        if disagreement := _disagreement(name, contenders):
             yield f"{name}: {disagreement}"
 
 
-def _disagreement(contenders: dict[str, Figures]) -> str | None:
-    for key, tolerance in TOLERANCES.items():
+def _disagreement(case: str, contenders: dict[str, Figures]) -> str | None:
+    is_reduced = getattr(CASES.get(case), "precision", "float32") != "float32"
+    for key, usual in TOLERANCES.items():
+        tolerance = REDUCED_PRECISION_TOLERANCE if is_reduced else usual
         values = {name: figures[key] for name, figures in contenders.items() if key in figures}
         numbers = list(values.values())
         if not all(math.isclose(a, b, rel_tol=tolerance) for a in numbers for b in numbers):
@@ -98,7 +105,7 @@ def _race(
         return
     peer = min(timed, key=lambda peer: timed[peer][key])
     theirs = timed[peer]
-    if not _disagreement({contender: ours, peer: theirs}):
+    if not _disagreement(name, {contender: ours, peer: theirs}):
         unit = "µs" if key == "median_us" else "s"
         side_by_side = ours["run"] == theirs["run"] and not ours.get("quick")
         yield Race(name, detail, unit, ours[key], peer, theirs[key], target, side_by_side)
@@ -107,6 +114,8 @@ def _race(
 def races(results: Results) -> list[Race]:
     found: list[Race] = []
     for name, case in CASES.items():
+        if name in SWEEP:
+            continue
         target = case.targets.get(results.device)
         if isinstance(case, Launch):
             for key, detail in CACHES.items():
@@ -126,6 +135,27 @@ def varied_mean(results: Results) -> float | None:
     """The geometric mean of the varied models' ratios to jax-scan, if all have one."""
     ratios = [r.ratio for name in VARIED for r in _race(results, name, None, peers=("jax-scan",))]
     return statistics.geometric_mean(ratios) if len(ratios) == len(VARIED) else None
+
+
+def softmax_mean(results: Results) -> float | None:
+    """The geometric mean of the softmax cases' ratios, if all have one."""
+    ratios = [race.ratio for name in SOFTMAXES for race in _race(results, name, None)]
+    return statistics.geometric_mean(ratios) if len(ratios) == len(SOFTMAXES) else None
+
+
+def sweep(results: Results) -> dict[str, Race]:
+    return {name: race for name in SWEEP for race in _race(results, name, SWEEP_TARGET)}
+
+
+def _network_limits(results: Results) -> Iterator[Limit]:
+    for name in NETWORKS:
+        ours = results.get(name, "weft")
+        for key, (cache, most) in START_LIMITS_S.items():
+            if key in ours:
+                yield Limit(f"`{name}`: first epoch, with {cache} cache", ours[key], most, "s")
+        for race in _race(results, name, None):
+            if "peak_mib" in ours and (theirs := results.get(name, race.peer).get("peak_mib")):
+                yield Limit(f"`{name}`: peak memory, against {race.peer}'s", ours["peak_mib"], theirs, "MiB")
 
 
 def _auto_limits(results: Results) -> Iterator[Limit]:
@@ -194,6 +224,7 @@ def limits(results: Results, machines: list[Results]) -> list[Limit]:
     ]
     return [
         *(Limit(what, value, most, unit) for what, value, most, unit in simple if value is not None),
+        *_network_limits(results),
         *_auto_limits(results),
         *_formula_limits(results),
         *_growth_limits(results),

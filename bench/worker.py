@@ -7,11 +7,15 @@ import importlib
 import json
 import sys
 import traceback
+from collections.abc import Callable
+from typing import Any
 
-from bench.cases import CASES, Launch, Op, Training
-from bench.timing import measure
+from bench.cases import CASES
+from bench.timing import Bench, measure
+from bench.workloads import Launch, Timed
 
 EVENT = "event: "
+READY = "ready"
 BARE_CONTEXT = "bare-context"
 
 
@@ -27,21 +31,28 @@ def open_bare_context() -> None:
     emit()
 
 
-def serve(contender: str, device: str, quick: bool, names: list[str]) -> None:
+def run_variant(case: Timed, build: Callable[[], Bench], mode: str) -> dict[str, Any]:
+    """The mode "start" only makes the first call, which fills the compilers' caches."""
+    try:
+        return {"start_s": build().start_s} if mode == "start" else measure(case, build, mode == "quick")
+    except Exception as error:
+        traceback.print_exc()
+        return {"error": f"{type(error).__name__}: {error}"[:200]}
+
+
+def serve(contender: str, device: str, mode: str, names: list[str]) -> None:
     framework = importlib.import_module(f"bench.contenders.{contender.split('-')[0]}_cases")
+    print(READY, flush=True)
+    sys.stdin.readline()  # waits for its turn
     for name in names:
         case = CASES[name]
         if isinstance(case, Launch):
             emit(**framework.launch(case, contender, device), version=framework.VERSION)
             return
-        assert isinstance(case, Training | Op)
+        assert isinstance(case, Timed)
         variants = list(framework.variants(case, contender, device).items())
-        for variant, build in variants[:1] if quick else variants:
-            try:
-                emit(variant=variant, **measure(case, build, quick), version=framework.VERSION)
-            except Exception as error:
-                traceback.print_exc()
-                emit(variant=variant, error=f"{type(error).__name__}: {error}"[:200])
+        for variant, build in variants[:1] if mode == "quick" else variants:
+            emit(variant=variant, **run_variant(case, build, mode), version=framework.VERSION)
         emit(done=name)
 
 
@@ -49,7 +60,7 @@ def main(contender: str, device: str, mode: str, *names: str) -> None:
     if contender == BARE_CONTEXT:
         open_bare_context()
     else:
-        serve(contender, device, mode == "quick", list(names))
+        serve(contender, device, mode, list(names))
     sys.stdin.read()  # stays alive while the runner reads the memory in use
 
 

@@ -13,7 +13,6 @@ import numpy as np
 import optax
 from jax import Array, lax
 
-from bench.cases import Launch, Op, Training
 from bench.models import (
     LSTM,
     MIXTURE_STEPS,
@@ -27,6 +26,7 @@ from bench.models import (
     convolves,
 )
 from bench.timing import Bench, Variants, back_to_back, magnitude
+from bench.workloads import Launch, Op, Softmax, Timed, Training
 
 VERSION = f"jax {jax.__version__}"
 jax.config.update("jax_default_matmul_precision", "highest")
@@ -234,9 +234,32 @@ def _op_variants(op: Op, contender: str) -> Variants:
     return found
 
 
-def variants(case: Training | Op, contender: str, device: str) -> Variants:
+def _softmax(case: Softmax, repeats: int) -> Bench:
+    """A chain in which each call takes the last one's result, and none can be fused with another."""
+    *outputs, x = jax.device_put(case.inputs())
+    outputs = [jax.jit(jax.nn.softmax, static_argnums=1)(logits, case.axis) for logits in outputs]
+
+    def link(x: Array, *y: Array) -> Any:
+        if case.backward:
+            return y[0] * (x - (x * y[0]).sum(case.axis, keepdims=True))
+        return jax.nn.softmax(x, case.axis)
+
+    def chain(x: Array, *y: Array) -> Any:
+        x = first = link(x, *y)
+        for _ in range(repeats - 1):
+            x = link(lax.optimization_barrier(x), *y)
+        return (first, x) if repeats > 1 else (first,)
+
+    call = partial(jax.jit(chain), x, *outputs)
+    return replace(_bench(call, lambda results: case.checksum(np.asarray(results[0]))), repeats=repeats)
+
+
+def variants(case: Timed, contender: str, device: str) -> Variants:
     jax.clear_caches()
     jax.config.update("jax_enable_x64", isinstance(case, Op) and case.dtype == "float64")
+    if isinstance(case, Softmax):
+        name, repeats = ("unrolled chain", case.repeats) if contender == "jax-scan" else ("softmax", 1)
+        return {name: partial(_softmax, case, repeats)}
     if isinstance(case, Op):
         return _op_variants(case, contender)
     if contender == "jax-jit":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from bench.cases import Launch, Op, Training
+from bench import networks
+from bench.contenders import cudnn, torch_networks
 from bench.models import (
     LSTM,
     MIXTURE_STEPS,
@@ -26,6 +27,7 @@ from bench.models import (
     convolves,
 )
 from bench.timing import Bench, Variants, back_to_back, magnitude
+from bench.workloads import Launch, Op, Softmax, Timed, Training
 
 VERSION = f"torch {torch.__version__}"
 torch.backends.cuda.matmul.allow_tf32 = False
@@ -89,11 +91,18 @@ def _module(layer: Layer) -> nn.Module:
     return activation
 
 
-def _model(case: Training, device: str) -> nn.Module:
-    model = nn.Sequential(*map(_module, case.layers))
-    for parameter, weight in zip(model.parameters(), case.weights(), strict=True):
-        parameter.detach().copy_(torch.from_numpy(weight))
-    return model.to(device)
+def make_model(case: Training, device: str) -> nn.Module:
+    with torch.device(device):
+        match case.network:
+            case networks.ResNet(depth):
+                model = torch_networks.resnet(depth)
+            case networks.GPT():
+                model = torch_networks.GPT(*astuple(case.network))
+            case _:
+                model = nn.Sequential(*map(_module, case.layers))
+    for name, weight in case.weights_for(model).items():
+        model.get_parameter(name).detach().copy_(torch.from_numpy(weight))
+    return model
 
 
 def _burgers(model: Step, inside: Tensor, edge: Tensor, known: Tensor) -> Tensor:
@@ -107,14 +116,16 @@ def _burgers(model: Step, inside: Tensor, edge: Tensor, known: Tensor) -> Tensor
 def _loss(case: Training, model: Step) -> Step:
     if case.loss == "burgers":
         return partial(_burgers, model)
+    if case.loss == "next_token":
+        return lambda x, y: F.cross_entropy(model(x).flatten(0, 1), y.flatten())
     criterion = getattr(F, case.loss)
     return lambda x, y: criterion(model(x), y)
 
 
-def _compile(f: Callable[..., Any], device: str, **options: bool) -> Callable[..., Any]:
-    """On a GPU this is max-autotune without its own graphs: the caller captures one."""
+def _compile(f: Callable[..., Any], tune: bool, **options: bool) -> Callable[..., Any]:
+    """With `tune`, this is max-autotune without its own graphs: the caller captures one."""
     torch.compiler.reset()
-    tuned = {"max_autotune": True, "coordinate_descent_tuning": True} if device == "cuda" else {}
+    tuned = {"max_autotune": True, "coordinate_descent_tuning": True} if tune else {}
     return torch.compile(f, dynamic=False, options={**tuned, **options})
 
 
@@ -124,6 +135,7 @@ def _capture(call: Callable[[], Any]) -> Callable[[], Any]:
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         call()
+    torch.cuda.reset_peak_memory_stats()  # forgets the workspaces that cuDNN has tried
     with torch.cuda.graph(graph, stream=stream):
         result = call()
 
@@ -143,7 +155,19 @@ def _bench(call: Callable[[], Any], check: Callable[[Any], float], contender: st
         return Bench(back_to_back(call, lambda _: None), check)
     stream = torch.cuda.current_stream()
     torch.cuda.synchronize()
-    return Bench(back_to_back(call, lambda _: stream.synchronize()), check)
+    if contender == "torch-eager":
+        torch.cuda.reset_peak_memory_stats()
+    return Bench(back_to_back(call, lambda _: stream.synchronize()), check, torch.cuda.max_memory_allocated)
+
+
+def _repeated(
+    call: Callable[[], Any], most: int, check: Callable[[Any], float], contender: str, device: str
+) -> Bench:
+    """A CUDA graph holds several calls."""
+    repeats = most if device == "cuda" and contender != "torch-eager" else 1
+    if repeats > 1:
+        call = partial(back_to_back(call, lambda _: None), repeats)
+    return replace(_bench(call, check, contender, device), repeats=repeats)
 
 
 def _fused_step(case: Training, model: nn.Module, device: str, compiled: bool = False) -> Step:
@@ -151,7 +175,11 @@ def _fused_step(case: Training, model: nn.Module, device: str, compiled: bool = 
     options = {"momentum": 0.9} if case.optimiser == "SGD" else {"capturable": device == "cuda"}
     make_optimiser = getattr(torch.optim, case.optimiser)
     optimiser = make_optimiser(model.parameters(), case.rate, fused=True, **options)
-    forward = _compile(_loss(case, model), device) if compiled else _loss(case, model)
+    forward = _loss(case, model)
+    if compiled:
+        forward = _compile(forward, device == "cuda" and case.network is None)
+    if case.precision == "bfloat16":
+        forward = torch.autocast(device, torch.bfloat16, cache_enabled=False)(forward)
 
     def step(*batch: Tensor) -> Tensor:
         optimiser.zero_grad()
@@ -184,12 +212,12 @@ def _whole_step(case: Training, model: nn.Module, device: str, **options: bool) 
         torch._foreach_sub_(params, torch._foreach_div(update, torch._foreach_add(scale, 1e-8)))
         return loss
 
-    return _compile(step, device, **options)
+    return _compile(step, device == "cuda", **options)
 
 
 def _training_variants(case: Training, contender: str, device: str) -> Variants:
     def build(make_step: Callable[..., Step], channels_last: bool = False, **options: bool) -> Bench:
-        model = _model(case, device)
+        model = make_model(case, device)
         if channels_last:
             model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         step = make_step(case, model, device, **options)
@@ -198,11 +226,18 @@ def _training_variants(case: Training, contender: str, device: str) -> Variants:
             for batch in zip(*case.stacked_data(), strict=True)
         ]
 
+        if channels_last:
+            batches = [[x.contiguous(memory_format=torch.channels_last), y] for x, y in batches]
+
         def epoch() -> list[Tensor]:
             return [step(*batch) for batch in batches]
 
         return _bench(epoch, lambda losses: float(torch.stack(losses).mean()), contender, device)
 
+    if case.network:
+        compiled, channels_last = contender == "torch-compile", isinstance(case.network, networks.ResNet)
+        name = "compiled loss, " * compiled + "fused optimiser" + ", channels last" * channels_last
+        return {name: partial(build, _fused_step, channels_last, compiled=compiled)}
     found: Variants = {}
     if contender != "torch-compile":
         found["fused optimiser"] = partial(build, _fused_step)
@@ -232,14 +267,28 @@ def _vjp(form: Callable[..., Tensor], a: Tensor, b: Tensor, *rest: Tensor) -> An
 
 def _expression(op: Op, form: Callable[..., Any], contender: str, device: str, autograd: bool) -> Bench:
     args = [torch.from_numpy(array).to(device) for array in op.inputs()]
-    f = _compile(lambda *a: form(*a), device) if contender == "torch-compile" else form
+    f = _compile(lambda *a: form(*a), device == "cuda") if contender == "torch-compile" else form
     if autograd:
         f, args[:2] = partial(_autograd, f), [arg.requires_grad_() for arg in args[:2]]
-    repeats = op.repeats if device == "cuda" and contender != "torch-eager" else 1
-    call = partial(f, *args)
-    if repeats > 1:
-        call = partial(back_to_back(call, lambda _: None), repeats)
-    return replace(_bench(call, partial(magnitude, to_host=Tensor.cpu), contender, device), repeats=repeats)
+    return _repeated(partial(f, *args), op.repeats, partial(magnitude, to_host=Tensor.cpu), contender, device)
+
+
+def _softmax(case: Softmax, contender: str, device: str, by_cudnn: bool) -> Bench:
+    args = [torch.from_numpy(array).to(device) for array in case.inputs()]
+    if case.backward:
+        args[0] = args[0].softmax(case.axis)
+
+    def own(x: Tensor, *cotangent: Tensor) -> Any:
+        if cotangent:
+            return torch.ops.aten._softmax_backward_data(*cotangent, x, case.axis, x.dtype)
+        return x.softmax(case.axis)
+
+    f = cudnn.softmax(case.shape, case.axis) if by_cudnn else own
+    if contender == "torch-compile":
+        f = _compile(f, device == "cuda")
+    return _repeated(
+        partial(f, *args), case.repeats, lambda y: case.checksum(y.cpu().numpy()), contender, device
+    )
 
 
 def _op_variants(op: Op, contender: str, device: str) -> Variants:
@@ -255,16 +304,23 @@ def _op_variants(op: Op, contender: str, device: str) -> Variants:
     return found
 
 
-def variants(case: Training | Op, contender: str, device: str) -> Variants:
+def variants(case: Timed, contender: str, device: str) -> Variants:
     if contender == "torch-eager":  # saves waking the GPU's backward thread at every step
         torch.autograd.set_multithreading_enabled(False)
+    reduced = isinstance(case, Training) and case.precision != "float32"
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = reduced
+    if case.isolated and device == "cuda":  # each earlier stream has left a workspace
+        torch._C._cuda_clearCublasWorkspaces()
+    if isinstance(case, Softmax):
+        kernels = ["PyTorch's kernel", "cuDNN"][: 1 + (contender == "torch-graph")]
+        return {name: partial(_softmax, case, contender, device, name == "cuDNN") for name in kernels}
     if isinstance(case, Training):
         return _training_variants(case, contender, device)
     return _op_variants(case, contender, device)
 
 
 def launch(case: Launch, contender: str, device: str) -> dict[str, Any]:
-    model = _model(case.training, device)
+    model = make_model(case.training, device)
     if contender == "torch-compile":
         model.compile(mode="reduce-overhead" if device == "cuda" else None)
     batch = (torch.from_numpy(array[0]).to(device) for array in case.training.stacked_data())

@@ -5,12 +5,13 @@ from __future__ import annotations
 import operator
 import statistics
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from dataclasses import astuple, replace
+from functools import cache, partial
+from time import perf_counter
 from typing import Any
 
 import weft as wf
-from bench.cases import Launch, Op, Training
+from bench import networks
 from bench.models import (
     LSTM,
     MIXTURE_STEPS,
@@ -25,6 +26,8 @@ from bench.models import (
     Residual,
 )
 from bench.timing import Bench, Variants, back_to_back, magnitude
+from bench.workloads import Launch, Op, Softmax, Timed, Training
+from examples import gpt, resnet
 from weft import Tensor, nn, optim
 from weft.nn import functional as F
 
@@ -116,21 +119,33 @@ def _burgers(model: nn.Module, inside: Tensor, edge: Tensor, known: Tensor) -> A
 def _loss(case: Training, model: nn.Module) -> Callable[..., Any]:
     if case.loss == "burgers":
         return partial(_burgers, model)
+    if case.loss == "next_token":
+        return partial(gpt.next_token_loss, model)
     criterion = getattr(F, case.loss)
     return lambda x, y: criterion(model(x), y)
 
 
-def _trainer(case: Training, device: str) -> wf.Trainer:
-    model = nn.Sequential(*map(_module, case.layers))
-    model.load_state_dict(dict(zip(model.state_dict(), case.weights(), strict=True)))
+def _model(case: Training) -> nn.Module:
+    match case.network:
+        case networks.ResNet(depth):
+            return resnet.ResNet(depth)
+        case networks.GPT():
+            return gpt.GPT(*astuple(case.network))
+    return nn.Sequential(*map(_module, case.layers))
+
+
+def make_trainer(case: Training, device: str) -> wf.Trainer:
+    model = _model(case)
+    model.load_state_dict(case.weights_for(model), strict=False)
     options = {"momentum": 0.9} if case.optimiser == "SGD" else {}
     optimiser = getattr(optim, case.optimiser)(model.parameters(), lr=case.rate, **options)
-    return wf.Trainer(model, _loss(case, model), optimiser, device=device)
+    return wf.Trainer(model, _loss(case, model), optimiser, device, case.precision)
 
 
 def _bench(run: Callable[[int], Any], check: Callable[[Any], float], device: str) -> Bench:
+    start = perf_counter()
     run(1)
-    return Bench(run, check, lambda: wf.memory.stats(device)["peak"])
+    return Bench(run, check, lambda: wf.memory.stats(device)["peak"], start_s=perf_counter() - start)
 
 
 def _wait(_: object) -> None:
@@ -138,7 +153,7 @@ def _wait(_: object) -> None:
 
 
 def _fitted(case: Training, device: str) -> Bench:
-    trainer = _trainer(case, device)
+    trainer = make_trainer(case, device)
     loader = wf.data.Loader(case.data(), batch_size=case.batch)
 
     def run(epochs: int) -> wf.History:
@@ -148,7 +163,7 @@ def _fitted(case: Training, device: str) -> Bench:
 
 
 def _stepwise(case: Training, device: str) -> Bench:
-    step = _trainer(case, device).step
+    step = make_trainer(case, device).step
     batches = [
         [wf.asarray(array, device=device) for array in batch]
         for batch in zip(*case.stacked_data(), strict=True)
@@ -172,9 +187,34 @@ def _scanned(op: Op, form: Callable[..., Any], device: str) -> Bench:
     return replace(_expression(scan, op.stacked_inputs, device), repeats=op.repeats)
 
 
-def variants(case: Training | Op, contender: str, device: str) -> Variants:
-    # Starts the device and its compiler, so that the first case is not charged for them.
+def _softmax(case: Softmax, device: str, how: str) -> Bench:
+    *logits, x = (wf.asarray(array, device=device) for array in case.inputs())
+    form: Callable[[Tensor], Any] = partial(F.softmax, axis=case.axis)
+    if case.backward:
+        pull_back = wf.vjp(form, *logits)[1]
+
+        def form(cotangent: Tensor) -> Any:
+            return pull_back(cotangent)[0]
+
+    def in_a_loop(x: Tensor) -> Any:
+        return wf.scan(lambda *_: (form(x), ()), x, length=case.repeats)[0]
+
+    call = {"in a loop": wf.compile(in_a_loop), "compiled": wf.compile(form), "eager": form}[how]
+    bench = _bench(back_to_back(partial(call, x), _wait), lambda y: case.checksum(y.numpy()), device)
+    return replace(bench, repeats=case.repeats if how == "in a loop" else 1)
+
+
+@cache
+def _start(device: str) -> None:
+    """Starts the device and its compiler, so that the first case is not charged for them."""
     wf.compile(wf.sum)(wf.ones((3,), device=device)).item()
+
+
+def variants(case: Timed, contender: str, device: str) -> Variants:
+    _start(device)
+    if isinstance(case, Softmax):
+        ways = ["in a loop"] * (device == "cuda") + ["compiled", "eager"] * (not case.brief)
+        return {how: partial(_softmax, case, device, how) for how in ways}
     if isinstance(case, Training):
         if contender == "weft-step":
             return {"step": partial(_stepwise, case, device)}
@@ -192,7 +232,7 @@ def variants(case: Training | Op, contender: str, device: str) -> Variants:
 
 def launch(case: Launch, contender: str, device: str) -> dict[str, Any]:
     training = case.training
-    trainer = _trainer(training, contender.partition("-")[2] or device)
+    trainer = make_trainer(training, contender.partition("-")[2] or device)
     if case.epochs is None:
         loss = trainer.step(*(array[0] for array in training.stacked_data())).item()
     else:

@@ -9,8 +9,8 @@ import pytest
 from bench import report, results, verdicts
 from bench.cases import VARIED
 from bench.chart import chart
+from bench.process import ROOT
 from bench.results import Results
-from bench.runner import ROOT
 
 CARD = {"device": "cuda", "gpu": "Card <1> & co", "driver": "1", "cpu": "Host"}
 
@@ -73,6 +73,23 @@ def test_limits_compare_whole_epochs_and_the_better_device():
     assert found == [(1.1, True), (15, False), (4, True), (2, True)]
 
 
+def test_a_sweep_is_summed_up_and_a_network_has_limits():
+    cases = {
+        "sweep-2-last-fwd": {"weft": timed(1), "torch-graph": timed(8)},
+        "sweep-33-first-bwd": {"weft": timed(2), "torch-graph": timed(1)},
+        "gpt": {
+            "weft": timed(1, 1.005, start_s=9, restart_s=4, peak_mib=700),
+            "torch-graph": timed(2, peak_mib=800),
+        },
+    }
+    measured = Results(CARD, cases)
+    assert [race.case for race in verdicts.races(measured)] == ["gpt"]
+    summary = f"mean is 2.00{report.TIMES}. The worst is `sweep-33-first-bwd`, at 0.50{report.TIMES}"
+    assert summary in report.section(measured, [])
+    found = [(limit.value, limit.limit) for limit in verdicts.limits(measured, [])]
+    assert found == [(9, 20), (4, 3), (700, 800)]
+
+
 def test_an_update_replaces_only_its_own_figures(tmp_path):
     path, other_card = tmp_path / "figures.json", CARD | {"gpu": "Other"}
     failure = {"error": "timed out"}
@@ -100,6 +117,15 @@ class TestRunning:
         assert done.returncode == 0, done.stdout + done.stderr
         races = verdicts.races(results.load(path)[0])
         assert [race.case for race in races] == [*names, "sine64"]
+
+    def test_the_softmax_cases_agree_after_a_warm_up(self, tmp_path):
+        pytest.importorskip("jax")
+        path, contenders = tmp_path / "figures.json", ["weft", "jax-jit"]
+        options = ["--warm-up", "2", "--cache", tmp_path / "cache", "--out", path]
+        done = run_bench("--case", "softmax-32x32", "--contender", *contenders, *options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert len(verdicts.races(results.load(path)[0])) == 2
+        assert any((tmp_path / "cache/jax").iterdir())
 
     def test_a_timeout_is_recorded_and_the_run_goes_on(self, tmp_path):
         path = tmp_path / "figures.json"

@@ -1,0 +1,1 @@
+"""Whole programs. The benchmark and the tests import the networks from here."""
