@@ -16,6 +16,7 @@
 #include "ops/random_bits.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
+#include "weft/derivatives.hpp"
 #include "weft/loops.hpp"
 #include "weft/ops.hpp"
 
@@ -74,6 +75,15 @@ Tensor scores_of(const Settings& settings, const Block& block, const Tensor& key
   return nest.run(with(batch, i, j), score, {score.dtype(), shape});
 }
 
+/// The logarithm of each row's sum of exponentials, as (..., queries, 1).
+Tensor totals_of(const Tensor& scores) {
+  const Shape view = around_axis(scores.shape(), scores.ndim() - 1);
+  const SoftmaxRows rows(name, scores, view);
+  RowNest nest(name, view);
+  return with_shape(nest.for_rows(ir::apply(Op::stop_gradient, rows.log_sum_exp(nest))),
+                    with(leading_axes(scores), length_of(scores), 1));
+}
+
 Tensor weights_of(const Settings& settings, const Block& block, const Tensor& key, const Tensor& seed) {
   const Tensor weights = masked_softmax(scores_of(settings, block, key));
   if (!seed.defined()) return astype(weights, key.dtype());
@@ -100,8 +110,8 @@ Tensor split(const Tensor& x, int64_t blocks, int64_t size) {
   return moveaxis(reshape(pad(x, widths), shape), -3, 0);
 }
 
-Tensor in_blocks(const Settings& settings, const Block& whole, int64_t most,
-                 const std::function<Tensor(const Block&)>& attend_to) {
+Tensors in_blocks(const Settings& settings, const Block& whole, int64_t most,
+                  const std::function<Tensors(const Block&)>& attend_to) {
   if (settings.queries <= most) return attend_to(whole);
   const int64_t blocks = (settings.queries + most - 1) / most,
                 size = (settings.queries + blocks - 1) / blocks;
@@ -112,12 +122,70 @@ Tensor in_blocks(const Settings& settings, const Block& whole, int64_t most,
   const auto body = [&](const Scanned& step) -> Scanned {
     return {
         {},
-        {attend_to({step.slices[0], step.slices.size() > 2 ? step.slices[2] : whole.mask, step.slices[1]})}};
+        attend_to({step.slices[0], step.slices.size() > 2 ? step.slices[2] : whole.mask, step.slices[1]})};
   };
-  const Tensor stacked = moveaxis(scan(body, {{}, slices}, {}).slices[0], 0, -3);
-  return reshape(stacked, with(settings.batch, blocks * size, stacked.shape().back()))(
-      ellipsis, slice(0, settings.queries), all);
+  Tensors results = scan(body, {{}, slices}, {}).slices;
+  for (Tensor& result : results) {
+    const Shape joined = with(settings.batch, blocks * size, result.shape().back());
+    result = reshape(moveaxis(result, 0, -3), joined)(ellipsis, slice(0, settings.queries), all);
+  }
+  return results;
 }
+
+/// The two named calls, whose attributes are the scale, the dropout, whether it is causal and the block.
+///
+/// The first takes the query, the key, the value, any mask and any seed, and gives the result and `totals_of`
+/// the scores. Its gradient takes all those and the cotangent, and gives the gradients of the first three or
+/// four. Only a back end's kernel reads the result and the totals; the definition makes what it needs again.
+struct Calls {
+  Settings settings;
+  bool has_mask;
+  int64_t most;
+
+  std::vector<int64_t> attributes() const {
+    return {std::bit_cast<int64_t>(settings.scale), std::bit_cast<int64_t>(settings.dropout),
+            settings.is_causal ? 1 : 0, most};
+  }
+
+  Tensors define(const Tensors& given, bool with_totals) const {
+    const Tensor seed = settings.dropout > 0 ? given.back() : Tensor();
+    const Block whole{given[0], has_mask ? given[3] : Tensor(), count_to(settings.queries, given[0])};
+    return in_blocks(settings, whole, most, [&](const Block& some) {
+      Tensors results{matmul(weights_of(settings, some, given[1], seed), given[2])};
+      if (with_totals) results.push_back(totals_of(scores_of(settings, some, given[1])));
+      return results;
+    });
+  }
+
+  Tensors gradient(const Tensors& inputs, const Tensors& outputs, const Tensor& cotangent,
+                   bool of_mask) const {
+    const auto define_gradient = [&](const Tensors& given) {
+      const auto fixed = given.begin() + (of_mask ? 4 : 3), end = given.begin() + std::ssize(inputs);
+      const auto attend = [&](Tensors varied) {
+        varied.insert(varied.end(), fixed, end);
+        return define(varied, false);
+      };
+      return detail::vjp(attend, Tensors(given.begin(), fixed)).pull_back({given.back()});
+    };
+    Tensors operands = inputs;
+    operands.insert(operands.end(), {outputs[0], outputs[1], cotangent});
+    std::vector<int64_t> described = attributes();
+    described.push_back(of_mask ? 1 : 0);
+    Tensors gradients = call({std::string(name) + "_gradient", described, define_gradient}, operands);
+    gradients.resize(inputs.size());
+    return gradients;
+  }
+
+  Tensor attend(const Tensors& inputs) const {
+    const auto rule = [calls = *this](const Tensors& given, const Tensors& outputs, const Tensors& cotangents,
+                                      const std::vector<bool>& wanted) {
+      if (!cotangents[0].defined()) return Tensors(given.size());
+      return calls.gradient(given, outputs, cotangents[0], calls.has_mask && wanted[3]);
+    };
+    const auto definition = [this](const Tensors& given) { return define(given, true); };
+    return call({name, attributes(), definition, {.vjp = rule, .skips_zeros = true}}, inputs)[0];
+  }
+};
 
 /// Repeats the heads of keys or values, so that each of the query's has one.
 Tensor for_each_head(const Tensor& x, const Tensor& query) {
@@ -193,19 +261,7 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
   const bool has_mask = options.attn_mask.defined();
   if (has_mask) inputs.push_back(options.attn_mask);
   if (settings.dropout > 0) inputs.push_back(dropout_seed(settings, query));
-
-  const auto define = [&](const Tensors& given) -> Tensors {
-    const Tensor seed = settings.dropout > 0 ? given.back() : Tensor();
-    const Block whole{given[0], has_mask ? given[3] : Tensor(), count_to(settings.queries, given[0])};
-    return {in_blocks(settings, whole, most, [&](const Block& some) {
-      return matmul(weights_of(settings, some, given[1], seed), given[2]);
-    })};
-  };
-  return call({name,
-               {std::bit_cast<int64_t>(settings.scale), std::bit_cast<int64_t>(settings.dropout),
-                settings.is_causal ? 1 : 0, most},
-               define},
-              inputs)[0];
+  return Calls{settings, has_mask, most}.attend(inputs);
 }
 
 }  // namespace detail

@@ -39,6 +39,7 @@ class SoftmaxRows {
   /// The logit less its row's maximum.
   ir::Expr shifted(RowNest& nest) const;
   ir::Expr log_total(RowNest& nest) const { return ir::apply(ir::Op::log, nest.row(total_)); }
+  ir::Expr log_sum_exp(RowNest& nest) const { return nest.row(maximum_) + log_total(nest); }
   ir::Expr probability(RowNest& nest) const {
     return ir::apply(ir::Op::exp, shifted(nest)) / nest.row(total_);
   }

@@ -18,6 +18,9 @@ target_link_libraries(emulator_cuda PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
 add_stand_in(cublasLt 13 cublaslt.cpp ${PROJECT_SOURCE_DIR}/src/core/number.cpp)
 target_link_libraries(emulator_cublasLt PRIVATE emulator_cuda)
 
+add_stand_in(cudnn 9 cudnn.cpp ${PROJECT_SOURCE_DIR}/src/core/number.cpp)
+target_link_libraries(emulator_cudnn PRIVATE emulator_cuda)
+
 add_stand_in(nvrtc 13 nvrtc.cpp)
 target_link_libraries(emulator_nvrtc PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(emulator_nvrtc PRIVATE

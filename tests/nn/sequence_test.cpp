@@ -3,6 +3,7 @@
 #include "nn/attention.hpp"
 #include "nn/support.hpp"
 #include "support/differences.hpp"
+#include "weft/derivatives.hpp"
 #include "weft/loops.hpp"
 #include "weft/nn.hpp"
 
@@ -95,6 +96,18 @@ TEST(SequenceLayers, HaveFirstAndSecondDerivatives) {
   EXPECT_TRUE(close(vmap(model)(x), model(x), 1e-12));
   const auto blocked = [](const Tensor& v) { return sum(square(detail::attention(v, v, v, {}, 2))); };
   EXPECT_TRUE(has_right_gradient(grad(blocked), x));
+}
+
+TEST(SequenceLayers, AttentionsOwnGradientComposesWithOtherTransformations) {
+  const Tensor x = doubles({2, 3, 3}), direction = doubles({2, 3, 3});
+  for (const int64_t block : {2, 3}) {
+    const auto attend = [=](const Tensor& v) { return detail::attention(v, sin(v), v * v, {cos(v)}, block); };
+    EXPECT_TRUE(has_right_gradient(vmap(attend), x));
+    EXPECT_TRUE(close(vmap(slope(attend))(x), slope(attend)(x), 1e-12));
+    constexpr double step = 1e-6;
+    const Tensor expected = (attend(x + step * direction) - attend(x - step * direction)) / (2 * step);
+    EXPECT_TRUE(close(std::get<1>(jvp(attend, std::tuple(x), std::tuple(direction))), expected, 1e-7));
+  }
 }
 
 TEST(SequenceLayers, HavePyTorchsNamesAndCloneDeeply) {

@@ -1,6 +1,7 @@
 #include "backends/cuda/backend.hpp"
 
 #include "backends/cuda/blas.hpp"
+#include "backends/cuda/cudnn/session.hpp"
 #include "backends/cuda/schedule.hpp"
 #include "core/check.hpp"
 
@@ -66,6 +67,7 @@ DeviceReport report(int index) {
   };
   result.usable = add("NVRTC", find_nvrtc(card), "Kernels cannot be compiled. ");
   add("cuBLASLt", find_cublaslt(card), "Large matrix products will be slower. ");
+  add("cuDNN", find_cudnn(card), "Large convolutions and attention will be slower. ");
   return result;
 }
 

@@ -56,13 +56,6 @@ std::string inspect(const std::string& path, const Card& card) {
   return fmt::format("{}.{}", major, minor);
 }
 
-// NVRTC opens this companion by name, which fails in a folder that the system's loader does not search.
-void load_builtins(const Found& nvrtc) {
-  const std::string folder = nvrtc.path.substr(0, nvrtc.path.rfind('/'));
-  const std::string path = fmt::format("{}/libnvrtc-builtins.so.{}", folder, nvrtc.version);
-  if (struct stat status{}; stat(path.c_str(), &status) == 0) Library{path};
-}
-
 std::string compile_text(const Nvrtc& nvrtc, const std::string& text,
                          const std::vector<std::string>& options) {
   Nvrtc::Program program = nullptr;
@@ -114,6 +107,14 @@ Found find_nvrtc(const Card& card) {
   });
 }
 
+void load_nvrtc(const Found& nvrtc) {
+  // NVRTC opens this companion by name, which fails in a folder that the system's loader does not search.
+  const std::string folder = nvrtc.path.substr(0, nvrtc.path.rfind('/'));
+  const std::string builtins = fmt::format("{}/libnvrtc-builtins.so.{}", folder, nvrtc.version);
+  if (struct stat status{}; stat(builtins.c_str(), &status) == 0) Library{builtins};
+  Library{nvrtc.path};
+}
+
 SourceCompiler::SourceCompiler(const Card& card)
     : cache_(compiler::cache_folder()), found_(find_nvrtc(card)) {
   if (found_.path.empty()) throw DeviceError(found_.problem);
@@ -139,7 +140,7 @@ std::vector<std::string> SourceCompiler::compile(std::span<const std::string_vie
     }
   }
   if (!missing.empty() && !nvrtc_) {
-    load_builtins(found_);
+    load_nvrtc(found_);
     nvrtc_ = std::make_unique<Nvrtc>(found_.path);
   }
   // The longest texts start first, so that the threads finish together.

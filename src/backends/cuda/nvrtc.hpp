@@ -15,6 +15,8 @@ namespace weft::cuda {
 /// A copy that passed its inspection is noted in the disk cache, so later processes find it without loading
 /// it.
 Found find_nvrtc(const Card& card);
+/// Loads it with its companion.
+void load_nvrtc(const Found& nvrtc);
 
 struct Nvrtc;
 

@@ -87,19 +87,13 @@ int newest_usable(const Card& card) {
   return card.architecture < 75 ? std::min(of_driver, 12) : of_driver;
 }
 
-void check_major_version(int major, const Card& card) {
-  if (major < oldest_usable) fail<DeviceError>("it is for CUDA {}, older than {}", major, oldest_usable);
-  if (major > card.driver_version / 1000) {
-    fail<DeviceError>("it is for CUDA {}, and the driver only runs CUDA {}", major,
-                      card.driver_version / 1000);
-  }
-  if (major > newest_usable(card)) {
-    fail<DeviceError>("CUDA {} does not support sm_{}", major, card.architecture);
-  }
-}
-
 std::string remedy(const ToolkitLibrary& library, const Card& card) {
   const int major = newest_usable(card);
+  if (library.own_major != 0) {
+    return fmt::format("No usable {} (lib{}.so.{}) was found. Run: pip install \"{}-cu{}=={}.*\"",
+                       library.title, library.stem, library.own_major, library.package, major,
+                       library.own_major);
+  }
   const std::string package = major == 12 ? "-cu12" : fmt::format("=={}.*", major);
   return fmt::format(
       "No usable {0} (lib{1}.so.{2}) was found. Install the CUDA {2} toolkit and set CUDA_HOME to its "
@@ -109,6 +103,17 @@ std::string remedy(const ToolkitLibrary& library, const Card& card) {
 }
 
 }  // namespace
+
+void check_cuda_version(int major, const Card& card) {
+  if (major < oldest_usable) fail<DeviceError>("it is for CUDA {}, older than {}", major, oldest_usable);
+  if (major > card.driver_version / 1000) {
+    fail<DeviceError>("it is for CUDA {}, and the driver only runs CUDA {}", major,
+                      card.driver_version / 1000);
+  }
+  if (major > newest_usable(card)) {
+    fail<DeviceError>("CUDA {} does not support sm_{}", major, card.architecture);
+  }
+}
 
 void add_library_folder(std::string folder) {
   const std::lock_guard lock(added_mutex);
@@ -134,11 +139,12 @@ Found find_library(const ToolkitLibrary& library, const Card& card, const Inspec
   // `locate` says where a file of some name would be.
   const auto find_with = [&](const auto& locate) {
     for (int major = newest_sought; major >= oldest_sought; --major) {
-      const std::string path = real_path(locate(fmt::format("lib{}.so.{}", library.stem, major)));
+      const int number = library.own_major != 0 ? library.own_major : major;
+      const std::string path = real_path(locate(fmt::format("lib{}.so.{}", library.stem, number)));
       if (path.empty() || !seen.insert(path).second) continue;
       try {
-        check_major_version(major, card);
-        found.version = inspect(path, major);
+        if (library.own_major == 0) check_cuda_version(major, card);
+        found.version = inspect(path, number);
         found.path = path;
         return true;
       } catch (const DeviceError& error) {

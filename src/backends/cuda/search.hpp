@@ -16,6 +16,7 @@ struct ToolkitLibrary {
   std::string title;    // "NVRTC"
   std::string stem;     // "nvrtc", as in libnvrtc.so.13
   std::string package;  // "nvidia-cuda-nvrtc", on PyPI
+  int own_major = 0;    // in its file's name, unless that has CUDA's major version
 };
 
 struct Found {
@@ -23,6 +24,9 @@ struct Found {
   std::string version;
   std::string problem;  // each copy that was rejected and, if none is left, the remedy
 };
+
+/// Raises DeviceError if a library for this major version of CUDA cannot be used.
+void check_cuda_version(int major, const Card& card);
 
 /// Looks closer at a copy whose major version suits. Gives its version, or raises DeviceError to reject it.
 using Inspect = std::function<std::string(const std::string& path, int major)>;

@@ -13,6 +13,11 @@ struct Job {
   compiler::Numerics numerics;
   std::vector<int> alignments;  // in bytes, of its inputs and then its outputs; 16 at most
   bool eager = false;           // see Program::eager
+
+  const Type& type_at(size_t slot) const {
+    const size_t inputs = operation->inputs.size();
+    return slot < inputs ? operation->inputs[slot] : operation->outputs[slot - inputs];
+  }
 };
 
 /// The candidate that is compiled from the operation's definition. A supplier lists it where it might win,

@@ -1,3 +1,4 @@
+#include "backends/cuda/cudnn/suppliers.hpp"
 #include "backends/cuda/blas.hpp"
 #include "backends/cuda/runtime.hpp"
 
@@ -5,7 +6,10 @@ namespace weft::cuda {
 
 std::vector<std::unique_ptr<Supplier>> make_suppliers(Runtime& runtime) {
   std::vector<std::unique_ptr<Supplier>> suppliers;
-  suppliers.push_back(make_product_supplier(runtime.context));
+  Supplier& products = *suppliers.emplace_back(make_product_supplier(runtime.context));
+  const auto cudnn = std::make_shared<dnn::LazySession>(runtime.context);
+  suppliers.push_back(dnn::make_convolution_supplier(cudnn, products));
+  suppliers.push_back(dnn::make_attention_supplier(cudnn, runtime.context.card()));
   return suppliers;
 }
 

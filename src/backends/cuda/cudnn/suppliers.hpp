@@ -1,0 +1,14 @@
+#pragma once
+
+#include "backends/cuda/cudnn/session.hpp"
+#include "backends/cuda/supplier.hpp"
+
+namespace weft::cuda::dnn {
+
+/// For large convolutions and their gradients. `products` competes for those that are matrix products.
+std::unique_ptr<Supplier> make_convolution_supplier(std::shared_ptr<LazySession> session, Supplier& products);
+
+/// For scaled dot-product attention and its gradient, in half types.
+std::unique_ptr<Supplier> make_attention_supplier(std::shared_ptr<LazySession> session, const Card& card);
+
+}  // namespace weft::cuda::dnn

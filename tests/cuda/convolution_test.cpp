@@ -1,0 +1,173 @@
+// Convolutions that are large enough for cuDNN, with each of its engines.
+#include <fstream>
+#include <regex>
+
+#include "cuda/candidates.hpp"
+#include "nn/convolve.hpp"
+#include "weft/derivatives.hpp"
+#include "weft/nn/convolution.hpp"
+#include "weft/ops.hpp"
+
+namespace weft::cuda::testing {
+namespace {
+
+using detail::Convolution;
+using detail::Window;
+using ::testing::Contains;
+using ::testing::Not;
+using ::testing::StartsWith;
+
+Window window(int64_t size, int64_t taps, int64_t before, int64_t after, int64_t stride = 1,
+              int64_t dilation = 1) {
+  Window made{size, taps, stride, dilation, before};
+  made.count = (size + before + after - made.span()) / stride + 1;
+  return made;
+}
+
+Convolution three_by_three() { return {8, 1, 64, 64, {window(22, 3, 1, 1), window(21, 3, 1, 1)}}; }
+
+// The image, the weight and the result.
+Tensors operands_of(const Convolution& c, DType dtype) {
+  Shape x{c.batch, c.groups * c.inputs}, w{c.groups * c.outputs, c.inputs}, y{c.batch, c.groups * c.outputs};
+  for (const Window& each : c.windows) {
+    x.push_back(each.size);
+    w.push_back(each.taps);
+    y.push_back(each.count);
+  }
+  return {noise(x, dtype), noise(w, dtype), noise(y, dtype)};
+}
+
+std::vector<TensorFunction> directions_of(const Convolution& c) {
+  return {[c](const Tensors& t) { return Tensors{detail::convolve(c, t[0], t[1])}; },
+          [c](const Tensors& t) { return Tensors{detail::input_gradient(c, t[2], t[1])}; },
+          [c](const Tensors& t) { return Tensors{detail::weight_gradient(c, t[0], t[2])}; }};
+}
+
+void check_convolution(const Convolution& c, DType dtype, const compiler::Numerics& numerics = {},
+                       const std::string& expected = "cudnn") {
+  const Tensors operands = operands_of(c, dtype);
+  int direction = 0;
+  for (const TensorFunction& function : directions_of(c)) {
+    EXPECT_THAT(check_every_candidate(numerics, function, operands), Contains(StartsWith(expected)))
+        << to_string(dtype) << ", direction " << direction;
+    ++direction;
+  }
+}
+
+WEFT_CUDA_SUITE(LibraryConvolutions, WithRealCudnn);
+WEFT_CUDA_SUITE(ConvolutionPlans, WithCudnn);
+
+TEST_P(LibraryConvolutions, Float32KeepsItsAccuracy) { check_convolution(three_by_three(), float32); }
+
+TEST_P(LibraryConvolutions, OtherTypes) {
+  for (const DType dtype : {float16, bfloat16, float64}) check_convolution(three_by_three(), dtype);
+}
+
+TEST_P(LibraryConvolutions, OtherModes) {
+  check_convolution(three_by_three(), float32, {.tf32 = true});
+  check_convolution(three_by_three(), float32, {MathMode::fast, true});
+  check_convolution(three_by_three(), float32, {MathMode::pedantic});
+}
+
+TEST_P(LibraryConvolutions, StridesThatLeaveElementsOver) {
+  check_convolution({12, 1, 3, 64, {window(112, 7, 3, 3, 2), window(81, 7, 3, 3, 2)}}, bfloat16);
+  check_convolution({16, 1, 128, 136, {window(32, 1, 0, 0, 2), window(31, 1, 0, 0, 2)}}, float16);
+}
+
+TEST_P(LibraryConvolutions, GroupsAndDilation) {
+  const Convolution grouped{8, 4, 32, 40, {window(20, 3, 2, 2, 1, 2), window(21, 3, 0, 0)}};
+  for (const DType dtype : {float32, bfloat16}) check_convolution(grouped, dtype);
+}
+
+TEST_P(LibraryConvolutions, Depthwise) {
+  check_convolution({8, 64, 1, 1, {window(56, 7, 3, 3), window(56, 7, 3, 3)}}, float16);
+}
+
+TEST_P(LibraryConvolutions, MorePaddingAtTheEnd) {
+  const Convolution same{8, 1, 64, 48, {window(20, 4, 1, 2), window(20, 4, 1, 2)}};
+  for (const DType dtype : {float32, bfloat16}) check_convolution(same, dtype);
+}
+
+TEST_P(LibraryConvolutions, OneAndThreeDimensions) {
+  for (const DType dtype : {float32, float16}) {
+    check_convolution({8, 1, 64, 72, {window(1500, 5, 2, 2, 2)}}, dtype);
+    check_convolution({2, 1, 32, 40, {window(12, 3, 1, 1), window(13, 3, 1, 1), window(14, 3, 1, 1)}}, dtype);
+  }
+}
+
+TEST_P(ConvolutionPlans, OneTapIsAlsoAMatrixProduct) {
+  check_convolution({16, 1, 128, 256, {window(14, 1, 0, 0), window(13, 1, 0, 0)}}, bfloat16, {}, "cublaslt");
+}
+
+TEST_P(ConvolutionPlans, CarryEverySettingOfAWindow) {
+  check_convolution({5, 2, 64, 72, {window(1301, 3, 4, 4, 2, 3)}}, float16);
+}
+
+TEST_P(LibraryConvolutions, AScaledResidualWithItsBiasAndActivationHasRightGradients) {
+  const auto block = [](const Tensors& t) {
+    return Tensors{tanh(0.03 * nn::functional::conv2d(t[0], t[1], {.padding = 1}) + 0.5 * t[2] + t[3])};
+  };
+  const auto with_gradients = [&](const Tensors& t) {
+    const detail::Linearised linearised = detail::vjp(block, t);
+    Tensors results = linearised.pull_back({t[2]});
+    results.push_back(linearised.outputs[0]);
+    return results;
+  };
+  Tensors operands = operands_of(three_by_three(), float32);
+  operands.push_back(noise({64, 1, 1}, float32));
+  for (const bool tf32 : {false, true})
+    EXPECT_THAT(check_every_candidate({.tf32 = tf32}, with_gradients, operands),
+                Contains(StartsWith("cudnn")));
+}
+
+TEST_P(LibraryConvolutions, TheSameBitsComeAgain) {
+  const Tensors operands = operands_of(three_by_three(), bfloat16);
+  for (const TensorFunction& function : directions_of(three_by_three())) {
+    const Tensor first = run_with({}, function, operands)[0];
+    EXPECT_TRUE(all(first.to("cpu") == run_with({}, function, operands)[0].to("cpu")).item<bool>());
+  }
+}
+
+TEST_P(ConvolutionPlans, ExplainNamesTheChoiceAndSmallOnesHaveNone) {
+  const auto layer = compile([](const Tensor& x, const Tensor& w) { return nn::functional::conv2d(x, w); });
+  const CreationOptions half{.dtype = float16};
+  const std::string plan = layer.explain(ones({8, 128, 24, 24}, half), ones({128, 128, 1, 1}, half));
+  EXPECT_THAT(plan, HasSubstr("timing"));
+  EXPECT_THAT(plan, HasSubstr(" us  cudnn "));
+  EXPECT_THAT(layer.explain(ones({128, 6, 12, 12}), ones({16, 6, 5, 5})), Not(HasSubstr("cudnn")));
+}
+
+std::string text_of(const std::string& path) {
+  std::ifstream file(path);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+TEST(CudnnInterface, HasTheValuesOfNvidiasHeader) {
+  const std::string ours = text_of("src/backends/cuda/cudnn/api.hpp");
+  std::string theirs;
+  for (const char* folder : {"/usr/local/cuda/include", "/usr/include", "/usr/include/x86_64-linux-gnu"})
+    theirs += text_of(std::string(folder) + "/cudnn_graph.h");
+  if (ours.empty() || theirs.empty()) GTEST_SKIP() << "needs cuDNN's headers and weft's sources";
+
+  const auto each_match = [](const std::string& text, const char* pattern, const auto& visit) {
+    const std::regex expression(pattern);
+    for (std::sregex_iterator at(text.begin(), text.end(), expression), end; at != end; ++at) visit(*at);
+  };
+  std::map<std::string, std::string> values;
+  each_match(theirs, R"(CUDNN_(\w+) *(CUDNN_DEPRECATED_ENUM)? *= (\d+))",
+             [&](const std::smatch& match) { values[match[1]] = match[3]; });
+  int checked = 0;
+  each_match(ours, R"((\w+) = (\d+))", [&](const std::smatch& match) {
+    std::string name = match[1];
+    for (char& letter : name) letter = static_cast<char>(std::toupper(letter));
+    EXPECT_EQ(values[name], match[2]) << name;
+    ++checked;
+  });
+  each_match(ours, R"re(bind\("(\w+)"\))re", [&](const std::smatch& match) {
+    EXPECT_NE(theirs.find(match.str(1) + '('), std::string::npos) << match[1];
+  });
+  EXPECT_GT(checked, 100);
+}
+
+}  // namespace
+}  // namespace weft::cuda::testing
