@@ -147,17 +147,19 @@ class Lowering {
   }
 
   void add_task(const Chain& chain, bool resident) {
-    Task& task = kernel_.tasks.emplace_back(Task{.rows = chain.rows});
+    Task& task = kernel_.tasks.emplace_back(Task{.rows = chain.rows, .block_rows = chain.block_rows});
     std::map<ValueId, int> locals;
     int64_t row_bytes = 0;
     const auto has_room = [&](ValueId value) {
       if (resident || chain.rows == 0) return resident;
+      if (chain.block_rows > 0) return chain.row_loops[task.stages.size()] == 0;
       const int64_t needed = row_bytes + graph_.values[value].bytes() / chain.rows;
       if (needed <= local_row_bytes) row_bytes = needed;
       return needed <= local_row_bytes;
     };
     const auto add_stage = [&](const Node& node, bool is_replica) {
       Stage stage{.operation = node.operation, .whole = is_replica || resident};
+      if (chain.block_rows > 0) stage.row_loop = chain.row_loops[task.stages.size()];
       for (const ValueId input : node.inputs) stage.inputs.push_back(operand_of(input, locals));
       for (const ValueId output : node.outputs) {
         if (is_replica || (stays_within(output, chain) && has_room(output)))

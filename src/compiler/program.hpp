@@ -23,7 +23,7 @@ struct KernelOperand {
   int alignment = 16;  // in bytes, of its first element, at every launch
   bool written = false;
   bool variable = false;  // a Variable's memory, which must not be written while an IndexFault is raised
-  bool local = false;     // only one task uses it and it has no Place: the task keeps it in shared memory
+  bool local = false;     // only one task uses it and it has no Place: a block or a thread keeps its own rows
 };
 
 /// One operation on a kernel's operands: a nest, a scatter-add or a call that the back end bid for.
@@ -36,18 +36,20 @@ struct Stage {
   std::vector<int> inputs;
   std::vector<int> outputs;
   bool whole = false;  // every block computes all of this stage, into local operands
+  int row_loop = 0;    // of the domain, in a task with rows; always 0 on a GPU
 };
 
-/// Stages that run in order, the whole ones first. With several others, the first loop of each runs over the
+/// Stages that run in order, the whole ones first. With several others, the row loop of each runs over the
 /// same `rows` and a stage reads an earlier one's results only in its own row, so a block can take some rows
 /// through them all.
 struct Task {
   int64_t rows = 0;  // 0 if there is one stage that is not whole, and it is free to be split in any way
   std::vector<Stage> stages;
+  int64_t block_rows = 0;  // on a CPU: about how many of the rows fit the cache
 };
 
-/// Independent tasks that share a launch. Without Target::blocks, and for anything that the back end runs
-/// with a kernel of its own, there is one task of one stage.
+/// Independent tasks that share a launch. For anything that the back end runs with a kernel of its own,
+/// there is one task of one stage.
 struct Kernel {
   std::vector<KernelOperand> operands;
   std::vector<Task> tasks;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/rewrite.hpp"
+#include "compiler/schedule_threads.hpp"
 #include "core/check.hpp"
 
 namespace weft::compiler {
@@ -245,13 +246,7 @@ class Scheduler {
 }  // namespace
 
 Schedule schedule(const OrderedGraph& ordered, const Target& target, bool may_be_resident) {
-  std::vector<Group> groups;
-  if (target.blocks == 0) {
-    for (int i = 0; i < std::ssize(ordered.graph.nodes); ++i) {
-      if (!is_idle(ordered.graph.nodes[i])) groups.push_back({{Chain{.nodes = {i}}}});
-    }
-    return {groups};
-  }
+  if (target.blocks == 0) return {schedule_threads(ordered, target)};
   Scheduler scheduler(ordered, target);
   return may_be_resident ? scheduler.resident_or(scheduler.groups()) : Schedule{scheduler.groups()};
 }

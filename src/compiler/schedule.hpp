@@ -18,6 +18,9 @@ struct Chain {
   int64_t rows = 0;
   std::vector<int> replicas;  // tiny nodes that each block computes for itself first
   std::vector<int> nodes;
+  // On a CPU, if there are rows:
+  std::vector<int> row_loops;  // for each node
+  int64_t block_rows = 0;
 };
 
 /// What becomes a Kernel, or the launches of a loop.

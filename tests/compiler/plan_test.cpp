@@ -109,7 +109,9 @@ TEST(Plan, AChainReusesItsMemory) {
     for (int layer = 0; layer < 20; ++layer) x = matmul(x, inputs[1]);
     return Tensors{x};
   };
-  EXPECT_EQ(plan(chain, {{64, 64}, {64, 64}}, cpu()).arena_bytes, 2 * 64 * 64 * 4);
+  EXPECT_EQ(plan(chain, {{64, 512}, {512, 512}}, cpu()).arena_bytes, 2 * 64 * 512 * 4);
+  // With a small weight, each thread keeps its own rows.
+  EXPECT_EQ(plan(chain, {{64, 64}, {64, 64}}, cpu()).arena_bytes, 0);
 }
 
 TEST(Arena, LiveArraysNeverOverlap) {

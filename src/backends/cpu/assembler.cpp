@@ -14,7 +14,7 @@ bool is_wide(DType dtype) { return lane_bytes(dtype) == 8; }
 }  // namespace
 
 Assembler::Assembler(Resources& resources)
-    : resources_(resources), entries_(first_slot_entry + resources.slots) {}
+    : resources_(resources), entries_(resources.first_local_entry() + resources.locals) {}
 
 int Assembler::width(DType dtype, int lanes) const {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(ceil_div(lanes, simd().lanes(dtype)))));

@@ -17,7 +17,7 @@ struct alignas(64) CacheLine {
 // Grows to suit the largest program that the thread has run.
 struct Workspace {
   std::vector<intptr_t> table;
-  std::vector<CacheLine> scratch, tile;
+  std::vector<CacheLine> scratch, tile, locals;
 };
 
 Workspace& workspace() {
@@ -34,8 +34,12 @@ intptr_t room_for(std::vector<T>& memory, int64_t bytes) {
 
 }  // namespace
 
-int Resources::plan_parts(double routine_cycles) {
-  const int parts = static_cast<int>(std::clamp<double>(routine_cycles / least_cycles_in_part, 1, threads));
+int parts_for(double cycles, int most) {
+  return static_cast<int>(std::clamp<double>(cycles / least_cycles_in_part, 1, most));
+}
+
+int Resources::plan_parts(double routine_cycles, int most) {
+  const int parts = parts_for(routine_cycles, most);
   cycles += routine_cycles;
   most_parts = std::max(most_parts, parts);
   return parts;
@@ -46,6 +50,7 @@ Table Resources::table() const {
   room_for(own.table, entries * int64_t{sizeof(intptr_t)});
   own.table[scratch_entry] = room_for(own.scratch, scratch_bytes);
   own.table[constants_entry] = reinterpret_cast<intptr_t>(constants.data());
+  own.table[locals_entry] = room_for(own.locals, local_bytes);
   room_for(own.tile, tile_bytes);
   return own.table.data();
 }

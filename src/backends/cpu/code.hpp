@@ -8,23 +8,31 @@
 
 namespace weft::cpu {
 
+/// Into how many parts it pays to split work of about this many cycles.
+int parts_for(double cycles, int most);
+
 /// What the steps of all a program's launches share.
 struct Resources {
-  Resources(int slots, int threads) : slots(slots), entries(first_slot_entry + slots), threads(threads) {}
+  Resources(int slots, int locals, int threads)
+      : slots(slots), locals(locals), entries(first_local_entry() + locals), threads(threads) {}
 
   SimdTarget simd = simd_target();
   int slots;
+  int locals;                 // entries after the slots, which each thread fills for itself
   int entries;                // of the table
   int64_t scratch_bytes = 0;  // for temporaries
   int64_t tile_bytes = 0;     // for contractions
-  int threads;                // the most that a routine may use
-  double cycles = 0;          // estimated, of all the routines on one thread
-  int most_parts = 1;         // that any routine wanted
+  int64_t local_bytes = 0;
+  int threads;         // the most that a routine may use
+  double cycles = 0;   // estimated, of all the routines on one thread
+  int most_parts = 1;  // that any routine wanted
   std::vector<int64_t> constants;
   std::deque<LoopControl> loops;
 
-  /// Into how many parts it pays to split a routine of about this many cycles. Counts the routine.
-  int plan_parts(double routine_cycles);
+  int first_local_entry() const { return first_slot_entry + slots; }
+  /// `parts_for`, which also counts the routine.
+  int plan_parts(double routine_cycles, int most);
+  int plan_parts(double routine_cycles) { return plan_parts(routine_cycles, threads); }
 
   /// The calling thread's table, with everything but the slots filled in. It is good until the next call.
   Table table() const;

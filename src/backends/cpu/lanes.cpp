@@ -1,6 +1,7 @@
 #include "backends/cpu/lanes.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 namespace weft::cpu {
@@ -24,6 +25,22 @@ double element_cycles(int64_t stride) {
 }
 
 }  // namespace
+
+int block_lanes_within(int64_t stretch, int most_lanes) {
+  const int vector_lanes = most_lanes / max_width;
+  int best = 1;
+  int64_t least = std::numeric_limits<int64_t>::max();
+  for (int lanes = most_lanes; lanes > 0; --lanes) {
+    if (stretch % lanes != 0) continue;
+    const auto vectors =
+        static_cast<int>(std::bit_ceil(static_cast<unsigned>(ceil_div(lanes, vector_lanes))));
+    const int64_t cycles = stretch / lanes * (4 + vectors) * (lanes == vectors * vector_lanes ? 2 : 3);
+    if (cycles >= least) continue;
+    least = cycles;
+    best = lanes;
+  }
+  return best;
+}
 
 LanePlanner::LanePlanner(const ir::Operation& operation, const SimdTarget& simd, ExprId given)
     : operation_(operation), nest_(*operation.nest()), given_(given), free_(ir::free_loops(nest_)) {

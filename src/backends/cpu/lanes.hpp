@@ -8,6 +8,9 @@
 
 namespace weft::cpu {
 
+/// The length of block, among those that divide a stretch of the lanes' loop, that gets through it soonest.
+int block_lanes_within(int64_t stretch, int most_lanes);
+
 class LanePlanner {
  public:
   /// `given` is an expression that is read from memory instead of being computed.

@@ -158,7 +158,7 @@ class Product final : public Tiled {
 
 }  // namespace
 
-RoutinePtr multiply(const PlacedNest& placed, double cycles_to_beat, Resources& resources) {
+DividedPtr multiply(const PlacedNest& placed, double cycles_to_beat, Resources& resources) {
   std::optional<ProductShape> shape = shape_product(placed, resources.simd);
   if (!shape || shape->cycles > cycles_to_beat) return nullptr;
   return std::make_unique<Product>(placed, std::move(*shape), resources);

@@ -123,7 +123,7 @@ class Pairs final : public Tiled {
 
 }  // namespace
 
-RoutinePtr reduce_pairs(const PlacedNest& placed, double cycles_to_beat, Resources& resources) {
+DividedPtr reduce_pairs(const PlacedNest& placed, double cycles_to_beat, Resources& resources) {
   std::optional<PairShape> shape = shape_pairs(placed, resources.simd);
   if (!shape || shape->frame.cycles > cycles_to_beat) return nullptr;
   return std::make_unique<Pairs>(placed, std::move(*shape), resources);

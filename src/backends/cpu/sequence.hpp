@@ -8,8 +8,6 @@
 
 namespace weft::cpu {
 
-using Routines = std::vector<RoutinePtr>;
-
 /// The routines that run a program's launches on at most a given number of threads.
 class Sequence {
  public:

@@ -21,6 +21,7 @@ enum FixedEntry : int {
   scratch_entry,
   constants_entry,
   tile_entry,         // results that a contraction hands to its epilogue
+  locals_entry,       // values that only one row task needs
   first_range_entry,  // the beginning and the end of each loop that the caller restricts
   first_slot_entry = first_range_entry + 2 * 64,
 };

@@ -24,6 +24,6 @@ void run_parts(int parts, const Function& function) {
 }
 
 /// Where a part starts when `count` items are dealt out evenly.
-constexpr int64_t part_start(int64_t count, int parts, int part) { return count * part / parts; }
+constexpr int64_t part_start(int64_t count, int64_t parts, int64_t part) { return count * part / parts; }
 
 }  // namespace weft::cpu

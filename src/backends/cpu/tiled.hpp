@@ -9,9 +9,9 @@
 
 namespace weft::cpu {
 
-class Tiled : public Routine {
+class Tiled : public Divided {
  public:
-  void run(Table table) const final;
+  void run_part(Table table, int64_t part) const final;
 
  protected:
   struct Needs {
@@ -30,7 +30,7 @@ class Tiled : public Routine {
   };
   static constexpr int64_t most_block_rows = 264;
 
-  Tiled(ProductShape shape, const Resources& resources) : shape_(std::move(shape)), resources_(resources) {}
+  Tiled(ProductShape shape, const Resources& resources) : Divided(resources), shape_(std::move(shape)) {}
   /// For the derived constructor to call.
   void prepare(const PlacedNest& placed, const Needs& needs, Resources& resources);
   virtual void fill(const Block& block, Table table, std::byte* own_memory) const = 0;
@@ -41,13 +41,17 @@ class Tiled : public Routine {
  private:
   void cut_into_blocks(const Needs& needs, int wanted_parts);
   void lower_epilogue(const PlacedNest& placed, Resources& resources);
-  void run_block(Table table, int64_t number) const;
+  /// Of the axis, in one of the given stretches or else in all.
+  int64_t reach(const ProductShape::Axis& axis) const {
+    return axis.loop == split_.loop ? split_.step : axis.extent;
+  }
+  int64_t batches_in_reach() const;
+  void run_block(Table table, int64_t number, int64_t origin) const;
 
   ProductShape shape_;
-  const Resources& resources_;
+  Split split_;
   Operand output_;
   int64_t block_rows_ = 0, block_columns_ = 0, blocks_ = 0;
-  int parts_ = 1;
   int64_t values_at_ = 0, values_row_ = 0;
   Code epilogue_;
 };

@@ -55,7 +55,7 @@ std::optional<ProductShape> shape_transposition(const PlacedNest& placed, ir::Ex
 
 }  // namespace
 
-RoutinePtr transpose(const PlacedNest& placed, double cycles_to_beat, Resources& resources) {
+DividedPtr transpose(const PlacedNest& placed, double cycles_to_beat, Resources& resources) {
   const ir::Nest& nest = placed.nest();
   if (nest.rank < 2 || !nest.reductions.empty()) return nullptr;
   for (ir::ExprId id = 0; id < std::ssize(nest.code); ++id) {
