@@ -9,6 +9,9 @@ namespace {
 
 using namespace ir;
 
+// With fewer rows than this, threads would go idle, which matters if the rows are long.
+constexpr int64_t many_rows = 32;
+
 bool is_index_of(const Nest& nest, const Affine::Term& term, int loop) {
   return nest.code[term.expr].op == Op::index && nest.code[term.expr].payload == loop;
 }
@@ -26,6 +29,11 @@ bool has_row_subscript(const Nest& nest, const Read& read, int loop, int64_t run
 }
 
 }  // namespace
+
+int likely_row_loop(const Nest& nest) {
+  const Shape& extents = nest.extents;
+  return nest.rank == 2 && extents[0] < many_rows && extents[1] >= 2 * extents[0] ? 1 : 0;
+}
 
 int64_t run_length(const Nest& nest, int loop) { return element_count(nest.domain().subspan(loop + 1)); }
 
@@ -49,8 +57,6 @@ int64_t least_rows(const Operation& operation, int loop) {
   constexpr int64_t most_shared_bytes = 128 << 10;
   constexpr double work_for_each_shared = 192;
   constexpr int64_t elements_in_block = 64;  // of vectors
-  // With fewer rows than this, threads would go idle, which matters if the rows are long.
-  constexpr int64_t many_rows = 32;
   constexpr double long_row_work = 100'000;
 
   const Nest& nest = *operation.nest();

@@ -5,6 +5,9 @@
 
 namespace weft::compiler {
 
+/// The first loop, unless the nest looks like one whose samples were put on the lanes.
+int likely_row_loop(const ir::Nest& nest);
+
 /// The elements that a nest stores for one step of a loop of its domain lie in runs of this length.
 int64_t run_length(const ir::Nest& nest, int loop);
 

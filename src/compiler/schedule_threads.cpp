@@ -123,8 +123,9 @@ class Phases {
     nodes_[node].chain = node;
     open_[node] = {{node}};
     if (nest_of(node).rank == 0) return true;
-    open_[node].least_rows = least_rows(*graph_.nodes[node].operation, 0);
-    open_[node].row_bytes = row_bytes(node, 0);
+    const int loop = nodes_[node].row_loop = likely_row_loop(nest_of(node));
+    open_[node].least_rows = least_rows(*graph_.nodes[node].operation, loop);
+    open_[node].row_bytes = row_bytes(node, loop);
     return true;
   }
 

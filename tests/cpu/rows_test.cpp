@@ -52,7 +52,9 @@ TEST(Rows, RandomChainsGiveTheReferenceAndTheSameBitsOnAnyNumberOfThreads) {
       const std::string plan = compiled.explain({.stage = "source"}, inputs);
       in_blocks += plan.find("rows at a time") != std::string::npos ? 1 : 0;
       if (threads == 1) {
-        EXPECT_TRUE(testing::close(result * 100, testing::reference(chain, inputs)[0] * 100, 2e-3)) << plan;
+        EXPECT_TRUE(
+            weft::testing::close(result * 100, weft::testing::reference(chain, inputs)[0] * 100, 2e-3))
+            << plan;
         alone = result.to_vector<float>();
       }
       EXPECT_TRUE(result.to_vector<float>() == alone) << plan;
