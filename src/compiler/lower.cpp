@@ -147,11 +147,12 @@ class Lowering {
   }
 
   void add_task(const Chain& chain, bool resident) {
-    Task& task = kernel_.tasks.emplace_back(Task{.rows = chain.rows, .block_rows = chain.block_rows});
+    Task& task = kernel_.tasks.emplace_back(
+        Task{.rows = chain.rows, .block_rows = chain.block_rows, .frame = chain.frame});
     std::map<ValueId, int> locals;
     int64_t row_bytes = 0;
     const auto has_room = [&](ValueId value) {
-      if (resident || chain.rows == 0) return resident;
+      if (chain.rows == 0) return resident || chain.frame.has_value();
       if (chain.block_rows > 0) return chain.row_loops[task.stages.size()] == 0;
       const int64_t needed = row_bytes + graph_.values[value].bytes() / chain.rows;
       if (needed <= local_row_bytes) row_bytes = needed;

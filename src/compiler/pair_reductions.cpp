@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <set>
 
+#include "compiler/find_sweeps.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/rewrite.hpp"
 #include "ir/traffic.hpp"
@@ -77,9 +79,17 @@ int partner_of(const Graph& graph, int first, const Target& target) {
 
 Graph pair_reductions(Graph graph, const Target& target) {
   bool changed = false;
+  // A sweep reads its rows only once as it is.
+  std::set<ValueId> swept;
+  const Sweeps sweeps = find_sweeps(graph, target);
+  for (size_t i = 0; i < sweeps.size(); ++i) {
+    if (sweeps[i]) swept.insert(graph.nodes[i].outputs[0]);
+  }
   for (int i = 0; i < std::ssize(graph.nodes); ++i) {
     const int partner = is_bare_reduction(graph.nodes[i], target) ? partner_of(graph, i, target) : no_node;
-    if (partner == no_node) continue;
+    if (partner == no_node || swept.contains(graph.nodes[i].outputs[0]) ||
+        swept.contains(graph.nodes[partner].outputs[0]))
+      continue;
     std::vector<Node> nodes = paired(graph, {&graph.nodes[i], &graph.nodes[partner]});
     graph.nodes[i] = std::move(nodes[1]);
     graph.nodes[partner] = std::move(nodes[2]);

@@ -25,7 +25,10 @@ std::string kernel_text(const Program& program, const Launch& launch) {
   const Kernel& kernel = program.kernels[launch.kernel];
   std::string text;
   for (const Task& task : kernel.tasks) {
-    if (task.rows > 0) {
+    if (task.frame) {
+      text += fmt::format("  a sweep takes each of {} rows of {} through:\n", task.frame->rows(),
+                          task.frame->width);
+    } else if (task.rows > 0) {
       text += fmt::format("  each block takes some of {} rows through:\n", task.rows);
     } else if (kernel.tasks.size() > 1) {
       text += "  task:\n";

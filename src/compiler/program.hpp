@@ -1,6 +1,7 @@
 // A Program is what a back end runs: launches of kernels over memory that is already planned.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,15 @@ struct Stage {
   int row_loop = 0;    // of the domain, in a task with rows; always 0 on a GPU
 };
 
+/// Elements seen as (outer, width, inner), in which a row runs along the middle axis.
+struct RowFrame {
+  int64_t outer = 1, width = 1, inner = 1;
+
+  int64_t rows() const { return outer * inner; }
+  int64_t elements() const { return rows() * width; }
+  bool operator==(const RowFrame&) const = default;
+};
+
 /// Stages that run in order, the whole ones first. With several others, the row loop of each runs over the
 /// same `rows` and a stage reads an earlier one's results only in its own row, so a block can take some rows
 /// through them all.
@@ -46,6 +56,9 @@ struct Task {
   int64_t rows = 0;  // 0 if there is one stage that is not whole, and it is free to be split in any way
   std::vector<Stage> stages;
   int64_t block_rows = 0;  // on a CPU: about how many of the rows fit the cache
+  /// Makes it a sweep instead, with no `rows`: each stage fits the frame and reads an earlier one's results
+  /// only at its own element or row. None is whole or writes a Variable, and local operands need no memory.
+  std::optional<RowFrame> frame;
 };
 
 /// Independent tasks that share a launch. For anything that the back end runs with a kernel of its own,

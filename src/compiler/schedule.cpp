@@ -1,11 +1,13 @@
 #include "compiler/schedule.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <map>
 #include <numeric>
 #include <set>
 #include <utility>
 
+#include "compiler/find_sweeps.hpp"
 #include "compiler/rewrite.hpp"
 #include "compiler/schedule_threads.hpp"
 #include "core/check.hpp"
@@ -26,6 +28,12 @@ constexpr double slight_work = 8192;
 constexpr int64_t scratch_bytes = 20 << 10;
 constexpr size_t most_stages = 64;
 constexpr size_t most_operands = 200;
+// Rows with more bytes than this keep the memory busy only if there are several for each multiprocessor.
+constexpr int64_t large_row_bytes = 128 << 10;
+// From here on, passes over memory cost a sweep's members more than a launch does.
+constexpr int64_t large_sweep = 1 << 20;
+// A longer row may want larger blocks than other tasks have, or be read again for each reduction.
+constexpr int64_t short_row = 1024;
 
 bool is_idle(const Node& node) {
   return std::ranges::all_of(node.operation->outputs, [](const Type& type) { return type.size() == 0; });
@@ -33,17 +41,19 @@ bool is_idle(const Node& node) {
 
 class Scheduler {
  public:
-  Scheduler(const OrderedGraph& ordered, const Target& target)
+  Scheduler(const OrderedGraph& ordered, const Target& target, Sweeps sweeps)
       : ordered_(ordered),
         graph_(ordered.graph),
         target_(target),
         producer_(producers(graph_)),
         readers_(consumers(graph_)),
-        is_output_(output_flags(graph_)) {
+        is_output_(output_flags(graph_)),
+        sweeps_(std::move(sweeps)) {
     for (int i = 0; i < std::ssize(graph_.nodes); ++i) {
       facts_.push_back(study(i));
       place(i);
     }
+    delay_sweeps();
   }
 
   std::vector<Group> groups() {
@@ -65,7 +75,8 @@ class Scheduler {
       const std::vector<Chain> pieces = cut(nodes);
       if (std::exchange(phase, key.first) != key.first || operands + operand_count(pieces[0]) > most_operands)
         close();
-      const bool shares = facts_[nodes[0]].is_generated && total_work(nodes) <= sibling_work;
+      const bool is_long = pieces[0].frame && pieces[0].frame->width > short_row;
+      const bool shares = facts_[nodes[0]].is_generated && total_work(nodes) <= sibling_work && !is_long;
       if (shares) {
         operands += operand_count(pieces[0]);
         open.chains.push_back(pieces[0]);
@@ -113,6 +124,7 @@ class Scheduler {
     int64_t rows = 0;         // 0 if it is not worth running a row at a time
     int phase = 0;
     int leader = 0;  // towards the first node of its chain
+    std::optional<RowFrame> frame;
   };
 
   Facts study(int i) const {
@@ -124,15 +136,28 @@ class Scheduler {
     if (!facts.is_generated) return facts;
     const bool writes_variable =
         std::ranges::any_of(node.outputs, [&](ValueId value) { return ordered_.home[value] != value; });
+    if (sweeps_[i] && !writes_variable) {
+      facts.frame = sweeps_[i]->frame;
+      return facts;
+    }
     facts.is_tiny = operation.outputs[0].size() <= 4 && facts.work <= phase_work / 2 && !writes_variable;
     if (nest->rank == 0 || facts.is_tiny) return facts;
 
     const std::vector<LoopSet> free = free_loops(*nest);
     int64_t shared_bytes = 0;
+    int64_t row_bytes = operation.outputs[0].bytes() / std::max<int64_t>(nest->extents[0], 1);
     for (size_t id = 0; id < free.size(); ++id) {
-      if (nest->code[id].op != Op::read || (free[id] & only_loop(0)) != 0) continue;
-      shared_bytes += points(*nest, free[id]) * itemsize(operation.inputs[nest->read_at(id).input].dtype);
+      if (nest->code[id].op != Op::read) continue;
+      const Type& input = operation.inputs[nest->read_at(id).input];
+      const int64_t bytes = points(*nest, free[id] & ~only_loop(0)) * itemsize(input.dtype);
+      if ((free[id] & only_loop(0)) == 0) {
+        shared_bytes += bytes;
+      } else {
+        row_bytes =
+            std::max(row_bytes, std::min(bytes, input.bytes() / std::max<int64_t>(nest->extents[0], 1)));
+      }
     }
+    if (row_bytes > large_row_bytes && nest->extents[0] < int64_t{4} * target_.blocks) return facts;
     const auto busy = static_cast<double>(std::min<int64_t>(nest->extents[0], target_.blocks));
     const double lost = facts.work / busy - facts.work / target_.blocks;
     if (shared_bytes <= phase_bytes && lost <= phase_work / 2) facts.rows = nest->extents[0];
@@ -141,6 +166,10 @@ class Scheduler {
 
   bool follows_by_row(int node, ValueId value) const {
     const Node& reader = graph_.nodes[node];
+    if (facts_[node].frame) {
+      return facts_[node].frame == facts_[producer_[value]].frame &&
+             std::ranges::count(sweeps_[node]->in_place, value) > 0;
+    }
     if (facts_[node].rows == 0 || facts_[node].rows != facts_[producer_[value]].rows) return false;
     const Nest& nest = *reader.operation->nest();
     return std::ranges::all_of(nest.reads, [&](const Read& read) {
@@ -158,15 +187,48 @@ class Scheduler {
       const bool is_cheap = facts.work <= slight_work
                                 ? source.replica_work <= phase_work / 2
                                 : source.replica_work <= slight_work && facts.work <= sibling_work / 4;
-      const bool replicates = source.is_tiny && facts.is_generated && is_cheap;
+      const bool replicates = source.is_tiny && facts.is_generated && !facts.frame && is_cheap;
       facts.phase = std::max(facts.phase, source.phase + (replicates || follows_by_row(node, input) ? 0 : 1));
     }
     facts.replica_work = facts.work;
     for (const int source : same_phase_sources(node)) {
       facts.replica_work += facts_[source].replica_work;
-      if (facts_[source].is_tiny) continue;
-      const auto [first, second] = std::minmax({leader(source), leader(node)});
-      facts_[second].leader = first;
+      if (!facts_[source].is_tiny) join(source, node);
+    }
+  }
+
+  void join(int a, int b) {
+    const auto [first, second] = std::minmax({leader(a), leader(b)});
+    facts_[second].leader = first;
+  }
+
+  // Where the rest of a sweep has to wait for something else, so does its start.
+  void delay_sweeps() {
+    std::map<std::pair<int, int>, std::vector<int>, std::greater<>> chains;
+    std::vector<int> deadline(facts_.size(), INT_MAX);
+    for (int i = 0; i < std::ssize(facts_); ++i) {
+      if (facts_[i].frame) chains[{facts_[i].phase, leader(i)}].push_back(i);
+      for (const int earlier : ordered_.after[i])
+        deadline[earlier] = std::min(deadline[earlier], facts_[i].phase - 1);
+    }
+    for (const auto& [key, nodes] : chains) {
+      int latest = INT_MAX;
+      std::vector<int> followers;
+      for (const int node : nodes) {
+        latest = std::min(latest, deadline[node]);
+        for (const ValueId value : graph_.nodes[node].outputs) {
+          for (const int reader : readers_[value]) {
+            if (facts_[reader].phase == key.first) continue;
+            const bool follows = follows_by_row(reader, value);
+            latest = std::min(latest, facts_[reader].phase - (follows ? 0 : 1));
+            if (follows) followers.push_back(reader);
+          }
+        }
+      }
+      std::erase_if(followers, [&](int reader) { return facts_[reader].phase != latest; });
+      if (followers.empty()) continue;
+      for (const int node : nodes) facts_[node].phase = latest;
+      for (const int reader : followers) join(nodes[0], reader);
     }
   }
 
@@ -203,7 +265,7 @@ class Scheduler {
   std::vector<Chain> cut(const std::vector<int>& nodes) const {
     std::vector<Chain> pieces;
     for (const int node : nodes) {
-      if (pieces.empty() || pieces.back().nodes.size() == most_stages ||
+      if (pieces.empty() || pieces.back().nodes.size() == most_stages || ends_sweep(pieces.back(), node) ||
           operand_count(pieces.back()) > most_operands) {
         pieces.emplace_back();
       }
@@ -213,9 +275,19 @@ class Scheduler {
       std::set<int> replicas;
       for (const int node : chain.nodes) add_replicas(node, replicas);
       chain.replicas.assign(replicas.begin(), replicas.end());
-      chain.rows = chain.nodes.size() > 1 ? facts_[chain.nodes[0]].rows : 0;
+      if (chain.nodes.size() == 1) continue;
+      chain.rows = facts_[chain.nodes[0]].rows;
+      chain.frame = facts_[chain.nodes[0]].frame;
     }
     return pieces;
+  }
+
+  // Each pass over a row that does not fit in registers computes the earlier stages again.
+  bool ends_sweep(const Chain& chain, int next) const {
+    const auto reduces = [&](int node) { return !graph_.nodes[node].operation->nest()->reductions.empty(); };
+    if (!facts_[next].frame || !reduces(next)) return false;
+    const int enough = facts_[next].frame->width <= short_row ? 16 : 3;
+    return std::ranges::count_if(chain.nodes, reduces) >= (reduces(chain.nodes.back()) ? 2 * enough : enough);
   }
 
   size_t operand_count(const Chain& chain) const {
@@ -240,6 +312,7 @@ class Scheduler {
   std::vector<int> producer_;
   std::vector<std::vector<int>> readers_;
   std::vector<bool> is_output_;
+  Sweeps sweeps_;
   std::vector<Facts> facts_;
 };
 
@@ -247,8 +320,21 @@ class Scheduler {
 
 Schedule schedule(const OrderedGraph& ordered, const Target& target, bool may_be_resident) {
   if (target.blocks == 0) return {schedule_threads(ordered, target)};
-  Scheduler scheduler(ordered, target);
-  return may_be_resident ? scheduler.resident_or(scheduler.groups()) : Schedule{scheduler.groups()};
+  Sweeps sweeps = find_sweeps(ordered.graph, target);
+  Scheduler scheduler(ordered, target, sweeps);
+  std::vector<Group> groups = scheduler.groups();
+  // A small sweep is better left in a row task if it would cut that in two.
+  bool has_small = false;
+  for (std::optional<SweepMember>& member : sweeps) {
+    if (!member || member->frame.elements() >= large_sweep) continue;
+    member.reset();
+    has_small = true;
+  }
+  if (has_small && groups.size() > 1) {
+    std::vector<Group> others = Scheduler(ordered, target, std::move(sweeps)).groups();
+    if (others.size() < groups.size()) groups = std::move(others);
+  }
+  return may_be_resident ? scheduler.resident_or(std::move(groups)) : Schedule{std::move(groups)};
 }
 
 }  // namespace weft::compiler

@@ -4,6 +4,8 @@
 // node joins the phase of those that it reads from when it only needs its own row of them, or when they are
 // so tiny that every block can compute them again. Nodes of one phase share a launch. A program that one
 // block gets through sooner than that is resident: a single kernel, which also repeats by itself.
+//
+// The members of a sweep join each other in the same way, but no other nodes.
 #pragma once
 
 #include <string>
@@ -18,6 +20,7 @@ struct Chain {
   int64_t rows = 0;
   std::vector<int> replicas;  // tiny nodes that each block computes for itself first
   std::vector<int> nodes;
+  std::optional<RowFrame> frame;
   // On a CPU, if there are rows:
   std::vector<int> row_loops;  // for each node
   int64_t block_rows = 0;

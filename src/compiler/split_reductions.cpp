@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/find_sweeps.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/rewrite.hpp"
 #include "ir/traffic.hpp"
@@ -113,7 +114,15 @@ void add_split(Graph& graph, Node node, const Target& target) {
 }  // namespace
 
 Graph split_reductions(Graph graph, const Target& target) {
-  for (Node& node : std::exchange(graph.nodes, {})) add_split(graph, std::move(node), target);
+  const Sweeps sweeps = find_sweeps(graph, target);
+  std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (sweeps[i]) {
+      graph.nodes.push_back(std::move(nodes[i]));
+    } else {
+      add_split(graph, std::move(nodes[i]), target);
+    }
+  }
   return graph;
 }
 

@@ -45,6 +45,7 @@ class CudaDialect final : public Dialect {
  public:
   int shuffle_lanes() const override { return warp_threads; }
   bool has_float64() const override { return true; }
+  bool sizes_blocks() const override { return true; }
 
   std::string primitive(ir::Op op, DType from, DType to,
                         const std::array<std::string, 3>& arguments) const override {
@@ -94,7 +95,7 @@ class CudaDialect final : public Dialect {
     return fmt::format(
         "typedef {0} Index;\ntypedef unsigned {0} Natural;\n{1}"
         "extern \"C\" __global__ void __launch_bounds__({2}, {3}) weft_kernel({4}) {{\n{5}{6}}}\n",
-        frame.wide_indices ? "long long" : "int", cuda_prelude(body), block_threads, frame.blocks_at_once,
+        frame.wide_indices ? "long long" : "int", cuda_prelude(body), frame.threads, frame.blocks_at_once,
         parameters_of(frame), opening_of(frame), body);
   }
 

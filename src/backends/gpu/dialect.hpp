@@ -21,7 +21,7 @@
 
 namespace weft::gpu {
 
-/// Every block has this many threads.
+/// A block has this many threads, unless a sweep has the kernel to itself.
 inline constexpr int block_threads = 256;
 inline constexpr int warp_threads = 32;
 
@@ -42,6 +42,7 @@ struct Storage {
 struct Frame {
   std::span<const compiler::KernelOperand> operands;  // those that are not local are passed
   int scalars = 0;                                    // of type Long, named a0, a1 and so on
+  int threads = block_threads;
   int shared_bytes = 0;
   bool wide_indices = false;
   /// A failed check then also sets `stopped`, an int32 at the start of shared memory.
@@ -61,6 +62,8 @@ class Dialect {
   /// How many neighbouring threads can shuffle: a power of two, from 1 to `warp_threads`.
   virtual int shuffle_lanes() const = 0;
   virtual bool has_float64() const = 0;
+  /// Whether Frame::threads may be any power of two from 32 to 1024.
+  virtual bool sizes_blocks() const { return false; }
 
   /// Any primitive from `cast` on, applied to named values. `from` is the first one's type.
   virtual std::string primitive(ir::Op op, DType from, DType to,

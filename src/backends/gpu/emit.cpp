@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/gpu/cuda_dialect.hpp"
+#include "backends/gpu/sweep.hpp"
 #include "backends/gpu/task.hpp"
 #include "core/check.hpp"
 
@@ -26,6 +27,7 @@ bool needs_wide_indices(const Kernel& kernel) {
     for (const compiler::Stage& stage : task.stages) {
       const ir::Nest* nest = stage.operation->nest();
       if (nest == nullptr) continue;
+      if (task.frame) largest = std::max(largest, task.frame->elements());
       for (const ir::Reduction& reduction : nest->reductions)
         largest = std::max(largest, points(*nest, loops_of(reduction)));
       for (const ir::Read& read : nest->reads) {
@@ -40,8 +42,21 @@ bool needs_wide_indices(const Kernel& kernel) {
 }
 
 bool rereads(const Kernel& kernel) {
-  return kernel.resident ||
-         std::ranges::any_of(kernel.tasks, [](const Task& task) { return task.stages.size() > 1; });
+  return kernel.resident || std::ranges::any_of(kernel.tasks, [](const Task& task) {
+           return task.stages.size() > 1 && !task.frame;
+         });
+}
+
+template <class AnyWriter>
+void add_task(Writer& out, Source& source, AnyWriter& writer, bool is_last) {
+  const int64_t first = source.blocks;
+  source.blocks += writer.blocks();
+  source.shared_bytes = std::max(source.shared_bytes, static_cast<int>(writer.shared_bytes()));
+  out.open("{}", is_last ? "" : fmt::format("if (block_number < {})", out.size(source.blocks)));
+  out.line("const Index block = block_number - {};", out.size(first));
+  writer.write();
+  if (!is_last) out.line("return;");
+  out.close();
 }
 
 }  // namespace
@@ -56,20 +71,22 @@ Source emit(const Dialect& dialect, const Kernel& kernel, const compiler::Target
 
   Writer out(dialect, options.sizes_as_arguments);
   Source source{.blocks = 0, .threads = block_threads};
+  int at_once = blocks_at_once;
   if (std::ranges::any_of(kernel.operands, &compiler::KernelOperand::variable))
     out.line("bool sound = {};", kernel.resident ? "true" : "!fault_raised()");
   for (const auto& [work, task] : tasks) {
     const double share = std::min(1.0, 0.1 + work / total);
-    TaskWriter writer(out, kernel, *task, target, std::max(static_cast<int>(share * target.blocks), 1));
-    const int64_t first = source.blocks;
-    source.blocks += writer.blocks();
-    source.shared_bytes = std::max(source.shared_bytes, static_cast<int>(writer.shared_bytes()));
+    const int processors = std::max(static_cast<int>(share * target.blocks), 1);
     const bool is_last = task == tasks.back().second;
-    out.open("{}", is_last ? "" : fmt::format("if (block_number < {})", out.size(source.blocks)));
-    out.line("const Index block = block_number - {};", out.size(first));
-    writer.write();
-    if (!is_last) out.line("return;");
-    out.close();
+    if (task->frame) {
+      SweepWriter writer(out, kernel, *task, processors);
+      source.threads = writer.tiling().threads;
+      if (tasks.size() == 1) at_once = writer.tiling().blocks_at_once;
+      add_task(out, source, writer, is_last);
+    } else {
+      TaskWriter writer(out, kernel, *task, target, processors);
+      add_task(out, source, writer, is_last);
+    }
   }
   if (source.shared_bytes > target.shared_bytes) {
     fail<DeviceError>("a kernel needs {} bytes of shared memory, but the card has {}.", source.shared_bytes,
@@ -83,11 +100,12 @@ Source emit(const Dialect& dialect, const Kernel& kernel, const compiler::Target
   const Frame frame{
       .operands = kernel.operands,
       .scalars = static_cast<int>(source.scalars.size()),
+      .threads = source.threads,
       .shared_bytes = source.shared_bytes,
       .wide_indices = needs_wide_indices(kernel),
       .resident = kernel.resident,
       .rereads = rereads(kernel),
-      .blocks_at_once = source.blocks <= target.blocks && !options.sizes_as_arguments ? 1 : blocks_at_once,
+      .blocks_at_once = source.blocks <= target.blocks && !options.sizes_as_arguments ? 1 : at_once,
       .overlapping_blocks = options.dependent_launch ? blocks_at_once * target.blocks : 0};
   source.text = dialect.kernel(frame, out.text());
   return source;

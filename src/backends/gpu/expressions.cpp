@@ -95,7 +95,9 @@ std::string Expressions::narrow_division(ExprId id, const std::array<std::string
 bool Expressions::is_rough_exp(ExprId id) const {
   const auto& [op, dtype, args, payload] = nest_.code[id];
   if (op != Op::exp || dtype != float32 || (free_[id] & ~domain_loops(nest_)) == 0) return false;
-  const Op source = nest_.code[args[0]].op;
+  const Instruction& argument = nest_.code[args[0]];
+  const bool is_masked = argument.op == Op::select && nest_.code[argument.args[1]].op == Op::constant;
+  const Op source = is_masked ? nest_.code[argument.args[2]].op : argument.op;
   return source == Op::add || source == Op::sub || source == Op::mul;
 }
 

@@ -3,40 +3,12 @@
 #include <algorithm>
 #include <deque>
 
+#include "backends/gpu/text.hpp"
+
 namespace weft::gpu {
 namespace {
 
 using namespace ir;
-using Texts = std::vector<std::string>;
-
-std::string all_of(const Texts& conditions) {
-  std::string text;
-  for (const std::string& condition : conditions) {
-    if (!condition.empty()) text += (text.empty() ? "" : " && ") + condition;
-  }
-  return text;
-}
-
-// A block of code that may be conditional.
-class Guard {
- public:
-  Guard(Writer& out, const Texts& conditions) : out_(out), condition_(all_of(conditions)) {
-    if (!condition_.empty()) out.open("if ({})", condition_);
-  }
-  void close() const {
-    if (!condition_.empty()) out_.close();
-  }
-
- private:
-  Writer& out_;
-  std::string condition_;
-};
-
-// The `count` values in the bits of `number` above the first `below`.
-std::string field(const std::string& number, int below, int count) {
-  if (count == 1) return "0";
-  return fmt::format("({} >> {} & {})", number, std::countr_zero(static_cast<unsigned>(below)), count - 1);
-}
 
 // Some of a thread's results. Indices past the domain's end are clamped, so that reading is always safe.
 struct Site {

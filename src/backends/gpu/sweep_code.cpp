@@ -1,0 +1,139 @@
+#include "backends/gpu/sweep_code.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "compiler/sweep_builder.hpp"
+
+namespace weft::gpu {
+namespace {
+
+using namespace ir;
+
+Storage in_device_memory(const compiler::Kernel& kernel, int operand) {
+  const compiler::KernelOperand& info = kernel.operands[operand];
+  return {.pointer = fmt::format("p{}", operand), .dtype = info.dtype, .alignment = info.alignment};
+}
+
+std::set<int> inputs_of_extremes(const compiler::Task& task) {
+  std::set<int> found;
+  for (const compiler::Stage& stage : task.stages) {
+    for (const Reduction& reduction : stage.operation->nest()->reductions) {
+      if (reduction.combine == Op::max || reduction.combine == Op::min)
+        found.insert(stage.inputs.begin(), stage.inputs.end());
+    }
+  }
+  return found;
+}
+
+int widest_item(const compiler::Kernel& kernel, const compiler::Task& task) {
+  int64_t bytes = 2;
+  for (const compiler::Stage& stage : task.stages) {
+    for (const auto* operands : {&stage.inputs, &stage.outputs}) {
+      for (const int index : *operands) {
+        const compiler::KernelOperand& operand = kernel.operands[index];
+        if (!operand.local && operand.size >= task.frame->elements())
+          bytes = std::max(bytes, itemsize(operand.dtype));
+      }
+    }
+  }
+  return static_cast<int>(bytes);
+}
+
+}  // namespace
+
+SweepCode::SweepCode(const compiler::Kernel& kernel, const compiler::Task& task)
+    : item_bytes(widest_item(kernel, task)) {
+  const compiler::RowFrame& frame = *task.frame;
+  compiler::SweepBuilder builder(
+      frame, static_cast<int>(std::gcd(16 / item_bytes, frame.inner == 1 ? frame.width : frame.inner)));
+  const std::set<int> compared = inputs_of_extremes(task);
+  std::map<int, Expr> values;
+  std::vector<Result> results;
+  for (const compiler::Stage& stage : task.stages) {
+    const Exprs found = builder.add({stage.operation, stage.inputs}, [&](const Read& read, const Affine&) {
+      const auto own = values.find(stage.inputs[read.input]);
+      return own == values.end() ? Expr{} : own->second;
+    });
+    for (size_t i = 0; i < found.size(); ++i) {
+      const int output = stage.outputs[i];
+      const compiler::KernelOperand& operand = kernel.operands[output];
+      Expr value = builder.cast(found[i], operand.dtype);
+      // A product that is fused into `t - max(t)` is not rounded, and the difference could be far above zero.
+      const Op op = builder.draft().code[value.id].op;
+      if (compared.contains(output) && is_floating(operand.dtype) && (op == Op::mul || op == Op::scale))
+        value = value + 0.0;
+      values[output] = value;
+      if (!operand.local)
+        results.push_back({found[i].id, in_device_memory(kernel, output), operand.size == frame.rows()});
+    }
+  }
+  nest = builder.draft();
+  for (const Builder::Source& source : builder.sources())
+    inputs.push_back(in_device_memory(kernel, source.value));
+  const auto loop_of = [&](Expr index) {
+    return nest.code[index.id].op == Op::index ? static_cast<int>(nest.code[index.id].payload) : -1;
+  };
+  row = loop_of(builder.row), column = loop_of(builder.column), lane = loop_of(builder.lane);
+  study(results);
+}
+
+std::vector<ExprId> SweepCode::roots(const Pass& pass) const {
+  std::vector<ExprId> found;
+  for (const ExprId reduction : pass.reductions) found.push_back(nest.code[reduction].args[0]);
+  for (const Result& result : pass.results) {
+    if (!result.is_row) found.push_back(result.value);
+  }
+  return found;
+}
+
+void SweepCode::study(const std::vector<Result>& results) {
+  std::vector<ExprId> stored;
+  for (const Result& result : results) stored.push_back(result.value);
+  const std::vector<bool> used = used_by(nest, stored);
+  const auto count = static_cast<ExprId>(used.size());
+  std::vector<int> ready(count);  // in which pass
+  for (ExprId id = 0; id < count; ++id) {
+    for_each_argument(nest, id, [&](ExprId argument) { ready[id] = std::max(ready[id], ready[argument]); });
+    if (!used[id]) continue;
+    if (nest.code[id].op == Op::reduce) ++ready[id];
+    passes.resize(std::max<size_t>(passes.size(), ready[id] + 1));
+    if (nest.code[id].op == Op::reduce) passes[ready[id] - 1].reductions.push_back(id);
+  }
+  for (const Result& result : results) passes[ready[result.value]].results.push_back(result);
+
+  // The passes in which each value is first and last needed.
+  std::vector<int> first(count, static_cast<int>(passes.size())), last(count);
+  const auto need = [&](ExprId id, int pass) {
+    first[id] = std::min(first[id], pass);
+    last[id] = std::max(last[id], pass);
+  };
+  for (const ExprId id : stored) need(id, ready[id]);
+  const std::vector<LoopSet> free = free_loops(nest);
+  const auto uses = [&](ExprId id, int loop) { return loop < 0 || (free[id] & only_loop(loop)) != 0; };
+  std::vector<int> held(passes.size());
+  int streamed_words = 0;
+  for (ExprId id = count; id-- > 0;) {
+    if (!used[id]) continue;
+    const Instruction& instruction = nest.code[id];
+    if (instruction.op == Op::reduce) first[id] = ready[id] - 1;
+    for_each_argument(nest, id, [&](ExprId argument) { need(argument, first[id]); });
+    const bool is_element = uses(id, row) && uses(id, column) && uses(id, lane) && instruction.dtype != int64;
+    const int words = !is_element ? 0 : (instruction.dtype == float64 ? 2 : 1);
+    if (instruction.op == Op::read && ready[id] == 0) {
+      (is_element ? streams : other_reads).insert((is_element ? streams : other_reads).begin(), id);
+      streamed_bytes += is_element ? static_cast<int>(itemsize(inputs[nest.read_at(id).input].dtype)) : 0;
+      streamed_words += words;
+      first[id] = 0;
+    }
+    for (int pass = first[id]; pass < last[id]; ++pass) held[pass] += words;
+    if (uses(id, column)) instructions += cost(instruction.op);
+  }
+  held_words = std::max({1, streamed_words, std::ranges::max(held)});
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,42 @@
+// The stages of a sweep as one list of expressions, in which equal ones are shared.
+#pragma once
+
+#include "backends/gpu/dialect.hpp"
+#include "ir/analysis.hpp"
+
+namespace weft::gpu {
+
+struct SweepCode {
+  SweepCode(const compiler::Kernel& kernel, const compiler::Task& task);
+
+  struct Result {
+    ir::ExprId value;
+    Storage storage;
+    bool is_row;  // it has one value for each row
+  };
+  /// What can be done along a row once the reductions of the earlier passes are known.
+  struct Pass {
+    std::vector<ir::ExprId> reductions;
+    std::vector<Result> results;
+  };
+
+  int64_t extent(int loop) const { return loop < 0 ? 1 : nest.extents[loop]; }
+  /// What a pass evaluates for each element of a row.
+  std::vector<ir::ExprId> roots(const Pass& pass) const;
+
+  int item_bytes;  // of the widest operand with a value for each element; the lanes fill 16 bytes of it
+  ir::Nest nest;
+  int row = -1, column = -1, lane = -1;  // compiler::SweepBuilder's loops; -1 for one with a single step
+  std::vector<Storage> inputs;
+  std::vector<Pass> passes;
+  /// The reads that differ from element to element and wait for no reduction, and the other such reads.
+  std::vector<ir::ExprId> streams, other_reads;
+  int streamed_bytes = 0;  // for each element
+  int held_words = 1;      // how many registers an element needs, to be read only once
+  double instructions = 0;
+
+ private:
+  void study(const std::vector<Result>& results);
+};
+
+}  // namespace weft::gpu

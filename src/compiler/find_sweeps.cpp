@@ -1,0 +1,146 @@
+#include "compiler/find_sweeps.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "compiler/rewrite.hpp"
+#include "compiler/sweep_builder.hpp"
+
+namespace weft::compiler {
+namespace {
+
+using namespace ir;
+
+// One block sweeps this many elements in the time of the launches that splitting them would add.
+constexpr int64_t elements_for_one_block = 65536;
+// A block takes at least so many bytes of neighbouring rows, where those lie side by side.
+constexpr int64_t least_run_bytes = 32;
+
+// The frame in which one of the reduction's reads steps evenly along rows.
+std::optional<RowFrame> frame_of(const Nest& nest) {
+  if (nest.reductions.size() != 1) return std::nullopt;
+  const std::vector<int>& loops = nest.reductions[0].loops;
+  for (const Read& read : nest.reads) {
+    const Shape strides = strided_address(nest, read).strides;
+    const auto breaks = [&](int a, int b) { return strides[a] != strides[b] * nest.extents[b]; };
+    if (std::ranges::count(strides, 0) > 0 || std::ranges::adjacent_find(loops, breaks) != loops.end())
+      continue;
+    RowFrame frame{element_count(nest.domain()), points(nest, loops_of(nest.reductions[0])), 1};
+    for (int loop = nest.rank; loop-- > 0 && std::abs(strides[loop]) < std::abs(strides[loops.back()]);)
+      frame.inner *= nest.extents[loop];
+    frame.outer /= frame.inner;
+    return frame;
+  }
+  return std::nullopt;
+}
+
+bool reads_along_row(const Node& node, ValueId value, const RowFrame& frame) {
+  const Nest& nest = *node.operation->nest();
+  const std::vector<LoopSet> scope = scopes(nest);
+  for (ExprId id = 0; id < std::ssize(scope); ++id) {
+    if (nest.code[id].op == Op::read && node.inputs[nest.read_at(id).input] == value &&
+        points(nest, scope[id]) == frame.elements())
+      return true;
+  }
+  return false;
+}
+
+class SweepFinder {
+ public:
+  SweepFinder(const Graph& graph, const Target& target)
+      : graph_(graph),
+        target_(target),
+        producer_(producers(graph)),
+        readers_(consumers(graph)),
+        found_(graph.nodes.size()) {}
+
+  Sweeps run() {
+    for (int node = 0; node < std::ssize(found_); ++node) {
+      const Operation& operation = *graph_.nodes[node].operation;
+      const std::optional<RowFrame> frame = operation.nest() ? frame_of(*operation.nest()) : std::nullopt;
+      if (!frame || !fills_card(*frame, operation)) continue;
+      std::optional<SweepMember> first = as_member(node, *frame);
+      std::set<int> seen;
+      if (!first || !returns_to_rows(node, *frame, seen)) continue;
+      found_[node] = std::move(first);
+      grow(node, *frame);
+    }
+    return std::move(found_);
+  }
+
+ private:
+  bool fills_card(const RowFrame& frame, const Operation& reduction) const {
+    const Type& largest = *std::ranges::max_element(reduction.inputs, {}, &Type::size);
+    const int64_t together = std::min(frame.inner, least_run_bytes / itemsize(largest.dtype));
+    return frame.width * together <= elements_for_one_block ||
+           3 * (frame.rows() / together) >= int64_t{2} * target_.blocks;
+  }
+
+  std::optional<SweepMember> as_member(int index, const RowFrame& frame) const {
+    const Node& node = graph_.nodes[index];
+    const Nest* nest = node.operation->nest();
+    if (found_[index] || nest == nullptr || frame.elements() == 0 || !fits(*nest, frame) ||
+        frame_of(*nest).value_or(frame) != frame || target_.bids(*node.operation)) {
+      return std::nullopt;
+    }
+    SweepMember member{frame, node.inputs};
+    SweepBuilder builder(frame, 1);
+    builder.add(node, [&](const Read& read, const Affine& address) {
+      if (read.padded || !builder.is_own(address, element_count(read.view)))
+        std::erase(member.in_place, node.inputs[read.input]);
+      return Expr{};
+    });
+    return member;
+  }
+
+  std::optional<SweepMember> as_follower(int reader, ValueId value, const RowFrame& frame) const {
+    std::optional<SweepMember> member = as_member(reader, frame);
+    return member && std::ranges::count(member->in_place, value) > 0 ? member : std::nullopt;
+  }
+
+  // Whether a result of this node, which has one for each row, is used for that row's elements.
+  bool returns_to_rows(int node, const RowFrame& frame, std::set<int>& seen) const {
+    for (const ValueId value : graph_.nodes[node].outputs) {
+      for (const int reader : readers_[value]) {
+        if (!as_follower(reader, value, frame) || !seen.insert(reader).second) continue;
+        if (reads_along_row(graph_.nodes[reader], value, frame) || returns_to_rows(reader, frame, seen))
+          return true;
+      }
+    }
+    return false;
+  }
+
+  void grow(int first, const RowFrame& frame) {
+    std::vector<int> open{first};
+    const auto join = [&](int node, std::optional<SweepMember> member) {
+      if (!member) return;
+      found_[node] = std::move(member);
+      open.push_back(node);
+    };
+    while (!open.empty()) {
+      const int node = open.back();
+      open.pop_back();
+      for (const ValueId input : found_[node]->in_place) {
+        if (producer_[input] != no_node) join(producer_[input], as_member(producer_[input], frame));
+      }
+      for (const ValueId output : graph_.nodes[node].outputs) {
+        for (const int reader : readers_[output]) join(reader, as_follower(reader, output, frame));
+      }
+    }
+  }
+
+  const Graph& graph_;
+  const Target& target_;
+  std::vector<int> producer_;
+  std::vector<std::vector<int>> readers_;
+  Sweeps found_;
+};
+
+}  // namespace
+
+Sweeps find_sweeps(const Graph& graph, const Target& target) {
+  return target.blocks > 0 ? SweepFinder(graph, target).run() : Sweeps(graph.nodes.size());
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,115 @@
+#include "compiler/sweep_builder.hpp"
+
+#include "ir/analysis.hpp"
+
+namespace weft::compiler {
+
+using namespace ir;
+
+bool fits(const Nest& nest, const RowFrame& frame) {
+  const int64_t results = element_count(nest.domain());
+  if (nest.reductions.empty()) return results == frame.rows() || results == frame.elements();
+  return nest.reductions.size() == 1 && results == frame.rows() &&
+         points(nest, loops_of(nest.reductions[0])) == frame.width;
+}
+
+SweepBuilder::SweepBuilder(const RowFrame& frame, int lanes)
+    : row(loop(frame.inner == 1 ? frame.outer : frame.rows() / lanes)),
+      column(loop(frame.inner == 1 ? frame.width / lanes : frame.width)),
+      lane(loop(lanes)),
+      frame_(frame) {
+  if (frame.inner == 1) {
+    rows_ = {{row, frame.outer}};
+    columns_ = {{column, frame.width / lanes}, {lane, lanes}};
+    elements_ = {rows_[0], columns_[0], columns_[1]};
+    return;
+  }
+  const int64_t across = frame.inner / lanes;
+  const Exprs parts = spread({{row, frame.outer * across}}, Shape{frame.outer, across});
+  rows_ = {{parts[0], frame.outer}, {parts[1], across}, {lane, lanes}};
+  columns_ = {{column, frame.width}};
+  elements_ = {rows_[0], columns_[0], rows_[1], rows_[2]};
+}
+
+Expr SweepBuilder::number(std::span<const Digit> digits) {
+  Expr total = integer(0);
+  for (const auto& [index, extent] : digits) total = total * extent + index;
+  return from_affine(to_affine(total));
+}
+
+// The result depends on as few of the digits as it can.
+Expr SweepBuilder::quotient(std::span<const Digit> digits, int64_t divisor) {
+  for (; !digits.empty() && divisor % digits.back().extent == 0; digits = digits.first(digits.size() - 1))
+    divisor /= digits.back().extent;
+  if (digits.empty()) return integer(0);
+  const auto& [index, extent] = digits.back();
+  if (extent % divisor != 0) return apply(Op::floor_div, number(digits), integer(divisor));
+  return number(digits.first(digits.size() - 1)) * (extent / divisor) +
+         apply(Op::floor_div, index, integer(divisor));
+}
+
+// Each index is a difference of two quotients, so those cancel in an address that runs on through the loops.
+Exprs SweepBuilder::spread(const Digits& digits, std::span<const int64_t> extents) {
+  int64_t stride = element_count(extents);
+  Exprs indices;
+  Expr above = integer(0);
+  for (const int64_t extent : extents) {
+    const Expr whole = quotient(digits, stride /= extent);
+    indices.push_back(from_affine(to_affine(whole - above * extent)));
+    above = whole;
+  }
+  return indices;
+}
+
+// A reciprocal for the whole row costs each element a second rounding. Where exp or sqrt has already rounded,
+// no exact quotient is lost by that.
+Expr SweepBuilder::divided(Expr a, Expr b) {
+  const bool is_root = draft().code[b.id].op == Op::sqrt;
+  if (constant_value(column) || (!is_root && draft().code[a.id].op != Op::exp)) return a / b;
+  const std::vector<LoopSet> free = free_among(draft(), {static_cast<int>(draft().code[column.id].payload)});
+  if (free[a.id] == 0 || free[b.id] != 0) return a / b;
+  if (is_root) return a * (1.0 / b);
+  // The reciprocal of a denormal would overflow.
+  const Expr boost = select(apply(Op::abs, b) < 0x1p-100, b.like(0x1p64), 1.0);
+  return a * (1.0 / (b * boost)) * boost;
+}
+
+Exprs SweepBuilder::add(const Node& node, const Known& known) {
+  const Nest& nest = *node.operation->nest();
+  Exprs indices = spread(element_count(nest.domain()) == frame_.rows() ? rows_ : elements_, nest.domain());
+  indices.resize(nest.extents.size());
+  for (const Reduction& reduction : nest.reductions) {
+    Shape extents;
+    for (const int loop : reduction.loops) extents.push_back(nest.extents[loop]);
+    const Exprs steps = spread(columns_, extents);
+    for (size_t i = 0; i < steps.size(); ++i) indices[reduction.loops[i]] = steps[i];
+  }
+  const Copier::ReadRule stored = same_reads(*this, node);
+  const auto read_rule = [&](const Read& read, const Exprs& subscripts) {
+    Read moved{.input = read.input, .view = read.view};
+    for (const Expr subscript : subscripts) moved.subscripts.push_back(to_affine(subscript));
+    const Affine address = flat_address(moved);
+    if (const Expr value = known(read, address)) return value;
+    if (read.padded) return stored(read, subscripts);
+    return stored({.input = read.input, .view = {element_count(read.view)}}, {from_affine(address)});
+  };
+  const Exprs along = frame_.inner == 1 ? Exprs{column, lane} : Exprs{column};
+  Copier copy(*this, nest, indices, read_rule, [&](ExprId id) {
+    const auto& [op, dtype, args, payload] = nest.code[id];
+    if (op == Op::div && dtype == float32) {
+      const Expr numerator = copy(args[0]);
+      return divided(numerator, copy(args[1]));
+    }
+    if (op != Op::reduce) return Expr{};
+    // Threads share the whole row, even if the body ignores some of its loops.
+    return reduce(nest.reduction_at(id).combine, along, apply(Op::after, copy(args[0]), number(columns_)));
+  });
+  return copy.results();
+}
+
+bool SweepBuilder::is_own(const Affine& address, int64_t size) {
+  return (size == frame_.elements() && address == to_affine(number(elements_))) ||
+         (size == frame_.rows() && address == to_affine(number(rows_)));
+}
+
+}  // namespace weft::compiler
