@@ -120,8 +120,8 @@ void bind_layers(nb::module_& core) {
   maker("Sigmoid", []() -> Layer { return nn::Sigmoid(); });
   maker("Tanh", []() -> Layer { return nn::Tanh(); });
   maker("GELU", [](const std::string& form) -> Layer { return nn::GELU({form}); }, "approximate"_a);
-  maker("Softmax", [](int64_t axis) -> Layer { return nn::Softmax({axis}); }, "axis"_a);
-  maker("LogSoftmax", [](int64_t axis) -> Layer { return nn::LogSoftmax({axis}); }, "axis"_a);
+  maker("Softmax", [](const Axes& axis) -> Layer { return nn::Softmax({axis}); }, "axis"_a);
+  maker("LogSoftmax", [](const Axes& axis) -> Layer { return nn::LogSoftmax({axis}); }, "axis"_a);
 }
 
 void bind_basic_activations(nb::module_& scope) {
@@ -135,10 +135,10 @@ void bind_basic_activations(nb::module_& scope) {
       scope, "softplus", [](const Tensor& x, double beta) { return F::softplus(x, {beta}); }, "input"_a,
       "beta"_a = 1.0, "log(1 + exp(beta * input)) / beta, without overflow.");
   def(
-      scope, "softmax", [](const Tensor& x, int64_t axis) { return F::softmax(x, {axis}); }, "input"_a,
-      "axis"_a = -1, "exp(input), scaled to add up to 1 along an axis.");
+      scope, "softmax", [](const Tensor& x, const Axes& axis) { return F::softmax(x, {axis}); }, "input"_a,
+      "axis"_a = -1, "exp(input), scaled to add up to 1 over an axis, or over several together.");
   def(
-      scope, "log_softmax", [](const Tensor& x, int64_t axis) { return F::log_softmax(x, {axis}); },
+      scope, "log_softmax", [](const Tensor& x, const Axes& axis) { return F::log_softmax(x, {axis}); },
       "input"_a, "axis"_a = -1, "The logarithm of softmax, without underflow.");
 }
 

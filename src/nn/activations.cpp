@@ -165,7 +165,7 @@ Tensor glu(const Tensor& input, const LastAxisOptions& options) {
 
 Tensor softmin(const Tensor& input, const LastAxisOptions& options) {
   detail::check_floating("softmin", "the input", input);
-  return softmax(-input, options);
+  return softmax(-input, {options.axis});
 }
 
 Tensor dropout(const Tensor& input, const DropoutOptions& options) {

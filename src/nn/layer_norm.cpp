@@ -1,45 +1,104 @@
+#include <bit>
+
 #include "core/check.hpp"
 #include "nn/checks.hpp"
-#include "tensor/apply.hpp"
+#include "nn/softmax.hpp"
 #include "tensor/autocast.hpp"
+#include "tensor/call.hpp"
 #include "weft/creation.hpp"
 #include "weft/nn/layers.hpp"
 
 namespace weft::nn {
 namespace {
 
-using detail::TensorNest;
+using detail::RowNest;
 using ir::Expr;
-using ir::Op;
+
+/// Rows with mean 0 and variance 1. A gradient may make their statistics again at no cost: the compiler
+/// shares equal nests.
+class StandardRows {
+ public:
+  StandardRows(Tensor input, int64_t width, double eps)
+      : input_(std::move(input)), view_{input_.size() / width, width, 1} {
+    RowNest first = nest(), second = nest();
+    mean_ = first.for_rows(row_mean(first, first.element(input_)));
+    // A second pass, because the mean square less the squared mean cancels far from zero.
+    const Expr centred = second.element(input_) - second.row(mean_);
+    gain_ = second.for_rows(1.0 / ir::apply(ir::Op::sqrt, row_mean(second, centred * centred) + eps));
+  }
+
+  Tensor scaled(const Tensor& weight, const Tensor& bias, DType dtype) const {
+    RowNest all = nest();
+    const Expr value = weighted(all, standard(all), weight);
+    return all.for_elements(bias.defined() ? value + of_column(all, bias) : value, {dtype, input_.shape()});
+  }
+
+  /// Two sums that do not wait for each other, where the derived gradient takes four.
+  Tensor input_gradient(const Tensor& cotangent, const Tensor& weight) const {
+    const auto flow = [&](RowNest& at) { return weighted(at, at.element(cotangent), weight); };
+    RowNest first = nest(), second = nest(), all = nest();
+    const Tensor drift = first.for_rows(row_mean(first, flow(first)));
+    const Tensor overlap = second.for_rows(row_mean(second, flow(second) * standard(second)));
+    return all.for_elements((flow(all) - all.row(drift) - standard(all) * all.row(overlap)) * all.row(gain_),
+                            detail::type_of(input_));
+  }
+
+  Tensor parameter_gradient(const Tensor& cotangent, const Tensor& parameter, bool is_weight) const {
+    RowNest all = nest();
+    const Expr term = is_weight ? all.element(cotangent) * standard(all) : all.element(cotangent);
+    return all.run({all.column}, all.reduce(ir::Op::add, {all.outer}, term), detail::type_of(parameter));
+  }
+
+ private:
+  RowNest nest() const { return {"layer_norm", view_}; }
+  Expr row_mean(RowNest& at, Expr term) const { return at.row_sum(term) / view_[1]; }
+  Expr standard(RowNest& at) const { return (at.element(input_) - at.row(mean_)) * at.row(gain_); }
+  Expr of_column(RowNest& at, const Tensor& x) const {
+    return at.at(x, {at.column}, {.view = Shape{view_[1]}});
+  }
+  Expr weighted(RowNest& at, Expr value, const Tensor& weight) const {
+    return weight.defined() ? value * of_column(at, weight) : value;
+  }
+
+  Tensor input_;
+  Shape view_;
+  Tensor mean_, gain_;
+};
 
 Tensor normalize(std::string_view function, const Tensor& input, const Shape& normalized_shape,
                  const functional::LayerNormOptions& options) {
   detail::check_layer_norm(function, input, normalized_shape, options);
   if (input.size() == 0) return input;
   const int64_t width = element_count(normalized_shape);
-  const int64_t rows = input.size() / width;
-  const ir::ReadOptions as_rows{.view = Shape{rows, width}};
-  const ir::ReadOptions as_row{.view = Shape{width}};
-  const Type statistic{compute_type(input.dtype()), {rows}};
+  const double eps = options.eps;
+  const DType dtype = detail::widened(input.dtype());
+  // Their places among the operands, or 0.
+  Tensors operands{input};
+  const auto add = [&](const Tensor& parameter) {
+    if (parameter.defined()) operands.push_back(parameter);
+    return parameter.defined() ? std::ssize(operands) - 1 : 0;
+  };
+  const int64_t weight = add(options.weight), bias = add(options.bias);
+  const auto pick = [](const Tensors& all, int64_t place) { return place > 0 ? all[place] : Tensor(); };
+  const std::vector<int64_t> attributes{width, std::bit_cast<int64_t>(eps), static_cast<int64_t>(dtype),
+                                        weight, bias};
 
-  TensorNest first(function);
-  Expr n = first.loop(rows), k = first.loop(width);
-  const Tensor mean =
-      first.run({n}, first.reduce(Op::add, {k}, first.at(input, {n, k}, as_rows)) / width, statistic);
-
-  // A second pass, because the mean square less the squared mean cancels far from zero.
-  TensorNest second(function);
-  n = second.loop(rows), k = second.loop(width);
-  const Expr centred = second.at(input, {n, k}, as_rows) - second.at(mean, {n});
-  const Expr variance = second.reduce(Op::add, {k}, centred * centred) / width;
-  const Tensor gain = second.run({n}, 1.0 / ir::apply(Op::sqrt, variance + options.eps), statistic);
-
-  TensorNest third(function);
-  n = third.loop(rows), k = third.loop(width);
-  Expr result = (third.at(input, {n, k}, as_rows) - third.at(mean, {n})) * third.at(gain, {n});
-  if (options.weight.defined()) result = result * third.at(options.weight, {k}, as_row);
-  if (options.bias.defined()) result = result + third.at(options.bias, {k}, as_row);
-  return third.run({n, k}, result, {detail::widened(input.dtype()), input.shape()});
+  const auto define = [&](const Tensors& all) {
+    return Tensors{StandardRows(all[0], width, eps).scaled(pick(all, weight), pick(all, bias), dtype)};
+  };
+  const auto vjp = [=](Tensors inputs, const Tensors& /*outputs*/, const Tensors& cotangents,
+                       const std::vector<bool>& /*wanted*/) {
+    const auto define_gradients = [&](const Tensors& all) {
+      const StandardRows rows(all[0], width, eps);
+      Tensors found{rows.input_gradient(all.back(), pick(all, weight))};
+      for (int64_t i = 1; i + 1 < std::ssize(all); ++i)
+        found.push_back(rows.parameter_gradient(all.back(), all[i], i == weight));
+      return found;
+    };
+    inputs.push_back(cotangents[0]);
+    return detail::call({"layer_norm_gradient", attributes, define_gradients}, inputs);
+  };
+  return detail::call({"layer_norm", attributes, define, {vjp}}, operands)[0];
 }
 
 Tensor value_of(const std::optional<Parameter>& parameter) {

@@ -68,11 +68,21 @@ GELU::GELU(const functional::GeluOptions& options)
   detail::check_gelu("GELU", options);
 }
 
-Softmax::Softmax(const LastAxisOptions& options)
-    : Layer("Softmax", fmt::format("axis={}", options.axis)), options_(options) {}
+namespace {
 
-LogSoftmax::LogSoftmax(const LastAxisOptions& options)
-    : Layer("LogSoftmax", fmt::format("axis={}", options.axis)), options_(options) {}
+std::string axes_text(const Axes& axes) {
+  if (!axes.list()) return "axis=None";
+  return "axis=" +
+         (axes.list()->size() == 1 ? std::to_string(axes.list()->front()) : shape_text(*axes.list()));
+}
+
+}  // namespace
+
+Softmax::Softmax(const functional::SoftmaxOptions& options)
+    : Layer("Softmax", axes_text(options.axis)), options_(options) {}
+
+LogSoftmax::LogSoftmax(const functional::SoftmaxOptions& options)
+    : Layer("LogSoftmax", axes_text(options.axis)), options_(options) {}
 
 Sequential::Sequential(const std::vector<Item>& layers) : Sequential() {
   for (const Item& layer : layers) append(layer);

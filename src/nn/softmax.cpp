@@ -1,11 +1,14 @@
 #include "nn/softmax.hpp"
 
+#include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "ops/arguments.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
 #include "tensor/context.hpp"
+#include "weft/manipulation.hpp"
 #include "weft/nn/functional.hpp"
 
 namespace weft {
@@ -55,14 +58,28 @@ Tensor log_softmax_gradient(const Tensor& output, const Tensor& cotangent, const
   return second.for_elements(second.element(cotangent) - share, detail::type_of(output));
 }
 
-/// The call, and its gradient's, have the axis as their one attribute.
-Tensor normalize_rows(const char* name, const Tensor& input, int64_t requested_axis,
+/// The call, and its gradient's, have as attributes the first of the axes and their number.
+Tensor normalize_rows(const char* name, const Tensor& input, const Axes& requested,
                       Expr (SoftmaxRows::*value)(RowNest&) const, decltype(&softmax_gradient) gradient) {
   detail::check_floating(name, "the input", input);
   const Shape shape = input.ndim() == 0 ? Shape{1} : input.shape();
-  const int64_t axis = detail::normalize_axis(name, requested_axis, shape);
+  std::vector<int64_t> axes = detail::normalize_axes(name, requested, shape);
   if (input.size() == 0) return input;
-  const Shape view = detail::around_axis(shape, axis);
+  std::ranges::sort(axes);
+  const int64_t first = axes.empty() ? 0 : axes[0], count = std::ssize(axes);
+  if (count > 0 && axes.back() != first + count - 1) {
+    // Axes that lie apart are brought together at the end.
+    std::vector<int64_t> order(shape.size()), back(shape.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_partition(order,
+                                  [&](int64_t axis) { return !std::ranges::binary_search(axes, axis); });
+    for (int64_t i = 0; i < std::ssize(order); ++i) back[order[i]] = i;
+    for (int64_t& axis : axes) axis = back[axis];
+    return permute_dims(normalize_rows(name, permute_dims(input, order), axes, value, gradient), back);
+  }
+  const std::span sizes(shape);
+  const Shape view{element_count(sizes.first(first)), element_count(sizes.subspan(first, count)),
+                   element_count(sizes.subspan(first + count))};
   const auto define = [=](const Tensors& inputs) -> Tensors {
     const SoftmaxRows rows(name, inputs[0], view);
     RowNest nest(name, view);
@@ -73,15 +90,15 @@ Tensor normalize_rows(const char* name, const Tensor& input, int64_t requested_a
     const auto define_gradient = [&](const Tensors& both) {
       return Tensors{gradient(both[0], both[1], view)};
     };
-    return detail::call({std::string(name) + "_gradient", {axis}, define_gradient},
+    return detail::call({std::string(name) + "_gradient", {first, count}, define_gradient},
                         {outputs[0], cotangents[0]});
   };
-  return detail::call({name, {axis}, define, {vjp}}, {input})[0];
+  return detail::call({name, {first, count}, define, {vjp}}, {input})[0];
 }
 
 }  // namespace
 
-Tensor nn::functional::softmax(const Tensor& input, const LastAxisOptions& options) {
+Tensor nn::functional::softmax(const Tensor& input, const SoftmaxOptions& options) {
   Tensor result = normalize_rows("softmax", detail::widened(input), options.axis, &SoftmaxRows::probability,
                                  softmax_gradient);
   // log(softmax(x)) would meet log(0), and its gradient 0 / 0. Plain eager use is left as it is written, so
@@ -96,7 +113,7 @@ Tensor detail::masked_softmax(const Tensor& input) {
   return normalize_rows("masked_softmax", input, -1, &SoftmaxRows::masked_probability, softmax_gradient);
 }
 
-Tensor nn::functional::log_softmax(const Tensor& input, const LastAxisOptions& options) {
+Tensor nn::functional::log_softmax(const Tensor& input, const SoftmaxOptions& options) {
   return normalize_rows("log_softmax", detail::widened(input), options.axis, &SoftmaxRows::log_probability,
                         log_softmax_gradient);
 }

@@ -178,6 +178,8 @@ FUNCTIONAL = [
     Line("F.softplus(x, beta=3)"),
     Line("F.softmax(long)", "F.softmax(long, -1)"),
     Line("F.softmax(cube, axis=1)", "F.softmax(cube, 1)"),
+    Line("F.softmax(cube, axis=(1, 2))", "F.softmax(cube.flatten(1), 1).reshape(cube.shape)"),
+    Line("F.log_softmax(cube, axis=(-1, 0))", "cube - cube.logsumexp((0, 2), keepdim=True)"),
     Line("F.log_softmax(30 * x, axis=0)", "F.log_softmax(30 * x, 0)"),
     Line("F.layer_norm(cube, (3, 7))"),
     Line("F.layer_norm(x, (7,), weight=row, bias=ascending, eps=0.1)"),

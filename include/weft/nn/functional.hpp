@@ -26,9 +26,12 @@ struct SoftplusOptions {
 /// log(1 + exp(beta * x)) / beta. Finite for every finite x.
 Tensor softplus(const Tensor& input, const SoftplusOptions& options = {});
 
-/// Entries of +inf share the mass.
-Tensor softmax(const Tensor& input, const LastAxisOptions& options = {});
-Tensor log_softmax(const Tensor& input, const LastAxisOptions& options = {});
+struct SoftmaxOptions {
+  Axes axis = -1;
+};
+/// Adds up to 1 over the axes together. Entries of +inf share the mass.
+Tensor softmax(const Tensor& input, const SoftmaxOptions& options = {});
+Tensor log_softmax(const Tensor& input, const SoftmaxOptions& options = {});
 
 struct LayerNormOptions {
   Tensor weight;

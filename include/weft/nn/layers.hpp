@@ -123,20 +123,20 @@ class GELU : public detail::Layer<GELU> {
 
 class Softmax : public detail::Layer<Softmax> {
  public:
-  explicit Softmax(const LastAxisOptions& options = {});
+  explicit Softmax(const functional::SoftmaxOptions& options = {});
   Tensor operator()(const Tensor& input) const { return functional::softmax(input, options_); }
 
  private:
-  LastAxisOptions options_;
+  functional::SoftmaxOptions options_;
 };
 
 class LogSoftmax : public detail::Layer<LogSoftmax> {
  public:
-  explicit LogSoftmax(const LastAxisOptions& options = {});
+  explicit LogSoftmax(const functional::SoftmaxOptions& options = {});
   Tensor operator()(const Tensor& input) const { return functional::log_softmax(input, options_); }
 
  private:
-  LastAxisOptions options_;
+  functional::SoftmaxOptions options_;
 };
 
 /// Applies its layers in turn. Those that are modules become members named "0", "1" and so on.

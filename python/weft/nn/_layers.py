@@ -154,14 +154,14 @@ class GELU(Layer):
 
 
 class Softmax(Layer):
-    """exp(input), scaled to add up to 1 along an axis."""
+    """exp(input), scaled to add up to 1 over an axis, or over several together."""
 
-    def __init__(self, axis: int = -1) -> None:
+    def __init__(self, axis: Ints = -1) -> None:
         super().__init__("Softmax", axis=axis)
 
 
 class LogSoftmax(Layer):
     """The logarithm of softmax, without underflow."""
 
-    def __init__(self, axis: int = -1) -> None:
+    def __init__(self, axis: Ints = -1) -> None:
         super().__init__("LogSoftmax", axis=axis)
