@@ -63,6 +63,15 @@ namespace weft::compiler {
 ///   after:   t[i,c] = sum(n: where(i == 0, x[n,c], x[n,c] * y[n,c]))
 [[nodiscard]] ir::Graph pair_reductions(ir::Graph graph, const Target& target);
 
+/// Pads a large product for tensor cores, which are up to nine times slower on rows that do not start on
+/// multiples of 16 bytes.
+///
+///   before:  y[i,j] = sum(k: x[i,k] * w[j,k]), for 50257 j
+///   after:   t[i,j] = sum(k: x[i,k] * v[j,k]), for 50304 j, where v is w among zeros; y's readers read t
+///
+/// Needs:     producers inlined, reductions hoisted.
+[[nodiscard]] ir::Graph align_products(ir::Graph graph, const Target& target);
+
 /// Lays out the operands of calls as Target::demands asks. A nest then stores its results in the order of its
 /// largest input, so that a network of convolutions is channels-last from its first to its last.
 ///

@@ -40,6 +40,7 @@ ir::Graph optimise(ir::Graph graph, const Target& target) {
   // Inlining a broadcast can leave a reduction with nothing that varies.
   graph = simplify(hoist_reductions(std::move(graph), target));
   if (!is_gpu) graph = simplify(share_expressions(std::move(graph)));
+  if (is_gpu) graph = align_products(std::move(graph), target);
   graph = block_reductions(std::move(graph), target);
   if (is_gpu) graph = simplify(transpose_inputs(recompute_large(std::move(graph), target), target));
   graph = split_reductions(std::move(graph), target);

@@ -103,22 +103,20 @@ Tensor conv(std::string_view function, int64_t rank, const Tensor& input, const 
             const functional::ConvOptions& options, std::string_view padding_mode = "zeros") {
   Convolution convolution = describe_convolution(function, rank, input, weight, options, false);
   const Shape amounts = padding_amounts(function, options.padding, options.stride, rank);
-  const bool pads_first = padding_mode != "zeros";
   std::vector<std::pair<int64_t, int64_t>> widths(2);
   for (int64_t axis = 0; axis < rank; ++axis) {
     Window& window = convolution.windows[axis];
     const int64_t total = amounts.empty() ? window.span() - 1 : 2 * amounts[axis];
     detail::check_fits(function, input, window, total);
     window.count = (window.size + total - window.span()) / window.stride + 1;
-    widths.emplace_back(total / 2, total - total / 2);
-    if (pads_first) {
-      window.size += total;
-    } else {
-      window.before = total / 2;
-    }
+    // Libraries take only zeros, and as many at each end.
+    window.before = padding_mode == "zeros" ? total / 2 : 0;
+    widths.emplace_back(total / 2 - window.before, total - total / 2 - window.before);
+    window.size += total - 2 * window.before;
   }
   Tensor x = batched(lowered(input), rank);
-  if (pads_first) x = pad(x, widths, {.mode = pad_mode(function, padding_mode)});
+  if (std::ranges::any_of(widths, [](const auto& width) { return width.second > 0; }))
+    x = pad(x, widths, {.mode = pad_mode(function, padding_mode)});
   return finish(function, detail::convolve(convolution, x, lowered(weight)), options.bias, input);
 }
 

@@ -1,6 +1,7 @@
 // cuDNN's flash attention, forward and backward, against the portable definition in float64.
 #include <limits>
 
+#include "backends/cuda/cudnn/session.hpp"
 #include "cuda/candidates.hpp"
 #include "weft/derivatives.hpp"
 #include "weft/nn/attention.hpp"
@@ -53,6 +54,10 @@ class WithFlashAttention : public WithRealCudnn {
     }
   }
 
+  static bool is_at_least(int version) {
+    return Cudnn(find_cudnn(card_at(0)).path).version.status() >= version;
+  }
+
   // Some rows keep nothing.
   static Tensor kept(const Shape& shape) {
     Shape rows = shape;
@@ -71,6 +76,7 @@ TEST_P(FlashAttention, Plain) { check({.dtype = float16}); }
 TEST_P(FlashAttention, Causal) { check({.is_causal = true}); }
 TEST_P(FlashAttention, InAnyOrder) { check({.is_causal = true, .mode = MathMode::fast}); }
 TEST_P(FlashAttention, OddSizes) {
+  if (!is_at_least(91600)) GTEST_SKIP() << "needs a later cuDNN";
   check({.batch = {15}, .queries = 201, .keys = 333, .width = 40, .value_width = 24, .is_causal = true});
 }
 TEST_P(FlashAttention, AddedMask) { check({.mask = added({256, 256}, bfloat16)}); }
@@ -78,9 +84,10 @@ TEST_P(FlashAttention, AddedFloat32Mask) {
   check({.is_causal = true, .mask = added({4, 4, 256, 256}, float32)});
 }
 TEST_P(FlashAttention, BooleanMask) { check({.mask = kept({4, 1, 256, 256})}); }
-TEST_P(FlashAttention, PaddingMask) { check({.keys = 203, .mask = added({4, 1, 1, 203}, bfloat16)}); }
+TEST_P(FlashAttention, PaddingMask) { check({.mask = added({4, 1, 1, 256}, bfloat16)}); }
+TEST_P(FlashAttention, OddMask) { check({.queries = 201, .keys = 203, .mask = added({201, 203}, bfloat16)}); }
 TEST_P(FlashAttention, LongSequencesGoAFewHeadsAtATime) {
-  check({.batch = {2, 10}, .queries = 4096, .keys = 4096, .width = 16, .value_width = 16, .is_causal = true});
+  check({.batch = {2, 10}, .queries = 4096, .keys = 4096, .width = 8, .value_width = 8, .is_causal = true});
 }
 
 TEST_P(FlashAttention, TheSameBitsComeAgain) {

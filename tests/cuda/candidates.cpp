@@ -5,6 +5,7 @@
 #include "backends/cuda/cudnn/session.hpp"
 #include "backends/registry.hpp"
 #include "tensor/runner.hpp"
+#include "weft/derivatives.hpp"
 #include "weft/ops.hpp"
 #include "weft/random.hpp"
 
@@ -63,6 +64,15 @@ Tensors run_exactly(const TensorFunction& function, const Tensors& arguments) {
   for (const Tensor& argument : arguments)
     wide.push_back(is_floating(argument.dtype()) ? astype(argument.to("cpu"), float64) : argument.to("cpu"));
   return function(wide);
+}
+
+TensorFunction with_gradients(const TensorFunction& function) {
+  return [function](const Tensors& all) {
+    const detail::Linearised linearised = detail::vjp(function, Tensors(all.begin(), all.end() - 1));
+    Tensors results = linearised.pull_back({all.back()});
+    results.push_back(linearised.outputs[0]);
+    return results;
+  };
 }
 
 Tensor noise(const Shape& shape, DType dtype) {

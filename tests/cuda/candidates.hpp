@@ -27,6 +27,9 @@ Tensors run_with(const compiler::Numerics& numerics, const TensorFunction& funct
 /// On the CPU, with floating arguments widened to float64.
 Tensors run_exactly(const TensorFunction& function, const Tensors& arguments);
 
+/// Takes a cotangent after the function's arguments, and gives their gradients and then its result.
+TensorFunction with_gradients(const TensorFunction& function);
+
 /// Normally distributed, on the GPU.
 Tensor noise(const Shape& shape, DType dtype);
 

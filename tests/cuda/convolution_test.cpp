@@ -4,7 +4,6 @@
 
 #include "cuda/candidates.hpp"
 #include "nn/convolve.hpp"
-#include "weft/derivatives.hpp"
 #include "weft/nn/convolution.hpp"
 #include "weft/ops.hpp"
 
@@ -84,8 +83,13 @@ TEST_P(LibraryConvolutions, Depthwise) {
 }
 
 TEST_P(LibraryConvolutions, MorePaddingAtTheEnd) {
-  const Convolution same{8, 1, 64, 48, {window(20, 4, 1, 2), window(20, 4, 1, 2)}};
-  for (const DType dtype : {float32, bfloat16}) check_convolution(same, dtype);
+  const auto same = with_gradients(
+      [](const Tensors& t) { return Tensors{nn::functional::conv2d(t[0], t[1], {.padding = "same"})}; });
+  for (const DType dtype : {float32, bfloat16}) {
+    const Tensors operands{noise({8, 64, 20, 20}, dtype), noise({48, 64, 4, 4}, dtype),
+                           noise({8, 48, 20, 20}, dtype)};
+    EXPECT_THAT(check_every_candidate({}, same, operands), Contains(StartsWith("cudnn")));
+  }
 }
 
 TEST_P(LibraryConvolutions, OneAndThreeDimensions) {
@@ -107,16 +111,10 @@ TEST_P(LibraryConvolutions, AScaledResidualWithItsBiasAndActivationHasRightGradi
   const auto block = [](const Tensors& t) {
     return Tensors{tanh(0.03 * nn::functional::conv2d(t[0], t[1], {.padding = 1}) + 0.5 * t[2] + t[3])};
   };
-  const auto with_gradients = [&](const Tensors& t) {
-    const detail::Linearised linearised = detail::vjp(block, t);
-    Tensors results = linearised.pull_back({t[2]});
-    results.push_back(linearised.outputs[0]);
-    return results;
-  };
   Tensors operands = operands_of(three_by_three(), float32);
-  operands.push_back(noise({64, 1, 1}, float32));
+  operands.insert(operands.end(), {noise({64, 1, 1}, float32), noise(operands[2].shape(), float32)});
   for (const bool tf32 : {false, true})
-    EXPECT_THAT(check_every_candidate({.tf32 = tf32}, with_gradients, operands),
+    EXPECT_THAT(check_every_candidate({.tf32 = tf32}, with_gradients(block), operands),
                 Contains(StartsWith("cudnn")));
 }
 
