@@ -165,7 +165,7 @@ Graph align_products(Graph graph, const Target& target) {
     graph.nodes.push_back(std::move(last));
   }
   if (graph.nodes.size() == nodes.size()) return graph;
-  graph = simplify(inline_producers(simplify(absorb_views(simplify(std::move(graph)), target))));
+  graph = fuse_again(std::move(graph), target);
   return simplify(compute_in_padding(std::move(graph)));
 }
 

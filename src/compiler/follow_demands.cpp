@@ -8,6 +8,7 @@
 #include "compiler/axis_order.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/rewrite.hpp"
+#include "ir/contraction.hpp"
 
 namespace weft::compiler {
 namespace {
@@ -73,10 +74,38 @@ Node packed(ValueId value, const Type& type, const AxisOrder& order) {
                         {{type.dtype, order.arranged(order.shape)}});
 }
 
+// A conversion to a narrower type, of a whole input that it reads in another order.
+bool converts_a_permutation(const Operation& operation) {
+  const Nest& nest = *operation.nest();
+  return nest.results.size() == 1 && nest.code[nest.results[0]].op == Op::read && nest.reads.size() == 1 &&
+         !nest.reads[0].padded && !is_view(operation) &&
+         operation.inputs[0].size() == operation.outputs[0].size() &&
+         strided_address(nest, nest.reads[0]).indirect.empty();
+}
+
+// For each value, whether it is a matrix that is only ever read element by element as its transpose.
+std::vector<bool> read_transposed(const Graph& graph) {
+  std::vector<bool> found = output_flags(graph);
+  found.flip();
+  for (const Node& node : graph.nodes) {
+    const Nest* nest = node.operation->nest();
+    const bool is_matrix = nest != nullptr && nest->rank == 2 && nest->reductions.empty();
+    for (const ValueId input : node.inputs) found[input] = found[input] && is_matrix;
+    for (size_t i = 0; is_matrix && i < nest->reads.size(); ++i) {
+      if (strided_address(*nest, nest->reads[i]).strides != Shape{1, nest->extents[0]})
+        found[node.inputs[nest->reads[i].input]] = false;
+    }
+  }
+  return found;
+}
+
 class Follower {
  public:
   Follower(Graph& graph, const Target& target)
-      : graph_(graph), target_(target), is_output_(output_flags(graph)) {}
+      : graph_(graph),
+        target_(target),
+        is_output_(output_flags(graph)),
+        is_read_transposed_(read_transposed(graph)) {}
 
   void run() {
     for (const Node& node : std::exchange(graph_.nodes, {})) {
@@ -99,8 +128,7 @@ class Follower {
   };
 
   void keep(const Node& node) {
-    const Nest& nest = *node.operation->nest();
-    if (is_view(nest) && node.inputs.size() == 1 &&
+    if (is_view(*node.operation) && node.inputs.size() == 1 &&
         node.operation->inputs[0].dtype == node.operation->outputs[0].dtype)
       views_[node.outputs[0]] = node;
     graph_.nodes.push_back(node);
@@ -133,11 +161,14 @@ class Follower {
   }
 
   void add_nest(const Node& original) {
-    if (std::ranges::none_of(original.inputs, [&](ValueId input) { return stored_.contains(input); }))
-      return keep(original);
     ValueIds reached;
-    const Node node = reading_stored(original, reached);
-    if (target_.bids(*original.operation)) return keep(target_.bids(*node.operation) ? node : original);
+    const bool reads_stored =
+        std::ranges::any_of(original.inputs, [&](ValueId input) { return stored_.contains(input); });
+    const Node node = reads_stored ? reading_stored(original, reached) : original;
+    if (is_for_library(original, target_))
+      return add_product(is_for_library(node, target_) ? node : original);
+    if (converts_a_permutation(*node.operation)) reached = node.inputs;
+    if (reached.empty() || match_contraction(*node.operation->nest())) return keep(node);
 
     // The largest input leads, and of equals one that is stored in order.
     const Nest& nest = *node.operation->nest();
@@ -155,10 +186,23 @@ class Follower {
         std::ranges::any_of(node.outputs, [&](ValueId value) { return is_output_[value]; })) {
       return keep(summing);
     }
-    Node turned = stored_in_order(summing, order);
+    add_turned(summing, order);
+  }
+
+  void add_turned(const Node& node, const AxisOrder& order) {
+    Node turned = stored_in_order(node, order);
     const bool is_same = is_reshape(*turned.operation);
     const ValueIds stored = is_same ? turned.inputs : graph_.add(std::move(turned));
     for (size_t i = 0; i < stored.size(); ++i) note(node.outputs[i], stored[i], order);
+  }
+
+  // A library writes a product's transpose as readily as the product.
+  void add_product(const Node& node) {
+    const Nest& nest = *node.operation->nest();
+    if (nest.rank != 2 || node.outputs.size() != 1 || !is_read_transposed_[node.outputs[0]])
+      return keep(node);
+    const AxisOrder order = with_axis_first({nest.extents[0], nest.extents[1]}, 1);
+    target_.bids(*stored_in_order(node, order).operation) ? add_turned(node, order) : keep(node);
   }
 
   // Where the value lies in another, if it is a view of that.
@@ -229,6 +273,7 @@ class Follower {
   Graph& graph_;
   const Target& target_;
   std::vector<bool> is_output_;
+  std::vector<bool> is_read_transposed_;
   std::map<ValueId, Stored> stored_;
   std::map<ValueId, Node> views_;
 };
@@ -236,10 +281,10 @@ class Follower {
 }  // namespace
 
 Graph follow_demands(Graph graph, const Target& target) {
-  const auto is_call = [](const Node& node) { return node.operation->call() != nullptr; };
-  if (!target.demander || std::ranges::none_of(graph.nodes, is_call)) return graph;
+  const auto is_bid = [&](const Node& node) { return is_for_library(node, target); };
+  if (!target.demander || std::ranges::none_of(graph.nodes, is_bid)) return graph;
   Follower(graph, target).run();
-  return simplify(absorb_views(simplify(std::move(graph)), target));
+  return fuse_again(std::move(graph), target);
 }
 
 }  // namespace weft::compiler

@@ -3,7 +3,6 @@
 
 #include "compiler/passes.hpp"
 #include "compiler/rewrite.hpp"
-#include "ir/contraction.hpp"
 #include "ir/tabulate.hpp"
 
 namespace weft::compiler {
@@ -53,10 +52,7 @@ ExprId choose_reduction(const Node& node, const std::vector<LoopSet>& free, cons
   const std::vector<ExprId> outer = outer_reductions(nest);
   if (outer.size() > 1 || runs_better_flat(nest, outer[0], scope, target)) return outer[0];
   // A library that cannot do the epilogue takes the product alone.
-  const std::optional<Contraction> product = match_contraction(nest);
-  const bool for_library = product && product->has_epilogue && !target.bids(operation) &&
-                           target.bids(*table_of(node, outer[0], free[outer[0]]).operation);
-  return for_library ? outer[0] : no_expr;
+  return !target.bids(operation) && is_for_library(node, target) ? outer[0] : no_expr;
 }
 
 using Choose = decltype(&choose_reduction);

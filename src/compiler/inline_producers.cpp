@@ -54,6 +54,18 @@ Expr substitute(Builder& builder, const Node& producer, const Read& read, const 
   return drops_a_check(builder.draft(), subscripts, value) ? Expr{} : value;
 }
 
+// `source_of` gives the node to evaluate in place of a read, or null.
+template <class SourceOf>
+Node with_inlined(const Node& node, const SourceOf& source_of) {
+  NestRewriter rewriter(node);
+  const Copier::ReadRule stored = same_reads(rewriter.builder(), node);
+  return rewriter.finish([&](const Read& read, const Exprs& subscripts) {
+    const Node* source = read.padded ? nullptr : source_of(read);
+    const Expr value = source != nullptr ? substitute(rewriter.builder(), *source, read, subscripts) : Expr{};
+    return value ? value : stored(read, subscripts);
+  });
+}
+
 template <class Policy>
 void inline_where(Graph& graph, const Policy& policy) {
   const std::vector<int> producer = producers(graph);
@@ -78,21 +90,39 @@ void inline_where(Graph& graph, const Policy& policy) {
       expressions += added;
     }
     if (expressions == nest->code.size()) continue;
-    NestRewriter rewriter(node);
-    const Copier::ReadRule stored = same_reads(rewriter.builder(), node);
-    node = rewriter.finish([&](const Read& read, const Exprs& subscripts) {
-      const Node* source = chosen[&read - nest->reads.data()];
-      const Expr value =
-          source != nullptr ? substitute(rewriter.builder(), *source, read, subscripts) : Expr{};
-      return value ? value : stored(read, subscripts);
-    });
+    node = with_inlined(node, [&](const Read& read) { return chosen[&read - nest->reads.data()]; });
   }
 }
 
 bool is_plain_gather(const Operation& operation) {
   const Nest& nest = *operation.nest();
   return nest.code[nest.results[0]].op == Op::read && nest.code.size() <= 16 &&
+         operation.inputs[nest.read_at(nest.results[0]).input].dtype == operation.outputs[0].dtype &&
          work_per_element(operation) < 8 && !has_checks(operation);
+}
+
+// The views that a library could not read through. As they are stored anyway, every reader takes the copy.
+std::vector<bool> copies_for_library(const Graph& graph, const Target& target) {
+  const std::vector<int> producer = producers(graph);
+  std::vector<bool> is_copied(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId input : node.inputs) {
+      if (producer[input] == no_node || !is_view(*graph.nodes[producer[input]].operation) ||
+          node.operation->nest() == nullptr || node.operation->nest()->reductions.empty() ||
+          !is_for_library(node, target)) {
+        continue;
+      }
+      const auto source_of = [&](const Read& read) {
+        return node.inputs[read.input] == input ? &graph.nodes[producer[input]] : nullptr;
+      };
+      // A broadcast is seldom worth storing.
+      const bool is_dense =
+          graph.nodes[producer[input]].inputs.size() == 1 &&
+          graph.values[graph.nodes[producer[input]].inputs[0]].size() >= graph.values[input].size();
+      if (is_dense && !is_for_library(with_inlined(node, source_of), target)) is_copied[input] = true;
+    }
+  }
+  return is_copied;
 }
 
 // What reading a large value costs, against computing it again.
@@ -162,18 +192,20 @@ class Traffic {
 }  // namespace
 
 Graph absorb_views(Graph graph, const Target& target) {
+  inline_where(graph, [&](const Use& use) {
+    return is_view(use.producer) && is_view(*graph.nodes[use.consumer].operation);
+  });
+  const std::vector<bool> is_copied = copies_for_library(graph, target);
   const std::vector<int> source = producers(graph);
   inline_where(graph, [&](const Use& use) {
     const Nest& producer = *use.producer.nest();
-    if (is_view(producer)) return true;
+    if (is_view(use.producer)) return !is_copied[use.value];
     if (producer.reads.empty() && work_per_element(use.producer) < 4) return !use.is_factor;
     // On a GPU, a reduction that waits for nothing but a gather, such as a batch, need not wait a launch for
     // it. Other readers use the copy.
     const Node& consumer = graph.nodes[use.consumer];
     const auto is_at_hand = [&](ValueId input) {
-      return input == use.value || source[input] == no_node ||
-             (is_elementwise(graph.nodes[source[input]]) &&
-              is_view(*graph.nodes[source[input]].operation->nest()));
+      return input == use.value || source[input] == no_node || is_view(*graph.nodes[source[input]].operation);
     };
     if (target.blocks == 0 || !is_plain_gather(use.producer) || target.bids(*consumer.operation))
       return false;
@@ -190,19 +222,25 @@ Graph absorb_views(Graph graph, const Target& target) {
   return graph;
 }
 
-Graph inline_producers(Graph graph) {
+Graph inline_producers(Graph graph, const Target& target) {
   const std::vector<std::vector<int>> readers = consumers(graph);
   const std::vector<bool> is_output = output_flags(graph);
   inline_where(graph, [&](const Use& use) {
     const int input = use.nest.read_at(use.read).input;
     if (use.is_factor || is_output[use.value] || readers[use.value].size() != 1 ||
-        std::ranges::count(use.nest.reads, input, &Read::input) != 1) {
+        std::ranges::count(use.nest.reads, input, &Read::input) != 1 ||
+        target.bids(*graph.nodes[use.consumer].operation)) {
       return false;
     }
     const bool is_repeated = points(use.nest, scopes(use.nest)[use.read]) > use.producer.outputs[0].size();
     return !is_repeated || work_per_element(use.producer) <= 5;
   });
   return graph;
+}
+
+Graph fuse_again(Graph graph, const Target& target) {
+  graph = simplify(absorb_views(simplify(std::move(graph)), target));
+  return simplify(inline_producers(std::move(graph), target));
 }
 
 Graph recompute_large(Graph graph, const Target& target) {

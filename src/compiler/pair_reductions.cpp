@@ -11,9 +11,10 @@ namespace {
 
 using namespace ir;
 
+// Sums along rows are left to share a row task.
 bool is_bare_reduction(const Node& node, const Target& target) {
   const Nest* nest = node.operation->nest();
-  return nest != nullptr && nest->rank > 0 && nest->results.size() == 1 && nest->reductions.size() == 1 &&
+  return nest != nullptr && nest->rank > 1 && nest->results.size() == 1 && nest->reductions.size() == 1 &&
          nest->code[nest->results[0]].op == Op::reduce && streamed_read(*node.operation) != no_expr &&
          !target.bids(*node.operation);
 }

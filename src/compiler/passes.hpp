@@ -48,8 +48,12 @@ namespace weft::compiler {
 ///   after:   y[i] = sum(j: exp(x[i,j]))
 ///
 /// Needs:     dead code removed.
-/// Skips:     the factors of a matrix product, and costly values that are read many times over.
-[[nodiscard]] ir::Graph inline_producers(ir::Graph graph);
+/// Skips:     the factors of a matrix product, what a library reads, and costly values that are read many
+/// times over.
+[[nodiscard]] ir::Graph inline_producers(ir::Graph graph, const Target& target);
+
+/// `absorb_views` and `inline_producers`, for a pass that has added copies and views.
+[[nodiscard]] ir::Graph fuse_again(ir::Graph graph, const Target& target);
 
 /// Evaluates a large elementwise value again in its readers, where that moves fewer bytes.
 ///
@@ -75,7 +79,7 @@ namespace weft::compiler {
 /// Lays out the operands of calls as Target::demands asks. A nest then stores its results in the order of its
 /// largest input, so that a network of convolutions is channels-last from its first to its last.
 ///
-/// Needs:     views absorbed.
+/// Needs:     views absorbed and producers inlined; it leaves them so.
 [[nodiscard]] ir::Graph follow_demands(ir::Graph graph, const Target& target);
 
 /// Stores a costly expression that several nests would compute, if it is small. A CPU pays nothing for a

@@ -34,9 +34,9 @@ ir::Graph optimise(ir::Graph graph, const Target& target) {
   const bool is_gpu = target.blocks > 0;
   graph = simplify(expand_calls(graph, target));
   if (is_gpu) graph = simplify(hoist_offsets(sort_scatters(std::move(graph)), target));
-  graph = follow_demands(simplify(absorb_views(std::move(graph), target)), target);
+  graph = simplify(absorb_views(std::move(graph), target));
   graph = simplify(hoist_reductions(std::move(graph), target));
-  graph = simplify(inline_producers(std::move(graph)));
+  graph = follow_demands(simplify(inline_producers(std::move(graph), target)), target);
   // Inlining a broadcast can leave a reduction with nothing that varies.
   graph = simplify(hoist_reductions(std::move(graph), target));
   if (!is_gpu) graph = simplify(share_expressions(std::move(graph)));

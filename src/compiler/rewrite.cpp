@@ -4,6 +4,7 @@
 #include <queue>
 
 #include "core/check.hpp"
+#include "ir/contraction.hpp"
 #include "ir/tabulate.hpp"
 
 namespace weft::compiler {
@@ -204,11 +205,22 @@ Node with_loops_cut(Node node, ValueId value, const Shape& shape) {
   return node;
 }
 
-bool is_view(const Nest& nest) {
+bool is_for_library(const Node& node, const Target& target) {
+  if (target.bids(*node.operation)) return true;
+  const Nest* nest = node.operation->nest();
+  const std::optional<Contraction> product = nest != nullptr ? match_contraction(*nest) : std::nullopt;
+  return product && product->has_epilogue &&
+         target.bids(*table_of(node, product->sum, free_loops(*nest)[product->sum]).operation);
+}
+
+bool is_view(const Operation& operation) {
+  if (operation.nest() == nullptr) return false;
+  const Nest& nest = *operation.nest();
   if (nest.results.size() != 1 || !nest.reductions.empty()) return false;
   const Op root = nest.code[nest.results[0]].op;
   if (root == Op::constant || root == Op::index) return true;
-  return root == Op::read && !nest.reads.back().padded &&
+  const DType stored = operation.outputs[0].dtype;
+  return root == Op::read && !nest.reads.back().padded && (!is_half(stored) || stored == operation.inputs[nest.reads.back().input].dtype) &&
          strided_address(nest, nest.reads.back()).indirect.empty();
 }
 

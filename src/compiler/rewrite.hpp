@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "compiler/backend.hpp"
 #include "ir/analysis.hpp"
 #include "ir/builder.hpp"
 
@@ -70,8 +71,12 @@ std::optional<Located> locate(ir::Builder& builder, const ir::Node& node, const 
 /// next, so that `locate` can find them there.
 ir::Node with_loops_cut(ir::Node node, ir::ValueId value, const Shape& shape);
 
-/// Whether the nest only gives the elements of one input another arrangement, or is a constant or an index.
-bool is_view(const ir::Nest& nest);
+/// Whether it only gives the elements of one input another arrangement or a wider type, or is a constant or
+/// an index.
+bool is_view(const ir::Operation& operation);
+
+/// Whether the back end has a library's kernel for the nest, or for the product in it.
+bool is_for_library(const ir::Node& node, const Target& target);
 
 /// For each expression, the loops of the reductions that it is evaluated in, and those of the domain.
 std::vector<ir::LoopSet> scopes(const ir::Nest& nest);

@@ -37,15 +37,15 @@ int64_t parts_for_blocks(int64_t results, int64_t steps, int blocks) {
 // Sums down the columns of a large array want a few blocks on every multiprocessor, each with a piece of a
 // row that is long enough for the memory. Otherwise 0.
 int64_t parts_for_columns(const Operation& operation, int64_t steps, int blocks) {
-  constexpr int64_t piece_bytes = 256, least_steps = 64;
+  constexpr int64_t least_steps = 64;
   const Nest& nest = *operation.nest();
   const ExprId id = streamed_read(operation);
   if (id == no_expr || nest.rank == 0) return 0;
   const int64_t item = itemsize(operation.inputs[nest.read_at(id).input].dtype);
   const int64_t row = nest.domain().back();
-  if (strided_address(nest, nest.read_at(id)).strides[nest.rank - 1] != 1 || row * item < piece_bytes / 8)
+  if (strided_address(nest, nest.read_at(id)).strides[nest.rank - 1] != 1 || row * item < least_streamed_row)
     return 0;
-  const int64_t pieces = element_count(nest.domain()) / row * ceil_div(row * item, piece_bytes);
+  const int64_t pieces = element_count(nest.domain()) / row * ceil_div(row, columns_per_block);
   return std::max<int64_t>(std::min(2 * blocks / pieces, steps / least_steps), 1);
 }
 

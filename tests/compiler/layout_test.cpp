@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "backends/cuda/gemm.hpp"
 #include "compiler/pipeline.hpp"
 #include "compiler/random_program.hpp"
 #include "compiler/rewrite.hpp"
@@ -109,6 +110,55 @@ TEST(Layouts, ALibraryReadsViewsInPlace) {
   const ir::Graph after = compiler::optimise(graph, with_library("library", {{0, 2, 1, 3}, true}));
   EXPECT_EQ(after.nodes.size(), 2) << to_string(after);
   expect_same_results(graph, after);
+}
+
+// The weights are (inputs, outputs), so each product reads one transposed.
+Tensors transformer_step(const Tensors& inputs) {
+  const auto half = [](const Tensor& x) { return astype(x, bfloat16); };
+  Tensors weights(inputs.begin() + 1, inputs.end());
+  const Tensors gradients = grad([&](const Tensors& w) {
+    const auto dense = [&](const Tensor& x, int i) {
+      return F::linear(half(x), half(matrix_transpose(w[i])), half(w[i + 1]));
+    };
+    const Shape& shape = inputs[0].shape();
+    Tensor x = inputs[0] * w[3];
+    const Tensor packed =
+        reshape(dense(F::layer_norm(x, {shape[2]}, {w[3], w[3]}), 0), {shape[0], shape[1], 3, -1, 64});
+    const Tensors heads = unstack(permute_dims(packed, {2, 0, 3, 1, 4}));
+    const Tensor attended =
+        F::scaled_dot_product_attention(heads[0], heads[1], heads[2], {.is_causal = true});
+    x = x + dense(reshape(moveaxis(attended, 1, 2), shape), 2);
+    return mean(sin(F::gelu(dense(F::layer_norm(x, {shape[2]}, {w[3], w[3]}), 2), {"tanh"})));
+  })(weights);
+  for (size_t i = 0; i < weights.size(); ++i) weights[i] -= 0.1 * gradients[i];
+  return weights;
+}
+
+TEST(Layouts, EveryProductOfATransformerReachesTheLibrary) {
+  compiler::Target target = with_library("scaled_dot", {});
+  target.bidder = [calls = target.bidder](const ir::Operation& operation,
+                                          const compiler::Numerics& numerics) {
+    return calls(operation, numerics) || cuda::as_large_gemm(operation, numerics);
+  };
+  target.demander = [](const ir::Operation& call, const compiler::Numerics&) {
+    std::vector<compiler::Demand> demands(call.inputs.size() + call.outputs.size());
+    for (size_t i = 0; i < demands.size(); ++i) {
+      if (layout_of(call, i).shape.size() == 4) demands[i] = {{0, 2, 1, 3}, true};
+    }
+    return demands;
+  };
+  const ir::Graph graph = compiler::optimise(
+      traced(transformer_step, {{32, 256, 384}, {384, 1152}, {1152}, {384, 384}, {384}}), target);
+  const auto is_product = [&](const ir::Node& node) {
+    return node.operation->nest() != nullptr && target.bids(*node.operation);
+  };
+  EXPECT_EQ(std::ranges::count_if(graph.nodes, is_product), 9) << to_string(graph);
+  for (const ir::Node& node : graph.nodes) {
+    const ir::Nest* nest = node.operation->nest();
+    if (nest == nullptr || !nest->reductions.empty() || nest->rank == 0) continue;
+    for (const ir::Read& read : nest->reads)
+      EXPECT_LE(strided_address(*nest, read).strides[nest->rank - 1], 1) << to_string(graph);
+  }
 }
 
 TEST(Layouts, RandomProgramsFollowAnyOrder) {

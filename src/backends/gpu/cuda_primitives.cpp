@@ -99,11 +99,21 @@ F double w_gelu_slope(double x) { return w_cdf(x) + w_scale(x, 0.398942280401432
   return 0;
 })"},
     {"w_from_float16", R"(F float w_from_float16(unsigned short bits) {
+#ifdef __CUDA_ARCH__
+  float x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+  return x;
+#endif
   const unsigned sign = (bits & 0x8000u) << 16, size = bits & 0x7fffu;
   if (size < 0x400) return __uint_as_float(sign | __float_as_uint(size * 5.9604644775390625e-8f));
   return __uint_as_float(sign | ((size << 13) + (size >= 0x7c00 ? 0x70000000 : 0x38000000)));
 })"},
     {"w_to_float16", R"(F unsigned short w_to_float16(float x) {
+#ifdef __CUDA_ARCH__
+  unsigned short half;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(x));
+  return half;
+#endif
   const unsigned sign = (__float_as_uint(x) >> 16) & 0x8000, size = __float_as_uint(x) & 0x7fffffff;
   if (size >= 0x477ff000) return sign | (size > 0x7f800000 ? 0x7e00 : 0x7c00);
   if (size < 0x38800000) return sign | (__float_as_uint(fabsf(x) + 0.5f) - 0x3f000000);
@@ -111,10 +121,16 @@ F double w_gelu_slope(double x) { return w_cdf(x) + w_scale(x, 0.398942280401432
 })"},
     {"w_from_bfloat16",
      "F float w_from_bfloat16(unsigned short bits) { return __uint_as_float((unsigned)bits << 16); }"},
-    {"w_to_bfloat16", R"(F unsigned short w_to_bfloat16(float x) {
-  const unsigned bits = __float_as_uint(x);
-  return x != x ? (bits >> 16) | 0x40 : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+    {"w_round_bfloat16", R"(F float w_round_bfloat16(float x) {
+  unsigned bits = __float_as_uint(x);
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(x), "f"(0.0f));
+  return __uint_as_float(bits);
+#endif
+  return __uint_as_float((x != x ? bits | 0x400000 : bits + 0x7fff + ((bits >> 16) & 1)) & 0xffff0000u);
 })"},
+    {"w_to_bfloat16",
+     "F unsigned short w_to_bfloat16(float x) { return __float_as_uint(w_round_bfloat16(x)) >> 16; }"},
 });
 
 std::string cast_text(DType from, DType to, const std::string& a) {
@@ -174,7 +190,7 @@ std::string cuda_primitive(Op op, DType from, DType to, const std::array<std::st
   switch (op) {
     case Op::cast: return cast_text(from, to, a);
     case Op::round_float16: return cuda_widened(float16, cuda_narrowed(float16, a));
-    case Op::round_bfloat16: return cuda_widened(bfloat16, cuda_narrowed(bfloat16, a));
+    case Op::round_bfloat16: return fmt::format("w_round_bfloat16({})", a);
     case Op::after: return a;
     case Op::select: return fmt::format("{} ? {} : {}", a, b, c);
     case Op::eq: return a + " == " + b;

@@ -8,7 +8,7 @@ using namespace ir;
 
 int vector_width(const Nest& nest, const std::vector<LoopSet>& free, const Read& read, const Storage& storage,
                  const Tiled& tiled) {
-  if (tiled.steps == 1 || !tiled.divides || read.padded) return 1;
+  if (tiled.steps == 1 || !tiled.divides) return 1;
   const Strided address = strided_address(nest, read);
   if (address.strides[tiled.loop] != 1) return 1;
   // Its lowest set bit is the largest power of two that divides every other part of the address.
@@ -18,6 +18,14 @@ int vector_width(const Nest& nest, const std::vector<LoopSet>& free, const Read&
     multiples |= loop == tiled.loop ? 0 : address.strides[loop];
   for (const auto& [expr, coefficient] : address.indirect)
     multiples |= (free[expr] & only_loop(tiled.loop)) != 0 ? 1 : coefficient;
+  // Padding must cover all of a load or none of it.
+  for (size_t axis = 0; read.padded && axis < read.view.size(); ++axis) {
+    const auto& [constant, terms] = read.subscripts[axis];
+    const auto moves = [&](const Affine::Term& term) { return (free[term.expr] & only_loop(tiled.loop)) != 0; };
+    if (std::ranges::none_of(terms, moves)) continue;
+    multiples |= constant | read.view[axis];
+    for (const Affine::Term& term : terms) multiples |= !moves(term) ? term.coefficient : (term.coefficient == 1 ? 0 : 1);
+  }
   return static_cast<int>(multiples & -multiples);
 }
 
@@ -149,19 +157,20 @@ void Expressions::write_read(ExprId id) {
   for (Point point : points(id)) {
     if (point[slot] % width != 0) continue;
     const std::string place = affine_text(address, point, "Index");
-    if (width > 1) {
-      for (const std::string& value : out_.load(storage, place, width)) {
-        at(id, point) = value;
-        ++point[slot];
-      }
-      continue;
-    }
+    
     std::string inside;
     for (size_t axis = 0; read.padded && axis < read.view.size(); ++axis) {
       const std::optional<Range> range = range_of(nest_, read.subscripts[axis]);
       if (range && range->low >= 0 && range->high < read.view[axis]) continue;
       inside += fmt::format("{}ULong({}) < ULong({})", inside.empty() ? "" : " && ",
                             affine_text(read.subscripts[axis], point, "Long"), out_.size(read.view[axis]));
+    }
+    if (width > 1) {
+      for (const std::string& value : out_.load(storage, place, width, inside)) {
+        at(id, point) = value;
+        ++point[slot];
+      }
+      continue;
     }
     const std::string value = out_.element(storage, place);
     const std::string_view type = value_type(storage.dtype);

@@ -25,7 +25,6 @@ struct StagePlan {
 /// The stage's threads start at `first_thread`, so that small stages can run on different warps at once.
 void write_nest(Writer& out, const StagePlan& plan, int first_thread);
 
-/// A sorted scatter-add, with a thread for each element of the result.
-void write_scatter(Writer& out, const StagePlan& plan);
+
 
 }  // namespace weft::gpu

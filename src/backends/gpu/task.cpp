@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "backends/gpu/scatter.hpp"
+
 namespace weft::gpu {
 namespace {
 
@@ -198,7 +200,7 @@ double TaskWriter::plan_stages() {
           choose_tiling({*plan.operation, plan.inputs, plan.rows_per_block, plan.on_grid ? processors_ : 0,
                          out_.dialect().shuffle_lanes(), target_.shared_bytes / 4});
     } else {
-      plan.tiling.blocks_n = ceil_div(plan.operation->outputs[0].size(), block_threads);
+      plan.tiling = scatter_tiling(*plan.operation, out_.dialect());
     }
     cycles += plan.tiling.cycles;
   }

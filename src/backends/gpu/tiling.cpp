@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "backends/gpu/streaming.hpp"
+
 namespace weft::gpu {
 namespace {
 
@@ -311,6 +313,9 @@ class Tiler {
 
 }  // namespace
 
-Tiling choose_tiling(const Workload& workload) { return Tiler(workload).best(); }
+Tiling choose_tiling(const Workload& workload) {
+  const std::optional<Tiling> streaming = streaming_tiling(workload);
+  return streaming ? *streaming : Tiler(workload).best();
+}
 
 }  // namespace weft::gpu

@@ -1,0 +1,65 @@
+// Nests that are large enough for a GPU to stream them, against the CPU's eager results.
+#include "compiler/random_program.hpp"
+#include "support/devices.hpp"
+#include "weft/grad.hpp"
+#include "weft/nn.hpp"
+
+namespace weft::testing {
+namespace streams {
+
+namespace F = nn::functional;
+using Function = std::function<Tensors(const Tensors&)>;
+
+WEFT_DEVICE_SUITE(LargeNests);
+
+void expect_as_eager_cpu(const Function& function, const Tensors& inputs, double tolerance) {
+  const Tensors actual = compile(function)(inputs);
+  set_default_device("cpu");
+  Tensors on_cpu;
+  for (const Tensor& input : inputs) on_cpu.push_back(input.to("cpu"));
+  const Tensors expected = function(on_cpu);
+  for (size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(close(actual[i], expected[i], tolerance)) << i;
+}
+
+TEST_P(LargeNests, BatchNormOverColumns) {
+  const auto gradients = grad([](const Tensors& x) {
+    const Tensor y = F::batch_norm(x[0], {}, {}, {.weight = x[1], .bias = x[2], .training = true});
+    return sum(square(astype(y, float32) + 1) * astype(x[3], float32)) / 100;
+  });
+  for (const auto& [rows, columns, dtype] : {std::tuple(16400, 64, bfloat16), {2801, 202, float32}}) {
+    set_default_device(device());
+    const Shape shape{rows, columns};
+    expect_as_eager_cpu(gradients,
+                        {noise(shape, 1, dtype), noise({columns}, 2, dtype), noise({columns}, 3, dtype), noise(shape, 4, dtype)},
+                        dtype == float32 ? 2e-4 : 2e-2);
+  }
+}
+
+TEST_P(LargeNests, PaddedReadsTakeWholeLoadsOrSingleElements) {
+  const auto shifted = [](const Tensors& x) {
+    return Tensors{pad(x[0], {{1, 0}, {8, 16}}) + pad(x[0], {{0, 1}, {22, 2}}) + pad(x[0], {{1, 0}, {3, 21}})};
+  };
+  expect_as_eager_cpu(shifted, {noise({4200, 128}, 1)}, 1e-6);
+}
+
+TEST_P(LargeNests, OverlappingWindowsAcrossRows) {
+  const auto gradient = grad([](const Tensors& x) {
+    return sum(square(F::max_pool2d(x[0], {3, 1}, {.stride = {2, 1}, .padding = {1, 0}})));
+  });
+  expect_as_eager_cpu(gradient, {noise({4, 12, 256, 96}, 1)}, 1e-6);
+}
+
+// The variance comes from one pass, which must not cancel.
+TEST_P(LargeNests, BatchNormFarFromZeroAndWithOutliers) {
+  const Tensor plain = noise({600, 3, 7}, 1, float64);
+  for (const Tensor& x : {plain + 1e4, plain.at(100, all, 1).set(3e4), plain.at(0, all, 0).set(-3e4)}) {
+    const Tensor exact = astype(astype(x, float32), float64);
+    const Tensor centred = exact - mean(exact, {.axis = {0, 2}, .keepdims = true});
+    const Tensor expected = centred / sqrt(mean(square(centred), {.axis = {0, 2}, .keepdims = true}) + 1e-5);
+    EXPECT_TRUE(gives([&] { return F::batch_norm(astype(x, float32), {}, {}, {.training = true}); },
+                      expected.to_vector<double>(), 2e-3));
+  }
+}
+
+}  // namespace streams
+}  // namespace weft::testing
