@@ -5,7 +5,7 @@
 #
 # What the build needs is always installed. The groups add to it:
 #   test   the test libraries and Python
-#   demo   Fashion-MNIST (apt only)
+#   demo   Fashion-MNIST, and English text for examples/gpt.py (apt only)
 #   lint   the checkers that .ci/run uses (apt only)
 set -euo pipefail
 
@@ -22,7 +22,7 @@ for group in "$@"; do
       apt_packages+=(libgtest-dev libgmock-dev python3-dev python3-venv)
       brew_packages+=(googletest python)
       ;;
-    demo) apt_packages+=(dataset-fashion-mnist) ;;
+    demo) apt_packages+=(dataset-fashion-mnist fortunes) ;;
     lint) apt_packages+=(ccache clang-format-19 clang-tidy-19 git python3 python3-venv) ;;
     *)
       echo "usage: scripts/setup.sh [test] [demo] [lint]" >&2

@@ -175,3 +175,33 @@ def check(line, mode, dtype, device):
     for name, wanted in zip(varied, expected_gradients, strict=True):
         assert gradients[name].dtype == by[name].dtype
         assert_close(gradients[name], wanted, f"the gradient by {name}", coarsest)
+
+
+def check_second_derivative(line, device):
+    """The gradient of a weighted sum of the gradients of the outputs' weighted squares, in float64."""
+    arrays = {name: OPERANDS[name] for name in line.operands}
+    varied = [name for name, array in arrays.items() if array.dtype.kind == "f"]
+    theirs = {name: torch.tensor(array, requires_grad=name in varied) for name, array in arrays.items()}
+
+    def their_gradients(terms):
+        total = sum((term * torch.tensor(cotangent(term.shape, "float64"))).sum() for term in terms)
+        leaves = [theirs[name] for name in varied]
+        return torch.autograd.grad(total, leaves, create_graph=True, materialize_grads=True)
+
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        outputs = _evaluate(line.theirs or line.ours, torch, theirs)
+    expected = their_gradients(their_gradients([output * output for output in outputs]))
+
+    fixed = {name: wf.asarray(array, device=device) for name, array in arrays.items()}
+
+    def gradients_of(terms):
+        return wf.grad(lambda by: sum(wf.sum(term * cotangent(term.shape, "float64")) for term in terms(by)))
+
+    def squares(by):
+        return [y * y for y in _evaluate(line.ours, wf, fixed | dict(zip(varied, by, strict=True)))]
+
+    with default_device(device):
+        results = wf.compile(gradients_of(gradients_of(squares)))([fixed[name] for name in varied])
+    for name, result, wanted in zip(varied, results, expected, strict=True):
+        size = max(1.0, wanted.abs().max().item())
+        np.testing.assert_allclose(result.numpy(), wanted.detach(), rtol=0, atol=1e-9 * size, err_msg=name)

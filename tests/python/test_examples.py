@@ -11,9 +11,9 @@ import pytest
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 
-def figures_of(example, steps, device):
+def figures_of(example, steps, device, *options):
     """The decimal numbers in each line that it prints."""
-    command = [sys.executable, EXAMPLES / example, f"--steps={steps}", f"--device={device}"]
+    command = [sys.executable, EXAMPLES / example, f"--steps={steps}", f"--device={device}", *options]
     lines = subprocess.check_output(command, text=True).splitlines()
     return [[float(number) for number in re.findall(r"-?\d+\.\d+", line)] for line in lines]
 
@@ -31,3 +31,17 @@ def test_the_ensemble_fits_its_data_and_doubts_elsewhere(device):
     assert losses[1] < losses[0] / 20
     assert mean == pytest.approx(math.sin(3 * x), abs=0.1)
     assert 0 < 5 * spread < spread_far_away
+
+
+def test_a_resnet_learns_its_batch(device):
+    ((first, last, _),) = figures_of("resnet.py", 3, device, "--size=40", "--batch-size=4")
+    assert last < first / 2
+
+
+def test_the_gpt_learns_more_than_the_frequencies_of_letters(device):
+    files = sorted(EXAMPLES.parent.glob("docs/*.md"))
+    text = b"".join(path.read_bytes() for path in files)
+    shares = [text.count(byte) / len(text) for byte in set(text)]
+    sizes = ["--layers=1", "--width=64", "--heads=2", "--context=16", "--batch-size=16"]
+    (_, held_out), *_ = figures_of("gpt.py", 400, device, *sizes, *files)
+    assert held_out < -sum(share * math.log(share) for share in shares) - 0.3

@@ -3,7 +3,7 @@
 import inspect
 
 import pytest
-from parity import check, runs
+from parity import check, check_second_derivative, runs
 from parity_lines import ARITHMETIC, MOVEMENT
 from parity_spatial import SPATIAL_FUNCTIONS
 
@@ -26,6 +26,20 @@ EXEMPT = {
 )
 def test_value_and_gradient_match_pytorch(line, mode, dtype, device):
     check(line, mode, dtype, device)
+
+
+LAYER_FUNCTIONS = [
+    line
+    for line in ARITHMETIC + SPATIAL_FUNCTIONS
+    if any(name.startswith("F.") for name in line.calls)
+    and "special" not in line.operands
+    and "F.multi_margin_loss" not in line.calls  # PyTorch has no second derivative for it
+]
+
+
+@pytest.mark.parametrize("line", LAYER_FUNCTIONS, ids=lambda line: line.ours)
+def test_second_derivative_matches_pytorch(line, device):
+    check_second_derivative(line, device)
 
 
 @pytest.mark.parametrize(("module", "prefix"), [(wf, ""), (F, "F.")], ids=["weft", "functional"])

@@ -132,6 +132,19 @@ def test_optimiser_matches_pytorch(line, wrap, device):
     assert_same_course(line, wrap, device)
 
 
+def test_lion_matches_optax(device):
+    optax = pytest.importorskip("optax")
+    theirs, gradients = np.float32(OPERANDS["row"]), np.float32(OPERANDS["weight"])
+    ours = nn.Parameter(wf.asarray(theirs, device=device))
+    lion, their_lion = optim.Lion([ours], 0.1, (0.8, 0.9), 0.3), optax.lion(0.1, 0.8, 0.9, weight_decay=0.3)
+    state = their_lion.init(theirs)
+    for gradient in gradients:
+        lion.minimize(lambda slope: wf.sum(ours * slope), gradient)
+        change, state = their_lion.update(gradient, state, theirs)
+        theirs = theirs + np.asarray(change)
+        np.testing.assert_allclose(ours.numpy(), theirs, atol=1e-6)
+
+
 @in_both_modes
 def test_clipping_matches_pytorch(wrap, device):
     assert_same_course(Line("SGD(params, lr=0.1)"), wrap, device, max_norm=2.5)
@@ -218,5 +231,5 @@ def test_every_public_class_has_a_line(module, base, lines):
         for name, value in vars(module).items()
         if inspect.isclass(value) and issubclass(value, base) and value is not base
     }
-    public -= {"Lion"}  # PyTorch has none; tests/optim checks it
+    public -= {"Lion"}  # PyTorch has none
     assert public == {name for line in lines for name in line.calls if name[0].isupper()}
