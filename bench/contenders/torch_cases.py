@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import timeit
 from collections.abc import Callable
 from dataclasses import astuple, replace
 from functools import partial
@@ -33,6 +34,8 @@ VERSION = f"torch {torch.__version__}"
 torch.backends.cuda.matmul.allow_tf32 = False
 torch.backends.cudnn.allow_tf32 = False
 torch.backends.cudnn.benchmark = True
+
+LONGEST_GRAPH_S = 0.005
 
 Step: TypeAlias = Callable[..., Tensor]  # from a batch to its loss
 
@@ -160,12 +163,19 @@ def _bench(call: Callable[[], Any], check: Callable[[Any], float], contender: st
     return Bench(back_to_back(call, lambda _: stream.synchronize()), check, torch.cuda.max_memory_allocated)
 
 
+def _seconds_of(call: Callable[[], Any]) -> float:
+    """On the GPU, from a graph, so that the host's time does not count."""
+    run = back_to_back(_capture(call), lambda _: torch.cuda.synchronize())
+    return min(timeit.repeat(partial(run, 1), number=1, repeat=2))
+
+
 def _repeated(
     call: Callable[[], Any], most: int, check: Callable[[Any], float], contender: str, device: str
 ) -> Bench:
-    """A CUDA graph holds several calls."""
+    """A CUDA graph holds several calls; fewer if they are so slow that its launch costs nothing."""
     repeats = most if device == "cuda" and contender != "torch-eager" else 1
     if repeats > 1:
+        repeats = min(repeats, max(2, int(LONGEST_GRAPH_S / _seconds_of(call))))
         call = partial(back_to_back(call, lambda _: None), repeats)
     return replace(_bench(call, check, contender, device), repeats=repeats)
 

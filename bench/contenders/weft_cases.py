@@ -199,7 +199,7 @@ def _softmax(case: Softmax, device: str, how: str) -> Bench:
     def in_a_loop(x: Tensor) -> Any:
         return wf.scan(lambda *_: (form(x), ()), x, length=case.repeats)[0]
 
-    call = {"in a loop": wf.compile(in_a_loop), "compiled": wf.compile(form), "eager": form}[how]
+    call = form if how == "eager" else wf.compile(in_a_loop if how == "in a loop" else form)
     bench = _bench(back_to_back(partial(call, x), _wait), lambda y: case.checksum(y.numpy()), device)
     return replace(bench, repeats=case.repeats if how == "in a loop" else 1)
 
