@@ -47,6 +47,8 @@ CLI::App* add_train(CLI::App& app, TrainArguments& arguments) {
   add_device(train, arguments.device);
   add(train, "--seed", "N", arguments.seed, "For the weights, the holdout and the shuffling (default: 0)");
   add(train, "--out", "MODEL", arguments.out, "Save the model here, also from time to time while it trains");
+  add(train, "--save-every", "SECONDS", arguments.save_every,
+      "The time between those saves (default: 20 times that of a save, and 1 or more)");
   train.add_flag("--resume", arguments.resume, "Go on from the model that --out names");
   add(train, "--plot", "FILE.svg", arguments.plot, "Draw the loss of each epoch");
   train.add_flag("--json", arguments.json, "Print the result as one JSON object");
@@ -82,6 +84,9 @@ void check_train(const TrainArguments& arguments) {
   }
   if (arguments.test && arguments.holdout) fail<UsageError>("give either --test or --holdout, not both.");
   if (arguments.resume && !arguments.out) fail<UsageError>("--resume needs --out, the model to go on from.");
+  if (arguments.save_every && !(arguments.out && *arguments.save_every >= 0)) {
+    fail<UsageError>("--save-every needs --out, and 0 or more seconds.");
+  }
   if (arguments.model) model::parse_layers(*arguments.model);
   check_device(arguments.device);
 }

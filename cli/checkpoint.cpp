@@ -3,9 +3,11 @@
 #include <nlohmann/json.hpp>
 
 #include "core/check.hpp"
+#include "io/json.hpp"
 #include "io/stream.hpp"
 #include "io/tensors.hpp"
 #include "tensor/state.hpp"
+#include "train/checkpoint.hpp"
 
 namespace weft::cli {
 namespace {
@@ -30,7 +32,7 @@ SavedRun resume_run(TrainArguments& arguments) {
   io::Archive archive = io::read_safetensors(path);
   model::read_schema(path, archive.metadata);
   try {
-    const json record = json::parse(archive.metadata["run"]);
+    const json record = io::parse_json(path, "the record of its training", archive.metadata["run"]);
     for_each_setting(arguments, [&]<class T>(const char* name, std::optional<T>& value) {
       if (!record.contains(name)) return;
       if (value && *value != record[name].get<T>()) {
@@ -72,6 +74,10 @@ void save_run(const TrainArguments& arguments, const model::Schema& schema, cons
   });
   io::Archive archive{io::to_arrays(run.state), model::to_metadata(schema)};
   archive.metadata["run"] = record.dump();
+  for (const auto& [name, array] : archive.arrays) {
+    if (name.starts_with("model.")) detail::check_worth_saving(*arguments.out, name, array);
+  }
+  io::add_checksum(archive);
   io::write_safetensors(*arguments.out, archive);
 }
 

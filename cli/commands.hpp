@@ -38,6 +38,7 @@ struct TrainArguments {
   std::string device = "auto";
   std::optional<int64_t> seed;
   std::optional<std::string> out;
+  std::optional<double> save_every;
   bool resume = false;
   std::optional<std::string> plot;
   bool json = false;

@@ -65,7 +65,7 @@ Trainer make_trainer(const TrainArguments& arguments, const Dataset& dataset) {
   return {network,
           make_loss(network, schema.classifies()),
           make_optimizer(*arguments.optimizer, *arguments.lr, dataset.train.rows(), network),
-          {.device = arguments.device}};
+          {.device = arguments.device, .distributed = true}};
 }
 
 }  // namespace weft::cli

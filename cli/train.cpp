@@ -10,6 +10,7 @@
 #include "model/network.hpp"
 #include "recipe.hpp"
 #include "report.hpp"
+#include "train/team.hpp"
 #include "weft/random.hpp"
 
 namespace weft::cli {
@@ -40,14 +41,14 @@ class Training {
     constexpr int64_t test_batch_size = 1000;
     if (dataset.test.rows() > 0)
       test_ = data::Loader({dataset.test.x, dataset.test.y}, {.batch_size = test_batch_size});
-    if (!run_.state.empty()) trainer_.load_state_dict(run_.state);
+    if (!run_.state.empty()) trainer_.load_state_dict(std::exchange(run_.state, {}));
   }
 
   Outcome finish() {
     const FitOptions options{.epochs = *arguments_.epochs - trainer_.epochs(),
                              .validation = test_,
                              .on_epoch = [this](const History& history) { return end_epoch(history); },
-                             .interrupted = Interrupt::requested};
+                             .interrupted = [this] { return pause(); }};
     Outcome outcome;
     if (options.epochs > 0) {
       const double start = now();
@@ -62,32 +63,33 @@ class Training {
     outcome.device = trainer_.device();
     outcome.epochs = trainer_.epochs();
     outcome.steps = trainer_.steps();
-    if (arguments_.plot) io::write_file(*arguments_.plot, loss_plot(run_.losses));
+    if (arguments_.plot && team_.rank() == 0) io::write_file(*arguments_.plot, loss_plot(run_.losses));
     return outcome;
   }
 
  private:
   void train(const FitOptions& options) {
     const Interrupt interrupt;
-    const History history = trainer_.fit(batches_, options);
-    check_finite(history.loss);
-    save();
+    try {
+      trainer_.fit(batches_, options);
+    } catch (const DivergenceError&) {
+      diverged();
+    }
     if (trainer_.epochs() >= *arguments_.epochs) return;
     fail<Error>("stopped in epoch {} of {}. {}", trainer_.epochs() + 1, *arguments_.epochs,
                 arguments_.out ? "The model is saved: the same command with --resume goes on from there."
                                : "Without --out, nothing was saved.");
   }
 
-  void check_finite(const std::vector<double>& losses) const {
-    if (losses.empty() || std::isfinite(losses.back())) return;
+  [[noreturn]] void diverged() const {
     fail<Error>(
-        "the loss became {} in epoch {}. Try a lower --lr than {}, and look for extreme values in the data.",
-        losses.back(), run_.losses.train.size() + 1, *arguments_.lr);
+        "the loss became NaN or infinite in epoch {}. Try a lower --lr than {}, and look for extreme values "
+        "in the data.",
+        run_.losses.train.size() + 1, *arguments_.lr);
   }
 
   bool end_epoch(const History& history) {
-    check_finite(history.loss);
-    check_finite(history.validation_loss);
+    if (test_.defined() && !std::isfinite(history.validation_loss.back())) diverged();
     run_.losses.train.push_back(history.loss.back());
     if (test_.defined()) run_.losses.test.push_back(history.validation_loss.back());
     const int64_t epoch = trainer_.epochs();
@@ -97,18 +99,31 @@ class Training {
       if (test_.defined()) log_ << fmt::format(", test loss {:.4g}", history.validation_loss.back());
       log_ << '\n' << std::flush;
     }
-    if (epoch < total && now() >= next_save_) save();
-    return !Interrupt::requested();
+    return !pause();
   }
 
-  void save() {
-    if (!arguments_.out) return;
+  /// Saves if it is time to, and says whether to stop. Saved from inside `fit`, the state has the epoch's
+  /// sums.
+  bool pause() {
+    const bool stops = team_.any(Interrupt::requested()) || trainer_.epochs() >= *arguments_.epochs;
+    if (!arguments_.out || team_.rank() != 0 || (!stops && now() < next_save_)) return stops;
     const double start = now();
-    run_.state = trainer_.state_dict();
-    save_run(arguments_, dataset_.schema, run_);
-    run_.state.clear();
-    // At most once a second, and at most a twentieth of the time.
-    next_save_ = now() + std::max(1.0, 20 * (now() - start));
+    try {
+      save();
+    } catch (const IoError& error) {
+      if (stops) throw;
+      // Room may have been made by the end.
+      if (!std::exchange(has_warned_, true))
+        log_ << "warning: " << io::printable(error.what())
+             << " Training goes on, and saving is tried again.\n"
+             << std::flush;
+    }
+    next_save_ = now() + arguments_.save_every.value_or(std::max(1.0, 20 * (now() - start)));
+    return stops;
+  }
+
+  void save() const {
+    save_run(arguments_, dataset_.schema, {trainer_.state_dict(), run_.losses, run_.data_checksum});
   }
 
   const TrainArguments& arguments_;
@@ -118,14 +133,22 @@ class Training {
   Trainer trainer_;
   data::Loader batches_;
   data::Batches test_;
-  double next_save_ = now() + 1;
+  detail::Team team_{true};
+  double next_save_ = now() + arguments_.save_every.value_or(1);
+  bool has_warned_ = false;
 };
 
 }  // namespace
 
-void execute(TrainArguments arguments, const Console& console) {
-  check_output(arguments.out, {arguments.data, arguments.test});
-  check_output(arguments.plot, {arguments.data, arguments.test, arguments.out});
+void execute(TrainArguments arguments, const Console& given) {
+  // Under mpirun, only the first process writes files and reports. Any reports its own failure.
+  const detail::Team team(true);
+  std::ostream nowhere(nullptr);
+  const Console console = team.rank() == 0 ? given : Console{nowhere, nowhere};
+  if (team.rank() == 0) {
+    check_output(arguments.out, {arguments.data, arguments.test});
+    check_output(arguments.plot, {arguments.data, arguments.test, arguments.out});
+  }
   if (arguments.model) arguments.model = model::layers_text(model::parse_layers(*arguments.model));
   const bool resumes = arguments.resume && io::exists(*arguments.out);
   if (arguments.resume && !resumes)
@@ -134,7 +157,8 @@ void execute(TrainArguments arguments, const Console& console) {
   arguments.seed = arguments.seed.value_or(0);
 
   Dataset dataset = load_dataset(arguments, console.err);
-  const uint32_t checksum = arguments.out ? checksum_of(dataset) : 0;
+  const uint32_t checksum = arguments.out || team.size() > 1 ? checksum_of(dataset) : 0;
+  team.check_same("data and saved model", {checksum, resumes ? 1 : 0});
   if (resumes && checksum != run.data_checksum) {
     fail<ValueError>(
         "{} was trained on other rows or columns than these. Give the same data and options, or "
@@ -145,6 +169,7 @@ void execute(TrainArguments arguments, const Console& console) {
   fill_defaults(arguments, dataset);
   dataset.schema.layers = *arguments.model;
   print_plan(arguments, dataset, console.err);
+  if (team.size() > 1) console.err << fmt::format("{} processes share each batch\n", team.size());
 
   random::seed(*arguments.seed);
   const Outcome outcome = Training(arguments, dataset, std::move(run), console.err).finish();

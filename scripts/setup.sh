@@ -19,7 +19,7 @@ brew_packages=(cmake ninja cli11 fmt highway utf8proc nlohmann-json)
 for group in "$@"; do
   case $group in
     test)
-      apt_packages+=(libgtest-dev libgmock-dev python3-dev python3-venv)
+      apt_packages+=(libgtest-dev libgmock-dev openmpi-bin python3-dev python3-venv)
       brew_packages+=(googletest python)
       ;;
     demo) apt_packages+=(dataset-fashion-mnist fortunes) ;;

@@ -23,6 +23,7 @@ foreach(folder IN LISTS folders)
 endforeach()
 target_link_libraries(io_tests PRIVATE ZLIB::ZLIB)
 target_link_libraries(cli_tests PRIVATE weft_cli nlohmann_json::nlohmann_json ZLIB::ZLIB)
+add_dependencies(cli_tests weft_command)
 
 add_test(NAME package COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
   -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=$<$<BOOL:${WEFT_SANITIZE}>:-fsanitize=address,undefined>

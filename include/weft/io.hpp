@@ -15,6 +15,9 @@ void save(const std::string& path, const TensorDict& tensors);
 struct LoadOptions {
   /// Where the tensors are placed. Without it they go to the default device, and follow other operands.
   std::optional<Device> device;
+  /// Maps an ".npy" file into memory instead of reading it, so it may be larger than the memory. The file
+  /// must not be changed in place while the tensor lives.
+  bool mmap = false;
 };
 
 /// Reads a file in the format that `save` gives that path. The array of an ".npy" file is named "arr_0".

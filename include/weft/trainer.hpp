@@ -13,6 +13,7 @@
 
 #include "weft/compile.hpp"
 #include "weft/data.hpp"
+#include "weft/error.hpp"
 #include "weft/nn/module.hpp"
 #include "weft/optim.hpp"
 
@@ -75,6 +76,14 @@ struct TrainerOptions {
   /// How many batches make one update. Their gradients are averaged, weighted by rows.
   int64_t accumulate = 1;
   std::optional<double> clip_grad_norm;
+  /// Under mpirun, the processes train together: each is given the same batches and computes a share of their
+  /// rows. All must make the same calls. Without mpirun it changes nothing.
+  bool distributed = false;
+};
+
+/// The loss or the weights are no longer finite.
+struct DivergenceError : Error {
+  using Error::Error;
 };
 
 /// What one call of `fit` did: for each epoch, or part of one, the means weighted by rows.
@@ -98,7 +107,7 @@ struct FitOptions {
   std::function<bool(const History&)> on_epoch;
   /// Whether to draw a bar on standard error. By default, if that is a terminal.
   std::optional<bool> progress;
-  /// Asked between steps, about every 50 ms; true stops the training. It may also throw.
+  /// Asked between steps, about every 50 ms; true stops the training. It may also save, or throw.
   std::function<bool()> interrupted;
 };
 
@@ -117,6 +126,7 @@ class Trainer {
   }
 
   /// Trains that much more, like `step` on each batch. A Loader goes on from where it was stopped.
+  /// A loss that is not finite raises DivergenceError, before any callback could save what it has spoilt.
   History fit(const data::Batches& batches, const FitOptions& options = {}) const;
 
   /// The means of "loss" and of the metrics, in eval mode.
@@ -155,7 +165,8 @@ class Trainer {
   TensorDict state_dict() const;
   /// After an error, nothing has changed.
   void load_state_dict(const TensorDict& state) const;
-  /// The same through a file, as `weft::save` writes it.
+  /// The same through a file with a checksum, which is replaced whole or not at all. Weights that hold NaN
+  /// are refused with DivergenceError. Of several processes, only the first writes, and all must load.
   void save(const std::string& path) const;
   void load(const std::string& path) const;
 

@@ -4,6 +4,7 @@
 #include "weft/compile.hpp"
 #include "weft/data.hpp"
 #include "weft/derivatives.hpp"
+#include "weft/distributed.hpp"
 #include "weft/formula.hpp"
 #include "weft/grad.hpp"
 #include "weft/io.hpp"

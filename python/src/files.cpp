@@ -5,28 +5,11 @@
 
 #include "../../cli/cli.hpp"
 #include "bind.hpp"
+#include "path.hpp"
 #include "weft/io.hpp"
 #include "weft/predictor.hpp"
 
 namespace weft::python {
-namespace {
-
-struct Path {
-  std::string bytes;
-};
-
-}  // namespace
-
-template <>
-struct Convert<Path> {
-  static constexpr auto name = nb::detail::const_name("weft._types.Path");
-  static Path from(nb::handle object) {
-    PyObject* encoded = nullptr;
-    if (PyUnicode_FSConverter(object.ptr(), static_cast<void*>(&encoded)) == 0) throw nb::python_error();
-    return {nb::steal<nb::bytes>(encoded).c_str()};
-  }
-};
-
 namespace {
 
 Predictor::Columns to_columns(nb::handle table) {
@@ -105,12 +88,13 @@ void bind_files(nb::module_& core) {
       "Writes named tensors, whole or not at all: as safetensors, or as .npz or .npy by extension.");
   core.def(
       "load",
-      [](Raw<Path> path, Raw<OptionalDevice> device) {
+      [](Raw<Path> path, Raw<OptionalDevice> device, bool mmap) {
         const Path file = path.get();
-        const LoadOptions options{device.get()};
+        const LoadOptions options{device.get(), mmap};
         return to_dict(unlocked([&] { return load(file.bytes, options); }));
       },
-      "path"_a, "device"_a = nb::none(), "Reads a file in the format that `save` gives that path.");
+      "path"_a, "device"_a = nb::none(), "mmap"_a = false,
+      "Reads a file in the format that `save` gives that path. With `mmap`, an .npy file is mapped instead.");
 }
 
 }  // namespace weft::python

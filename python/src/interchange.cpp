@@ -8,6 +8,7 @@
 
 #include "backends/cuda/backend.hpp"
 #include "bind.hpp"
+#include "io/mapping.hpp"
 #include "tensor/context.hpp"
 #include "weft/ops.hpp"
 
@@ -178,7 +179,42 @@ Tensor from_bytes(nb::handle bytes, const Type& type, detail::Placement placemen
   return detail::from_host(data.data(), type, placement);
 }
 
+std::optional<DType> dtype_of_view(const Py_buffer& view) {
+  const auto* spelling = std::ranges::find_if(spellings, [&](const Spelling& each) {
+    return itemsize(each.dtype) == view.itemsize && std::strlen(view.format) == 1 &&
+           std::strchr(each.formats, view.format[0]) != nullptr;
+  });
+  return spelling == spellings.end() ? std::nullopt : std::optional(spelling->dtype);
+}
+
 }  // namespace
+
+std::optional<Tensor> share_memmap(nb::handle array) {
+  const nb::object mmap = nb::module_::import_("mmap").attr("mmap");
+  nb::object whole = nb::borrow(array), base;
+  while (!(base = nb::getattr(whole, "base", nb::none())).is_none() && !nb::isinstance(base, mmap))
+    whole = base;
+  if (base.is_none() || !nb::hasattr(whole, "mode")) return std::nullopt;
+
+  const auto memory = share(nb::steal(PyMemoryView_FromObject(array.ptr())));
+  if (!memory->is_valid()) throw nb::python_error();
+  const Py_buffer& view = *PyMemoryView_GET_BUFFER(memory->ptr());
+  const std::optional<DType> dtype = dtype_of_view(view);
+  // Dropping the pages of a private mapping would undo the changes to it.
+  if (dtype && dtype != bool_ && PyBuffer_IsContiguous(&view, 'C') != 0 &&
+      !whole.attr("mode").equal(nb::str("c"))) {
+    return io::mapped_tensor(static_cast<const std::byte*>(view.buf),
+                             {*dtype, Shape(view.shape, view.shape + view.ndim)}, memory);
+  }
+  if (PyErr_WarnEx(PyExc_UserWarning,
+                   "Loader: this memmap is read into memory whole. To stay in its file, it must be "
+                   "contiguous, of uint8, "
+                   "int32, int64 or a floating type, and not opened with mode 'c'.",
+                   1) != 0) {
+    throw nb::python_error();
+  }
+  return std::nullopt;
+}
 
 std::optional<Tensor> copy_buffer(nb::handle array, std::optional<DType> dtype,
                                   std::optional<Device> device) {
@@ -188,14 +224,11 @@ std::optional<Tensor> copy_buffer(nb::handle array, std::optional<DType> dtype,
     return std::nullopt;
   }
   const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&view, PyBuffer_Release);
-  const auto* spelling = std::ranges::find_if(spellings, [&](const Spelling& each) {
-    return itemsize(each.dtype) == view.itemsize && std::strlen(view.format) == 1 &&
-           std::strchr(each.formats, view.format[0]) != nullptr;
-  });
-  if (spelling == spellings.end()) return std::nullopt;
+  const std::optional<DType> held = dtype_of_view(view);
+  if (!held) return std::nullopt;
   const Shape shape(view.shape, view.shape + view.ndim);
   const Unlocked scope;
-  return detail::copy_elements(view.buf, view.len / view.itemsize, spelling->dtype, shape, {dtype, device});
+  return detail::copy_elements(view.buf, view.len / view.itemsize, *held, shape, {dtype, device});
 }
 
 Pickled pickled(const Tensor& tensor) {

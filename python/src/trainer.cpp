@@ -7,7 +7,10 @@
 #include <exception>
 
 #include "bind.hpp"
+#include "interchange.hpp"
 #include "optim.hpp"
+#include "path.hpp"
+#include "weft/distributed.hpp"
 
 namespace weft::python {
 namespace {
@@ -44,6 +47,16 @@ Tensors to_batch(nb::handle batch) {
   tensors.reserve(Py_SIZE(batch.ptr()));
   for (Py_ssize_t i = 0; i < Py_SIZE(batch.ptr()); ++i) {
     tensors.push_back(to_tensor(nb::borrow(PySequence_Fast_ITEMS(batch.ptr())[i])));
+  }
+  return tensors;
+}
+
+Tensors to_loader_arrays(nb::handle arrays) {
+  const bool are_several = PyTuple_Check(arrays.ptr()) || PyList_Check(arrays.ptr());
+  Tensors tensors;
+  for (const nb::handle array : are_several ? nb::tuple(arrays) : nb::make_tuple(arrays)) {
+    const std::optional<Tensor> mapped = share_memmap(array);
+    tensors.push_back(mapped ? *mapped : to_tensor(array));
   }
   return tensors;
 }
@@ -141,11 +154,13 @@ void bind_loader(nb::module_& core) {
           "__init__",
           [](data::Loader* self, nb::handle arrays, Raw<int64_t> batch_size, bool shuffle, bool drop_last,
              OptionalInt seed) {
-            new (self) data::Loader(to_batch(arrays), {argument<int64_t>("batch_size", batch_size.object),
-                                                       shuffle, drop_last, seed});
+            new (self)
+                data::Loader(to_loader_arrays(arrays),
+                             {argument<int64_t>("batch_size", batch_size.object), shuffle, drop_last, seed});
           },
           "arrays"_a, "batch_size"_a = 1, "shuffle"_a = false, "drop_last"_a = false, "seed"_a = nb::none(),
-          "Takes one array or a tuple of them. Each epoch of a shuffled Loader has another order.")
+          "Takes one array or a tuple of them. Each epoch of a shuffled Loader has another order. A "
+          "numpy.memmap stays in its file.")
       .def("__len__", &data::Loader::size)
       .def("__iter__", &data::Loader::pass)
       .def_prop_ro(
@@ -183,21 +198,23 @@ void bind_trainer(nb::module_& core) {
   using Self = BoundTrainer&;
   bind_loader(core);
   bind_history(core);
+  core.def("distributed_rank", [] { return unlocked(distributed::rank); });
+  core.def("distributed_size", [] { return unlocked(distributed::size); });
   nb::class_<BoundTrainer>(core, "Trainer", collects_kept<BoundTrainer>())
       .def(
           "__init__",
           [](BoundTrainer* self, const nn::Module& model, const nb::callable& loss,
              nb::pointer_and_handle<BoundOptimizer> optimizer, Raw<std::string> device,
-             Raw<std::string> precision, int64_t accumulate, std::optional<double> clip) {
+             Raw<std::string> precision, int64_t accumulate, std::optional<double> clip, bool distributed) {
             const TrainerOptions options{argument<std::string>("device", device.object),
                                          argument<std::string>("precision", precision.object), accumulate,
-                                         clip};
+                                         clip, distributed};
             Trainer trainer =
                 unlocked([&] { return Trainer(model, to_loss(loss), optimizer.p->optimizer, options); });
             new (self) BoundTrainer{std::move(trainer), nb::list(nb::make_tuple(loss, optimizer.h))};
           },
           "model"_a, "loss"_a, "optimizer"_a, "device"_a, "precision"_a, "accumulate"_a,
-          "clip_grad_norm"_a.none())
+          "clip_grad_norm"_a.none(), "distributed"_a)
       .def(
           "step",
           [](Self self, const nb::args& args) {
@@ -230,6 +247,16 @@ void bind_trainer(nb::module_& core) {
            [](Self self, Raw<TensorDict> raw) {
              const TensorDict state = raw.get();
              exclusively(self, [&](const Trainer& trainer) { trainer.load_state_dict(state); });
+           })
+      .def("_save",
+           [](Self self, Raw<Path> raw) {
+             const Path path = raw.get();
+             exclusively(self, [&](const Trainer& trainer) { trainer.save(path.bytes); });
+           })
+      .def("_load",
+           [](Self self, Raw<Path> raw) {
+             const Path path = raw.get();
+             exclusively(self, [&](const Trainer& trainer) { trainer.load(path.bytes); });
            })
       .def_prop_ro(
           "compilations", [](Self self) { return self.trainer.compilations(); },

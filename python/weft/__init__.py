@@ -7,7 +7,14 @@ from . import _process
 _process.announce_cuda_libraries()  # before anything starts a device
 _process.pickle_functions_by_name()
 
-from . import data as data, memory as memory, nn as nn, optim as optim, random as random
+from . import (
+    data as data,
+    distributed as distributed,
+    memory as memory,
+    nn as nn,
+    optim as optim,
+    random as random,
+)
 from ._compile import Compiled as Compiled, compile as compile
 from ._convert import asarray as asarray, from_dlpack as from_dlpack
 from ._core import (

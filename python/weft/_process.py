@@ -10,7 +10,7 @@ from . import _core
 def announce_cuda_libraries() -> None:
     """Tells the CUDA back end where pip puts NVIDIA's libraries."""
     for root in filter(os.path.isabs, sys.path):
-        for package in ("cu13", "cuda_nvrtc", "cublas"):
+        for package in ("cu13", "cuda_nvrtc", "cublas", "nccl"):
             folder = os.path.join(root, "nvidia", package, "lib")
             if os.path.isdir(folder):
                 _core.add_library_folder(os.fsencode(folder))

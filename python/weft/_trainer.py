@@ -27,6 +27,7 @@ class Trainer(_core.Trainer):
     It moves the model and each batch to its device, and casts floating data to the model's type.
     `loss(*batch)` returns a scalar, or a scalar and a dict of metrics. `accumulate` batches make one update.
     `precision` may be "tf32", "bfloat16" or "float16" for the products; weights and losses stay float32.
+    With `distributed`, the processes of an mpirun job each compute a share of every batch.
     """
 
     def __init__(
@@ -38,12 +39,20 @@ class Trainer(_core.Trainer):
         precision: str = "float32",
         accumulate: int = 1,
         clip_grad_norm: float | None = None,
+        distributed: bool = False,
     ) -> None:
         if not (isinstance(model, Module) and callable(loss) and isinstance(optimizer, Optimizer)):
             given = ", ".join(type(argument).__name__ for argument in (model, loss, optimizer))
             raise TypeError(f"Trainer: expected a module, a function and an optimiser, but got {given}.")
         super().__init__(
-            model._synced(), loss, optimizer._handle, device, precision, accumulate, clip_grad_norm
+            model._synced(),
+            loss,
+            optimizer._handle,
+            device,
+            precision,
+            accumulate,
+            clip_grad_norm,
+            distributed,
         )
         self._model = model
         self._optimizer = optimizer
@@ -69,6 +78,7 @@ class Trainer(_core.Trainer):
 
         With `steps` it trains on that many batches instead; then `batches` may be None. `on_epoch(history)`
         returns False to stop. Ctrl-C stops it between steps, and a Loader later goes on from there.
+        A loss that is not finite raises RuntimeError.
         """
         _check_batches(batches)
         _check_batches(validation)
@@ -92,9 +102,11 @@ class Trainer(_core.Trainer):
         self._load_state_dict(state)
 
     def save(self, path: Path) -> None:
-        """Writes the `state_dict` to a file."""
-        _core.save(path, self.state_dict())
+        """Writes the `state_dict` to a file, whole or not at all. Of several processes, the first does."""
+        self._model._synced()
+        self._save(path)
 
     def load(self, path: Path) -> None:
         """Reads what `save` wrote. The next Loader that `fit` is given goes on from the saved position."""
-        self.load_state_dict(_core.load(path, "cpu"))
+        self._model._synced()
+        self._load(path)

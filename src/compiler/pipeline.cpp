@@ -1,6 +1,7 @@
 #include "compiler/pipeline.hpp"
 
 #include "compiler/assign_layouts.hpp"
+#include "compiler/exchanges.hpp"
 #include "compiler/lower.hpp"
 #include "compiler/passes.hpp"
 
@@ -54,6 +55,7 @@ ir::Graph optimise(ir::Graph graph, const Target& target) {
 Program compile(ir::Graph graph, const Target& device, const Options& options) {
   Target target = device;
   target.numerics = options.numerics;
+  prepare_exchanges(graph, target);
   const bool is_loop = graph.nodes.size() == 1 && graph.nodes[0].operation->loop() != nullptr;
   Program program = compile_graph(std::move(graph), target, options, !options.eager);
   program.eager = options.eager && !is_loop;

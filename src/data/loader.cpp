@@ -1,9 +1,12 @@
 #include "data/loader.hpp"
 
 #include <limits>
+#include <numeric>
 
 #include "backends/registry.hpp"
 #include "core/check.hpp"
+#include "data/mapped_rows.hpp"
+#include "io/mapping.hpp"
 #include "ops/gather.hpp"
 #include "ops/host_values.hpp"
 #include "ops/random_bits.hpp"
@@ -17,18 +20,15 @@ namespace {
 /// An epoch's key is this far from the last one's, so that near seeds share no shuffle.
 constexpr uint64_t epoch_stride = 0xd1342543de82ef95;
 
-/// A plain copy, because a slice would be another kernel for each position.
-Tensor copy_rows(const Tensor& array, int64_t first, int64_t count) {
-  Type type = detail::type_of(array);
-  if (count == type.shape[0]) return array;
-  type.shape[0] = count;
-  const int64_t bytes = type.bytes();
-  Tensor part = detail::allocate_tensor(type, detail::placement_of(array));
-  if (bytes > 0) {
-    const std::byte* source = array.state().buffer->data() + first * (bytes / count);
-    backend_for(array.device()).copy(part.state().buffer->data(), source, bytes);
-  }
-  return part;
+/// How much of an epoch's order is held at a time, so that memory does not grow with the rows.
+constexpr int64_t ordered_at_once = 1 << 16;
+
+DType row_number_type(int64_t rows) { return rows <= std::numeric_limits<int32_t>::max() ? int32 : int64; }
+
+std::vector<int64_t> numbers_in(detail::RowRange rows) {
+  std::vector<int64_t> numbers(rows.count);
+  std::iota(numbers.begin(), numbers.end(), rows.first);
+  return numbers;
 }
 
 int64_t common_rows(const Tensors& arrays) {
@@ -49,6 +49,22 @@ int64_t common_rows(const Tensors& arrays) {
 
 namespace detail {
 
+Tensor copy_rows(const Tensor& array, RowRange rows) {
+  Type type = type_of(array);
+  if (io::is_mapped(array) && rows.count > 0) return take_mapped_rows(array, numbers_in(rows));
+  if (rows.count == type.shape[0]) return array;
+  type.shape[0] = rows.count;
+  const int64_t bytes = type.bytes();
+  Tensor part = allocate_tensor(type, placement_of(array));
+  if (bytes > 0) {
+    const std::byte* source = array.state().buffer->data() + rows.first * (bytes / rows.count);
+    backend_for(array.device()).copy(part.state().buffer->data(), source, bytes);
+  }
+  return part;
+}
+
+bool LoaderState::is_mapped() const { return std::ranges::any_of(arrays, io::is_mapped); }
+
 int64_t LoaderState::shuffle_seed() {
   if (!seed) {
     const EagerScope eager;
@@ -66,25 +82,40 @@ Tensor shuffled_rows(const Tensor& key, int64_t rows, int64_t used_rows, int64_t
   TensorNest nest("Loader");
   const ir::Expr epoch = nest.loop(epochs), i = nest.loop(used_rows);
   const ir::Expr row = shuffled(nest.at(key, {}) + epoch * epoch_stride, i, rows);
-  const DType dtype = rows <= std::numeric_limits<int32_t>::max() ? int32 : int64;
-  return nest.run({epoch, i}, row, {dtype, {epochs * used_rows}}, placement);
+  return nest.run({epoch, i}, row, {row_number_type(rows), {epochs * used_rows}}, placement);
 }
 
 Epoch::Epoch(LoaderState& loader, int64_t number, bool shuffle) : loader_(loader), number_(number) {
-  if (!shuffle) return;
-  const EagerScope eager;
-  order_ = shuffled_rows(shuffle_key(loader.shuffle_seed(), number), loader.rows, loader.used_rows, 1,
-                         {loader.arrays[0].device()});
+  if (shuffle) key_ = shuffle_key(loader.shuffle_seed(), number);
+  for (const Tensor& array : loader.arrays) {
+    if (io::is_mapped(array)) expect_order(array, shuffle);
+  }
 }
 
-Tensors Epoch::batch(int64_t position) const {
-  const int64_t first = position * loader_.options.batch_size;
-  const int64_t count = loader_.rows_in(position);
-  const Tensor rows = order_.defined() ? copy_rows(order_, first, count) : Tensor();
+Tensor Epoch::order_of(RowRange places) {
+  if (places.first < ordered_.first || places.first + places.count > ordered_.first + ordered_.count) {
+    const int64_t count = std::min(std::max(ordered_at_once, loader_.options.batch_size), loader_.used_rows);
+    const RowRange next{std::min(places.first, loader_.used_rows - count), count};
+    const EagerScope eager;
+    TensorNest nest("Loader");
+    const ir::Expr i = nest.loop(count);
+    const ir::Expr row = shuffled(nest.at(key_, {}), nest.at(host_scalar(next.first), {}) + i, loader_.rows);
+    order_ =
+        nest.run({i}, row, {row_number_type(loader_.rows), {count}}, Placement{loader_.arrays[0].device()});
+    ordered_ = next;
+  }
+  return copy_rows(order_, {places.first - ordered_.first, places.count});
+}
+
+Tensors Epoch::batch(int64_t position, RowRange part) {
+  const RowRange places{position * loader_.options.batch_size + part.first, part.count};
+  const Tensor rows = key_.defined() ? order_of(places) : Tensor();
   Tensors parts;
   parts.reserve(loader_.arrays.size());
   for (const Tensor& array : loader_.arrays) {
-    parts.push_back(rows.defined() ? gather_rows(array, rows) : copy_rows(array, first, count));
+    parts.push_back(!rows.defined()        ? copy_rows(array, places)
+                    : io::is_mapped(array) ? take_mapped_rows(array, rows.to_vector<int64_t>())
+                                           : gather_rows(array, rows));
   }
   return parts;
 }
@@ -115,7 +146,7 @@ int64_t Loader::size() const { return state_->batches(); }
 
 Pass Loader::pass() const {
   detail::Cursor& cursor = state_->cursor;
-  const detail::Epoch epoch(*state_, cursor.epoch + (cursor.batch > 0 ? 1 : 0), state_->options.shuffle);
+  detail::Epoch epoch(*state_, cursor.epoch + (cursor.batch > 0 ? 1 : 0), state_->options.shuffle);
   cursor = {epoch.number() + 1, 0};
   return [state = state_, epoch, next = int64_t{0}]() mutable -> std::optional<Tensors> {
     if (next == state->batches()) return std::nullopt;

@@ -15,6 +15,14 @@ struct Cursor {
   int64_t batch = 0;
 };
 
+struct RowRange {
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
+/// A plain copy, because a slice would be another kernel for each position.
+Tensor copy_rows(const Tensor& array, RowRange rows);
+
 struct LoaderState {
   Tensors arrays;
   data::LoaderOptions options;
@@ -35,6 +43,8 @@ struct LoaderState {
   int64_t rows_in(int64_t batch) const {
     return std::min(options.batch_size, used_rows - batch * options.batch_size);
   }
+  /// Whether some array lies in a file, and so must never be copied whole.
+  bool is_mapped() const;
   /// Draws it on first use.
   int64_t shuffle_seed();
 };
@@ -51,12 +61,18 @@ class Epoch {
   Epoch(LoaderState& loader, int64_t number, bool shuffle);
 
   int64_t number() const { return number_; }
-  Tensors batch(int64_t position) const;
+  Tensors batch(int64_t position) { return batch(position, {0, loader_.rows_in(position)}); }
+  /// Only these rows of the batch.
+  Tensors batch(int64_t position, RowRange part);
 
  private:
+  Tensor order_of(RowRange places);
+
   const LoaderState& loader_;
   int64_t number_;
-  Tensor order_;
+  Tensor key_;    // undefined without shuffling
+  Tensor order_;  // of some of the epoch's places
+  RowRange ordered_;
 };
 
 }  // namespace weft::detail

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <strings.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -44,6 +45,25 @@ void sync_folder(const std::string& folder) {
   if (descriptor < 0) return;
   ::fsync(descriptor);
   ::close(descriptor);
+}
+
+// A file without a name leaves nothing behind if the process is killed. -1 where the system has none.
+int open_unnamed([[maybe_unused]] const std::string& folder, [[maybe_unused]] mode_t mode) {
+#ifdef O_TMPFILE
+  if (exists("/proc/self/fd")) return ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+#endif
+  return -1;
+}
+
+// Tries names beside `target` until `create` does not say that one exists. Empty if it fails otherwise.
+template <class Create>
+std::string temporary_beside(const std::string& target, const Create& create) {
+  static std::atomic<uint64_t> serial = 0;
+  while (true) {
+    std::string name = fmt::format("{}.weft-{}-{}.tmp", folder_of(target), ::getpid(), serial++);
+    if (create(name.c_str()) >= 0) return name;
+    if (errno != EEXIST) return "";
+  }
 }
 
 }  // namespace
@@ -129,6 +149,12 @@ std::string InputFile::read_all(int64_t limit) const {
   }
 }
 
+std::shared_ptr<std::byte> InputFile::map() const {
+  void* start = ::mmap(nullptr, size_, PROT_READ, MAP_SHARED, descriptor_, 0);
+  if (start == MAP_FAILED) system_failure("map", path_);
+  return {static_cast<std::byte*>(start), [size = size_](std::byte* mapped) { ::munmap(mapped, size); }};
+}
+
 OutputFile::OutputFile(std::string path) : path_(std::move(path)), target_(path_) {
   if (path_.empty()) system_failure("write", path_, ENOENT);
   struct stat earlier{};
@@ -145,12 +171,14 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)), target_(path_
     }
     target_ = resolved.data();
   }
-  static std::atomic<uint64_t> serial = 0;
   const mode_t mode = replaces ? earlier.st_mode & 0777 : 0666;
-  do {
-    temporary_ = fmt::format("{}.weft-{}-{}.tmp", folder_of(target_), ::getpid(), serial++);
-    descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-  } while (descriptor_ < 0 && errno == EEXIST);
+  descriptor_ = open_unnamed(folder_of(target_), mode);
+  is_unnamed_ = descriptor_ >= 0;
+  if (!is_unnamed_) {
+    temporary_ = temporary_beside(target_, [&](const char* name) {
+      return descriptor_ = ::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    });
+  }
   if (descriptor_ < 0) system_failure("write", path_);
   if (replaces) ::fchmod(descriptor_, mode);  // the umask may have narrowed it
 }
@@ -171,8 +199,15 @@ void OutputFile::write(std::string_view bytes) {
 }
 
 void OutputFile::commit() {
-  if (temporary_.empty()) return;
-  if (::fsync(descriptor_) != 0 || ::close(std::exchange(descriptor_, -1)) != 0 ||
+  if (temporary_.empty() && !is_unnamed_) return;
+  if (::fsync(descriptor_) != 0) system_failure("write", path_);
+  if (std::exchange(is_unnamed_, false)) {
+    const std::string link = fmt::format("/proc/self/fd/{}", descriptor_);
+    temporary_ = temporary_beside(target_, [&](const char* name) {
+      return ::linkat(AT_FDCWD, link.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW);
+    });
+  }
+  if (temporary_.empty() || ::close(std::exchange(descriptor_, -1)) != 0 ||
       ::rename(temporary_.c_str(), target_.c_str()) != 0) {
     system_failure("write", path_);
   }

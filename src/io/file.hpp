@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -42,6 +43,8 @@ class InputFile {
   void read_into(int64_t offset, std::span<std::byte> destination) const;
   /// Everything, from a pipe too. A ValueError past `limit` bytes.
   std::string read_all(int64_t limit) const;
+  /// The whole file, for reading. It may outlive this object.
+  std::shared_ptr<std::byte> map() const;
 
  private:
   std::string path_;
@@ -70,6 +73,7 @@ class OutputFile {
   std::string path_;
   std::string target_;
   std::string temporary_;
+  bool is_unnamed_ = false;
   int descriptor_ = -1;
   int64_t size_ = 0;
 };

@@ -96,24 +96,35 @@ HostArray from_column_major(const HostArray& source) {
   return result;
 }
 
-HostArray read_array(const InputFile& file, const Extent& extent, const std::string& what) {
-  Stream stream(file, extent);
+struct Description {
+  Encoding encoding;
+  Shape shape;
+  bool fortran_order = false;
+  int64_t header_bytes = 0;
+};
+
+Description read_description(Stream& stream, const std::string& what) {
+  const std::string& path = stream.path();
   const Bytes start = stream.read(8, "the header");
   const int version = std::to_integer<int>(start[6]);
   if (!as_text(start).starts_with(magic) || version < 1 || version > 3) {
-    damaged(file.path(), fmt::format("{} is not in NumPy's .npy format, version 1 to 3.", what));
+    damaged(path, fmt::format("{} is not in NumPy's .npy format, version 1 to 3.", what));
   }
   const auto header_bytes =
       static_cast<int64_t>(little_endian(stream.read(version == 1 ? 2 : 4, "the header")));
   if (header_bytes > max_npy_header_bytes) {
-    damaged(file.path(),
-            fmt::format("the header of {} is over the limit of {} bytes.", what, max_npy_header_bytes));
+    damaged(path, fmt::format("the header of {} is over the limit of {} bytes.", what, max_npy_header_bytes));
   }
-  const Header header(file.path(), as_text(stream.read(header_bytes, "the header")), what);
-  const Encoding encoding = header.encoding();
-  HostArray array = read_elements(stream, encoding, header.shape(), what);
+  const Header header(path, as_text(stream.read(header_bytes, "the header")), what);
+  return {header.encoding(), header.shape(), header.fortran_order(), (version == 1 ? 10 : 12) + header_bytes};
+}
+
+HostArray read_array(const InputFile& file, const Extent& extent, const std::string& what) {
+  Stream stream(file, extent);
+  const Description stored = read_description(stream, what);
+  HostArray array = read_elements(stream, stored.encoding, stored.shape, what);
   stream.finish(what);
-  if (header.fortran_order()) return from_column_major(array);
+  if (stored.fortran_order) return from_column_major(array);
   return array;
 }
 
@@ -142,17 +153,39 @@ HostArray read_npy(const std::string& path) {
   return read_array(file, {.size = file.size()}, "the array");
 }
 
+std::pair<Type, int64_t> locate_npy(const InputFile& file) {
+  Stream stream(file, {.size = file.size()});
+  const auto [encoding, shape, fortran_order, offset] = read_description(stream, "the array");
+  const int64_t bytes = stored_size(file.path(), encoding, shape);
+  if (bytes != file.size() - offset) {
+    damaged(
+        file.path(),
+        fmt::format("the file is truncated or damaged: the array takes {} bytes, but {} follow the header.",
+                    bytes, file.size() - offset));
+  }
+  const DType dtype = dtype_for(encoding).value();
+  // Reading is what makes each byte of a bool 0 or 1.
+  if (encoding != encoding_of(dtype) || dtype == bool_ || fortran_order || offset % 16 != 0) {
+    damaged(file.path(),
+            "only a little-endian array in C order, of uint8, int32, int64 or a floating type, can be "
+            "mapped. Save "
+            "it so with numpy.save, or load it without mmap.");
+  }
+  return {{dtype, shape}, offset};
+}
+
 Arrays read_npz(const std::string& path) {
   const InputFile file(path);
   Arrays arrays;
+  const std::vector<ZipMember> members = list_zip(file);
   int64_t total = 0;
-  for (const ZipMember& member : list_zip(file)) {
+  for (const ZipMember& member : members) total += member.extent.unpacked.value_or(0);
+  check_fits_memory(path, total, "its content");
+  for (const ZipMember& member : members) {
     std::string name = member.name;
     if (name.ends_with(".npy")) name.resize(name.size() - 4);
     if (arrays.contains(name)) damaged(path, fmt::format("it holds \"{}\" twice.", name));
     arrays[name] = read_array(file, member.extent, '"' + name + '"');
-    total += std::ssize(arrays[name].bytes);
-    check_fits_memory(path, total, "its content");
   }
   return arrays;
 }
@@ -165,6 +198,7 @@ void write_npy(const std::string& path, const HostArray& array) {
 }
 
 void write_npz(const std::string& path, const Arrays& arrays) {
+  check_array_count(path, std::ssize(arrays));
   ZipWriter zip(path);
   for (const auto& [name, array] : arrays) {
     zip.add(name + ".npy", header_for(path, array.type), as_text(array.bytes));

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "core/check.hpp"
 #include "io/elements.hpp"
+#include "io/json.hpp"
 
 namespace weft::io {
 namespace {
@@ -15,6 +15,8 @@ using nlohmann::json;
 
 constexpr uint64_t max_header_bytes = 100'000'000;  // the format's own limit
 constexpr const char* metadata_key = "__metadata__";
+constexpr const char* checksum_key = "weft.checksum";
+constexpr JsonLimits header_limits{.depth = 3, .keys = max_arrays, .values = 20 * max_arrays};
 
 constexpr std::array<std::pair<std::string_view, Encoding>, 13> encodings{{
     {"BOOL", {'b', 1}},
@@ -39,16 +41,31 @@ struct Entry {
   std::pair<int64_t, int64_t> range;
 };
 
-// Refuses what a header never holds before the parser builds it: deep nesting, and one name twice.
-json parse_header(const std::string& path, std::string_view text) {
-  std::set<std::string> names;
-  return json::parse(text, [&](int depth, json::parse_event_t event, const json& value) {
-    if (depth > 3) damaged(path, "its header is nested more deeply than a safetensors header is.");
-    if (depth == 1 && event == json::parse_event_t::key && !names.insert(value.get<std::string>()).second) {
-      damaged(path, fmt::format("its header lists {} twice.", value.dump()));
-    }
-    return true;
-  });
+std::string_view name_of(DType dtype) {
+  const Encoding encoding = encoding_of(dtype);
+  return std::ranges::find_if(encodings, [&](const auto& pair) { return pair.second == encoding; })->first;
+}
+
+// It covers the content and not the layout, so another program may write the same content again.
+std::string checksum_of(const Archive& archive) {
+  uint32_t checksum = 0;
+  const auto add = [&](std::string_view field) {
+    std::string length;
+    append_little_endian(length, field.size(), 8);
+    checksum = update_checksum(update_checksum(checksum, length), field);
+  };
+  for (const auto& [key, value] : archive.metadata) {
+    if (key == checksum_key) continue;
+    add(key);
+    add(value);
+  }
+  for (const auto& [name, array] : archive.arrays) {
+    add(name);
+    add(name_of(array.type.dtype));
+    add(as_text(std::as_bytes(std::span(array.type.shape))));
+    add(as_text(array.bytes));
+  }
+  return fmt::format("crc32:{:08x}", checksum);
 }
 
 Shape read_sizes(const std::string& path, const std::string& name, const json& list) {
@@ -105,7 +122,7 @@ Archive read_safetensors(const std::string& path) {
   Archive archive;
   std::vector<Entry> entries;
   try {
-    const json header = parse_header(path, as_text(text));
+    const json header = parse_json(path, "its header", as_text(text), header_limits);
     if (!header.is_object()) damaged(path, "it is not a safetensors file: its header is no JSON object.");
     for (const auto& item : header.items()) {
       if (item.key() != metadata_key) {
@@ -122,13 +139,22 @@ Archive read_safetensors(const std::string& path) {
   for (const Entry& entry : entries) {
     archive.arrays[entry.name] = read_elements(stream, entry.encoding, entry.shape, '"' + entry.name + '"');
   }
+  if (const auto found = archive.metadata.find(checksum_key);
+      found != archive.metadata.end() && found->second != checksum_of(archive)) {
+    damaged(path, fmt::format("the file is damaged: it does not match its checksum. If you changed it on "
+                              "purpose, remove \"{}\" from its metadata.",
+                              checksum_key));
+  }
   return archive;
 }
+
+void add_checksum(Archive& archive) { archive.metadata[checksum_key] = checksum_of(archive); }
 
 void write_safetensors(const std::string& path, const Archive& archive) {
   if (archive.arrays.contains(metadata_key)) {
     fail<ValueError>("{}: safetensors reserves the name \"{}\". Rename that tensor.", path, metadata_key);
   }
+  check_array_count(path, std::ssize(archive.arrays) + (archive.metadata.empty() ? 0 : 1));
   // With the widest elements first, every tensor is aligned for readers that map the file.
   std::vector<const Arrays::value_type*> order;
   for (const auto& item : archive.arrays) order.push_back(&item);
@@ -139,11 +165,9 @@ void write_safetensors(const std::string& path, const Archive& archive) {
   size_t offset = 0;
   for (const auto* item : order) {
     const auto& [type, bytes] = item->second;
-    const Encoding encoding = encoding_of(type.dtype);
-    const auto known =
-        std::ranges::find_if(encodings, [&](const auto& pair) { return pair.second == encoding; });
-    header[item->first] = {
-        {"dtype", known->first}, {"shape", type.shape}, {"data_offsets", {offset, offset + bytes.size()}}};
+    header[item->first] = {{"dtype", name_of(type.dtype)},
+                           {"shape", type.shape},
+                           {"data_offsets", {offset, offset + bytes.size()}}};
     offset += bytes.size();
   }
   std::string text;

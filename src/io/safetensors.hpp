@@ -16,7 +16,11 @@ struct Archive {
   Metadata metadata;
 };
 
+/// Verifies the checksum, if there is one.
 Archive read_safetensors(const std::string& path);
+
+/// Puts a checksum of everything else into the metadata.
+void add_checksum(Archive& archive);
 
 /// Whole or not at all, and synced. Names and metadata must be UTF-8.
 void write_safetensors(const std::string& path, const Archive& archive);

@@ -10,11 +10,14 @@
 namespace weft::io {
 namespace {
 
-constexpr int64_t max_deflate_ratio = 1032;
 constexpr int64_t input_chunk = 1 << 16;
 constexpr int64_t output_chunk = 1 << 20;
 
 }  // namespace
+
+void check_array_count(const std::string& path, int64_t count) {
+  if (count > max_arrays) damaged(path, fmt::format("it is over the limit of {} entries.", max_arrays));
+}
 
 Stream::Stream(const InputFile& file, const Extent& extent) : file_(file), rest_(extent) {
   if (extent.offset < 0 || extent.size < 0 || extent.offset > file.size() ||
@@ -75,13 +78,16 @@ Bytes Stream::inflate_exactly(int64_t count, std::string_view what) {
 
 Bytes Stream::read(int64_t count, std::string_view what) {
   // The 16 bytes allow for input that zlib has taken but not yet turned into output.
-  const int64_t most = inflater_ ? (rest_.size + inflater_->avail_in + 16) * max_deflate_ratio : rest_.size;
+  const int64_t possible =
+      inflater_ ? (rest_.size + inflater_->avail_in + 16) * max_deflate_ratio : rest_.size;
+  const int64_t most = std::min(possible, rest_.unpacked.value_or(possible));
   if (count < 0 || count > most) {
     damaged(path(),
             fmt::format("the file is truncated or damaged: {} needs {} bytes, but at most {} are there.",
                         what, count, most));
   }
   check_fits_memory(path(), count, what);
+  if (rest_.unpacked) *rest_.unpacked -= count;
   Bytes bytes;
   if (inflater_) {
     bytes = inflate_exactly(count, what);

@@ -10,6 +10,12 @@ struct z_stream_s;
 
 namespace weft::io {
 
+inline constexpr int64_t max_arrays = 100'000;
+/// A ValueError if a file has, or would have, more.
+void check_array_count(const std::string& path, int64_t count);
+
+inline constexpr int64_t max_deflate_ratio = 1032;
+
 enum class Coding : uint8_t { stored, deflate, gzip };
 
 struct Extent {
@@ -17,6 +23,7 @@ struct Extent {
   int64_t size = 0;  // in the file
   Coding coding = Coding::stored;
   std::optional<uint32_t> checksum;  // CRC-32 of the unpacked bytes
+  std::optional<int64_t> unpacked;   // their number, which is never exceeded
 };
 
 class Stream {

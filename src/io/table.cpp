@@ -21,20 +21,39 @@ bool is_decoration(const Records& records, size_t row) {
   return filled == 0 || (filled == 1 && (first.starts_with("```") || (row == 0 && first == "sep=")));
 }
 
-bool same_cells(const Records& records, size_t a, size_t b) {
-  for (size_t field = 0; field < std::max(records.width(a), records.width(b)); ++field) {
-    if (records.cell(a, field) != records.cell(b, field)) return false;
+// Without the empty cells at its end.
+size_t filled_width(const Records& records, size_t row) {
+  size_t width = records.width(row);
+  while (width > 0 && records.cell(row, width - 1).empty()) --width;
+  return width;
+}
+
+// These two take time for the cells that a row has, not for the many that a header may have.
+bool repeats_header(const Records& records, size_t row, size_t header, size_t header_width) {
+  if (filled_width(records, row) != header_width) return false;
+  for (size_t field = 0; field < header_width; ++field) {
+    if (records.cell(row, field) != records.cell(header, field)) return false;
   }
   return true;
 }
 
+std::vector<bool> fields_in_use(const Table& table, size_t width) {
+  std::vector<bool> used(width);
+  for (const size_t row : table.rows) {
+    for (size_t field = 0; field < std::min(width, table.records.width(row)); ++field) {
+      if (!table.records.cell(row, field).empty()) used[field] = true;
+    }
+  }
+  return used;
+}
+
 void name_columns(Table& table, size_t header) {
+  const std::vector<bool> used = fields_in_use(table, table.records.width(header));
   std::set<std::string> taken;
-  for (size_t field = 0; field < table.records.width(header); ++field) {
+  for (size_t field = 0; field < used.size(); ++field) {
     std::string name(table.records.cell(header, field));
     if (name.empty()) {
-      const auto is_empty = [&](size_t row) { return table.records.cell(row, field).empty(); };
-      if (std::ranges::all_of(table.rows, is_empty)) continue;
+      if (!used[field]) continue;
       name = fmt::format("column {}", field + 1);
     }
     if (!taken.insert(name).second) {
@@ -155,8 +174,9 @@ Table read_table(const std::string& path, Notes& notes) {
     notes.push_back(fmt::format("{}: the column names are in row {}; the rows above it were left out.", path,
                                 header + 1));
   }
+  const size_t header_width = filled_width(records, header);
   for (const size_t row : std::span(rows).subspan(at + 1)) {
-    if (!same_cells(records, row, header)) table.rows.push_back(row);
+    if (!repeats_header(records, row, header, header_width)) table.rows.push_back(row);
   }
   if (table.rows.empty())
     damaged(path, fmt::format("no rows of data follow the names in row {}.", header + 1));

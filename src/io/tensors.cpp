@@ -2,6 +2,7 @@
 
 #include "core/check.hpp"
 #include "io/file.hpp"
+#include "io/mapping.hpp"
 #include "io/numpy.hpp"
 #include "tensor/state.hpp"
 #include "weft/io.hpp"
@@ -42,6 +43,15 @@ void save(const std::string& path, const TensorDict& tensors) {
 }
 
 TensorDict load(const std::string& path, const LoadOptions& options) {
+  if (options.mmap) {
+    if (!io::has_extension(path, ".npy"))
+      fail<ValueError>("load: mmap needs an .npy file, not \"{}\".", path);
+    if (options.device.value_or(Device()) != Device()) {
+      fail<ValueError>(
+          "load: a mapped file stays on the CPU, so leave out the device. A Trainer moves its batches.");
+    }
+    return {{"arr_0", io::map_npy(path)}};
+  }
   if (io::has_extension(path, ".npy")) return {{"arr_0", io::to_tensor(io::read_npy(path), options.device)}};
   return io::to_tensors(
       io::has_extension(path, ".npz") ? io::read_npz(path) : io::read_safetensors(path).arrays,

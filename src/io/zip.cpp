@@ -74,6 +74,9 @@ ZipMember read_member(const InputFile& file, const Record& entry) {
       if (*value == see_zip64) *value = extras.field(std::exchange(next, next + 8), 8);
     }
   }
+  if (packed < 0 || packed > file.size() || unpacked < 0 || unpacked / max_deflate_ratio > packed) {
+    damaged(file.path(), "its zip directory is damaged.");
+  }
   const Bytes bytes = file.read(offset, local_size, name);
   const Record local{file.path(), bytes};
   local.require(local_mark);
@@ -81,7 +84,8 @@ ZipMember read_member(const InputFile& file, const Record& entry) {
           {.offset = offset + local_size + local.field(26, 2) + local.field(28, 2),
            .size = packed,
            .coding = method == 0 ? Coding::stored : Coding::deflate,
-           .checksum = static_cast<uint32_t>(entry.field(16, 4))}};
+           .checksum = static_cast<uint32_t>(entry.field(16, 4)),
+           .unpacked = unpacked}};
 }
 
 // Each field is a value and its size in bytes.
@@ -100,6 +104,7 @@ std::vector<ZipMember> list_zip(const InputFile& file) {
     const Record next{file.path(), rest};
     next.require(entry_mark);
     const Record entry = next.part(0, entry_size + next.field(28, 2) + next.field(30, 2) + next.field(32, 2));
+    check_array_count(file.path(), std::ssize(members) + 1);
     members.push_back(read_member(file, entry));
     rest = rest.subspan(entry.bytes.size());
   }

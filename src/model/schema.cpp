@@ -5,6 +5,7 @@
 
 #include "core/check.hpp"
 #include "io/file.hpp"
+#include "io/json.hpp"
 
 namespace weft::model {
 
@@ -72,7 +73,7 @@ Schema read_schema(const std::string& path, const io::Metadata& metadata) {
                             io::quote(entry("version")), format_version));
   }
   try {
-    auto schema = json::parse(entry("schema")).get<Schema>();
+    auto schema = io::parse_json(path, "the model's description", entry("schema")).get<Schema>();
     if (!is_consistent(schema)) io::damaged(path, "the model's description contradicts itself.");
     return schema;
   } catch (const json::exception& error) {

@@ -1,5 +1,6 @@
 #include "tensor/runner.hpp"
 
+#include "backends/group/exchanging.hpp"
 #include "backends/registry.hpp"
 #include "compiler/selection.hpp"
 
@@ -11,7 +12,7 @@ Runner::Runner(ir::Graph graph, Device device, const compiler::Options& options)
   slot_count_ = program.arena_slot() + 1;
   arena_bytes_ = program.arena_bytes;
   const compiler::ChoiceLog log;
-  executable_ = backend_.load(std::move(program));
+  executable_ = group::load(device, std::move(program));
   for (const compiler::Choice& choice : log.choices()) choices_ += to_string(choice);
   if (!options.eager && arena_bytes_ > 0) arena_.emplace(pool(), arena_bytes_);
 }

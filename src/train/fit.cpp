@@ -1,4 +1,5 @@
 // The loops of `fit` and `evaluate`.
+#include <cmath>
 #include <limits>
 
 #include "core/check.hpp"
@@ -91,9 +92,13 @@ class Fit {
         loader_(batches.loader() ? &batches.loader()->state() : nullptr),
         steps_left_(batches.defined() ? options.steps.value_or(unlimited) : unlimited),
         epochs_left_(steps_left_ == unlimited ? options.epochs : unlimited),
-        bar_(options.progress) {
+        team_(trainer.team),
+        bar_(team_.rank() == 0 ? options.progress : false) {
     stepper_.tally.clear();
     if (loader_ != nullptr) trainer.resume(*loader_);
+    const detail::EpochPart loaded = std::exchange(trainer.loaded_part, {});
+    if (loader_ != nullptr && loader_->cursor.batch > 0) stepper_.tally.carry(loaded);
+    if (team_.exchanges()) agree_on_work();
     const std::optional<int64_t> length = batches.defined() ? batches.size() : options.steps;
     const int64_t skipped = loader_ != nullptr ? loader_->cursor.batch : 0;
     const double steps =
@@ -116,6 +121,19 @@ class Fit {
   }
 
  private:
+  void agree_on_work() {
+    const LoaderState none, &data = loader_ != nullptr ? *loader_ : none;
+    team_.check_same("data, place in it and arguments of fit",
+                     {data.rows, data.used_rows, data.options.batch_size, data.options.shuffle ? 1 : 0,
+                      data.cursor.epoch, data.cursor.batch, stepper_.steps, steps_left_, epochs_left_,
+                      options_.validation.defined() ? 1 : 0});
+    if (data.options.shuffle) loader_->seed = team_.of_first(loader_->shuffle_seed());
+  }
+
+  void agree_on_pace() {
+    if (team_.exchanges()) trainer_.pace.agree(team_.least(trainer_.pace.allowance()));
+  }
+
   void open_feed(const data::Batches& batches, double steps) {
     int64_t elements = 0;
     if (loader_ != nullptr) {
@@ -135,12 +153,13 @@ class Fit {
     workload.add(elements);
     workload.add(static_cast<uint64_t>(stepper_.device.kind()));
     trainer_.pace.start(workload.value());
+    agree_on_pace();
   }
 
   bool has_more() const { return steps_left_ > 0 && epochs_left_ > 0; }
 
   void train() {
-    const bool watched = options_.on_epoch || options_.validation.defined();
+    const bool watched = team_.any(options_.on_epoch || options_.validation.defined());
     bool stopped = false;
     while (has_more() && !stopped) {
       const Feed::Advance done =
@@ -151,15 +170,25 @@ class Fit {
       progress_.epochs += done.epochs;
       if (loader_ != nullptr) trainer_.note_position(*loader_);
       const bool chunk_is_full = trainer_.pace.add(done.steps);
-      if (watched && (done.epochs > 0 || !has_more())) stopped = !end_epoch();
-      if (chunk_is_full && has_more() && !stopped) stopped = !end_chunk();
+      if (watched && (done.epochs > 0 || !has_more())) stopped = team_.any(!end_epoch());
+      if (chunk_is_full && has_more() && !stopped) stopped = team_.any(!end_chunk());
     }
     stepper_.tally.close();
     catch_up();
   }
 
+  void check_finite(double loss, int64_t epoch) const {
+    if (std::isfinite(loss)) return;
+    fail<DivergenceError>(
+        "fit: the loss became {} in epoch {}, by step {}. Go back to the last checkpoint, and try a lower "
+        "learning "
+        "rate or clip_grad_norm; look for extreme values in the data too.",
+        std::isnan(loss) ? "NaN" : "infinite", epoch, stepper_.steps);
+  }
+
   void collect() {
     for (const detail::Means& means : stepper_.tally.take()) {
+      check_finite(means.at("loss"), epochs_before_ + std::ssize(history_.loss) + 1);
       for (const auto& [name, mean] : means)
         (name == "loss" ? history_.loss : history_.metrics[name]).push_back(mean);
     }
@@ -168,10 +197,15 @@ class Fit {
   void catch_up() {
     synchronize();
     trainer_.pace.measure();
+    agree_on_pace();
     collect();
+    progress_.loss = stepper_.tally.running_loss();
+    if (progress_.loss && !std::isfinite(*progress_.loss)) {
+      stepper_.tally.close();
+      collect();  // raises, for the first epoch that went wrong
+    }
     if (!bar_.visible()) return;
     progress_.steps = history_.steps;
-    progress_.loss = stepper_.tally.running_loss();
     if (!progress_.loss && !history_.loss.empty()) progress_.loss = history_.loss.back();
     bar_.draw(progress_);
   }
@@ -191,6 +225,7 @@ class Fit {
         (name == "loss" ? history_.validation_loss : history_.metrics["validation_" + name]).push_back(mean);
       }
     }
+    team_.meet();  // so that none saves a step in which another has failed
     if (!options_.on_epoch) return true;
     bar_.erase();
     return options_.on_epoch(history_);
@@ -214,6 +249,8 @@ class Fit {
   std::unique_ptr<Feed> feed_;
   History history_;
   detail::Progress progress_;
+  int64_t epochs_before_ = stepper_.epochs;
+  const detail::Team& team_;
   detail::ProgressBar bar_;
 };
 

@@ -25,7 +25,7 @@ class Pace {
   /// Notes queued steps, and says whether the chunk is full.
   bool add(int64_t steps) {
     queued_ += steps;
-    return queued_ >= chunk_ || elapsed() >= 2 * target;
+    return queued_ >= chunk_ || (!is_agreed_ && elapsed() >= 2 * target);
   }
 
   /// Call it when the device has caught up.
@@ -38,6 +38,12 @@ class Pace {
     start(workload_);
   }
 
+  /// For processes that must look up after the same step, whatever their clocks say.
+  void agree(int64_t chunk) {
+    chunk_ = chunk;
+    is_agreed_ = true;
+  }
+
  private:
   static constexpr double target = 0.05;
   static constexpr double max_growth = 16;
@@ -47,6 +53,7 @@ class Pace {
   uint64_t workload_ = 0;
   int64_t chunk_ = 1;
   int64_t queued_ = 0;
+  bool is_agreed_ = false;
   Clock::time_point since_;
 };
 

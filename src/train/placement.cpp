@@ -40,14 +40,15 @@ Device choose_device(const TrainerState& trainer, const std::vector<TensorState>
     if (is_gpu(part.placement.device)) return part.placement.device;
   }
   const Traced step = trace("Trainer", batch, [&](const Tensors& inputs) {
-    return Tensors{train_on(trainer, inputs, true).at("loss")};
+    return Tensors{train_on(trainer, inputs, batch_rows(inputs), true).at("loss")};
   });
   if (const std::optional<Device> required = required_device(trainer, step)) return *required;
   const auto cores = static_cast<int>(std::thread::hardware_concurrency());
-  if (!gpu_is_faster(job_of(step.graph, steps, resident), cores)) return current;
+  const bool is_faster = gpu_is_faster(job_of(step.graph, steps, resident), cores);
+  if (trainer.team.of_first(is_faster ? 1 : 0) == 0) return current;
   const std::vector<Device> usable = devices();
   const auto gpu = std::ranges::find_if(usable, is_gpu);
-  return gpu == usable.end() ? current : *gpu;
+  return gpu == usable.end() ? current : trainer.team.own_card(*gpu);
 }
 
 }  // namespace
@@ -80,7 +81,7 @@ void TrainerState::place_for(const LoaderState& loader, const FitOptions& fit) {
   std::vector<TensorState> batch = states_of(loader.arrays);
   for (TensorState& part : batch) part.type.shape[0] = loader.rows_in(0);
   const double whole = static_cast<double>(fit.epochs) * static_cast<double>(loader.batches());
-  place_for(batch, fit.steps ? static_cast<double>(*fit.steps) : whole, true);
+  place_for(batch, fit.steps ? static_cast<double>(*fit.steps) : whole, !loader.is_mapped());
 }
 
 }  // namespace weft::detail

@@ -78,7 +78,8 @@ void ResidentFeed::trace_step(const Tensors& inputs, int64_t rows, bool update) 
     batch.push_back(indirect_ ? gather_rows(inputs[i], order) : rows_from(inputs[i], position, rows, lap));
   }
   const Tensor slot = floor_divide(position, loader_.used_rows) & (Tally::slots - 1);
-  stepper_.tally.add(stepper_.step(batch, update), rows, slot);
+  stepper_.team.keep_share(batch);
+  stepper_.tally.add(stepper_.step(batch, rows, update), rows, slot);
   stepper_.position.assign(position + rows);
 }
 
@@ -118,15 +119,8 @@ const ProgramCache::Call& ResidentFeed::call_for(int64_t rows, bool update) {
   return call_;
 }
 
-void ResidentFeed::prepare_next() {
-  stepper_.on_loader.prepare(call_for(loader_.rows_in(cursor_.batch), stepper_.updates_at(stepper_.steps)));
-}
-
-void ResidentFeed::prepare_all() {
-  for (const int64_t batch : {int64_t{0}, loader_.batches() - 1}) {
-    stepper_.on_loader.prepare(call_for(loader_.rows_in(batch), true));
-    if (stepper_.period > 1) stepper_.on_loader.prepare(call_for(loader_.rows_in(batch), false));
-  }
+void ResidentFeed::prepare(int64_t position, bool update) {
+  stepper_.on_loader.prepare(call_for(loader_.rows_in(position), update));
 }
 
 std::string ResidentFeed::explain(std::string_view stage) {
@@ -189,10 +183,11 @@ void ResidentFeed::recover() {
   queued_ = cursor_;
 }
 
-std::unique_ptr<Feed> loader_feed(Stepper& stepper, LoaderState& loader, Cursor& cursor, bool shuffle) {
+std::unique_ptr<LoaderFeed> loader_feed(Stepper& stepper, LoaderState& loader, Cursor& cursor, bool shuffle) {
+  if (loader.is_mapped()) return std::make_unique<LoaderStreamFeed>(stepper, loader, cursor, shuffle);
   try {
     auto feed = std::make_unique<ResidentFeed>(stepper, loader, cursor, shuffle);
-    feed->prepare_next();
+    feed->prepare(cursor.batch, stepper.updates_at(stepper.steps));
     return feed;
   } catch (const MemoryError&) {
     loader.resident = {};

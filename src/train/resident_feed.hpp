@@ -10,16 +10,13 @@
 
 namespace weft::detail {
 
-class ResidentFeed : public Feed {
+class ResidentFeed : public LoaderFeed {
  public:
   /// Copies the data to the Stepper's device, unless it is there. A MemoryError says that it does not fit.
   ResidentFeed(Stepper& stepper, LoaderState& loader, Cursor& cursor, bool shuffle);
 
-  /// Compiles the step that comes next, or every one that can come.
-  void prepare_next();
-  void prepare_all();
-  std::string explain(std::string_view stage);
-
+  void prepare(int64_t position, bool update) override;
+  std::string explain(std::string_view stage) override;
   Advance advance(int64_t max_steps, int64_t max_epochs) override;
   void recover() override;
 
@@ -42,7 +39,8 @@ class ResidentFeed : public Feed {
   ProgramCache::Call call_;
 };
 
-/// A ResidentFeed if the data and the step fit on the device together, or else one that streams.
-std::unique_ptr<Feed> loader_feed(Stepper& stepper, LoaderState& loader, Cursor& cursor, bool shuffle);
+/// A ResidentFeed if the data and the step fit on the device together, and the data is in no file. Otherwise
+/// one that streams.
+std::unique_ptr<LoaderFeed> loader_feed(Stepper& stepper, LoaderState& loader, Cursor& cursor, bool shuffle);
 
 }  // namespace weft::detail

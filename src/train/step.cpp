@@ -2,6 +2,7 @@
 #include "core/check.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/numerics.hpp"
+#include "train/averaging.hpp"
 #include "train/trainer_state.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
@@ -61,7 +62,15 @@ TensorDict measure(const TrainerState& trainer, const Tensors& batch) {
   return values;
 }
 
-TensorDict train_on(const TrainerState& trainer, const Tensors& batch, bool update) {
+TensorDict evaluate_share(const TrainerState& trainer, const Tensors& share, int64_t rows) {
+  const Averaging averaging(trainer.team, trainer.model, share, rows);
+  TensorDict values = measure(trainer, share);
+  averaging.finish(values);
+  return values;
+}
+
+TensorDict train_on(const TrainerState& trainer, const Tensors& batch, int64_t rows, bool update) {
+  const Averaging averaging(trainer.team, trainer.model, batch, rows);
   TensorDict values;
   const std::vector<Variable>& parameters = trainer.optimizer.parameters();
   const std::optional<LossScale>& scale = trainer.precision.loss_scale;
@@ -70,9 +79,10 @@ TensorDict train_on(const TrainerState& trainer, const Tensors& batch, bool upda
     return scale ? scale->scaled(values.at("loss")) : values.at("loss");
   };
   Gradients gradients(parameters, value_and_grad(loss, {}, parameters).gradients);
+  averaging.finish(values, gradients.leaves());
   if (scale) gradients = scale->unscaled(gradients);
   if (!trainer.accumulated.empty()) {
-    gradients = accumulate(trainer.accumulated, gradients, batch_rows(batch), update);
+    gradients = accumulate(trainer.accumulated, gradients, rows, update);
   }
   if (!update) return values;
   if (const std::optional<double> limit = trainer.options.clip_grad_norm) {

@@ -2,20 +2,26 @@
 
 namespace weft::detail {
 
-int64_t batch_rows(const Tensors& batch) {
-  for (const Tensor& part : batch) {
-    if (part.ndim() > 0) return part.shape()[0];
-  }
-  return 1;
+ReadyBatch Stepper::make_ready(Tensors batch) {
+  const int64_t rows = batch_rows(batch);
+  team.keep_share(batch);
+  mover.move(batch, device);
+  return {std::move(batch), rows};
 }
 
-void run_batch(Stepper& stepper, Tensors batch, int64_t count) {
-  const int64_t rows = batch_rows(batch);
-  ProgramCache::Call call{std::move(batch), {0}};
-  call.function = [&stepper, &call](const Tensors& inputs) {
-    stepper.tally.add(stepper.step(inputs, call.fixed[0] != 0), batch_rows(inputs));
+void bind_batch(Stepper& stepper, ReadyBatch batch, ProgramCache::Call& call) {
+  call.inputs = std::move(batch.share);
+  call.fixed = {1, stepper.team.exchanges() ? batch.rows : 0};
+  call.function = [&stepper, &call, rows = batch.rows](const Tensors& inputs) {
+    stepper.tally.add(stepper.step(inputs, rows, call.fixed[0] != 0), rows);
     return ProgramCache::Result{};
   };
+}
+
+void run_batch(Stepper& stepper, ReadyBatch batch, int64_t count) {
+  const int64_t rows = batch.rows;
+  ProgramCache::Call call;
+  bind_batch(stepper, std::move(batch), call);
   stepper.in_runs(stepper.steps, count, [&](bool update, int64_t repeats) {
     call.fixed[0] = update ? 1 : 0;
     stepper.tally.count(0, rows * repeats);

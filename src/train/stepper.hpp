@@ -7,18 +7,27 @@
 #include "ops/host_values.hpp"
 #include "train/batch_mover.hpp"
 #include "train/tally.hpp"
+#include "train/team.hpp"
 #include "weft/compile.hpp"
 #include "weft/data.hpp"
 
 namespace weft::detail {
 
+/// This process's share of a batch, on the device.
+struct ReadyBatch {
+  Tensors share;
+  int64_t rows = 1;  // of the whole batch
+};
+
 struct Stepper {
-  /// Traces one step and gives "loss" and the metrics. `update` is false while gradients only add up.
-  std::function<TensorDict(const Tensors& batch, bool update)> step;
+  /// Traces one step on this process's share of a batch of that many rows, and gives "loss" and the metrics.
+  /// `update` is false while gradients only add up.
+  std::function<TensorDict(const Tensors& share, int64_t rows, bool update)> step;
   /// Every how many steps `update` is true.
   int64_t period = 1;
   Device device;
   DType dtype = float32;
+  Team team = Team();
 
   int64_t steps = 0;
   int64_t epochs = 0;
@@ -28,7 +37,7 @@ struct Stepper {
   ProgramCache on_batches, on_loader, shuffles;
   BatchMover mover;
 
-  void bring(Tensors& batch) { mover.move(batch, device); }
+  ReadyBatch make_ready(Tensors batch);
   bool updates_at(int64_t number) const { return number % period == period - 1; }
 
   /// Splits `count` steps, from step number `first` on, into runs `action(update, repeats)`.
@@ -43,9 +52,6 @@ struct Stepper {
     }
   }
 };
-
-/// The weight of a batch in a mean.
-int64_t batch_rows(const Tensors& batch);
 
 class Feed {
  public:
@@ -64,7 +70,18 @@ class Feed {
   virtual void recover() {}
 };
 
-/// Queues `count` steps on one batch, which is on the Stepper's device, and tallies them in the first slot.
-void run_batch(Stepper& stepper, Tensors batch, int64_t count = 1);
+/// A Feed of a Loader, whose batches are known beforehand.
+class LoaderFeed : public Feed {
+ public:
+  /// Compiles the step on the batch at that position in an epoch.
+  virtual void prepare(int64_t position, bool update) = 0;
+  /// The step on a full batch.
+  virtual std::string explain(std::string_view stage) = 0;
+};
+
+/// Queues `count` steps on one batch, and tallies them in the first slot.
+void run_batch(Stepper& stepper, ReadyBatch batch, int64_t count = 1);
+/// The call that does so. Its first fixed argument is `update`.
+void bind_batch(Stepper& stepper, ReadyBatch batch, ProgramCache::Call& call);
 
 }  // namespace weft::detail

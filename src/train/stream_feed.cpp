@@ -30,7 +30,7 @@ const Tensors& StreamFeed::first_batch() {
 
 void StreamFeed::prefetch() {
   fetch();
-  if (fetched_ && next_) stepper_.bring(*next_);
+  if (next_) ready_ = stepper_.make_ready(*std::exchange(next_, std::nullopt));
 }
 
 void StreamFeed::fetch() {
@@ -46,22 +46,38 @@ Feed::Advance StreamFeed::advance(int64_t /*max_steps*/, int64_t /*max_epochs*/)
   if (!pass_) begin_epoch();
   prefetch();
   fetched_ = false;
-  if (!next_) {
+  if (!ready_) {
     pass_ = nullptr;
     return end_epoch(stepper_, 0);
   }
-  run_batch(stepper_, *std::move(next_));
+  run_batch(stepper_, *std::exchange(ready_, std::nullopt));
   return {1, 0};
 }
 
+ReadyBatch LoaderStreamFeed::batch_at(int64_t position) {
+  if (!epoch_ || epoch_->number() != cursor_.epoch) epoch_.emplace(loader_, cursor_.epoch, shuffle_);
+  const int64_t rows = loader_.rows_in(position);
+  Tensors share = epoch_->batch(position, stepper_.team.share_of(rows));
+  stepper_.mover.move(share, stepper_.device);
+  return {std::move(share), rows};
+}
+
+void LoaderStreamFeed::prepare(int64_t position, bool update) {
+  ProgramCache::Call call;
+  bind_batch(stepper_, batch_at(position), call);
+  call.fixed[0] = update ? 1 : 0;
+  stepper_.on_batches.prepare(call);
+}
+
+std::string LoaderStreamFeed::explain(std::string_view stage) {
+  ProgramCache::Call call;
+  bind_batch(stepper_, batch_at(0), call);
+  return stepper_.on_batches.explain(call, stage);
+}
+
 void LoaderStreamFeed::prefetch() {
-  if (!epoch_ || epoch_->number() != cursor_.epoch) {
-    epoch_.emplace(loader_, cursor_.epoch, shuffle_);
-    next_position_ = -1;
-  }
   if (next_position_ == cursor_.batch) return;
-  next_ = epoch_->batch(cursor_.batch);
-  stepper_.bring(next_);
+  next_ = batch_at(cursor_.batch);
   next_position_ = cursor_.batch;
 }
 

@@ -26,24 +26,29 @@ class StreamFeed : public Feed {
   data::Pass pass_;
   bool fetched_ = false;
   std::optional<Tensors> next_;
+  std::optional<ReadyBatch> ready_;  // takes the place of `next_`
 };
 
-/// From a Loader whose data does not fit on the device.
-class LoaderStreamFeed : public Feed {
+/// From a Loader whose data does not fit on the device, or lies in a file.
+class LoaderStreamFeed : public LoaderFeed {
  public:
   LoaderStreamFeed(Stepper& stepper, LoaderState& loader, Cursor& cursor, bool shuffle)
       : stepper_(stepper), loader_(loader), cursor_(cursor), shuffle_(shuffle) {}
 
+  void prepare(int64_t position, bool update) override;
+  std::string explain(std::string_view stage) override;
   Advance advance(int64_t max_steps, int64_t max_epochs) override;
   void prefetch() override;
 
  private:
+  ReadyBatch batch_at(int64_t position);
+
   Stepper& stepper_;
   LoaderState& loader_;
   Cursor& cursor_;
   bool shuffle_;
   std::optional<Epoch> epoch_;
-  Tensors next_;
+  ReadyBatch next_;
   int64_t next_position_ = -1;
 };
 

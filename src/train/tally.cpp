@@ -1,5 +1,6 @@
 #include "train/tally.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "backends/registry.hpp"
@@ -23,6 +24,12 @@ Tensor drain(const Variable& sums) {
   return copy;
 }
 
+std::pair<double, int64_t> part_of(const EpochPart& part, const std::string& name) {
+  const auto found = part.sums.find(name);
+  if (found == part.sums.end()) return {0, 0};
+  return {found->second, part.rows};
+}
+
 }  // namespace
 
 void Tally::add(const TensorDict& values, int64_t rows, const Tensor& slot) {
@@ -42,7 +49,8 @@ void Tally::add(const TensorDict& values, int64_t rows, const Tensor& slot) {
 
 void Tally::close() {
   if (open_rows_ == Rows{}) return;
-  Closed& closed = closed_.emplace_back(Closed{{}, std::exchange(open_rows_, {})});
+  Closed& closed =
+      closed_.emplace_back(Closed{{}, std::exchange(open_rows_, {}), std::exchange(carried_, {})});
   for (const auto& [name, sums] : sums_) closed.sums.emplace(name, drain(sums));
 }
 
@@ -56,24 +64,34 @@ std::vector<Means> Tally::take() {
       for (int64_t slot = 0; slot < slots; ++slot) {
         if (closed.rows[slot] == 0) continue;
         if (epoch == epochs.size()) epochs.emplace_back();
-        epochs[epoch++][name] = sums[slot] / static_cast<double>(closed.rows[slot]);
+        const auto [sum, rows] = epoch == first ? part_of(closed.carried, name) : std::pair(0.0, int64_t{0});
+        epochs[epoch++][name] = (sum + sums[slot]) / static_cast<double>(rows + closed.rows[slot]);
       }
     }
   }
   return epochs;
 }
 
+EpochPart Tally::running() const {
+  int64_t slot = slots - 1;
+  while (slot >= 0 && open_rows_[slot] == 0) --slot;
+  if (slot < 0) return carried_;
+  const bool is_first = std::count(open_rows_.begin(), open_rows_.end(), 0) == slots - 1;
+  EpochPart part = is_first ? carried_ : EpochPart();
+  part.rows += open_rows_[slot];
+  for (const auto& [name, sums] : sums_) part.sums[name] += sums.value().to_vector<double>()[slot];
+  return part;
+}
+
 std::optional<double> Tally::running_loss() const {
-  for (int64_t slot = slots - 1; slot >= 0; --slot) {
-    if (open_rows_[slot] == 0) continue;
-    return sums_.at("loss").value().to_vector<double>()[slot] / static_cast<double>(open_rows_[slot]);
-  }
-  return std::nullopt;
+  const auto [sum, rows] = part_of(running(), "loss");
+  return rows == 0 ? std::nullopt : std::optional(sum / static_cast<double>(rows));
 }
 
 void Tally::clear() {
   close();
   closed_.clear();
+  carried_ = {};
 }
 
 }  // namespace weft::detail

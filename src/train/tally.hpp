@@ -13,6 +13,12 @@ namespace weft::detail {
 
 using Means = std::map<std::string, double>;
 
+/// What the part of an epoch has added up.
+struct EpochPart {
+  std::map<std::string, double> sums;
+  int64_t rows = 0;
+};
+
 /// Each epoch adds to a slot of its own, so that many can pass in one launch.
 class Tally {
  public:
@@ -29,6 +35,10 @@ class Tally {
   std::vector<Means> take();
   /// The mean loss so far in the latest open epoch, if there is one. Waits.
   std::optional<double> running_loss() const;
+  /// All the sums of that epoch. Waits.
+  EpochPart running() const;
+  /// Counts what an earlier process added up towards the first epoch from now.
+  void carry(EpochPart part) { carried_ = std::move(part); }
   /// Forgets everything.
   void clear();
 
@@ -37,10 +47,12 @@ class Tally {
   struct Closed {
     TensorDict sums;
     Rows rows;
+    EpochPart carried;
   };
 
   std::map<std::string, Variable> sums_;
   Rows open_rows_{};
+  EpochPart carried_;
   std::vector<Closed> closed_;
 };
 

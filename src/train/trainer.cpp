@@ -30,8 +30,9 @@ class StepCall {
     if (!trainer.has_device || trainer.optimizer.parameters().front().device() != trainer.training.device) {
       trainer.place_for(detail::states_of(batch), usual_steps, false);
     }
-    trainer.training.bring(batch);
-    call_.inputs = std::move(batch);
+    detail::ReadyBatch ready = trainer.training.make_ready(std::move(batch));
+    call_.inputs = std::move(ready.share);
+    call_.fixed[1] = trainer.team.exchanges() ? ready.rows : 0;
     call_.fixed[0] = update ? 1 : 0;
   }
   StepCall(const StepCall&) = delete;
@@ -57,11 +58,17 @@ TrainerState::TrainerState(const nn::Module& model, Loss loss, const optim::Opti
                            TrainerOptions options)
     : model(model), loss(std::move(loss)), optimizer(optimizer), options(std::move(options)) {
   training.period = this->options.accumulate;
-  training.step = [this](const Tensors& batch, bool update) { return train_on(*this, batch, update); };
-  evaluation.step = [this](const Tensors& batch, bool /*update*/) { return measure(*this, batch); };
-  step_call.fixed = {0};
-  step_call.function = [this](const Tensors& batch) {
-    return ProgramCache::Result{{training.step(batch, step_call.fixed[0] != 0).at("loss")}};
+  training.team = evaluation.team = team;
+  training.step = [this](const Tensors& share, int64_t rows, bool update) {
+    return train_on(*this, share, rows, update);
+  };
+  evaluation.step = [this](const Tensors& share, int64_t rows, bool /*update*/) {
+    return evaluate_share(*this, share, rows);
+  };
+  step_call.fixed = {0, 0};
+  step_call.function = [this](const Tensors& share) {
+    const int64_t rows = team.exchanges() ? step_call.fixed[1] : detail::batch_rows(share);
+    return ProgramCache::Result{{training.step(share, rows, step_call.fixed[0] != 0).at("loss")}};
   };
   if (training.period == 1) return;
   for (const Variable& parameter : optimizer.parameters()) {
@@ -74,8 +81,9 @@ Trainer::Trainer(const nn::Module& model, Loss loss, const optim::Optimizer& opt
                  const TrainerOptions& options) {
   check_options(options);
   state_ = std::make_shared<TrainerState>(model, std::move(loss), optimizer, options);
+  state_->share_state();
   if (options.device == "auto") return;
-  state_->place(options.device);
+  state_->place(state_->team.device_named(options.device));
   state_->has_device = true;
 }
 
@@ -99,13 +107,16 @@ std::string Trainer::explain(const ExplainOptions& options, Tensors batch) const
 void Trainer::prepare(const data::Loader& loader, const FitOptions& options) const {
   detail::LoaderState& data = ready_loader(*state_, loader, options);
   const auto feed = detail::loader_feed(state_->training, data, data.cursor, data.options.shuffle);
-  if (auto* resident = dynamic_cast<detail::ResidentFeed*>(feed.get())) resident->prepare_all();
+  for (const int64_t position : {int64_t{0}, data.batches() - 1}) {
+    feed->prepare(position, true);
+    if (state_->training.period > 1) feed->prepare(position, false);
+  }
 }
 
 std::string Trainer::explain(const data::Loader& loader, const ExplainOptions& options) const {
   detail::LoaderState& data = ready_loader(*state_, loader, {});
-  return detail::ResidentFeed(state_->training, data, data.cursor, data.options.shuffle)
-      .explain(options.stage);
+  return detail::loader_feed(state_->training, data, data.cursor, data.options.shuffle)
+      ->explain(options.stage);
 }
 
 int64_t Trainer::compilations() const {

@@ -32,12 +32,15 @@ struct TrainerState {
   /// Takes over a position that was loaded, if it fits this Loader.
   void resume(LoaderState& loader);
   void note_position(const LoaderState& loader);
+  /// Gives every process the model, the optimiser and the random state of the first.
+  void share_state() const;
 
   nn::Module model;
   Loss loss;
   optim::Optimizer optimizer;
   TrainerOptions options;
   Precision precision{options.precision};
+  Team team{options.distributed};
   bool has_device = false;
   double planned_steps = 0;  // what "auto" last chose for
 
@@ -51,12 +54,15 @@ struct TrainerState {
 
   DataPosition position;
   bool position_was_loaded = false;
+  EpochPart loaded_part;  // of the epoch at `position`, if it was saved during `fit`
 };
 
 /// The loss and the metrics of a batch, as scalars.
 TensorDict measure(const TrainerState& trainer, const Tensors& batch);
+/// The same for a batch of that many rows, of which this process has a share.
+TensorDict evaluate_share(const TrainerState& trainer, const Tensors& share, int64_t rows);
 /// The same, with the gradients added up or, if `update`, applied.
-TensorDict train_on(const TrainerState& trainer, const Tensors& batch, bool update);
+TensorDict train_on(const TrainerState& trainer, const Tensors& batch, int64_t rows, bool update);
 
 std::vector<TensorState> states_of(const Tensors& batch);
 

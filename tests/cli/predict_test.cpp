@@ -72,6 +72,7 @@ TEST(Predict, RefusesAFileThatIsNoWholeModel) {
   const auto refuses_after = [&](const std::function<void(io::Archive&)>& change, const std::string& cause) {
     io::Archive archive = whole;
     change(archive);
+    io::add_checksum(archive);
     io::write_safetensors(folder.path("changed"), archive);
     return refuses(1, {"predict", folder.path("changed"), folder.path("drinks.csv")}, {"changed", cause});
   };

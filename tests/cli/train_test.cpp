@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <csignal>
-
 #include "cli/command.hpp"
 #include "holdout.hpp"
 #include "io/bytes.hpp"
@@ -167,58 +165,6 @@ TEST(Holdout, TakesTheSameShareOfEachClassAndLeavesEachARow) {
     std::ranges::merge(parts.train, parts.test, std::back_inserter(together));
     EXPECT_EQ(together, rows);
   }
-}
-
-Arguments saved_run(const ScratchFolder& folder, const std::string& name, const std::string& epochs) {
-  return {penguins,
-          "--target",
-          "species",
-          "--model",
-          "linear(8) layernorm tanh dropout(0.2)",
-          "--resume",
-          "--epochs",
-          epochs,
-          "--out",
-          folder.path(name),
-          "--plot",
-          folder.path(name + ".svg")};
-}
-
-TEST(Resume, GivesTheUnbrokenRunBitForBit) {
-  const ScratchFolder folder;
-  const json whole = trained(saved_run(folder, "whole", "5"));
-  trained(saved_run(folder, "parts", "2"));
-  EXPECT_EQ(trained(saved_run(folder, "parts", "5")), whole);
-  EXPECT_TRUE(folder.read("parts") == folder.read("whole"));
-  EXPECT_EQ(folder.read("parts.svg"), folder.read("whole.svg"));
-  EXPECT_THAT(folder.read("whole.svg"), ::testing::ContainsRegex("points=\"([0-9.]+,[0-9.]+ ){5}\""));
-  EXPECT_EQ(trained({penguins, "--resume", "--out", folder.path("parts")}), whole);
-
-  const std::string model = folder.path("parts");
-  EXPECT_TRUE(refuses(2, {"train", penguins, "--resume", "--out", model, "--lr", "0.5"}, {"--lr 0.003"}));
-  EXPECT_TRUE(
-      refuses(1, {"train", penguins, "--resume", "--out", model, "--target", "island"}, {"other rows"}));
-  EXPECT_TRUE(folder.read("parts") == folder.read("whole"));
-}
-
-// Sends this process SIGTERM when the log reaches the second epoch.
-struct TerminatingLog : std::stringbuf {
-  int sync() override {
-    return str().find("epoch 2/") != std::string::npos && !std::exchange(sent, true) ? std::raise(SIGTERM)
-                                                                                     : 0;
-  }
-  bool sent = false;
-};
-
-TEST(Resume, FinishesARunThatASignalStopped) {
-  const ScratchFolder folder;
-  Arguments arguments = saved_run(folder, "stopped", "5");
-  arguments.insert(arguments.begin(), {"train", "--device", "cpu"});
-  TerminatingLog log;
-  std::ostream stream(&log);
-  EXPECT_EQ(cli::run(arguments, stream, stream), 1);
-  EXPECT_THAT(log.str(), HasSubstr("stopped in epoch 3 of 5"));
-  EXPECT_EQ(trained(saved_run(folder, "stopped", "5")), trained(saved_run(folder, "whole", "5")));
 }
 
 TEST(Command, EndsWithStatus2AfterAWrongCall) {

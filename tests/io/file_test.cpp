@@ -1,10 +1,7 @@
 #include "io/file.hpp"
 
-#include <sys/resource.h>
-
-#include <csignal>
-
 #include "support/devices.hpp"
+#include "support/full_disk.hpp"
 #include "support/scratch_folder.hpp"
 
 namespace weft::testing {
@@ -33,15 +30,11 @@ TEST(OutputFile, ChangesNothingUntilItIsCommitted) {
 TEST(OutputFile, KeepsTheEarlierFileWhenThereIsNoRoom) {
   const ScratchFolder folder;
   const std::string path = folder.write("a", "old");
-  rlimit earlier{};
-  getrlimit(RLIMIT_FSIZE, &earlier);
-  const rlimit small{100, earlier.rlim_max};
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  setrlimit(RLIMIT_FSIZE, &small);
-  const auto failed = raises<IoError>([&] { io::write_file(path, std::string(1000, 'x')); }, {path});
-  setrlimit(RLIMIT_FSIZE, &earlier);
-  std::signal(SIGXFSZ, handler);
-  EXPECT_TRUE(failed);
+  const auto write_without_room = [&] {
+    const FullDisk full(100);
+    io::write_file(path, std::string(1000, 'x'));
+  };
+  EXPECT_TRUE(raises<IoError>(write_without_room, {path}));
   EXPECT_EQ(folder.read("a"), "old");
   EXPECT_EQ(file_count(folder), 1);
 }

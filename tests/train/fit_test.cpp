@@ -83,8 +83,8 @@ TEST_P(Fit, MatchesStepsOnEachBatch) {
 TEST_P(Fit, ALoaderThatStreamsGivesTheSameBatches) {
   const data::LoaderOptions options{.batch_size = 4, .shuffle = true, .seed = 1};
   const data::Loader iterated({arange(10.0)}, options), streamed({arange(10.0)}, options);
-  detail::Stepper stepper{[](const Tensors& batch, bool) { return TensorDict{{"loss", batch[0](0)}}; }, 1,
-                          device()};
+  detail::Stepper stepper{
+      [](const Tensors& batch, int64_t, bool) { return TensorDict{{"loss", batch[0](0)}}; }, 1, device()};
   detail::LoaderStreamFeed feed(stepper, streamed.state(), streamed.state().cursor, true);
   for (int epoch = 0; epoch < 3; ++epoch) {
     double expected = 0;

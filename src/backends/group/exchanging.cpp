@@ -1,0 +1,117 @@
+#include "backends/group/exchanging.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "backends/group/bucket.hpp"
+#include "compiler/exchanges.hpp"
+#include "core/check.hpp"
+
+namespace weft::group {
+namespace {
+
+using compiler::Program;
+using Slots = std::span<std::byte* const>;
+
+std::optional<compiler::Exchange> exchange_in(const compiler::Kernel& kernel) {
+  return compiler::as_exchange(*kernel.tasks[0].stages[0].operation);
+}
+
+/// The program with only these launches, and only their kernels.
+Program stretch_of(const Program& whole, std::span<const compiler::Launch> launches) {
+  Program part = whole;
+  part.kernels.clear();
+  part.launches.assign(launches.begin(), launches.end());
+  std::map<int, int> renumbered;
+  for (compiler::Launch& launch : part.launches) {
+    const auto [entry, is_new] = renumbered.try_emplace(launch.kernel, static_cast<int>(part.kernels.size()));
+    if (is_new) part.kernels.push_back(whole.kernels[launch.kernel]);
+    launch.kernel = entry->second;
+  }
+  return part;
+}
+
+class ExchangingExecutable final : public compiler::Executable {
+ public:
+  ExchangingExecutable(Device device, const Program& program) : device_(device) {
+    auto first = program.launches.begin();
+    const auto load_until = [&](auto end) {
+      if (first != end)
+        legs_.emplace_back().work = backend_for(device).load(stretch_of(program, {first, end}));
+    };
+    for (auto launch = first; launch != program.launches.end(); ++launch) {
+      if (!exchange_in(program.kernels[launch->kernel])) continue;
+      load_until(launch);
+      add_exchange(program.kernels[launch->kernel], *launch);
+      first = launch + 1;
+    }
+    load_until(program.launches.end());
+  }
+
+  void run(Slots slots, int64_t repeats) override {
+    for (; repeats > 0; --repeats) {
+      for (const Leg& leg : legs_) leg.work ? leg.work->run(slots, 1) : run_exchange(leg, slots);
+    }
+  }
+
+  std::string source() const override {
+    std::string text;
+    for (const Leg& leg : legs_) text += leg.work ? leg.work->source() : describe(leg);
+    return text;
+  }
+
+ private:
+  /// Either a stretch of work or an exchange.
+  struct Leg {
+    std::unique_ptr<compiler::Executable> work;
+    compiler::Exchange exchange;
+    DType dtype = float32;
+    int64_t count = 0;
+    std::vector<std::pair<compiler::Place, int64_t>> pieces;  // with their bytes
+  };
+
+  std::string describe(const Leg& leg) const {
+    const std::unique_ptr<Bucket>& bucket = buckets_[leg.exchange.bucket];
+    return fmt::format("// {} summing bucket {} over the processes: {} elements{}\n\n",
+                       leg.exchange.is_start ? "start" : "finish", leg.exchange.bucket, leg.count,
+                       bucket ? ", through " + bucket->transport() : "");
+  }
+
+  void add_exchange(const compiler::Kernel& kernel, const compiler::Launch& launch) {
+    const compiler::Stage& stage = kernel.tasks[0].stages[0];
+    Leg& leg = legs_.emplace_back(Leg{.exchange = exchange_in(kernel).value()});
+    for (int64_t i = 0; i < leg.exchange.pieces; ++i) {
+      const int operand = (leg.exchange.is_start ? stage.inputs : stage.outputs)[i];
+      const Type& type = stage.operation->inputs[i];
+      leg.dtype = type.dtype;
+      leg.count += type.size();
+      leg.pieces.emplace_back(launch.places[operand], type.bytes());
+    }
+    buckets_.resize(std::max<size_t>(buckets_.size(), leg.exchange.bucket + 1));
+  }
+
+  void run_exchange(const Leg& leg, Slots slots) {
+    // Made no sooner, since processes need not compile at the same moments, but do run at the same.
+    std::unique_ptr<Bucket>& bucket = buckets_[leg.exchange.bucket];
+    if (!bucket) bucket = make_bucket(device_, leg.dtype, leg.count);
+    pieces_.clear();
+    for (const auto& [place, bytes] : leg.pieces)
+      pieces_.push_back({slots[place.slot] + place.offset, bytes});
+    leg.exchange.is_start ? bucket->start(pieces_, &bucket != &buckets_.back()) : bucket->finish(pieces_);
+  }
+
+  Device device_;
+  std::vector<Leg> legs_;
+  std::vector<std::unique_ptr<Bucket>> buckets_;
+  std::vector<Piece> pieces_;
+};
+
+}  // namespace
+
+std::unique_ptr<compiler::Executable> load(Device device, Program program) {
+  const auto is_exchange = [](const compiler::Kernel& kernel) { return exchange_in(kernel).has_value(); };
+  if (std::ranges::none_of(program.kernels, is_exchange)) return backend_for(device).load(std::move(program));
+  return std::make_unique<ExchangingExecutable>(device, program);
+}
+
+}  // namespace weft::group
