@@ -104,6 +104,9 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
   const CLI::App* predict_command = add_predict(app, predict);
   CLI::App* devices_command = app.add_subcommand("devices", "List the devices, and why any cannot be used");
   devices_command->add_flag("--json", devices.json, "Print them as JSON");
+  CLI::App* cache_command =
+      app.add_subcommand("cache", "Show where compiled kernels are kept, and their size");
+  const CLI::App* clear_command = cache_command->add_subcommand("clear", "Remove them");
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));
     if (*train_command) {
@@ -115,6 +118,7 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
       return predict;
     }
     if (*devices_command) return devices;
+    if (*cache_command) return CacheArguments{.clear = clear_command->parsed()};
   } catch (const CLI::CallForHelp&) {
     return Text{app.help()};
   } catch (const CLI::CallForVersion& version) {
@@ -125,7 +129,7 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
   } catch (const ValueError& error) {
     throw UsageError(error.what());
   }
-  fail<UsageError>("give a command: train, predict or devices. See `weft --help`.");
+  fail<UsageError>("give a command: train, predict, devices or cache. See `weft --help`.");
 }
 
 }  // namespace weft::cli

@@ -55,12 +55,16 @@ struct DevicesArguments {
   bool json = false;
 };
 
+struct CacheArguments {
+  bool clear = false;
+};
+
 /// The help or the version.
 struct Text {
   std::string text;
 };
 
-using Command = std::variant<Text, TrainArguments, PredictArguments, DevicesArguments>;
+using Command = std::variant<Text, TrainArguments, PredictArguments, DevicesArguments, CacheArguments>;
 
 /// A UsageError for a wrong call.
 Command parse_arguments(const std::vector<std::string>& arguments);
@@ -68,6 +72,7 @@ Command parse_arguments(const std::vector<std::string>& arguments);
 void execute(TrainArguments arguments, const Console& console);
 void execute(const PredictArguments& arguments, const Console& console);
 void execute(const DevicesArguments& arguments, const Console& console);
+void execute(const CacheArguments& arguments, const Console& console);
 
 /// Fails now, not after the work, if `path` cannot be written or is one of the `inputs`.
 void check_output(const std::optional<std::string>& path,

@@ -1,6 +1,7 @@
 // All of weft.
 #pragma once
 
+#include "weft/cache.hpp"
 #include "weft/compile.hpp"
 #include "weft/data.hpp"
 #include "weft/derivatives.hpp"

@@ -4,7 +4,6 @@
 
 #include "backends/cuda/search.hpp"
 #include "bind.hpp"
-#include "weft/memory.hpp"
 
 namespace weft::python {
 namespace {
@@ -45,10 +44,7 @@ void bind_devices(nb::module_& core) {
   def(core, "default_device", [] { return default_device().name(); }, "Where new tensors go.");
   def(core, "set_default_device", set_default_device, "device"_a, "Sets where new tensors go.");
   def(core, "synchronize", synchronize, "Waits for all queued work, and raises any error that it met.");
-  core.def("memory_stats", [](const std::string& device) -> nb::typed<nb::tuple, int64_t, int64_t, int64_t> {
-    const memory::Stats stats = memory::stats(device);
-    return nb::make_tuple(stats.in_use, stats.reserved, stats.peak);
-  });
+
   core.def(
       "add_library_folder",
       [](const nb::bytes& folder) { cuda::add_library_folder({folder.c_str(), folder.size()}); }, "folder"_a);
@@ -67,6 +63,7 @@ NB_MODULE(_core, core) {
   nb::module_ functional = core.def_submodule("functional");
   ArrayClass array = bind_tensor(core);
   bind_devices(core);
+  bind_resources(core);
   bind_numerics(core);
   bind_interchange(core, array);
   bind_indexing(core, array);

@@ -8,6 +8,7 @@ _process.announce_cuda_libraries()  # before anything starts a device
 _process.pickle_functions_by_name()
 
 from . import (
+    cache as cache,
     data as data,
     distributed as distributed,
     memory as memory,

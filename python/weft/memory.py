@@ -1,8 +1,9 @@
-"""How much of a device's memory weft holds."""
+"""How much of a device's memory weft holds, and how to bound it."""
 
 from . import _core
+from ._core import reset_peak, set_limit, trim
 
-__all__ = ["stats"]
+__all__ = ["reset_peak", "set_limit", "stats", "trim"]
 
 
 def stats(device: str) -> dict[str, int]:

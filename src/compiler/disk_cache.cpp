@@ -41,6 +41,24 @@ bool is_trusted(const struct stat& status) {
   return S_ISREG(status.st_mode) && ours && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
+struct CacheFile {
+  fs::file_time_type used;
+  int64_t bytes;
+  fs::path path;
+};
+
+std::vector<CacheFile> files_in(const std::string& folder) {
+  std::vector<CacheFile> files;
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+    if (!at->path().filename().string().starts_with(name_prefix)) continue;
+    std::error_code gone;
+    const auto bytes = static_cast<int64_t>(at->file_size(gone));
+    if (!gone) files.push_back({at->last_write_time(gone), bytes, at->path()});
+  }
+  return files;
+}
+
 void make_private_folder(const fs::path& folder) {
   fs::path reached;
   for (const fs::path& part : folder) mkdir((reached /= part).c_str(), S_IRWXU);
@@ -58,6 +76,12 @@ std::string DiskCache::path_of(std::string_view key) const {
 }
 
 std::optional<std::string> DiskCache::find(std::string_view key) const {
+  std::optional<std::string> value = read(key);
+  ++(value ? hits : misses);
+  return value;
+}
+
+std::optional<std::string> DiskCache::read(std::string_view key) const {
   if (folder_.empty()) return std::nullopt;
   const File file(std::fopen(path_of(key).c_str(), "rbe"));
   struct stat status{};
@@ -92,26 +116,31 @@ void DiskCache::store(std::string_view key, std::string_view value) {
   if (bytes_until_trim_ < 0) trim();
 }
 
-void DiskCache::trim() {
-  struct Entry {
-    fs::file_time_type used;
-    int64_t bytes;
-    fs::path path;
-  };
-  std::vector<Entry> entries;
-  std::error_code error;
-  for (fs::directory_iterator at(folder_, error), end; !error && at != end; at.increment(error)) {
-    if (!at->path().filename().string().starts_with(name_prefix)) continue;
-    std::error_code gone;
-    const auto bytes = static_cast<int64_t>(at->file_size(gone));
-    if (!gone) entries.push_back({at->last_write_time(gone), bytes, at->path()});
+DiskCache::Contents DiskCache::contents() const {
+  Contents found;
+  for (const CacheFile& file : files_in(folder_)) found = {found.entries + 1, found.bytes + file.bytes};
+  return found;
+}
+
+DiskCache::Contents DiskCache::clear() const {
+  Contents left;
+  for (const CacheFile& file : files_in(folder_)) {
+    std::error_code error;
+    fs::remove(file.path, error);
+    if (error) left = {left.entries + 1, left.bytes + file.bytes};
   }
-  std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) { return a.used > b.used; });
+  return left;
+}
+
+void DiskCache::trim() {
+  std::vector<CacheFile> entries = files_in(folder_);
+  std::ranges::sort(entries, std::greater(), &CacheFile::used);
+  std::error_code error;
 
   // Listing the folder is slow, so leave room for many more entries.
   const int64_t room = limit_ / 8;
   int64_t total = 0;
-  for (const Entry& entry : entries) {
+  for (const CacheFile& entry : entries) {
     total += entry.bytes;
     if (total > limit_ - room) fs::remove(entry.path, error);
   }

@@ -22,8 +22,19 @@ class DiskCache {
   std::optional<std::string> find(std::string_view key) const;
   void store(std::string_view key, std::string_view value);
 
+  struct Contents {
+    int64_t entries = 0, bytes = 0;
+  };
+  Contents contents() const;
+  /// Removes the entries, and no other file. Gives those that could not be removed.
+  Contents clear() const;
+
+  /// Of every cache in this process.
+  static inline std::atomic<int64_t> hits = 0, misses = 0;
+
  private:
   std::string path_of(std::string_view key) const;
+  std::optional<std::string> read(std::string_view key) const;
   void trim();
 
   std::string folder_;

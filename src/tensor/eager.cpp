@@ -75,7 +75,7 @@ Tensors run_eagerly(const ir::OperationPtr& operation, std::span<const Tensor> i
   }
   Tensors outputs;
   for (const Type& type : operation->outputs) {
-    auto buffer = std::make_shared<Buffer>(runner->pool(), type.bytes());
+    auto buffer = std::make_shared<Buffer>(runner->pool(), type);
     *slot++ = buffer->data();
     outputs.push_back(make_tensor({type, placement, weak, std::move(buffer)}));
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
+
 #include <optional>
 
 #include "compiler/pipeline.hpp"
@@ -33,9 +33,8 @@ class Runner {
   std::string choices_;
   size_t slot_count_ = 0;
   int64_t arena_bytes_ = 0;
-  // A compiled function keeps its arena. Eager operations, and a second thread, borrow one from the pool.
-  std::optional<Buffer> arena_;
-  std::mutex arena_in_use_;
+  // A compiled function keeps its arena. Eager operations borrow one from the pool.
+  std::optional<SpareBuffer> arena_;
 };
 
 }  // namespace weft::detail

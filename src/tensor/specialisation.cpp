@@ -99,7 +99,7 @@ ProgramCache::Result Specialisation::run(const Tensors& arguments, int64_t repea
   ProgramCache::Result result{.structure = structure_};
   result.tensors.reserve(traced_.results.size());
   for (const TensorState& like : traced_.results) {
-    auto buffer = std::make_shared<Buffer>(runner_->pool(), like.type.bytes());
+    auto buffer = std::make_shared<Buffer>(runner_->pool(), like.type);
     slots.push_back(buffer->data());
     result.tensors.push_back(wrap_buffer(std::move(buffer), like.type, {device_, like.placement.placed}));
   }

@@ -24,7 +24,7 @@ const Buffer& elements_of(const Tensor& tensor) {
 }  // namespace
 
 Tensor allocate_tensor(Type type, Placement placement) {
-  auto buffer = std::make_shared<Buffer>(backend_for(placement.device).pool(), type.bytes());
+  auto buffer = std::make_shared<Buffer>(backend_for(placement.device).pool(), type);
   return wrap_buffer(std::move(buffer), std::move(type), placement);
 }
 
@@ -52,7 +52,7 @@ std::shared_ptr<Buffer> buffer_on(const Tensor& tensor, Device device) {
   if (tensor.device() == device) return tensor.state().buffer;
   const int64_t bytes = type_of(tensor).bytes();
   compiler::Backend& backend = backend_for(device);
-  auto copy = std::make_shared<Buffer>(backend.pool(), bytes);
+  auto copy = std::make_shared<Buffer>(backend.pool(), type_of(tensor));
   if (bytes == 0) return copy;
   if (tensor.device().kind() == Device::Kind::cpu) {
     backend.upload(copy->data(), source.data(), bytes);

@@ -36,7 +36,7 @@ std::byte* VariableState::claim(Device device) {
   std::shared_ptr<Buffer> own = buffer_on(value, device);
   if (own == state.buffer) {
     compiler::Backend& backend = backend_for(device);
-    own = std::make_shared<Buffer>(backend.pool(), state.type.bytes());
+    own = std::make_shared<Buffer>(backend.pool(), state.type);
     if (state.type.size() > 0) backend.copy(own->data(), state.buffer->data(), state.type.bytes());
   }
   value = wrap_buffer(own, state.type, {device, !roaming});

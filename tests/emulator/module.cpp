@@ -42,6 +42,7 @@ Work kernel_work(const cu::KernelNode& node) {
     return sizes[0] > 0 && sizes[1] == 1 && sizes[2] == 1;
   };
   require(is_line(node.grid) && is_line(node.block), "a grid or a block is empty, or has several dimensions");
+  require(node.kernel->entry != nullptr, "a kernel is launched after its module was unloaded");
   require(node.block[0] <= most_threads, "a block has too many threads");
   require(node.shared_bytes <= static_cast<unsigned>(node.kernel->allowed_shared_bytes),
           "a launch has more shared memory than its kernel was allowed");
@@ -59,6 +60,13 @@ int cuModuleLoadData(cu::Module* module, const void* image) {
   return call_in_context([&] {
     modules.push_back({.kernel = {.entry = load_image(static_cast<const char*>(image))}});
     *module = &modules.back();
+  });
+}
+
+int cuModuleUnload(cu::Module module) {
+  return call_in_context([&] {
+    require(module->kernel.entry != nullptr, "a module is unloaded twice");
+    module->kernel.entry = nullptr;
   });
 }
 

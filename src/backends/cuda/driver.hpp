@@ -95,6 +95,7 @@ struct Driver : Functions {
   Function<cu::Address, unsigned char, size_t, cu::Stream> fill = bind("cuMemsetD8Async");
 
   Function<cu::Module*, const void*> load_module = bind("cuModuleLoadData");
+  Function<cu::Module> unload_module = bind("cuModuleUnload");
   Function<cu::Kernel*, cu::Module, const char*> find_kernel = bind("cuModuleGetFunction");
   Function<cu::Kernel, int, int> set_kernel_attribute = bind("cuFuncSetAttribute");
   /// The kernel, three sizes of the grid and three of the block, shared bytes, stream, parameters, extra.

@@ -55,7 +55,7 @@ class ScheduleExecutable final : public compiler::Executable {
         text += fmt::format("// launch {}: {}\n\n", i, library->description());
       } else if (kernel && shown.insert(kernel.get()).second) {
         text += fmt::format("// launch {}: {} blocks of {} threads, {} bytes of shared memory\n{}\n", i,
-                            kernel->blocks, kernel->threads, kernel->shared_bytes, kernel->text);
+                            kernel->blocks, kernel->threads, kernel->shared_bytes, *kernel->text);
       }
     }
     return text;

@@ -9,6 +9,7 @@
 
 #include "core/check.hpp"
 #include "core/counters.hpp"
+#include "core/log.hpp"
 
 namespace weft::cuda {
 
@@ -121,7 +122,8 @@ SourceCompiler::SourceCompiler(const Card& card)
   options_ = {fmt::format("--gpu-architecture=sm_{}", card.architecture), "--std=c++17"};
   // From version 13 on, NVRTC would keep a second copy of each kernel in a cache of its own.
   if (std::stoi(found_.version) >= 13) options_.emplace_back("--no-cache");
-  key_prefix_ = fmt::format("{}\nNVRTC {} {}\n", card.name, found_.version, file_identity(found_.path));
+  key_prefix_ = fmt::format("{}\ndriver {}\nNVRTC {} {}\n", card.name, driver_version(), found_.version,
+                            file_identity(found_.path));
   for (const std::string& option : options_) key_prefix_ += option + '\n';
 }
 
@@ -146,6 +148,8 @@ std::vector<std::string> SourceCompiler::compile(std::span<const std::string_vie
   // The longest texts start first, so that the threads finish together.
   std::sort(missing.begin(), missing.end(),
             [&](size_t a, size_t b) { return texts[a].size() > texts[b].size(); });
+  if (!missing.empty())
+    write_log("compiling {} of {} kernels with {}", missing.size(), texts.size(), found_.path);
   for_each_in_parallel(missing, [&](size_t i) {
     cubins[i] = compile_text(*nvrtc_, std::string(texts[i]), options_);
     cache_.store(key(i), cubins[i]);
