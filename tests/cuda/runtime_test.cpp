@@ -186,6 +186,21 @@ TEST_P(Launches, IdenticalTextsAreCompiledAndLoadedOnce) {
   EXPECT_EQ(loads(), before + 2);
 }
 
+TEST_P(Launches, KernelsThatNoProgramUsesAreUnloaded) {
+  const auto storing = [](int number) {
+    return std::vector{
+        gpu::Source{.text = kernel_text("long long* out", fmt::format("out[i] = {};", number))}};
+  };
+  KernelTable table(runtime().context, runtime().compiler, 1);
+  const Step step{.kernel = std::make_shared<const LoadedKernel>(table.load(storing(101))[0]),
+                  .places = {{0, 0}}};
+  for (int number = 102; number < 105; ++number) table.load(storing(number));
+  EXPECT_EQ(table.size(), 2);
+  const Array out(Numbers{0});
+  make_executable(runtime().queue, {.steps = {step}})->run(std::vector{out.data()}, 1);
+  EXPECT_THAT(out.values(), ElementsAre(101));
+}
+
 TEST_P(Launches, TheCompilersComplaintIsPassedOn) {
   const std::vector<gpu::Source> sources{
       {.text = kernel_text("long long* out", "out[i] = no_such_name;")},

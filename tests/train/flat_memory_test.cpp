@@ -3,6 +3,7 @@
 
 #include <fstream>
 
+#include "backends/registry.hpp"
 #include "support/devices.hpp"
 #include "weft/weft.hpp"
 
@@ -10,6 +11,13 @@ namespace weft::testing {
 namespace flat {
 
 WEFT_DEVICE_SUITE(FlatMemory);
+
+bool is_simulated(Device device) {
+  return std::ranges::any_of(device_reports(), [&](const DeviceReport& report) {
+    const auto says = [&](const char* word) { return report.description.find(word) != std::string::npos; };
+    return report.name == device.name() && (says("emulator") || says("llvmpipe"));
+  });
+}
 
 // 0 where the system does not say, or a sanitizer keeps freed memory.
 int64_t resident_bytes() {
