@@ -40,6 +40,7 @@ def make_parser() -> argparse.ArgumentParser:
     run.add_argument("--contender", nargs="+", default=["*"], help=patterns + ", ".join(CONTENDERS))
     run.add_argument("--skip", nargs="+", default=[], help="cases or contenders to leave out")
     run.add_argument("--quick", action="store_true", help="one variant, three samples, and no torch-compile")
+    run.add_argument("--untuned", action="store_true", help="no cudnn.benchmark, as with --quick")
     run.add_argument("--timeout", type=float, default=300, help="seconds a case and contender")
     run.add_argument("--deadline", type=float, default=math.inf, help="seconds in all")
     run.add_argument("--cache", type=Path, help="a folder that keeps the compilers' output between runs")
@@ -96,7 +97,8 @@ def run_command(args: argparse.Namespace) -> int:
     with empty_caches() as temporary:
         caches = str(args.cache.resolve()) if args.cache else temporary
         kept = caches if args.cache or args.warm_up > 0 else None
-        settings = Settings(args.device, args.threads, args.quick, args.timeout, end, kept)
+        tune_cudnn = not (args.quick or args.untuned)
+        settings = Settings(args.device, args.threads, args.quick, args.timeout, end, tune_cudnn, kept)
         if args.warm_up > 0:
             warm_up(chosen, caches, settings, args.warm_up)
         if args.device == "cpu":
@@ -106,7 +108,7 @@ def run_command(args: argparse.Namespace) -> int:
 
 def measure_all(args: argparse.Namespace, chosen: dict[str, list[str]], settings: Settings) -> int:
     start = time.monotonic()
-    stamp = {"run": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), "quick": args.quick}
+    stamp = {"run": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), "quick": not settings.tune_cudnn}
     measured = results.Results(machine.describe(args.device, args.threads))
     machines = results.update(args.out, measured)
 

@@ -37,6 +37,7 @@ class Settings:
     quick: bool
     timeout: float  # seconds for one contender on one case
     end: float  # of the whole run, on the monotonic clock
+    tune_cudnn: bool = True
     caches: str | None = None  # a folder that keeps the compilers' output; otherwise each process has its own
 
     def limit(self) -> float:
@@ -59,6 +60,7 @@ def environment(settings: Settings, caches: str, jax_cache: bool) -> dict[str, s
         "CUDA_CACHE_PATH": f"{caches}/cuda",
         "WEFT_CACHE_DIR": f"{caches}/weft",
         "WEFT_DEVICE": "cpu",
+        "BENCH_TUNE_CUDNN": str(int(settings.tune_cudnn)),
     }
     # An installed package has its bytecode, and one in a build folder must be able to keep it too.
     env.pop("PYTHONDONTWRITEBYTECODE", None)

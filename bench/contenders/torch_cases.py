@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 import timeit
 from collections.abc import Callable
 from dataclasses import astuple, replace
@@ -33,7 +34,7 @@ from bench.workloads import Launch, Op, Softmax, Timed, Training
 VERSION = f"torch {torch.__version__}"
 torch.backends.cuda.matmul.allow_tf32 = False
 torch.backends.cudnn.allow_tf32 = False
-torch.backends.cudnn.benchmark = True
+torch.backends.cudnn.benchmark = os.environ.get("BENCH_TUNE_CUDNN") != "0"
 
 LONGEST_GRAPH_S = 0.005
 

@@ -33,8 +33,8 @@ def test_softmax_of_any_length_shares_among_infinities_and_keeps_nan(length, axi
 
 def test_softmax_of_more_than_2_to_the_31_elements(device):
     rows = 2 ** (22 if device == "cuda" else 21) + 1
-    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 20 << 30:
-        pytest.skip("it needs 20 GiB of memory")
+    if device == "cpu" and int(os.environ.get("WEFT_TEST_EFFORT", 1)) < 2:
+        pytest.skip("it takes many GiB of memory: set WEFT_TEST_EFFORT=2")
 
     @wf.compile
     def logits(last):

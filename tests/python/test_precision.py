@@ -181,3 +181,14 @@ def test_a_precision_needs_float32_weights():
     trainer.model.to(wf.float64)
     with pytest.raises(TypeError, match="needs float32 weights, but they are float64"):
         trainer.step(*batch(1, 1))
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float16"])
+def test_rounding_inside_a_kernel_is_pytorchs(name, device):
+    upper = np.arange(1 << 19, dtype=np.uint32) << 13  # every half, and every bfloat16's ties
+    x = (upper[:, None] + np.uint32([0, 1, 0xFFF, 0x1000, 0x1001, 0x1FFF])).view(np.float32)
+    there_and_back = wf.compile(lambda x: wf.astype(wf.astype(x, getattr(wf, name)), wf.float32))
+    ours = there_and_back(wf.asarray(x, device=device)).numpy()
+    theirs = torch.from_numpy(x).to(getattr(torch, name)).float().numpy()
+    np.testing.assert_array_equal(ours, theirs)
+    np.testing.assert_array_equal(np.signbit(ours[x == 0]), np.signbit(theirs[x == 0]))

@@ -1,5 +1,6 @@
 // Operations from memory to memory: integers, conversions and whatever else has no register form.
 // They are plain loops, which the compiler vectorises for each target.
+#include <bit>
 #include <type_traits>
 
 #include "backends/cpu/simd/kernels.hpp"
@@ -16,6 +17,28 @@ namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
 using ir::Op;
+
+// A lane that holds the nearest number of a half type. Masks stand for branches, so that loops vectorise.
+template <DType Half>
+struct Rounded {
+  explicit HWY_INLINE Rounded(float value) {
+    constexpr int dropped = Half == float16 ? 13 : 16;
+    constexpr int32_t infinite = 0x7f800000;
+    const auto choose = [](bool condition, int32_t yes, int32_t no) {
+      return no ^ ((yes ^ no) & -int32_t{condition});
+    };
+    const int32_t magnitude = std::bit_cast<int32_t>(value) & 0x7fffffff;
+    const int32_t number = choose(magnitude > infinite, infinite, magnitude);
+    int32_t nearest = (number + (1 << (dropped - 1)) - 1 + ((number >> dropped) & 1)) >> dropped << dropped;
+    if constexpr (Half == float16) {
+      // Beside one half, float32's last place is that of float16's subnormals.
+      const auto subnormal = std::bit_cast<int32_t>(std::bit_cast<float>(number) + 0.5F - 0.5F);
+      nearest = choose(number < 0x38800000, subnormal, choose(nearest > 0x477fe000, infinite, nearest));
+    }
+    bits = choose(magnitude > infinite, 0x7fc00000, nearest) | (std::bit_cast<int32_t>(value) ^ magnitude);
+  }
+  int32_t bits;
+};
 
 template <Op Operation, class Out, class In>
 HWY_INLINE Out compute(In a, In b) {
@@ -104,6 +127,8 @@ Jump find_typed(const Step& step) {
 }
 
 Jump find_span_step(const Step& step) {
+  if (step.op == Op::round_float16) return find_map<Op::cast, Rounded<float16>, float>(step.scalars);
+  if (step.op == Op::round_bfloat16) return find_map<Op::cast, Rounded<bfloat16>, float>(step.scalars);
   switch (step.from) {
     case uint8:
     case int32: return find_typed<int32_t>(step);
