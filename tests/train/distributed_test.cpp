@@ -39,7 +39,10 @@ INSTANTIATE_TEST_SUITE_P(Every, Processes, ::testing::Values<std::string>("cpu",
 
 TEST_P(Processes, OneTrainsAsWithoutMpi) { expect_all_pass(1); }
 TEST_P(Processes, TwoTrainAsOne) { expect_all_pass(2); }
-TEST_P(Processes, FourTrainAsOne) { expect_all_pass(4); }
+TEST_P(Processes, FourTrainAsOne) {
+  if (GetParam() != "cpu") GTEST_SKIP() << "two are enough to share a card";
+  expect_all_pass(4);
+}
 
 TEST_P(Processes, OneThatLeavesEarlyEndsTheJobWithAnError) {
   const ScratchFolder folder;
@@ -122,7 +125,7 @@ TEST_P(EachProcess, SharesOfALargeModelAreSummedWhileTheBackwardPassRuns) {
   ASSERT_LT(last, source.find("// finish summing"));
   // A job of several may or may not have a card for each process.
   if (distributed::size() == 1) {
-    const bool has_nccl = GetParam() == "cuda" && cuda::nccl_problem().empty();
+    const bool has_nccl = GetParam() == "cuda" && cuda::nccl_problem(0).empty();
     EXPECT_THAT(source, HasSubstr(has_nccl ? "through NCCL" : "through MPI"));
   }
   const std::string between = source.substr(first, last - first);

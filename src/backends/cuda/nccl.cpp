@@ -9,8 +9,6 @@
 namespace weft::cuda {
 namespace {
 
-constexpr const char* nccl_file = "libnccl.so.2";
-
 struct NcclId {
   std::array<std::byte, 128> bytes{};
 };
@@ -25,41 +23,41 @@ struct Nccl : Functions {
 
   static constexpr int float32 = 7, float64 = 8, sum = 0;
 
+  Function<int*> version = bind("ncclGetVersion");
   Function<NcclId*> make_id = bind("ncclGetUniqueId");
   Function<void**, int, NcclId, int> join = bind("ncclCommInitRank");
   Function<cu::Address, cu::Address, size_t, int, int, void*, cu::Stream> all_reduce = bind("ncclAllReduce");
 };
 
-const Nccl& nccl() {
-  static const Nccl* const loaded = new Nccl(locate_library(nccl_file));
-  return *loaded;
+Found find_nccl(const Card& card) {
+  return find_library({"NCCL", "nccl", "nvidia-nccl", 2}, card, [](const std::string& path, int /*major*/) {
+    int version = 0;
+    Nccl(path).version(&version);
+    return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+  });
 }
 
 }  // namespace
 
 struct Communicator {
+  Nccl nccl;
   OwnedStream stream = make_stream();
   void* handle = nullptr;
 };
 
-std::string nccl_problem() {
+std::string nccl_problem(int card) {
   if (!environment_switch("WEFT_NCCL", true)) return "WEFT_NCCL turns it off.";
-  try {
-    nccl();
-    return "";
-  } catch (const DeviceError& error) {
-    return fmt::format("{} cannot be loaded: {}. Install NCCL 2, or add its folder to LD_LIBRARY_PATH.",
-                       nccl_file, error.what());
-  }
+  const Found found = find_nccl(card_at(card));
+  return found.path.empty() ? found.problem : "";
 }
 
 Communicator* connect_nccl(Runtime& runtime, group::Group& group) {
   const Context::Scope scope(runtime.context);
+  std::unique_ptr<Communicator> communicator(new Communicator{Nccl(find_nccl(runtime.context.card()).path)});
   NcclId id;
-  if (group.rank() == 0) nccl().make_id(&id);
+  if (group.rank() == 0) communicator->nccl.make_id(&id);
   group.broadcast(id.bytes.data(), id.bytes.size());
-  auto communicator = std::make_unique<Communicator>();
-  nccl().join(&communicator->handle, group.size(), id, group.rank());
+  communicator->nccl.join(&communicator->handle, group.size(), id, group.rank());
   return communicator.release();
 }
 
@@ -67,8 +65,8 @@ void queue_sum(Communicator& communicator, cu::Address elements, DType dtype, in
                cu::Event done) {
   const cu::Stream stream = communicator.stream.get();
   driver().follow_event(stream, ready, 0);
-  nccl().all_reduce(elements, elements, count, dtype == float64 ? Nccl::float64 : Nccl::float32, Nccl::sum,
-                    communicator.handle, stream);
+  communicator.nccl.all_reduce(elements, elements, count, dtype == float64 ? Nccl::float64 : Nccl::float32,
+                               Nccl::sum, communicator.handle, stream);
   driver().record_event(done, stream);
 }
 

@@ -19,7 +19,7 @@ struct EventObject;
 }
 
 /// Why NCCL cannot be used, and the remedy. Empty if it can.
-std::string nccl_problem();
+std::string nccl_problem(int card);
 
 /// An exchange of the group's. The result lasts as long as the process.
 Communicator* connect_nccl(Runtime& runtime, group::Group& group);

@@ -130,16 +130,6 @@ Paths paths_matching(const std::string& pattern) {
   return paths;
 }
 
-std::string locate_library(const std::string& name) {
-  if (std::string loaded = loaded_library_path(name); !loaded.empty()) return loaded;
-  for (const auto list_folders : {chosen_folders, system_folders, pip_folders}) {
-    for (std::string& folder : list_folders()) {
-      if (std::string path = real_path(folder.append("/").append(name)); !path.empty()) return path;
-    }
-  }
-  return name;
-}
-
 Found find_library(const ToolkitLibrary& library, const Card& card, const Inspect& inspect) {
   Found found;
   std::set<std::string> seen;

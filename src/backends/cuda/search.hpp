@@ -34,9 +34,6 @@ using Inspect = std::function<std::string(const std::string& path, int major)>;
 /// The first copy that suits, in the order of docs/devices.md. Only `inspect` may load one.
 Found find_library(const ToolkitLibrary& library, const Card& card, const Inspect& inspect);
 
-/// The first file of that name in the same folders. If there is none, the name, for the system's loader.
-std::string locate_library(const std::string& name);
-
 /// The paths that match a shell pattern, sorted.
 std::vector<std::string> paths_matching(const std::string& pattern);
 

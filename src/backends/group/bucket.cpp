@@ -46,7 +46,7 @@ class HostBucket final : public Bucket {
 cuda::Communicator* connect(Device device) {
   Group& group = *launched();
   const bool is_cuda = device.kind() == Device::Kind::cuda;
-  const std::string problem = is_cuda ? cuda::nccl_problem() : "";
+  const std::string problem = is_cuda ? cuda::nccl_problem(device.index()) : "";
   const std::array<int64_t, 3> own{group.machine(), is_cuda ? cuda::card_identity(device.index()) : -1,
                                    problem.empty() ? 1 : 0};
   const std::vector<int64_t> all = group.gather(own);
