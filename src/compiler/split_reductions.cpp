@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "compiler/find_sweeps.hpp"
+#include "compiler/panels.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/rewrite.hpp"
 #include "ir/traffic.hpp"
@@ -56,13 +57,13 @@ int64_t parts_for_threads(int64_t results, int64_t steps, int64_t extent) {
   return results <= most_results && wanted >= 4 && extent % part_count(extent, wanted) == 0 ? wanted : 1;
 }
 
-// The reduction over each of `parts` runs of its longest loop.
-Node partial_node(const Node& node, ExprId id, int64_t wanted) {
+// The reduction over each of at most `most` runs of its longest loop.
+Node partial_node(const Node& node, ExprId id, int64_t most) {
   const Nest& nest = *node.operation->nest();
   const Reduction& reduction = nest.reduction_at(id);
   const int longest = longest_loop(nest, id);
   const int64_t extent = nest.extents[longest];
-  const int64_t length = ceil_div(extent, part_count(extent, wanted));
+  const int64_t length = ceil_div(extent, most);
   const int64_t parts = ceil_div(extent, length);
 
   Builder builder;
@@ -83,20 +84,26 @@ Node partial_node(const Node& node, ExprId id, int64_t wanted) {
   return builder.finish(domain, {partial}, {type});
 }
 
+int64_t choose_parts(const Operation& operation, ExprId id, const Target& target) {
+  if (const auto panels = plan_panels(operation, target, true)) return panels->parts;
+  const Nest& nest = *operation.nest();
+  const int64_t results = element_count(nest.domain());
+  const int64_t steps = points(nest, loops_of(nest.reduction_at(id)));
+  const int64_t extent = nest.extents[longest_loop(nest, id)];
+  int64_t wanted = target.blocks > 0 ? parts_for_columns(operation, steps, target.blocks)
+                                     : parts_for_threads(results, steps, extent);
+  if (wanted == 0) wanted = parts_for_blocks(results, steps, target.blocks);
+  return wanted >= 4 ? part_count(extent, wanted) : 1;
+}
+
 void add_split(Graph& graph, Node node, const Target& target) {
   const Nest* whole = node.operation->nest();
   if (whole != nullptr && !whole->reductions.empty() && !target.bids(*node.operation)) {
     const Node joined{coalesce_loops(node.operation), node.inputs, node.outputs};
     const Nest& nest = *joined.operation->nest();
     const ExprId id = outer_reductions(nest).at(0);
-    const int64_t results = element_count(nest.domain());
-    const int64_t steps = points(nest, loops_of(nest.reduction_at(id)));
-    int64_t wanted = target.blocks > 0
-                         ? parts_for_columns(*joined.operation, steps, target.blocks)
-                         : parts_for_threads(results, steps, nest.extents[longest_loop(nest, id)]);
-    if (wanted == 0) wanted = parts_for_blocks(results, steps, target.blocks);
-    if (wanted >= 4) {
-      Node partial = partial_node(joined, id, wanted);
+    if (const int64_t parts = choose_parts(*joined.operation, id, target); parts > 1) {
+      Node partial = partial_node(joined, id, parts);
       const Type type = partial.operation->outputs[0];
       const ValueId stored = graph.add(std::move(partial))[0];
       NestRewriter rewriter(joined);

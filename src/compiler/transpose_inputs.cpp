@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "compiler/panels.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/rewrite.hpp"
 
@@ -12,19 +13,23 @@ using namespace ir;
 constexpr int64_t least_steps = int64_t{1} << 27;
 constexpr int64_t least_reads_per_element = 256;
 constexpr int64_t least_lanes = 32;
+// Panels are transposed as they are fetched. A nest with a smaller input may join a row task, which has none.
+constexpr int64_t least_panel_elements = 65536;
 
-std::vector<TableRead> add_copies(Graph& graph, const Node& node) {
+std::vector<TableRead> add_copies(Graph& graph, const Node& node, const Target& target) {
   const Nest& nest = *node.operation->nest();
   const int last = nest.rank - 1;
   const LoopSet reduced = loops_of(nest.reduction_at(outer_reductions(nest).at(0)));
   const int64_t steps = points(nest, domain_loops(nest) | reduced);
   if (last < 0 || steps < least_steps || nest.extents[last] < least_lanes) return {};
   const std::vector<LoopSet> free = free_loops(nest);
+  const bool has_panels = plan_panels(*coalesce_loops(node.operation), target, true).has_value();
   std::vector<TableRead> copies;
   for (ExprId id = 0; id < std::ssize(nest.code); ++id) {
     if (nest.code[id].op != Op::read || (free[id] & reduced) == 0) continue;
     const Read& read = nest.read_at(id);
     const int64_t elements = points(nest, free[id]);
+    if (has_panels && elements >= least_panel_elements) continue;
     if (std::abs(strided_address(nest, read).strides[last]) < least_lanes ||
         elements > steps / least_reads_per_element || elements > element_count(read.view) ||
         is_half(node.operation->inputs[read.input].dtype)) {
@@ -42,7 +47,8 @@ Graph transpose_inputs(Graph graph, const Target& target) {
   for (Node& node : std::exchange(graph.nodes, {})) {
     const Nest* nest = node.operation->nest();
     if (nest != nullptr && !nest->reductions.empty() && !target.bids(*node.operation)) {
-      if (const auto copies = add_copies(graph, node); !copies.empty()) node = with_tables(node, copies);
+      if (const auto copies = add_copies(graph, node, target); !copies.empty())
+        node = with_tables(node, copies);
     }
     graph.nodes.push_back(std::move(node));
   }

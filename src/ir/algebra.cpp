@@ -47,6 +47,13 @@ Expr Builder::simplified(Op op, Expr a, Expr b, Expr c) {
   }
   if (b.empty()) return {};
   if (!is_floating(a.dtype())) return simplified_integer(op, a, b);
+  if (op == Op::lt) {
+    // A difference has the sign of the comparison, also among infinities and the smallest numbers.
+    const Instruction other = nest_.code[b.id];
+    const auto is_zero = [](const Instruction& x) { return x.op == Op::constant && x.number().real == 0; };
+    if (inner.op == Op::sub && is_zero(other)) return Expr{this, inner.args[0]} < Expr{this, inner.args[1]};
+    if (other.op == Op::sub && is_zero(inner)) return Expr{this, other.args[1]} < Expr{this, other.args[0]};
+  }
   const std::optional<Number> number = constant_value(b);
   return number ? simplified_real(op, a, number->real) : Expr{};
 }

@@ -10,8 +10,21 @@ namespace {
 using std::numbers::inv_sqrtpi;
 using std::numbers::sqrt2;
 
+// Applies a rule that keeps zeros to g. If g is select(c, 0, x), that select stays outermost, where a sum can
+// skip the term at no cost.
+template <class Rule>
+Expr under_mask(Expr g, const Rule& rule) {
+  const Instruction outer = g.builder->draft().code[g.id];
+  if (outer.op != Op::select) return rule(g);
+  const std::optional<Number> masked = g.builder->constant_value({g.builder, outer.args[1]});
+  if (!masked || masked->real != 0) return rule(g);
+  return select(Expr{g.builder, outer.args[0]}, 0.0, rule(Expr{g.builder, outer.args[2]}));
+}
+
 // A branch that was not taken must not turn an infinite slope into NaN, so zero times anything is zero.
-Expr times(Expr a, Expr b) { return apply(Op::scale, a, b); }
+Expr times(Expr a, Expr b) {
+  return under_mask(a, [&](Expr x) { return apply(Op::scale, x, b); });
+}
 Expr root(Expr a) { return apply(Op::sqrt, a); }
 Expr sign(Expr a) { return cast(a > 0, a.dtype()) - cast(a < 0, a.dtype()); }
 
@@ -46,7 +59,9 @@ Expr slope(Op op, Expr a, Expr y) {
 }
 
 // A tie is shared.
-Expr share(Expr wins, Expr ties, Expr g) { return select(ties, g * 0.5, select(wins, g, 0.0)); }
+Expr share(Expr wins, Expr ties, Expr g) {
+  return under_mask(g, [&](Expr x) { return select(ties, x * 0.5, select(wins, x, 0.0)); });
+}
 
 Expr pull_back_binary(Op op, bool first, Expr a, Expr b, Expr y, Expr g) {
   switch (op) {
@@ -106,7 +121,7 @@ Expr pull_back(Op op, int which, const std::array<Expr, 3>& arguments, Expr y, E
   switch (op) {
     case Op::cast: return cast(g, a.dtype());
     case Op::neg: return -g;
-    case Op::abs: return select(a > 0, g, select(a < 0, -g, 0.0));
+    case Op::abs: return under_mask(g, [x = a](Expr h) { return select(x > 0, h, select(x < 0, -h, 0.0)); });
     case Op::relu: return select(y <= 0, 0.0, g);
     case Op::select: return which == 1 ? select(a, g, 0.0) : select(a, 0.0, g);
     default: break;
@@ -114,6 +129,10 @@ Expr pull_back(Op op, int which, const std::array<Expr, 3>& arguments, Expr y, E
   if (arity(op) == 2) return pull_back_binary(op, which == 0, a, b, y, g);
   const Expr factor = slope(op, a, y);
   return factor ? times(g, factor) : Expr{};
+}
+
+Expr pull_back_square(Expr a, Expr g) {
+  return times(under_mask(g, [](Expr x) { return x * 2; }), a);
 }
 
 Expr pull_back_reduction(Op combine, const Exprs& loops, Expr body, Expr y, Expr g, const Keep& keep) {

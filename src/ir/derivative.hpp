@@ -8,6 +8,9 @@ namespace weft::ir {
 /// What flows to argument `which` of y = op(a, b, c) when `g` flows to y; empty if nothing does.
 Expr pull_back(Op op, int which, const std::array<Expr, 3>& arguments, Expr y, Expr g);
 
+/// What flows to `a` in a * a, as one term and not two.
+Expr pull_back_square(Expr a, Expr g);
+
 /// Gives an expression with the same value, which it may have stored.
 using Keep = std::function<Expr(Expr)>;
 

@@ -127,6 +127,8 @@ class Adjoints {
           instruction.args[0], scope | loops_of(reduction),
           pull_back_reduction(reduction.combine, reduced_loops(id), given[0], values_[id], adjoint, keep));
     }
+    if (instruction.op == Op::mul && given[0].id == given[1].id)
+      return add(instruction.args[0], scope, pull_back_square(given[0], adjoint));
     for (int i = 0; i < arity(instruction.op); ++i) {
       if (!active_[instruction.args[i]]) continue;
       add(instruction.args[i], scope,

@@ -41,9 +41,15 @@ std::vector<Plan> plans(std::string_view text, const std::vector<Shape>& shapes,
     outputs.push_back(output);
     return outputs;
   };
+  // As on CUDA, a library takes the large products.
+  const auto library = [](const ir::Operation& operation, const compiler::Numerics& /*numerics*/) {
+    const ir::Nest* nest = operation.nest();
+    return nest != nullptr && ir::match_contraction(*nest) && element_count(nest->extents) >= 1 << 27;
+  };
   std::vector<Plan> found;
   for (const compiler::Target& target :
-       {compiler::Target{.vector_lanes = 16}, compiler::Target{.blocks = 132, .shared_bytes = 227 << 10}}) {
+       {compiler::Target{.vector_lanes = 16},
+        compiler::Target{.blocks = 132, .shared_bytes = 227 << 10, .bidder = library}}) {
     Plan& plan =
         found.emplace_back(Plan{compiler::compile(detail::trace("plan", arguments, function).graph, target)});
     for (const compiler::Launch& launch : plan.program.launches) {

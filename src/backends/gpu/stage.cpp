@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "backends/gpu/panels.hpp"
 #include "backends/gpu/text.hpp"
 
 namespace weft::gpu {
@@ -56,6 +57,8 @@ class NestWriter {
     if (meets) {
       write_through_scratch();
       if (repeats) out_.barrier();
+    } else if (plan_.panels) {
+      write_through_panels();
     } else {
       write_in_registers();
     }
@@ -209,6 +212,24 @@ class NestWriter {
     is_active.close();
   }
 
+  void write_through_panels() {
+    Tile tile = t_.tile;
+    tile[1].steps = compiler::PanelPlan::run;
+    std::vector<Site> sites;
+    std::vector<Strip> strips;
+    for (int done = 0; done < span_n(); done += t_.threads_n * tile[1].steps) {
+      const std::string m = fmt::format("{} * {}", thread_m(), tile[0].steps);
+      const std::string n = fmt::format("{} * {} + {}", thread_n(), tile[1].steps, done);
+      strips.push_back({{m, n}, &expressions_at(sites.emplace_back(site_at(tile, "0", m, n)))});
+    }
+    reduce_through_panels(out_, plan_, {first_m_, first_n_}, strips);
+    for (size_t i = 0; i < sites.size(); ++i) {
+      const Guard is_valid(out_, sites[i].valid);
+      finish(*strips[i].values, sites[i]);
+      is_valid.close();
+    }
+  }
+
   void write_through_scratch() {
     const DType dtype = nest_.code[reduction_].dtype;
     const int results = t_.results();
@@ -296,6 +317,7 @@ class NestWriter {
 }  // namespace
 
 int64_t StagePlan::scratch_bytes() const {
+  if (panels) return panels->shared_bytes;
   if (tiling.partials() == 1) return 0;
   const Nest& nest = *operation->nest();
   return round_up(int64_t{tiling.partials()} * (tiling.results() + 1) *

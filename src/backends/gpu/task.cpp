@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "backends/gpu/panels.hpp"
 #include "backends/gpu/scatter.hpp"
 
 namespace weft::gpu {
@@ -195,7 +196,10 @@ double TaskWriter::plan_stages() {
       filled.push_back(output);
     }
     if (is_narrow) continue;
-    if (plan.operation->nest() != nullptr) {
+    if (plan.on_grid) plan.panels = compiler::plan_panels(*plan.operation, target_, false);
+    if (plan.panels) {
+      plan.tiling = panel_tiling(*plan.operation->nest(), *plan.panels);
+    } else if (plan.operation->nest() != nullptr) {
       plan.tiling =
           choose_tiling({*plan.operation, plan.inputs, plan.rows_per_block, plan.on_grid ? processors_ : 0,
                          out_.dialect().shuffle_lanes(), target_.shared_bytes / 4});

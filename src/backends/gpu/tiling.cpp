@@ -76,7 +76,9 @@ class Tiler {
     best_.cycles = INFINITY;
     const auto sizes = [&](int slot, int limit) {
       std::vector<Tiled> found{{loops_[slot], 1}};
-      for (int steps = 2; steps <= std::min<int64_t>(limit, extent(slot)); steps *= 2) {
+      // A tile that overhangs a short loop spares it from repeating an inner reduction.
+      const int64_t most = nest_.reductions.size() > 1 ? 2 * extent(slot) - 2 : extent(slot);
+      for (int steps = 2; steps <= std::min<int64_t>(limit, most); steps *= 2) {
         const bool divides = nest_.extents[loops_[slot]] % steps == 0;
         if (divides || slot < 2) found.push_back({loops_[slot], steps, divides});
       }
