@@ -159,7 +159,10 @@ def _fitted(case: Training, device: str) -> Bench:
     def run(epochs: int) -> wf.History:
         return trainer.fit(loader, epochs=epochs, progress=False)
 
-    return _bench(run, lambda history: history.loss[-1], device)
+    bench = _bench(run, lambda history: history.loss[-1], device)
+    if case.network:  # forgets the scratch memory of choosing kernels, as PyTorch's figure does
+        wf.memory.reset_peak(device)
+    return bench
 
 
 def _stepwise(case: Training, device: str) -> Bench:
