@@ -136,6 +136,8 @@ class Labelled {
                        function, shape_text(input.shape()), shape_text(layout_.row_shape),
                        shape_text(labels_.shape()));
     }
+    // Or else a nest that reads only the labels would run on the host, and report a bad one a second time.
+    labels_ = detail::moved(labels_, detail::common_placement(function, Tensors{input, labels_}));
   }
 
   RowNest nest() const { return {function_, layout_.view}; }
