@@ -85,7 +85,8 @@ class PanelPlanner {
   }
 
   std::optional<PanelPlan> best() {
-    for (const int threads_n : {16, 8}) {
+    // Of two tiles that the model cannot tell apart, the one with fewer threads along n comes first.
+    for (const int threads_n : {8, 16}) {
       for (const int steps_m : {8, 4}) {
         for (const int steps_n : {4, 8}) {
           PanelPlan plan = pairing_.plan;
@@ -130,11 +131,11 @@ class PanelPlanner {
   void consider(const PanelPlan& plan, int64_t blocks, int points, double step) {
     const auto in_turn = static_cast<double>(ceil_div(blocks, target_.blocks));
     const double room = in_turn * target_.blocks * panel_threads * points;
-    if (static_cast<double>(results_ * plan.parts) < least_filling * room) return;
+    // Nothing would hide the barriers of a lone block.
+    if (in_turn == 1 || static_cast<double>(results_ * plan.parts) < least_filling * room) return;
     const auto length = static_cast<double>(round_up(ceil_div(length_, plan.parts), PanelPlan::run));
     double time = in_turn * (length * step + per_block + per_result * points);
-    // Nothing hides the barriers of a lone block, and uneven parts are fetched an element at a time.
-    if (in_turn == 1) time *= 1.15;
+    // Uneven parts are fetched an element at a time.
     if (length_ % PanelPlan::run == 0 && length_ % (plan.parts * PanelPlan::run) != 0) time *= 1.15;
     if (plan.parts > 1)
       time += per_launch + per_partial_byte * static_cast<double>(4 * results_ * plan.parts);
