@@ -98,6 +98,12 @@ namespace weft::compiler {
 /// Promises:  the same order of summation, and no reader of t starts later than before.
 [[nodiscard]] ir::Graph merge_nests(ir::Graph graph, const Target& target);
 
+/// Joins a call that the back end bids for to the one elementwise nest that reads it, if it bids for the two
+/// together. They are then a call whose name ends in `joined_suffix`, and whose definition is those two
+/// nodes.
+[[nodiscard]] ir::Graph join_epilogues(ir::Graph graph, const Target& target);
+inline constexpr const char* joined_suffix = " with an epilogue";
+
 /// Copies an input of a large reduction so that a GPU's lanes, which lie along the domain's last loop, read
 /// neighbouring elements of it.
 [[nodiscard]] ir::Graph transpose_inputs(ir::Graph graph, const Target& target);

@@ -47,7 +47,7 @@ ir::Graph optimise(ir::Graph graph, const Target& target) {
   graph = split_reductions(std::move(graph), target);
   if (is_gpu) graph = recompute_large(pair_reductions(std::move(graph), target), target);
   graph = merge_nests(std::move(graph), target);
-  if (target.vector_lanes == 0) return graph;
+  if (target.vector_lanes == 0) return join_epilogues(std::move(graph), target);
   graph = hoist_reductions(assign_layouts(std::move(graph), target), target);
   return pack_operands(std::move(graph), target);
 }

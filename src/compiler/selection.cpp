@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <exception>
 #include <map>
 #include <mutex>
@@ -133,7 +134,7 @@ class Referee {
         const std::optional<int64_t> workspace_bytes = contest_.prepare(name);
         if (!workspace_bytes) return false;
         const double seconds = contest_.time();
-        trials.push_back({name, seconds, *workspace_bytes});
+        if (std::isfinite(seconds)) trials.push_back({name, seconds, *workspace_bytes});
         return true;
       });
     }

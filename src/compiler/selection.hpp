@@ -25,7 +25,7 @@ struct Contest {
   /// workspace from the pool, whose MemoryError says that the candidate does not fit.
   std::function<std::optional<int64_t>(const std::string& name)> prepare;
   /// The seconds of one run, on scratch buffers, of the candidate that was prepared last. It may raise
-  /// MemoryError too.
+  /// MemoryError too, and gives infinity for a candidate that fails.
   std::function<double()> time;
 
   /// In pedantic mode, or if timing would cost more than it can save, the first candidate that runs wins.

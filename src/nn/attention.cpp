@@ -229,6 +229,12 @@ Settings settings_for(const Tensor& query, const Tensor& key, const Tensor& valu
   return {batch, length_of(query), scale, options.dropout_p, options.is_causal};
 }
 
+/// Libraries have attention for half types, and only add their masks.
+Tensor for_kernels(const Tensor& mask, DType dtype) {
+  if (mask.dtype() != bool_ || !is_half(dtype)) return mask;
+  return where(mask, zeros_like(mask, {.dtype = dtype}), -infinity);
+}
+
 /// Undefined if nothing is dropped.
 Tensor dropout_seed(const Settings& settings, const Tensor& query) {
   if (settings.dropout == 0) return {};
@@ -259,7 +265,7 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
   const int64_t scores_a_query = std::max<int64_t>(1, element_count(settings.batch) * length_of(key));
   const int64_t most = block.value_or(std::max(smallest_block, most_scores / scores_a_query));
   const bool has_mask = options.attn_mask.defined();
-  if (has_mask) inputs.push_back(options.attn_mask);
+  if (has_mask) inputs.push_back(for_kernels(options.attn_mask, inputs[0].dtype()));
   if (settings.dropout > 0) inputs.push_back(dropout_seed(settings, query));
   return Calls{settings, has_mask, most}.attend(inputs);
 }

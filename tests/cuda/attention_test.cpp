@@ -77,7 +77,7 @@ TEST_P(FlashAttention, Causal) { check({.is_causal = true}); }
 TEST_P(FlashAttention, InAnyOrder) { check({.is_causal = true, .mode = MathMode::fast}); }
 TEST_P(FlashAttention, OddSizes) {
   if (!is_at_least(91600)) GTEST_SKIP() << "needs a later cuDNN";
-  check({.batch = {15}, .queries = 201, .keys = 333, .width = 40, .value_width = 24, .is_causal = true});
+  check({.batch = {27}, .queries = 201, .keys = 333, .width = 40, .value_width = 24, .is_causal = true});
 }
 TEST_P(FlashAttention, AddedMask) { check({.mask = added({256, 256}, bfloat16)}); }
 TEST_P(FlashAttention, AddedFloat32Mask) {
@@ -85,7 +85,10 @@ TEST_P(FlashAttention, AddedFloat32Mask) {
 }
 TEST_P(FlashAttention, BooleanMask) { check({.mask = kept({4, 1, 256, 256})}); }
 TEST_P(FlashAttention, PaddingMask) { check({.mask = added({4, 1, 1, 256}, bfloat16)}); }
-TEST_P(FlashAttention, OddMask) { check({.queries = 201, .keys = 203, .mask = added({201, 203}, bfloat16)}); }
+TEST_P(FlashAttention, OddMask) {
+  if (!is_at_least(91600)) GTEST_SKIP() << "needs a later cuDNN";
+  check({.batch = {4, 7}, .queries = 201, .keys = 200, .mask = added({201, 200}, bfloat16)});
+}
 TEST_P(FlashAttention, LongSequencesGoAFewHeadsAtATime) {
   check({.batch = {2, 10}, .queries = 4096, .keys = 4096, .width = 8, .value_width = 8, .is_causal = true});
 }

@@ -1,10 +1,15 @@
 // Convolutions that are large enough for cuDNN, with each of its engines.
+#include <fmt/core.h>
+
 #include <fstream>
+#include <limits>
 #include <regex>
+#include <set>
 
 #include "cuda/candidates.hpp"
 #include "nn/convolve.hpp"
 #include "weft/nn/convolution.hpp"
+#include "weft/nn/functional.hpp"
 #include "weft/ops.hpp"
 
 namespace weft::cuda::testing {
@@ -118,6 +123,60 @@ TEST_P(LibraryConvolutions, AScaledResidualWithItsBiasAndActivationHasRightGradi
                 Contains(StartsWith("cudnn")));
 }
 
+TEST_P(ConvolutionPlans, TheTapsOfAFewChannelsCanBecomeChannels) {
+  const auto check = [](const Convolution& c, DType dtype) {
+    const Tensors operands = operands_of(c, dtype);
+    for (const int direction : {0, 2})
+      EXPECT_THAT(check_every_candidate({.tf32 = true}, directions_of(c)[direction], operands),
+                  Contains("taps as channels"));
+  };
+  check({3, 1, 3, 64, {window(111, 7, 3, 3, 2), window(88, 7, 3, 3, 2)}}, bfloat16);
+  check({9, 1, 5, 40, {window(150, 5, 0, 0, 3), window(54, 3, 1, 1)}}, float32);
+}
+
+// Whether one of cuDNN's engines ran the layer with its epilogue.
+bool check_epilogue(const Convolution& c, DType dtype, bool tf32, bool with_residual, bool with_relu) {
+  const auto layer = [=](const Tensors& t) {
+    Tensor sums = nn::functional::conv2d(t[0], t[1], {.padding = c.windows[0].before});
+    // Channels go last, as the next convolution would have them.
+    const bool turns = tf32 || is_half(dtype);
+    if (turns) sums = permute_dims(sums, {0, 2, 3, 1});
+    sums = 0.125 * sums;
+    if (with_residual) sums = sums - 1.5 * reshape(t[2], sums.shape());
+    sums = sums + (turns ? t[3] : reshape(t[3], {-1, 1, 1}));
+    return Tensors{with_relu ? nn::functional::relu(sums) : sums};
+  };
+  Tensors operands = operands_of(c, dtype);
+  operands.push_back(noise({c.outputs}, dtype));
+  const compiler::ChoiceLog log;
+  check_every_candidate({.tf32 = tf32}, layer, operands);
+  operands[0] = operands[0] * std::numeric_limits<double>::quiet_NaN();
+  std::set<std::string> engines;
+  for (const compiler::Choice& choice : log.choices()) {
+    if (choice.title.find("plus input") != std::string::npos) engines.insert(choice.name);
+  }
+  EXPECT_THAT(engines, Contains("generated"));
+  for (const std::string& engine : engines) {
+    const compiler::ForcedCandidate forced(engine);
+    EXPECT_TRUE(all(isnan(run_with({.tf32 = tf32}, layer, operands)[0])).item<bool>()) << engine;
+  }
+  return engines.size() > 1;
+}
+
+TEST_P(ConvolutionPlans, AnEpilogueThatNoEngineTakesIsGenerated) {
+  check_epilogue({16, 1, 128, 256, {window(14, 1, 0, 0), window(13, 1, 0, 0)}}, bfloat16, false, true, true);
+}
+
+TEST_P(LibraryConvolutions, TakeABiasAResidualAndRelu) {
+  const Convolution one_tap{32, 1, 128, 256, {window(14, 1, 0, 0), window(13, 1, 0, 0)}};
+  for (const Convolution& c : {three_by_three(), one_tap}) {
+    EXPECT_TRUE(check_epilogue(c, bfloat16, false, true, true));
+    EXPECT_TRUE(check_epilogue(c, float16, false, false, true));
+    EXPECT_TRUE(check_epilogue(c, float32, true, true, false));
+    EXPECT_TRUE(check_epilogue(c, float32, false, true, true));
+  }
+}
+
 TEST_P(LibraryConvolutions, TheSameBitsComeAgain) {
   const Tensors operands = operands_of(three_by_three(), bfloat16);
   for (const TensorFunction& function : directions_of(three_by_three())) {
@@ -133,6 +192,19 @@ TEST_P(ConvolutionPlans, ExplainNamesTheChoiceAndSmallOnesHaveNone) {
   EXPECT_THAT(plan, HasSubstr("timing"));
   EXPECT_THAT(plan, HasSubstr(" us  cudnn "));
   EXPECT_THAT(layer.explain(ones({128, 6, 12, 12}), ones({16, 6, 5, 5})), Not(HasSubstr("cudnn")));
+}
+
+WEFT_CUDA_SUITE(SmallConvolutions, OnCuda);
+
+TEST_P(SmallConvolutions, LoadNoLibrary) {
+  const auto run = [] {
+    const Convolution c{16, 1, 6, 16, {window(12, 5, 0, 0), window(12, 5, 0, 0)}};
+    for (const TensorFunction& function : directions_of(c))
+      run_with({.tf32 = true}, function, operands_of(c, float32));
+    exit_saying(fmt::format("loaded: [{}]", loaded_library_path("libcudnn.so.9")));
+  };
+  use_new_processes();
+  EXPECT_EXIT(run(), ::testing::ExitedWithCode(0), R"(loaded: \[\])");
 }
 
 std::string text_of(const std::string& path) {

@@ -114,7 +114,8 @@ TEST_P(Diagnosis, AHiddenCardPointsToTheVariable) {
 
 TEST_P(Diagnosis, LibrariesNewerThanTheDriverAreRejected) {
   expect_report_in_new_process("WEFT_EMULATOR_DRIVER", "12040",
-                               "libnvrtc.so.13 was rejected.*libcublasLt.so.13 was rejected");
+                               "libnvrtc.so.13 was rejected.*libcublasLt.so.13 was rejected.*"
+                               "libcudnn.so.9 was rejected: it is for CUDA 13.*nvidia-cudnn-cu12");
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <limits>
 #include <map>
 
 #include "cuda/support.hpp"
@@ -112,6 +113,12 @@ TEST_F(Selection, ALargeWorkspaceHasToPayForItself) {
   EXPECT_EQ(winner(), "lean");
   entrants["greedy"].seconds = 0.9;
   EXPECT_EQ(winner("a wider gap"), "greedy");
+}
+
+TEST_F(Selection, ACandidateThatFailsWhileItIsTimedIsLeftOut) {
+  entrants["b 1"].seconds = std::numeric_limits<double>::infinity();
+  EXPECT_EQ(select().value_or(Choice{}).trials.size(), 2);
+  EXPECT_EQ(winner(), "b 2");
 }
 
 TEST_F(Selection, NothingWinsIfNothingRuns) {

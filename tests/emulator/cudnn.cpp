@@ -44,7 +44,8 @@ Object configuration(int64_t index) {
 void finalize(Object& object) {
   if (object.kind == backend_operationgraph_descriptor) {
     const int kind = object.part(attr_operationgraph_ops).kind;
-    require(kind >= backend_operation_convolution_forward_descriptor &&
+    require(object.parts[attr_operationgraph_ops].size() == 1 &&
+                kind >= backend_operation_convolution_forward_descriptor &&
                 kind <= backend_operation_convolution_backward_data_descriptor,
             "only convolutions are emulated");
   } else if (object.kind == backend_engineheur_descriptor) {

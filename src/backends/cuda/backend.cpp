@@ -18,7 +18,9 @@ class CudaBackend final : public compiler::Backend {
     };
     target_.demander = [this](const ir::Operation& operation, const compiler::Numerics& numerics) {
       Supplier* supplier = runtime_.supplier_for(operation, numerics);
-      return supplier != nullptr ? supplier->demands(operation, numerics) : std::vector<compiler::Demand>{};
+      // One that has its layouts comes from a candidate's graph.
+      return supplier != nullptr && operation.call()->layouts.empty() ? supplier->demands(operation, numerics)
+                                                                      : std::vector<compiler::Demand>{};
     };
   }
 

@@ -2,9 +2,11 @@
 
 #include <fmt/ranges.h>
 
+#include <limits>
 #include <map>
 #include <numeric>
 
+#include "compiler/passes.hpp"
 #include "compiler/pipeline.hpp"
 #include "compiler/selection.hpp"
 #include "core/check.hpp"
@@ -16,6 +18,11 @@ using compiler::Place;
 
 bool is_resident(const compiler::Program& program) {
   return program.launches.size() == 1 && program.kernels[program.launches[0].kernel].resident;
+}
+
+ir::Graph definition_of(const Job& job) {
+  const ir::Call* call = job.operation->call();
+  return call != nullptr ? *call->definition : ir::graph_of(job.operation);
 }
 
 // All that a choice depends on, beside the supplier's title.
@@ -129,8 +136,7 @@ class Planner {
         .title = title, .key = key, .mode = job.numerics.mode, .worth_timing = supplier.worth_timing(job)};
     contest.candidates = [&] { return supplier.candidates(job); };
     contest.prepare = [&](const std::string& name) -> std::optional<int64_t> {
-      if (!prepared.contains(name))
-        prepared[name] = name == generated_candidate ? generate(job, target) : supplier.prepare(job, name);
+      if (!prepared.contains(name)) prepared[name] = prepare(supplier, job, name, target);
       const std::optional<Routine>& routine = prepared[name];
       if (!routine) return std::nullopt;
       runtime_.workspace.at_least(routine->workspace_bytes);
@@ -139,19 +145,37 @@ class Planner {
     };
     contest.time = [&] {
       if (!stopwatch) stopwatch.emplace(runtime_.queue, runtime_.pool, job);
-      return stopwatch->seconds(with_workspace(*last));
+      try {
+        return stopwatch->seconds(with_workspace(*last));
+      } catch (const DeviceError&) {
+        // Some engines only refuse at their launch. A failure of the card lasts, and is raised here.
+        runtime_.context.wait();
+        return std::numeric_limits<double>::infinity();
+      }
     };
-    Routine routine = compiler::select(contest) ? *last : generate(job, target);
+    Routine routine = compiler::select(contest) ? *last : generate(definition_of(job), job, target);
     return chosen_[title + key] = std::move(routine);
   }
 
-  // The operation's definition as a program of its own, whose arena is part of the workspace.
-  Routine generate(const Job& job, compiler::Target target) {
-    const ir::Call* call = job.operation->call();
-    if (call == nullptr) target.bidder = nullptr;
+  std::optional<Routine> prepare(Supplier& supplier, const Job& job, const std::string& name,
+                                 const compiler::Target& target) {
+    if (name == generated_candidate) return generate(definition_of(job), job, target);
+    if (std::optional<ir::Graph> graph = supplier.restated(job, name))
+      return generate(std::move(*graph), job, target);
+    return supplier.prepare(job, name);
+  }
+
+  // A graph that does the job as a program of its own, whose arena is part of the workspace.
+  Routine generate(ir::Graph graph, const Job& job, compiler::Target target) {
+    // The job must not come back, as a product would, or a call that was joined to its epilogue.
+    target.bidder = [call = job.operation->call(), bidder = target.bidder](
+                        const ir::Operation& operation, const compiler::Numerics& numerics) {
+      const bool is_joined =
+          operation.call() != nullptr && operation.call()->name.ends_with(compiler::joined_suffix);
+      return call != nullptr && !is_joined && bidder(operation, numerics);
+    };
     compiler::Program program =
-        compiler::compile(call != nullptr ? *call->definition : ir::graph_of(job.operation), target,
-                          {.eager = job.eager, .numerics = job.numerics});
+        compiler::compile(std::move(graph), target, {.eager = job.eager, .numerics = job.numerics});
     target.numerics = job.numerics;
     for (const compiler::Launch& launch : program.launches) {
       for (size_t i = 0; i < launch.places.size(); ++i) {

@@ -43,6 +43,10 @@ class Supplier {
   /// See compiler::Contest.
   virtual std::vector<std::string> candidates(const Job& job) = 0;
   virtual bool worth_timing(const Job& /*job*/) { return true; }
+  /// For a candidate that is a graph of other operations, which is compiled instead of being prepared.
+  virtual std::optional<ir::Graph> restated(const Job& /*job*/, const std::string& /*name*/) {
+    return std::nullopt;
+  }
   /// Nothing if it cannot run. It is timed on zeros where an input is not floating.
   virtual std::optional<Routine> prepare(const Job& job, const std::string& name) = 0;
 };

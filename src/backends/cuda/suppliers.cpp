@@ -9,6 +9,7 @@ std::vector<std::unique_ptr<Supplier>> make_suppliers(Runtime& runtime) {
   Supplier& products = *suppliers.emplace_back(make_product_supplier(runtime.context));
   const auto cudnn = std::make_shared<dnn::LazySession>(runtime.context);
   suppliers.push_back(dnn::make_convolution_supplier(cudnn, products));
+  suppliers.push_back(dnn::make_epilogue_supplier(cudnn));
   suppliers.push_back(dnn::make_attention_supplier(cudnn, runtime.context.card()));
   return suppliers;
 }

@@ -46,6 +46,7 @@ enum Kind : int {
 enum Attribute : int {
   attr_pointwise_mode = 0,
   attr_pointwise_math_prec = 1,
+  attr_pointwise_nan_propagation = 2,
   attr_pointwise_axis = 9,
   attr_convolution_comp_type = 100,
   attr_convolution_conv_mode = 101,
@@ -87,6 +88,7 @@ enum Attribute : int {
   attr_operation_pointwise_xdesc = 751,
   attr_operation_pointwise_bdesc = 752,
   attr_operation_pointwise_ydesc = 753,
+  attr_operation_pointwise_alpha2 = 755,
   attr_operation_pointwise_tdesc = 758,
   attr_operationgraph_handle = 800,
   attr_operationgraph_ops = 801,
@@ -129,6 +131,7 @@ enum AttributeType : int {
   type_convolution_mode = 7,
   type_heur_mode = 8,
   type_knob_type = 9,
+  type_nan_propogation = 10,
   type_numerical_note = 11,
   type_pointwise_mode = 14,
   type_backend_descriptor = 15,
@@ -145,6 +148,7 @@ enum Pointwise : int {
   pointwise_exp = 13,
   pointwise_log = 15,
   pointwise_identity = 21,
+  pointwise_relu_fwd = 100,
   pointwise_cmp_ge = 303,
   pointwise_gen_index = 501,
   pointwise_binary_select = 601,
@@ -160,9 +164,10 @@ enum NumericalNote : int {
 };
 
 enum Reduction : int { reduce_tensor_add = 0, reduce_tensor_max = 3 };
-enum Heuristics : int { heur_mode_b = 1, heur_mode_fallback = 2, heur_mode_a = 3 };
+enum Heuristics : int { heur_mode_fallback = 2, heur_mode_a = 3 };
 enum Behavior : int { behavior_note_runtime_compilation = 0 };
 enum ConvolutionMode : int { cross_correlation = 1 };
+enum Nans : int { propagate_nan = 1 };
 enum Knob : int {};
 
 }  // namespace dnn

@@ -64,12 +64,16 @@ bool suits_flash_attention(const Attention& a, const ir::Operation& operation) {
     const Shape& shape = a.layouts[slot].shape;
     if (shape[0] != a.batch() || shape[1] != a.heads() || shape[3] % 8 != 0 || shape[3] > 256) return false;
   }
-  if (a.mask && (a.layouts[*a.mask].shape[3] != a.keys() || operation.inputs[*a.mask].dtype == float64))
-    return false;
+  if (a.mask) {
+    const DType dtype = operation.inputs[*a.mask].dtype;
+    if ((dtype != a.dtype && dtype != float32) || a.layouts[*a.mask].shape[3] != a.keys() ||
+        a.keys() % 8 != 0)
+      return false;
+  }
   // Each plan takes a second to compile, and our kernels are quick on small tables.
   const double multiplications =
       static_cast<double>(element_count(a.layouts[0].shape)) * static_cast<double>(a.keys());
-  return a.queries() > 1 && a.keys() > 1 && a.scale > 0 && multiplications >= 1 << 24;
+  return a.queries() > 1 && a.keys() > 1 && a.scale > 0 && multiplications >= 1 << 26;
 }
 
 class AttentionGraph {
@@ -126,19 +130,15 @@ class AttentionGraph {
   Array operand(int slot) { return graph_.operand(slot, a_.layouts[slot]); }
   Array transposed_operand(int slot) { return graph_.operand(slot, transposed(a_.layouts[slot])); }
 
-  Array keep(const Array& scores, const Array& kept) {
-    return graph_.pointwise(pointwise_binary_select,
-                            {scores, graph_.number(-std::numeric_limits<float>::infinity()), kept});
-  }
   Array causal(const Array& scores) {
-    return a_.is_causal ? keep(scores, graph_.lower_triangle(scores)) : scores;
+    if (!a_.is_causal) return scores;
+    const Array hidden = graph_.number(-std::numeric_limits<float>::infinity());
+    return graph_.pointwise(pointwise_binary_select, {scores, hidden, graph_.lower_triangle(scores)});
   }
 
   Array scores_of(const Array& query, const Array& key, const Array& scale) {
     Array scores = graph_.pointwise(pointwise_mul, {graph_.matmul(query, key), scale});
-    if (!a_.mask) return scores;
-    const Array mask = operand(*a_.mask);
-    return mask.type == data_boolean ? keep(scores, mask) : graph_.pointwise(pointwise_add, {scores, mask});
+    return a_.mask ? graph_.pointwise(pointwise_add, {scores, operand(*a_.mask)}) : scores;
   }
 
   Graph& graph_;
@@ -189,11 +189,12 @@ class AttentionSupplier final : public Supplier {
 
   bool bids(const ir::Operation& operation, const compiler::Numerics& numerics) override {
     const std::optional<Attention> a = as_attention(operation);
-    if (architecture_ < 80 || !a || a->mask || !suits_flash_attention(*a, operation)) return false;
+    if (architecture_ < 80 || !a || !suits_flash_attention(*a, operation)) return false;
     if (a->is_gradient && numerics.mode != MathMode::fast && a->table_bytes_a_head() > most_table_bytes)
       return false;
-    // Earlier versions have known faults.
-    const int oldest = a->is_gradient && a->keys() % 128 != 0 ? 91600 : 91002;
+    // Earlier versions have known faults, or have not been tried on rows that are all masked.
+    int oldest = a->mask ? 91400 : 91002;
+    if (a->is_gradient && a->keys() % 128 != 0) oldest = 91600;
     return session_->get() != nullptr && session_->get()->version.status() >= oldest;
   }
 
@@ -221,7 +222,7 @@ class AttentionSupplier final : public Supplier {
     // Here the graph decides the order of the sums, whatever the engine's notes say.
     Job unfiltered = job;
     unfiltered.numerics.mode = MathMode::fast;
-    return engines_for(*session_->get(), unfiltered, builder(job), 3);
+    return engines_for(*session_->get(), unfiltered, builder(job), {.most = 3});
   }
 
   // These engines are compiled at run time.

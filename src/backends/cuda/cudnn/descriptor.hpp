@@ -20,6 +20,7 @@ constexpr AttributeType attribute_type() {
   if (std::is_same_v<T, ConvolutionMode>) return type_convolution_mode;
   if (std::is_same_v<T, Heuristics>) return type_heur_mode;
   if (std::is_same_v<T, Knob>) return type_knob_type;
+  if (std::is_same_v<T, Nans>) return type_nan_propogation;
   if (std::is_same_v<T, NumericalNote>) return type_numerical_note;
   if (std::is_same_v<T, Pointwise>) return type_pointwise_mode;
   if (std::is_same_v<T, Reduction>) return type_reduction_operator_type;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "compiler/disk_cache.hpp"
 #include "core/check.hpp"
 #include "core/environment.hpp"
 
@@ -47,7 +48,13 @@ std::string name_of(const Descriptor& engine, const Descriptor& configuration) {
   return name;
 }
 
-Descriptor configuration_named(const std::string& name, const Graph& graph) {
+bool compiles_at_run_time(const Descriptor& engine) {
+  return std::ranges::count(engine.get_all<Behavior>(attr_engine_behavior_note),
+                            behavior_note_runtime_compilation) > 0;
+}
+
+// The engine and its configuration.
+std::pair<Descriptor, Descriptor> configuration_named(const std::string& name, const Graph& graph) {
   const Session& session = graph.session();
   std::istringstream words(name.substr(name.find(' ') + 1));
   int64_t index = -1, value = 0;
@@ -65,7 +72,32 @@ Descriptor configuration_named(const std::string& name, const Graph& graph) {
   Descriptor configuration(session, backend_enginecfg_descriptor);
   configuration.set(attr_enginecfg_engine, engine.finalized());
   if (!knobs.empty()) configuration.set(attr_enginecfg_knob_choices, knobs);
-  return configuration.finalized();
+  return {engine, configuration.finalized()};
+}
+
+Descriptor plan_named(const std::string& name, const Graph& graph, const std::string& title) {
+  const Session& session = graph.session();
+  const auto plan_from = [&](Attribute attribute, const auto& source) {
+    Descriptor plan(session, backend_execution_plan_descriptor);
+    return plan.set(attr_execution_plan_handle, session.planning).set(attribute, source).finalized();
+  };
+  const auto [engine, configuration] = configuration_named(name, graph);
+  if (!compiles_at_run_time(engine)) return plan_from(attr_execution_plan_engine_config, configuration);
+
+  compiler::DiskCache cache(compiler::cache_folder());
+  const std::string key =
+      fmt::format("plan on {}\n{}: {}\n{}", session.card_name, name, title, graph.signature());
+  if (const std::optional<std::string> kept = cache.find(key)) {
+    const auto restored = unless_refused<std::optional<Descriptor>>([&] {
+      return plan_from(attr_execution_plan_json_representation, std::vector(kept->begin(), kept->end()));
+    });
+    if (restored) return *restored;
+  }
+  Descriptor plan = plan_from(attr_execution_plan_engine_config, configuration);
+  const auto text = unless_refused<std::vector<char>>(
+      [&] { return plan.get_all<char>(attr_execution_plan_json_representation); });
+  if (!text.empty()) cache.store(key, {text.data(), text.size()});
+  return plan;
 }
 
 struct Proposals {
@@ -80,9 +112,7 @@ void add_proposals(Proposals& proposals, const Descriptor& heuristics, const Job
         configuration.get_parts(attr_enginecfg_engine, backend_engine_descriptor, 1).at(0);
     const auto breaks = [&](NumericalNote note) { return breaks_numerics(note, job); };
     if (std::ranges::any_of(engine.get_all<NumericalNote>(attr_engine_numerical_note), breaks)) continue;
-    const bool compiles = std::ranges::count(engine.get_all<Behavior>(attr_engine_behavior_note),
-                                             behavior_note_runtime_compilation) > 0;
-    std::vector<std::string>& names = compiles ? proposals.to_compile : proposals.ready;
+    std::vector<std::string>& names = compiles_at_run_time(engine) ? proposals.to_compile : proposals.ready;
     std::string name = name_of(engine, configuration);
     if (std::ranges::count(names, name) == 0) names.push_back(std::move(name));
   }
@@ -125,7 +155,8 @@ class Plan final : public LibraryKernel {
 }  // namespace
 
 std::vector<std::string> engines_for(const Session& session, const Job& job, const Build& build,
-                                     size_t most) {
+                                     Shortlist shortlist) {
+  const size_t most = shortlist.most;
   Proposals proposals;
   for (const Heuristics mode : {heur_mode_a, heur_mode_fallback}) {
     if (!proposals.ready.empty()) break;
@@ -138,7 +169,7 @@ std::vector<std::string> engines_for(const Session& session, const Job& job, con
       return true;
     });
   }
-  if (!proposals.ready.empty()) return proposals.ready;
+  if (!proposals.ready.empty() || !shortlist.may_compile) return proposals.ready;
   proposals.to_compile.resize(std::min(proposals.to_compile.size(), most));
   return proposals.to_compile;
 }
@@ -148,10 +179,8 @@ std::optional<Routine> prepare_engine(const Session& session, const Job& job, co
   return unless_refused<std::optional<Routine>>([&] {
     Graph graph(session, job);
     build(graph);
-    Descriptor plan(session, backend_execution_plan_descriptor);
-    plan.set(attr_execution_plan_handle, session.planning)
-        .set(attr_execution_plan_engine_config, configuration_named(name, graph));
-    Step step{.library = std::make_shared<Plan>(graph, plan.finalized(), fmt::format("{}: {}", name, title))};
+    const Descriptor plan = plan_named(name, graph, title);
+    Step step{.library = std::make_shared<Plan>(graph, plan, fmt::format("{}: {}", name, title))};
     for (const Graph::Binding& binding : graph.bindings()) {
       if (!binding.number) step.places.push_back(binding.place);
     }

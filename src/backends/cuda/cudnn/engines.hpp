@@ -9,11 +9,18 @@ namespace weft::cuda::dnn {
 /// Fills in a graph. Like all that follows, it may find that cuDNN refuses.
 using Build = std::function<void(Graph&)>;
 
-/// The first that cuDNN's heuristics propose, of those that keep the job's numerics. Engines that are
-/// compiled at run time take a second each, so one is listed only if there is no other.
-std::vector<std::string> engines_for(const Session& session, const Job& job, const Build& build, size_t most);
+struct Shortlist {
+  size_t most = 1;
+  /// Engines that are compiled at run time take a second each, so they are listed only if there is no other.
+  bool may_compile = true;
+};
 
-/// A routine of one step; nothing if cuDNN refuses. CUDNN_LOGLEVEL_DBG=2 makes it say why.
+/// The first that cuDNN's heuristics propose, of those that keep the job's numerics.
+std::vector<std::string> engines_for(const Session& session, const Job& job, const Build& build,
+                                     Shortlist shortlist);
+
+/// A routine of one step; nothing if cuDNN refuses, and CUDNN_LOGLEVEL_DBG=2 makes it say why. What cuDNN
+/// compiles is kept in the disk cache, under the title and the graph's signature.
 std::optional<Routine> prepare_engine(const Session& session, const Job& job, const Build& build,
                                       const std::string& name, const std::string& title);
 

@@ -1,12 +1,13 @@
 #include "backends/cuda/cudnn/graph.hpp"
 
+#include <fmt/ranges.h>
+
 #include <numeric>
 
 namespace weft::cuda::dnn {
 
 DataType data_type(DType dtype) {
   switch (dtype) {
-    case bool_: return data_boolean;
     case float16: return data_half;
     case bfloat16: return data_bfloat16;
     case float64: return data_double;
@@ -24,13 +25,15 @@ ir::Layout transposed(ir::Layout layout) {
 Array Graph::make(const ir::Layout& layout, DataType type, Storage storage, int64_t alignment) {
   Descriptor tensor(session_, backend_tensor_descriptor);
   tensor.set(attr_tensor_data_type, type)
-      .set(attr_tensor_dimensions, std::vector<int64_t>(layout.shape.begin(), layout.shape.end()))
-      .set(attr_tensor_strides, std::vector<int64_t>(layout.strides.begin(), layout.strides.end()))
+      .set(attr_tensor_dimensions, layout.shape)
+      .set(attr_tensor_strides, layout.strides)
       .set(attr_tensor_unique_id, ++last_id_)
       .set(attr_tensor_byte_alignment, alignment)
       .set(attr_tensor_is_virtual, storage == Storage::none)
       .set(attr_tensor_is_by_value, storage == Storage::host);
-  return {tensor.finalized(), layout, type};
+  signature_ += fmt::format("{} {} {} {} {}\n", layout.shape, layout.strides, static_cast<int>(type),
+                            static_cast<int>(storage), alignment);
+  return {tensor.finalized(), layout};
 }
 
 Array Graph::operand(int slot, const ir::Layout& layout) {
@@ -58,14 +61,17 @@ Array Graph::number(float value) {
   return array;
 }
 
-Array Graph::apply(Descriptor function, Pointwise mode, const std::vector<Array>& inputs, const Array& out) {
+Array Graph::apply(Descriptor function, Pointwise mode, const std::vector<Array>& inputs, const Array& out,
+                   std::optional<float> second_factor) {
   constexpr std::array ports{attr_operation_pointwise_xdesc, attr_operation_pointwise_bdesc,
                              attr_operation_pointwise_tdesc};
   function.set(attr_pointwise_mode, mode)
       .set(attr_pointwise_math_prec, mode == pointwise_cmp_ge ? data_boolean : data_float);
+  if (mode == pointwise_relu_fwd) function.set(attr_pointwise_nan_propagation, propagate_nan);
   Descriptor operation(session_, backend_operation_pointwise_descriptor);
   operation.set(attr_operation_pointwise_pw_descriptor, function.finalized());
   for (size_t i = 0; i < inputs.size(); ++i) operation.set(ports.at(i), inputs[i].descriptor);
+  if (second_factor) operation.set(attr_operation_pointwise_alpha2, *second_factor);
   add(operation.set(attr_operation_pointwise_ydesc, out.descriptor));
   return out;
 }
@@ -73,6 +79,11 @@ Array Graph::apply(Descriptor function, Pointwise mode, const std::vector<Array>
 Array Graph::pointwise(Pointwise mode, const std::vector<Array>& inputs, const std::optional<Array>& out) {
   return apply(Descriptor(session_, backend_pointwise_descriptor), mode, inputs,
                out ? *out : intermediate(row_major(inputs[0].layout.shape)));
+}
+
+Array Graph::add_scaled(const Array& first, float factor, const Array& second, const Array& out) {
+  return apply(Descriptor(session_, backend_pointwise_descriptor), pointwise_add, {first, second}, out,
+               factor);
 }
 
 Array Graph::lower_triangle(const Array& like) {

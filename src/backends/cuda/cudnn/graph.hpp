@@ -12,7 +12,6 @@ DataType data_type(DType dtype);
 struct Array {
   Descriptor descriptor;
   ir::Layout layout;
-  DataType type;
 };
 
 class Graph {
@@ -28,6 +27,8 @@ class Graph {
 
   const Session& session() const { return session_; }
   const std::vector<Binding>& bindings() const { return bindings_; }
+  /// Tells apart graphs whose arrays differ.
+  const std::string& signature() const { return signature_; }
   int64_t scratch_bytes() const { return scratch_bytes_; }
 
   /// One of the job's inputs or outputs.
@@ -43,6 +44,8 @@ class Graph {
 
   /// These compute in float32. Without `out`, the result is an intermediate.
   Array pointwise(Pointwise mode, const std::vector<Array>& inputs, const std::optional<Array>& out = {});
+  /// first + factor * second.
+  Array add_scaled(const Array& first, float factor, const Array& second, const Array& out);
   Array matmul(const Array& left, const Array& right, const std::optional<Array>& out = {});
   /// Along the last axis, which stays with a size of 1.
   Array reduce(Reduction mode, const Array& input);
@@ -56,12 +59,14 @@ class Graph {
  private:
   enum class Storage { device, host, none };
   Array make(const ir::Layout& layout, DataType type, Storage storage, int64_t alignment = 16);
-  Array apply(Descriptor function, Pointwise mode, const std::vector<Array>& inputs, const Array& out);
+  Array apply(Descriptor function, Pointwise mode, const std::vector<Array>& inputs, const Array& out,
+              std::optional<float> second_factor = {});
 
   const Session& session_;
   const Job& job_;
   int64_t last_id_ = 0;
   std::vector<Binding> bindings_;
+  std::string signature_;
   int64_t scratch_bytes_ = 0;
   std::vector<Descriptor> operations_;
 };

@@ -8,6 +8,9 @@ namespace weft::cuda::dnn {
 /// For large convolutions and their gradients. `products` competes for those that are matrix products.
 std::unique_ptr<Supplier> make_convolution_supplier(std::shared_ptr<LazySession> session, Supplier& products);
 
+/// For a convolution with its bias, a residual and relu.
+std::unique_ptr<Supplier> make_epilogue_supplier(std::shared_ptr<LazySession> session);
+
 /// For scaled dot-product attention and its gradient, in half types.
 std::unique_ptr<Supplier> make_attention_supplier(std::shared_ptr<LazySession> session, const Card& card);
 

@@ -1,0 +1,87 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "backends/cuda/cudnn/engines.hpp"
+#include "backends/cuda/cudnn/restate.hpp"
+#include "backends/cuda/cudnn/suppliers.hpp"
+
+namespace weft::cuda::dnn {
+namespace {
+
+constexpr const char* folded_candidate = "taps as channels";
+
+class ConvolutionSupplier final : public Supplier {
+ public:
+  ConvolutionSupplier(std::shared_ptr<LazySession> session, Supplier& products)
+      : session_(std::move(session)), products_(products) {}
+
+  // Below this our kernels take some tens of microseconds, fuse with their neighbours and load no library.
+  bool bids(const ir::Operation& operation, const compiler::Numerics& numerics) override {
+    const std::optional<Convolution> c = as_convolution(operation);
+    return c && c->multiplications() >= (c->uses_tensor_cores(numerics) ? 1 << 26 : 1 << 27) &&
+           session_->get() != nullptr;
+  }
+
+  std::vector<compiler::Demand> demands(const ir::Operation& operation,
+                                        const compiler::Numerics& numerics) override {
+    if (!convolution_of(operation).uses_tensor_cores(numerics)) return {};
+    return {3, {.order = channels_last(ir::layout_of(operation, 0).shape.size())}};
+  }
+
+  std::string title(const Job& job) override {
+    return fmt::format("{}, {}", to_string(convolution_of(*job.operation)), session_->get()->name);
+  }
+
+  std::vector<std::string> candidates(const Job& job) override {
+    const Convolution c = convolution_of(*job.operation);
+    std::vector<std::string> names =
+        engines_for(*session_->get(), job, [&](Graph& graph) { add_convolution(graph, c); }, {.most = 8});
+    if (const std::optional<Job> product = product_for(c, job)) {
+      std::ranges::copy_if(products_.candidates(*product), std::back_inserter(names),
+                           [](const std::string& name) { return name != generated_candidate; });
+    }
+    if (c.uses_tensor_cores(job.numerics) && with_taps_as_channels(c, *job.operation))
+      names.emplace_back(folded_candidate);
+    // Tensor cores are no use to a group of one channel.
+    const bool is_fair = !c.uses_tensor_cores(job.numerics) || c.layouts[1].shape[1] == 1;
+    if (!job.eager && is_fair && c.multiplications() < 1 << 29) names.emplace_back(generated_candidate);
+    return names;
+  }
+
+  std::optional<ir::Graph> restated(const Job& job, const std::string& name) override {
+    return name == folded_candidate ? with_taps_as_channels(convolution_of(*job.operation), *job.operation)
+                                    : std::nullopt;
+  }
+
+  std::optional<Routine> prepare(const Job& job, const std::string& name) override {
+    const Convolution c = convolution_of(*job.operation);
+    if (name.starts_with("cudnn"))
+      return prepare_engine(
+          *session_->get(), job, [&](Graph& graph) { add_convolution(graph, c); }, name, title(job));
+    const std::optional<Job> product = product_for(c, job);
+    return product ? products_.prepare(*product, name) : std::nullopt;
+  }
+
+ private:
+  static Convolution convolution_of(const ir::Operation& operation) {
+    return as_convolution(operation).value_or(Convolution{});
+  }
+
+  std::optional<Job> product_for(const Convolution& c, const Job& job) const {
+    const std::optional<Job> product = as_product(c, job);
+    return product && products_.bids(*product->operation, job.numerics) ? product : std::nullopt;
+  }
+
+  std::shared_ptr<LazySession> session_;
+  Supplier& products_;
+};
+
+}  // namespace
+
+std::unique_ptr<Supplier> make_convolution_supplier(std::shared_ptr<LazySession> session,
+                                                    Supplier& products) {
+  return std::make_unique<ConvolutionSupplier>(std::move(session), products);
+}
+
+}  // namespace weft::cuda::dnn
