@@ -141,8 +141,7 @@ bool check_epilogue(const Convolution& c, DType dtype, bool tf32, bool with_resi
     // Channels go last, as the next convolution would have them.
     const bool turns = tf32 || is_half(dtype);
     if (turns) sums = permute_dims(sums, {0, 2, 3, 1});
-    sums = 0.125 * sums;
-    if (with_residual) sums = sums - 1.5 * reshape(t[2], sums.shape());
+    if (with_residual) sums = 0.125 * sums - 1.5 * reshape(t[2], sums.shape());
     sums = sums + (turns ? t[3] : reshape(t[3], {-1, 1, 1}));
     return Tensors{with_relu ? nn::functional::relu(sums) : sums};
   };

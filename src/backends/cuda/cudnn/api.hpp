@@ -88,6 +88,7 @@ enum Attribute : int {
   attr_operation_pointwise_xdesc = 751,
   attr_operation_pointwise_bdesc = 752,
   attr_operation_pointwise_ydesc = 753,
+  attr_operation_pointwise_alpha1 = 754,
   attr_operation_pointwise_alpha2 = 755,
   attr_operation_pointwise_tdesc = 758,
   attr_operationgraph_handle = 800,

@@ -56,6 +56,11 @@ std::optional<Attention> as_attention(const ir::Operation& operation) {
     a.layouts.push_back(with_four_axes(ir::layout_of(operation, slot)));
     if (a.layouts.back().shape.size() > 4 || element_count(a.layouts.back().shape) == 0) return std::nullopt;
   }
+  // The gradient's engines misread a mask of one row, unless that is repeated for each query.
+  if (a.mask && a.layouts[*a.mask].shape[2] == 1) {
+    a.layouts[*a.mask].shape[2] = a.queries();
+    a.layouts[*a.mask].strides[2] = 0;
+  }
   return a;
 }
 

@@ -120,7 +120,7 @@ std::string to_string(const Convolution& c) {
                      shape_text(c.layouts[2].shape), c.has_channels_last() ? ", channels last" : "");
 }
 
-void add_convolution(Graph& graph, const Convolution& c, const std::optional<Array>& y, float alpha) {
+void add_convolution(Graph& graph, const Convolution& c, const std::optional<Array>& y) {
   Descriptor settings(graph.session(), backend_convolution_descriptor);
   settings.set(attr_convolution_comp_type, data_type(compute_type(c.dtype)))
       .set(attr_convolution_conv_mode, cross_correlation)
@@ -136,9 +136,9 @@ void add_convolution(Graph& graph, const Convolution& c, const std::optional<Arr
     operation.set(direction.arrays[i],
                   (i == 2 && y ? *y : graph.operand(direction.slots[i], c.layouts[i])).descriptor);
   if (c.dtype == float64) {
-    operation.set(direction.alpha, double{alpha}).set(direction.beta, 0.0);
+    operation.set(direction.alpha, 1.0).set(direction.beta, 0.0);
   } else {
-    operation.set(direction.alpha, alpha).set(direction.beta, 0.0F);
+    operation.set(direction.alpha, 1.0F).set(direction.beta, 0.0F);
   }
   graph.add(operation);
 }

@@ -37,9 +37,8 @@ std::optional<Convolution> as_convolution(const ir::Operation& operation);
 
 std::string to_string(const Convolution& convolution);
 
-/// On the job's slots, as `direction` has them. With `y`, a forward one gives alpha times its sums to that.
-void add_convolution(Graph& graph, const Convolution& convolution, const std::optional<Array>& y = {},
-                     float alpha = 1);
+/// On the job's slots, as `direction` has them. With `y`, a forward one gives its sums to that.
+void add_convolution(Graph& graph, const Convolution& convolution, const std::optional<Array>& y = {});
 
 /// The order of the axes in memory.
 std::vector<int> channels_last(size_t rank);

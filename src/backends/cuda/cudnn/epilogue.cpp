@@ -32,7 +32,8 @@ class EpilogueReader {
     ir::ExprId root = nest_.results[0];
     found_.has_relu = nest_.code[root].op == Op::relu;
     if (found_.has_relu) root = nest_.code[root].args[0];
-    const bool suits = add_terms(root, 1) && found_.bias && found_.alpha != 0 &&
+    // The engines scale only in the addition of the residual.
+    const bool suits = add_terms(root, 1) && found_.bias && (found_.residual || found_.alpha == 1) &&
                        node_.operation->outputs[0].dtype == found_.convolution.dtype;
     return suits ? std::optional(found_) : std::nullopt;
   }
@@ -99,10 +100,11 @@ std::optional<Epilogue> as_epilogue(const ir::Operation& operation) {
 void add_epilogue(Graph& graph, const Epilogue& epilogue, int output) {
   const ir::Layout& y = epilogue.convolution.layouts[2];
   Array sum = graph.intermediate(y);
-  add_convolution(graph, epilogue.convolution, sum, static_cast<float>(epilogue.alpha));
+  add_convolution(graph, epilogue.convolution, sum);
   if (epilogue.residual) {
     const Array residual = graph.operand(*epilogue.residual, y);
-    sum = graph.add_scaled(sum, static_cast<float>(epilogue.beta), residual, graph.intermediate(y));
+    const std::array factors{static_cast<float>(epilogue.alpha), static_cast<float>(epilogue.beta)};
+    sum = graph.add_scaled({sum, residual}, factors, graph.intermediate(y));
   }
   Shape channels(y.shape.size(), 1);
   channels[1] = y.shape[1];

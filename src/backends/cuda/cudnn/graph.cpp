@@ -62,7 +62,7 @@ Array Graph::number(float value) {
 }
 
 Array Graph::apply(Descriptor function, Pointwise mode, const std::vector<Array>& inputs, const Array& out,
-                   std::optional<float> second_factor) {
+                   std::optional<Factors> factors) {
   constexpr std::array ports{attr_operation_pointwise_xdesc, attr_operation_pointwise_bdesc,
                              attr_operation_pointwise_tdesc};
   function.set(attr_pointwise_mode, mode)
@@ -71,7 +71,9 @@ Array Graph::apply(Descriptor function, Pointwise mode, const std::vector<Array>
   Descriptor operation(session_, backend_operation_pointwise_descriptor);
   operation.set(attr_operation_pointwise_pw_descriptor, function.finalized());
   for (size_t i = 0; i < inputs.size(); ++i) operation.set(ports.at(i), inputs[i].descriptor);
-  if (second_factor) operation.set(attr_operation_pointwise_alpha2, *second_factor);
+  if (factors)
+    operation.set(attr_operation_pointwise_alpha1, (*factors)[0])
+        .set(attr_operation_pointwise_alpha2, (*factors)[1]);
   add(operation.set(attr_operation_pointwise_ydesc, out.descriptor));
   return out;
 }
@@ -81,9 +83,8 @@ Array Graph::pointwise(Pointwise mode, const std::vector<Array>& inputs, const s
                out ? *out : intermediate(row_major(inputs[0].layout.shape)));
 }
 
-Array Graph::add_scaled(const Array& first, float factor, const Array& second, const Array& out) {
-  return apply(Descriptor(session_, backend_pointwise_descriptor), pointwise_add, {first, second}, out,
-               factor);
+Array Graph::add_scaled(const std::vector<Array>& terms, Factors factors, const Array& out) {
+  return apply(Descriptor(session_, backend_pointwise_descriptor), pointwise_add, terms, out, factors);
 }
 
 Array Graph::lower_triangle(const Array& like) {

@@ -23,6 +23,8 @@ class Graph {
     std::optional<float> number;
   };
 
+  using Factors = std::array<float, 2>;
+
   Graph(const Session& session, const Job& job) : session_(session), job_(job) {}
 
   const Session& session() const { return session_; }
@@ -44,8 +46,7 @@ class Graph {
 
   /// These compute in float32. Without `out`, the result is an intermediate.
   Array pointwise(Pointwise mode, const std::vector<Array>& inputs, const std::optional<Array>& out = {});
-  /// first + factor * second.
-  Array add_scaled(const Array& first, float factor, const Array& second, const Array& out);
+  Array add_scaled(const std::vector<Array>& terms, Factors factors, const Array& out);
   Array matmul(const Array& left, const Array& right, const std::optional<Array>& out = {});
   /// Along the last axis, which stays with a size of 1.
   Array reduce(Reduction mode, const Array& input);
@@ -60,7 +61,7 @@ class Graph {
   enum class Storage { device, host, none };
   Array make(const ir::Layout& layout, DataType type, Storage storage, int64_t alignment = 16);
   Array apply(Descriptor function, Pointwise mode, const std::vector<Array>& inputs, const Array& out,
-              std::optional<float> second_factor = {});
+              std::optional<Factors> factors = {});
 
   const Session& session_;
   const Job& job_;
