@@ -77,14 +77,32 @@ class SweepFinder {
            3 * (frame.rows() / together) >= int64_t{2} * target_.blocks;
   }
 
+  // How many rows each block should take, so that all blocks run at once; 0 if tallies would not pay.
+  int64_t rows_to_tally(const RowFrame& frame) const {
+    constexpr int64_t least_rows = 8, least_width = 64, most_width = 4096;
+    if (frame.width < least_width || frame.width > most_width) return 0;
+    int64_t rows = std::max(ceil_div(frame.outer, int64_t{2} * target_.blocks), least_rows);
+    for (; 3 * frame.outer >= 4 * rows * target_.blocks; ++rows) {
+      if (frame.outer % rows == 0 && rows != frame.width) return rows;
+    }
+    return 0;
+  }
+
   std::optional<SweepMember> as_member(int index, const RowFrame& frame) const {
     const Node& node = graph_.nodes[index];
     const Nest* nest = node.operation->nest();
-    if (found_[index] || nest == nullptr || frame.elements() == 0 || !fits(*nest, frame) ||
-        frame_of(*nest).value_or(frame) != frame || target_.bids(*node.operation)) {
+    if (found_[index] || nest == nullptr || frame.elements() == 0 || target_.bids(*node.operation))
+      return std::nullopt;
+    SweepMember member{frame, node.inputs};
+    if (const int64_t rows = tallied_rows(*nest, frame); rows > 0) {
+      const int64_t wanted = rows_to_tally(frame);
+      const bool is_bare = nest->results.size() == 1 && nest->code[nest->results[0]].op == Op::reduce;
+      if (wanted == 0 || (rows != frame.outer && (rows != wanted || !is_bare))) return std::nullopt;
+      member.is_tally = true;
+      member.wanted_parts = rows == wanted ? 0 : rows / wanted;
+    } else if (!fits(*nest, frame) || frame_of(*nest).value_or(frame) != frame) {
       return std::nullopt;
     }
-    SweepMember member{frame, node.inputs};
     SweepBuilder builder(frame, 1);
     builder.add(node, [&](const Read& read, const Affine& address) {
       if (read.padded || !builder.is_own(address, element_count(read.view)))
@@ -103,7 +121,8 @@ class SweepFinder {
   bool returns_to_rows(int node, const RowFrame& frame, std::set<int>& seen) const {
     for (const ValueId value : graph_.nodes[node].outputs) {
       for (const int reader : readers_[value]) {
-        if (!as_follower(reader, value, frame) || !seen.insert(reader).second) continue;
+        const std::optional<SweepMember> follower = as_follower(reader, value, frame);
+        if (!follower || follower->is_tally || !seen.insert(reader).second) continue;
         if (reads_along_row(graph_.nodes[reader], value, frame) || returns_to_rows(reader, frame, seen))
           return true;
       }
@@ -115,14 +134,20 @@ class SweepFinder {
     std::vector<int> open{first};
     const auto join = [&](int node, std::optional<SweepMember> member) {
       if (!member) return;
+      if (!member->is_tally) open.push_back(node);
       found_[node] = std::move(member);
-      open.push_back(node);
     };
     while (!open.empty()) {
       const int node = open.back();
       open.pop_back();
       for (const ValueId input : found_[node]->in_place) {
         if (producer_[input] != no_node) join(producer_[input], as_member(producer_[input], frame));
+        if (graph_.values[input].size() != frame.elements()) continue;
+        for (const int reader : readers_[input]) {
+          const Nest* nest = graph_.nodes[reader].operation->nest();
+          if (nest != nullptr && tallied_rows(*nest, frame) > 0)
+            join(reader, as_follower(reader, input, frame));
+        }
       }
       for (const ValueId output : graph_.nodes[node].outputs) {
         for (const int reader : readers_[output]) join(reader, as_follower(reader, output, frame));

@@ -1,5 +1,6 @@
 // Finds the nodes that a GPU can run as sweeps: reductions along rows whose results are used along the same
-// rows again, as in a softmax or a norm, with the elementwise work around them.
+// rows again, as in a softmax or a norm, with the elementwise work around them. Sums down the columns of
+// the same arrays, such as the gradient of a norm's weight, are taken on the way as tallies.
 #pragma once
 
 #include "compiler/backend.hpp"
@@ -9,6 +10,9 @@ namespace weft::compiler {
 struct SweepMember {
   RowFrame frame;
   ir::ValueIds in_place;  // the inputs that it reads only at its own element or row
+  bool is_tally = false;
+  /// If not 0, it is a sum down whole columns, which becomes a tally when split into so many parts.
+  int64_t wanted_parts = 0;
 };
 /// For each node.
 using Sweeps = std::vector<std::optional<SweepMember>>;

@@ -56,8 +56,9 @@ struct Task {
   int64_t rows = 0;  // 0 if there is one stage that is not whole, and it is free to be split in any way
   std::vector<Stage> stages;
   int64_t block_rows = 0;  // on a CPU: about how many of the rows fit the cache
-  /// Makes it a sweep instead, with no `rows`: each stage fits the frame and reads an earlier one's results
-  /// only at its own element or row. None is whole or writes a Variable, and local operands need no memory.
+  /// Makes it a sweep instead, with no `rows`: each stage fits the frame or is a tally, and reads an earlier
+  /// one's results only at its own element or row. None is whole or writes a Variable, and local operands
+  /// need no memory.
   std::optional<RowFrame> frame;
 };
 

@@ -54,6 +54,7 @@ class Scheduler {
       place(i);
     }
     delay_sweeps();
+    join_tallies();
   }
 
   std::vector<Group> groups() {
@@ -136,7 +137,7 @@ class Scheduler {
     if (!facts.is_generated) return facts;
     const bool writes_variable =
         std::ranges::any_of(node.outputs, [&](ValueId value) { return ordered_.home[value] != value; });
-    if (sweeps_[i] && !writes_variable) {
+    if (sweeps_[i] && sweeps_[i]->wanted_parts == 0 && !writes_variable) {
       facts.frame = sweeps_[i]->frame;
       return facts;
     }
@@ -232,6 +233,19 @@ class Scheduler {
     }
   }
 
+  // A tally need not read a sweep's results to share its loads.
+  void join_tallies() {
+    for (int i = 0; i < std::ssize(facts_); ++i) {
+      if (!facts_[i].frame || !sweeps_[i]->is_tally) continue;
+      for (const ValueId input : sweeps_[i]->in_place) {
+        for (const int reader : readers_[input]) {
+          if (facts_[reader].phase == facts_[i].phase && facts_[reader].frame == facts_[i].frame)
+            join(reader, i);
+        }
+      }
+    }
+  }
+
   std::vector<int> same_phase_sources(int node) const {
     std::vector<int> found;
     for (const ValueId input : graph_.nodes[node].inputs) {
@@ -284,7 +298,9 @@ class Scheduler {
 
   // Each pass over a row that does not fit in registers computes the earlier stages again.
   bool ends_sweep(const Chain& chain, int next) const {
-    const auto reduces = [&](int node) { return !graph_.nodes[node].operation->nest()->reductions.empty(); };
+    const auto reduces = [&](int node) {
+      return !graph_.nodes[node].operation->nest()->reductions.empty() && !sweeps_[node]->is_tally;
+    };
     if (!facts_[next].frame || !reduces(next)) return false;
     const int enough = facts_[next].frame->width <= short_row ? 16 : 3;
     return std::ranges::count_if(chain.nodes, reduces) >= (reduces(chain.nodes.back()) ? 2 * enough : enough);

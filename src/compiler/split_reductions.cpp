@@ -96,13 +96,14 @@ int64_t choose_parts(const Operation& operation, ExprId id, const Target& target
   return wanted >= 4 ? part_count(extent, wanted) : 1;
 }
 
-void add_split(Graph& graph, Node node, const Target& target) {
+void add_split(Graph& graph, Node node, const Target& target, int64_t tally_parts) {
   const Nest* whole = node.operation->nest();
   if (whole != nullptr && !whole->reductions.empty() && !target.bids(*node.operation)) {
     const Node joined{coalesce_loops(node.operation), node.inputs, node.outputs};
     const Nest& nest = *joined.operation->nest();
     const ExprId id = outer_reductions(nest).at(0);
-    if (const int64_t parts = choose_parts(*joined.operation, id, target); parts > 1) {
+    const int64_t parts = tally_parts > 0 ? tally_parts : choose_parts(*joined.operation, id, target);
+    if (parts > 1) {
       Node partial = partial_node(joined, id, parts);
       const Type type = partial.operation->outputs[0];
       const ValueId stored = graph.add(std::move(partial))[0];
@@ -124,10 +125,10 @@ Graph split_reductions(Graph graph, const Target& target) {
   const Sweeps sweeps = find_sweeps(graph, target);
   std::vector<Node> nodes = std::exchange(graph.nodes, {});
   for (size_t i = 0; i < nodes.size(); ++i) {
-    if (sweeps[i]) {
+    if (sweeps[i] && sweeps[i]->wanted_parts == 0) {
       graph.nodes.push_back(std::move(nodes[i]));
     } else {
-      add_split(graph, std::move(nodes[i]), target);
+      add_split(graph, std::move(nodes[i]), target, sweeps[i] ? sweeps[i]->wanted_parts : 0);
     }
   }
   return graph;

@@ -1,5 +1,7 @@
 #include "compiler/sweep_builder.hpp"
 
+#include <numeric>
+
 #include "ir/analysis.hpp"
 
 namespace weft::compiler {
@@ -11,6 +13,16 @@ bool fits(const Nest& nest, const RowFrame& frame) {
   if (nest.reductions.empty()) return results == frame.rows() || results == frame.elements();
   return nest.reductions.size() == 1 && results == frame.rows() &&
          points(nest, loops_of(nest.reductions[0])) == frame.width;
+}
+
+int64_t tallied_rows(const Nest& nest, const RowFrame& frame) {
+  if (frame.inner > 1 || nest.rank == 0 || nest.reductions.size() != 1 ||
+      nest.reductions[0].combine != Op::add || fits(nest, frame)) {
+    return 0;
+  }
+  const int64_t rows = points(nest, loops_of(nest.reductions[0]));
+  const int64_t runs = rows == frame.outer ? 1 : nest.extents[0];
+  return runs * rows == frame.outer && element_count(nest.domain()) == runs * frame.width ? rows : 0;
 }
 
 SweepBuilder::SweepBuilder(const RowFrame& frame, int lanes)
@@ -74,16 +86,33 @@ Expr SweepBuilder::divided(Expr a, Expr b) {
   return a * (1.0 / (b * boost)) * boost;
 }
 
+Exprs SweepBuilder::indices_of(const Nest& nest) {
+  Exprs indices(nest.extents.size());
+  const auto assign = [&](const Digits& digits, const std::vector<int>& loops) {
+    Shape extents;
+    for (const int loop : loops) extents.push_back(nest.extents[loop]);
+    const Exprs steps = spread(digits, extents);
+    for (size_t i = 0; i < steps.size(); ++i) indices[loops[i]] = steps[i];
+  };
+  std::vector<int> domain(nest.rank);
+  std::iota(domain.begin(), domain.end(), 0);
+  std::vector<int> reduced = nest.reductions.empty() ? std::vector<int>() : nest.reductions[0].loops;
+  if (const int64_t rows = tallied_rows(nest, frame_); rows > 0) {
+    if (rows < frame_.outer) {
+      reduced.insert(reduced.begin(), 0);
+      domain.erase(domain.begin());
+    }
+    assign(rows_, reduced);
+    assign(columns_, domain);
+  } else {
+    assign(element_count(nest.domain()) == frame_.rows() ? rows_ : elements_, domain);
+    assign(columns_, reduced);
+  }
+  return indices;
+}
+
 Exprs SweepBuilder::add(const Node& node, const Known& known) {
   const Nest& nest = *node.operation->nest();
-  Exprs indices = spread(element_count(nest.domain()) == frame_.rows() ? rows_ : elements_, nest.domain());
-  indices.resize(nest.extents.size());
-  for (const Reduction& reduction : nest.reductions) {
-    Shape extents;
-    for (const int loop : reduction.loops) extents.push_back(nest.extents[loop]);
-    const Exprs steps = spread(columns_, extents);
-    for (size_t i = 0; i < steps.size(); ++i) indices[reduction.loops[i]] = steps[i];
-  }
   const Copier::ReadRule stored = same_reads(*this, node);
   const auto read_rule = [&](const Read& read, const Exprs& subscripts) {
     Read moved{.input = read.input, .view = read.view};
@@ -94,13 +123,14 @@ Exprs SweepBuilder::add(const Node& node, const Known& known) {
     return stored({.input = read.input, .view = {element_count(read.view)}}, {from_affine(address)});
   };
   const Exprs along = frame_.inner == 1 ? Exprs{column, lane} : Exprs{column};
-  Copier copy(*this, nest, indices, read_rule, [&](ExprId id) {
+  Copier copy(*this, nest, indices_of(nest), read_rule, [&](ExprId id) {
     const auto& [op, dtype, args, payload] = nest.code[id];
     if (op == Op::div && dtype == float32) {
       const Expr numerator = copy(args[0]);
       return divided(numerator, copy(args[1]));
     }
     if (op != Op::reduce) return Expr{};
+    if (tallied_rows(nest, frame_) > 0) return copy(args[0]);
     // Threads share the whole row, even if the body ignores some of its loops.
     return reduce(nest.reduction_at(id).combine, along, apply(Op::after, copy(args[0]), number(columns_)));
   });

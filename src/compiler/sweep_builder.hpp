@@ -10,6 +10,10 @@ namespace weft::compiler {
 /// most one reduction, with as many steps as a row.
 bool fits(const ir::Nest& nest, const RowFrame& frame);
 
+/// A tally sums down the frame's columns, for each run of some rows. This gives their number, or 0 if the
+/// nest is no tally.
+int64_t tallied_rows(const ir::Nest& nest, const RowFrame& frame);
+
 /// The loops are `row`, `column` and `lane`. The last runs over `lanes` neighbours in memory: they are
 /// columns if the frame's `inner` is 1, and otherwise rows. `lanes` must divide that axis.
 class SweepBuilder : public ir::Builder {
@@ -18,7 +22,8 @@ class SweepBuilder : public ir::Builder {
 
   /// Gives the value of a read at a flat address, or an empty Expr to have it read from memory.
   using Known = std::function<ir::Expr(const ir::Read& read, const ir::Affine& address)>;
-  /// The results of a node that fits, at the current element or row.
+  /// The results of a node that fits, at the current element or row. For a tally, its sum stands for
+  /// the current element's term.
   ir::Exprs add(const ir::Node& node, const Known& known);
 
   /// Whether that address, in a value of `size` elements, is the current element or the current row.
@@ -36,6 +41,7 @@ class SweepBuilder : public ir::Builder {
 
   ir::Expr number(std::span<const Digit> digits);
   ir::Expr quotient(std::span<const Digit> digits, int64_t divisor);
+  ir::Exprs indices_of(const ir::Nest& nest);
   ir::Expr divided(ir::Expr a, ir::Expr b);
   ir::Exprs spread(const Digits& digits, std::span<const int64_t> extents);
 

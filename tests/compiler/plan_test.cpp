@@ -6,6 +6,7 @@
 #include "compiler/random_program.hpp"
 #include "tensor/context.hpp"
 #include "weft/grad.hpp"
+#include "weft/nn/functional.hpp"
 
 namespace weft::testing {
 namespace {
@@ -112,6 +113,35 @@ TEST(Plan, AChainReusesItsMemory) {
   EXPECT_EQ(plan(chain, {{64, 512}, {512, 512}}, cpu()).arena_bytes, 2 * 64 * 512 * 4);
   // With a small weight, each thread keeps its own rows.
   EXPECT_EQ(plan(chain, {{64, 64}, {64, 64}}, cpu()).arena_bytes, 0);
+}
+
+TEST(Plan, ASoftmaxIsOneLaunchAlongAnyAxis) {
+  for (const Shape& shape : std::vector<Shape>{{7, 5, 1}, {1, 3000, 900}, {500, 40'001, 1}, {30, 21, 5000}}) {
+    const auto chain = [](const Tensors& x) { return Tensors{exp(nn::functional::softmax(x[0] * 3, {1}))}; };
+    const Program program = plan(chain, {shape}, gpu());
+    EXPECT_EQ(program.launches.size(), 1) << to_string(program);
+    EXPECT_EQ(program.arena_bytes, 0);
+  }
+}
+
+TEST(Plan, TheGradientsOfALayerNormTakeOnePassOverItsRows) {
+  const auto gradients = grad([](const Tensors& x) {
+    return sum(sin(nn::functional::layer_norm(x[0] + x[1], {640}, {x[2], x[3]})));
+  });
+  const Program program = plan(gradients, {{20, 300, 640}, {640}, {640}, {640}}, gpu());
+  ASSERT_EQ(program.launches.size(), 2) << to_string(program);
+  EXPECT_EQ(program.kernels[0].tasks.size(), 1) << to_string(program);
+  for (const compiler::KernelOperand& operand : program.kernels[1].operands)
+    EXPECT_LT(operand.size, 300 * 640);
+}
+
+TEST(Plan, AFewHugeRowsAreSharedAmongMoreBlocks) {
+  const auto chain = [](const Tensors& x) {
+    const Tensor y = tanh(x[0]);
+    return Tensors{y, y + flip(y, {.axis = 1})};
+  };
+  for (const compiler::Kernel& kernel : plan(chain, {{128, 1 << 18}}, gpu()).kernels)
+    EXPECT_EQ(kernel.tasks[0].rows, 0);
 }
 
 TEST(Arena, LiveArraysNeverOverlap) {

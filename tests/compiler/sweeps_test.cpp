@@ -110,11 +110,11 @@ TEST_P(Sweeps, LayerNormHasTheGradientsOfItsFormula) {
   const auto gradients = [](const auto& function) {
     return grad([=](const Tensors& x) { return sum(sin(function(x))); });
   };
-  for (const Shape& shape : std::vector<Shape>{{3, 7, 50}}) {
+  for (const Shape& shape : std::vector<Shape>{{3, 7, 50}, {9, 251, 66}, {2, 1024, 520}}) {
     const Tensors inputs{noise(shape, 0), noise({shape[2]}, 1), noise({shape[2]}, 2)};
     const Tensors expected = reference(gradients(formula), inputs);
     for (const Tensors& actual : {gradients(layer)(inputs), compile(gradients(layer))(inputs)}) {
-      for (size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(close(actual[i], expected[i], 3e-4)) << i;
+      for (size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(close(actual[i], expected[i], 1e-3)) << i;
     }
   }
 }

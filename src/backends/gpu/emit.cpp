@@ -51,10 +51,10 @@ template <class AnyWriter>
 void add_task(Writer& out, Source& source, AnyWriter& writer, bool is_last) {
   const int64_t first = source.blocks;
   source.blocks += writer.blocks();
-  source.shared_bytes = std::max(source.shared_bytes, static_cast<int>(writer.shared_bytes()));
   out.open("{}", is_last ? "" : fmt::format("if (block_number < {})", out.size(source.blocks)));
   out.line("const Index block = block_number - {};", out.size(first));
   writer.write();
+  source.shared_bytes = std::max(source.shared_bytes, static_cast<int>(writer.shared_bytes()));
   if (!is_last) out.line("return;");
   out.close();
 }

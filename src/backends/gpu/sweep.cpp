@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "backends/gpu/text.hpp"
-
 namespace weft::gpu {
 
 using namespace ir;
@@ -14,48 +12,41 @@ SweepWriter::SweepWriter(Writer& out, const compiler::Kernel& kernel, const comp
       frame_(*task.frame),
       code_(kernel, task),
       t_(choose_sweep_tiling(code_, frame_, kernel.tasks.size() == 1 && out.dialect().sizes_blocks(),
-                             processors)) {
-  if (warp() < warp_threads) t_.row_steps = 1;
+                             processors)),
+      meetings_(out, t_.threads) {
+  if (out.dialect().shuffle_lanes() < warp_threads) t_.row_steps = 1;
 }
 
-int64_t SweepWriter::blocks() const {
-  return ceil_div(code_.extent(code_.row), int64_t{t_.rows_at_once()} * t_.row_steps);
-}
-
-// For one reduction: the totals of each warp.
-int64_t SweepWriter::scratch_bytes() const {
-  if (t_.row_threads == 1 || t_.row_threads * t_.side_by_side <= warp()) return 0;
-  int64_t bytes = 0;
-  for (const SweepCode::Pass& pass : code_.passes) {
-    for (const ExprId id : pass.reductions) bytes = std::max(bytes, itemsize(code_.nest.code[id].dtype));
-  }
-  const int totals = t_.row_steps * (frame_.inner > 1 ? t_.lanes : 1);
-  return round_up(bytes * totals * t_.threads / std::max(warp() / t_.side_by_side, 1), 16);
+int64_t SweepWriter::block_rows() const {
+  return code_.tallied_rows > 0 ? code_.tallied_rows : int64_t{t_.rows_at_once()} * t_.row_steps;
 }
 
 // The first `safe` steps are known to be before the end.
-SweepWriter::Steps SweepWriter::steps_from(const std::string& first, int count, int stride, int64_t end,
-                                           int safe) {
+SweepWriter::Steps SweepWriter::steps_from(const std::string& first, int count, int stride,
+                                           const std::string& end, int safe) {
   Steps steps;
   const std::string start = out_.let("Index", first);
   for (int step = 0; step < count; ++step) {
     const std::string index = fmt::format("({} + {})", start, step * stride);
-    steps.valid.push_back(step < safe ? "" : fmt::format("{} < {}", index, out_.size(end)));
-    steps.indices.push_back(
-        step < safe ? index : out_.let("Index", fmt::format("least({}, {} - 1)", index, out_.size(end))));
+    steps.valid.push_back(step < safe ? "" : fmt::format("{} < {}", index, end));
+    steps.indices.push_back(step < safe ? index
+                                        : out_.let("Index", fmt::format("least({}, {} - 1)", index, end)));
   }
   return steps;
 }
 
-void SweepWriter::bind_rows(Expressions& values) {
+void SweepWriter::bind_rows(Expressions& values, const std::string& turn) {
   const int side = t_.side_by_side, span = t_.rows_at_once() * t_.row_steps;
-  share_ = out_.let("int", field("thread", side, t_.row_threads));
-  const std::string first = fmt::format("block * {} + {} * {} + {}", span,
+  const std::string begin =
+      fmt::format("block * {}", code_.tallied_rows > 0 ? out_.size(block_rows()) : std::to_string(span));
+  const std::string first = fmt::format("{} + {} * {} + {} * {} + {}", begin, turn, span,
                                         field("thread", side * t_.row_threads, t_.rows_at_once() / side),
                                         side, field("thread", 1, side));
-  const bool fits = !out_.sizes_as_arguments() && code_.extent(code_.row) % span == 0;
-  rows_ =
-      steps_from(first, t_.row_steps, t_.rows_at_once(), code_.extent(code_.row), fits ? t_.row_steps : 0);
+  const int64_t rows = code_.tallied_rows > 0 ? block_rows() : code_.extent(code_.row);
+  const std::string end =
+      code_.tallied_rows > 0 ? fmt::format("({} + {})", begin, out_.size(rows)) : out_.size(rows);
+  const bool fits = !out_.sizes_as_arguments() && rows % span == 0;
+  rows_ = steps_from(first, t_.row_steps, t_.rows_at_once(), end, fits ? t_.row_steps : 0);
   if (code_.row >= 0) values.bind(code_.row, rows_.indices);
   for (const std::string& row : rows_.indices) {
     std::string start =
@@ -66,9 +57,6 @@ void SweepWriter::bind_rows(Expressions& values) {
     }
     starts_.push_back(out_.let("Index", start));
   }
-  std::vector<std::string> lanes(t_.lanes);
-  for (int lane = 0; lane < t_.lanes; ++lane) lanes[lane] = std::to_string(lane);
-  if (code_.lane >= 0) values.bind(code_.lane, lanes);
 }
 
 void SweepWriter::bind_columns(Expressions& values, const std::string& turn) {
@@ -76,8 +64,18 @@ void SweepWriter::bind_columns(Expressions& values, const std::string& turn) {
   const bool fits = !out_.sizes_as_arguments() && code_.extent(code_.column) % span == 0;
   const int safe = fits ? t_.column_steps : (t_.turns == 1 ? t_.column_steps - 1 : 0);
   columns_ = steps_from(fmt::format("{} * {} + {}", turn, span, share_), t_.column_steps, t_.row_threads,
-                        code_.extent(code_.column), safe);
+                        out_.size(code_.extent(code_.column)), safe);
   if (code_.column >= 0) values.bind(code_.column, columns_.indices);
+}
+
+// With a branch, the compiler would move the term's loads into it, where each waits for the one before.
+void SweepWriter::add_term(Op combine, DType dtype, const std::string& total, std::string term,
+                           const std::string& condition) {
+  if (!condition.empty()) {
+    term = out_.let(value_type(dtype), fmt::format("{} ? {} : {}", condition, term,
+                                                   out_.constant(identity(combine, dtype), dtype)));
+  }
+  out_.combine(combine, dtype, total, term);
 }
 
 void SweepWriter::accumulate(Expressions& values, ExprId reduction) {
@@ -86,7 +84,7 @@ void SweepWriter::accumulate(Expressions& values, ExprId reduction) {
   const int together = frame_.inner == 1 ? t_.lanes : 1;
   for (int step = 0; step < t_.column_steps; ++step) {
     for (const Point& point : values.points(reduction)) {
-      std::vector<std::string> terms(together);
+      Texts terms(together);
       for (int i = 0; i < together; ++i)
         terms[i] = values.at(code_.nest.code[reduction].args[0], {point[0], step, point[2] + i});
       for (int half = together / 2; half > 0; half /= 2) {
@@ -94,79 +92,38 @@ void SweepWriter::accumulate(Expressions& values, ExprId reduction) {
           terms[i] = out_.let(value_type(dtype),
                               out_.dialect().primitive(combine, dtype, dtype, {terms[i], terms[i + half]}));
       }
-      // The compiler would move loads into a branch, where each waits for the one before.
-      if (!columns_.valid[step].empty()) {
-        terms[0] = out_.let(value_type(dtype), fmt::format("{} ? {} : {}", columns_.valid[step], terms[0],
-                                                           out_.constant(identity(combine, dtype), dtype)));
-      }
-      out_.combine(combine, dtype, values.at(reduction, point), terms[0]);
+      add_term(combine, dtype, values.at(reduction, point), terms[0], columns_.valid[step]);
     }
   }
 }
 
-// Among `count` threads of a row, which all end with the same totals.
-void SweepWriter::shuffle(ExprId reduction, const std::vector<std::string>& totals, int count) {
-  const DType dtype = code_.nest.code[reduction].dtype;
-  for (int distance = count / 2; distance > 0; distance /= 2) {
-    for (const std::string& total : totals) {
-      const std::string other = out_.dialect().shuffle_xor(dtype, total, distance * t_.side_by_side);
-      out_.combine(code_.nest.reduction_at(reduction).combine, dtype, total,
-                   out_.let(value_type(dtype), other));
-    }
-  }
+void SweepWriter::store(const Storage& storage, const std::string& address, const Texts& values,
+                        const std::string& condition) {
+  const int64_t width =
+      std::clamp<int64_t>(storage.alignment / itemsize(storage.dtype), 1, std::ssize(values));
+  for (auto first = values.begin(); first != values.end(); first += width)
+    out_.store(storage, fmt::format("{} + {}", address, first - values.begin()), {first, first + width},
+               condition);
 }
 
-// Meetings alternate between two places in shared memory, so that each needs only one barrier.
-void SweepWriter::meet(ExprId reduction, const std::vector<std::string>& totals) {
-  const int side = t_.side_by_side;
-  const int in_warp = std::clamp(warp() / side, 1, t_.row_threads);
-  shuffle(reduction, totals, in_warp);
-  const int warps = t_.row_threads / in_warp;
-  if (warps == 1) return;
-  const Storage partials{
-      .pointer = out_.new_name("partials"), .dtype = code_.nest.code[reduction].dtype, .shared = true};
-  out_.place_in_shared(partials, meetings_++ % 2 * scratch_bytes());
-  const int pitch = t_.threads / in_warp;
-  const std::string first = out_.let(
-      "int", fmt::format("{} * {} + {}", field("thread", side * t_.row_threads, t_.rows_at_once() / side),
-                         warps * side, field("thread", 1, side)));
-  for (int i = 0; i < std::ssize(totals); ++i) {
-    out_.store(partials,
-               fmt::format("{} + {} * {} + {}", first, field(share_, in_warp, warps), side, i * pitch),
-               {totals[i]}, field(share_, 1, in_warp) + " == 0");
-  }
-  out_.barrier();
-  const int readers = warps * std::ssize(totals) <= 8 ? 1 : std::min(in_warp, warps);
-  const auto partial = [&](int i, const std::string& turn) {
-    return out_.element(partials, fmt::format("{} + ({} * {} + {}) * {} + {}", first, turn, readers,
-                                              field(share_, 1, readers), side, i * pitch));
-  };
-  for (int i = 0; i < std::ssize(totals); ++i) out_.line("{} = {};", totals[i], partial(i, "0"));
-  const std::string turn = out_.open_loop(std::to_string(warps / readers - 1), 8);
-  for (int i = 0; i < std::ssize(totals); ++i) {
-    out_.combine(code_.nest.reduction_at(reduction).combine, partials.dtype, totals[i],
-                 out_.let(value_type(partials.dtype), partial(i, fmt::format("({} + 1)", turn))));
-  }
-  out_.close();
-  shuffle(reduction, totals, readers);
-}
-
-void SweepWriter::store(Expressions& values, const SweepCode::Result& result) {
-  const int lanes = result.is_row && frame_.inner == 1 ? 1 : t_.lanes;
-  const auto width = static_cast<int>(
-      std::clamp<int64_t>(result.storage.alignment / itemsize(result.storage.dtype), 1, lanes));
+void SweepWriter::write_result(Expressions& values, const Result& result) {
+  const bool is_row = result.kind == Result::row;
+  const int lanes = is_row && frame_.inner == 1 ? 1 : t_.lanes;
   const std::string stride = frame_.inner == 1 ? std::to_string(lanes) : out_.size(frame_.inner);
   for (int row = 0; row < t_.row_steps; ++row) {
-    for (int step = 0; step < (result.is_row ? 1 : t_.column_steps); ++step) {
-      const std::string address =
-          result.is_row ? fmt::format("{} * {}", rows_.indices[row], lanes)
-                        : fmt::format("{} + {} * {}", starts_[row], columns_.indices[step], stride);
-      const std::string condition =
-          all_of({rows_.valid[row], result.is_row ? share_ + " == 0" : columns_.valid[step]});
-      for (int lane = 0; lane < lanes; lane += width) {
-        std::vector<std::string> pack(width);
-        for (int i = 0; i < width; ++i) pack[i] = values.at(result.value, {row, step, lane + i});
-        out_.store(result.storage, fmt::format("{} + {}", address, lane), pack, condition);
+    for (int step = 0; step < (is_row ? 1 : t_.column_steps); ++step) {
+      Texts pack(lanes);
+      for (int lane = 0; lane < lanes; ++lane) pack[lane] = values.at(result.value, {row, step, lane});
+      if (is_row) {
+        store(result.storage, fmt::format("{} * {}", rows_.indices[row], lanes), pack,
+              all_of({rows_.valid[row], share_ + " == 0"}));
+      } else if (result.kind == Result::element) {
+        store(result.storage, fmt::format("{} + {} * {}", starts_[row], columns_.indices[step], stride), pack,
+              all_of({rows_.valid[row], columns_.valid[step]}));
+      } else {
+        for (int lane = 0; lane < lanes; ++lane)
+          add_term(Op::add, code_.nest.code[result.value].dtype, tallies_[&result][step][lane], pack[lane],
+                   rows_.valid[row]);
       }
     }
   }
@@ -175,8 +132,8 @@ void SweepWriter::store(Expressions& values, const SweepCode::Result& result) {
 void SweepWriter::write_elements(Expressions& values, const SweepCode::Pass& pass) {
   values.write(code_.roots(pass));
   for (const ExprId reduction : pass.reductions) accumulate(values, reduction);
-  for (const SweepCode::Result& result : pass.results) {
-    if (!result.is_row) store(values, result);
+  for (const Result& result : pass.results) {
+    if (result.kind != Result::row) write_result(values, result);
   }
 }
 
@@ -192,15 +149,53 @@ void SweepWriter::write_pass(Expressions& values, const SweepCode::Pass& pass) {
     write_elements(inside, pass);
     out_.close();
   }
-  for (const SweepCode::Result& result : pass.results) {
-    if (!result.is_row) continue;
+  for (const Result& result : pass.results) {
+    if (result.kind != Result::row) continue;
     values.write({result.value});
-    store(values, result);
+    write_result(values, result);
   }
   for (const ExprId reduction : pass.reductions) {
-    std::vector<std::string> totals;
+    Texts totals;
     for (const Point& point : values.points(reduction)) totals.push_back(values.at(reduction, point));
-    meet(reduction, totals);
+    meetings_.write({t_.side_by_side, t_.row_threads}, code_.nest.reduction_at(reduction).combine,
+                    code_.nest.code[reduction].dtype, totals);
+  }
+}
+
+void SweepWriter::write_rows(Expressions& values, const std::string& turn) {
+  bind_rows(values, turn);
+  if (t_.turns == 1) {
+    // No compiler moves a load ahead of a shuffle or a store.
+    values.write(code_.streams);
+    if (std::ssize(code_.other_reads) * t_.column_steps * t_.lanes <= 32) values.write(code_.other_reads);
+  }
+  for (const SweepCode::Pass& pass : code_.passes) write_pass(values, pass);
+}
+
+// Each thread keeps the sums of its own columns while the block goes through its rows.
+void SweepWriter::write_with_tallies(Expressions& values) {
+  std::vector<const Result*> all;
+  for (const SweepCode::Pass& pass : code_.passes) {
+    for (const Result& result : pass.results) {
+      if (result.kind != Result::tally) continue;
+      const DType dtype = code_.nest.code[all.emplace_back(&result)->value].dtype;
+      for (Texts& totals : tallies_[&result] = std::vector(t_.column_steps, Texts(t_.lanes))) {
+        for (std::string& total : totals) total = out_.variable(value_type(dtype), out_.constant({}, dtype));
+      }
+    }
+  }
+  write_rows(values, out_.open_loop(out_.size(ceil_div(block_rows(), t_.rows_at_once())), 1));
+  meetings_.write_repeat();
+  out_.close();
+  for (const Result* result : all) {
+    for (int step = 0; step < t_.column_steps; ++step) {
+      const Texts& totals = tallies_[result][step];
+      meetings_.write({t_.row_threads, t_.rows_at_once(), true}, Op::add,
+                      code_.nest.code[result->value].dtype, totals);
+      store(result->storage,
+            fmt::format("block * {} + {} * {}", out_.size(frame_.width), columns_.indices[step], t_.lanes),
+            totals, all_of({fmt::format("thread < {}", t_.row_threads), columns_.valid[step]}));
+    }
   }
 }
 
@@ -208,14 +203,12 @@ void SweepWriter::write() {
   Expressions values(out_, code_.nest, code_.inputs,
                      {Tiled{code_.row, code_.row < 0 ? 1 : t_.row_steps, false},
                       Tiled{code_.column, t_.column_steps, false}, Tiled{code_.lane, t_.lanes}});
-  bind_rows(values);
-  if (t_.turns == 1) {
-    // No compiler moves a load ahead of a shuffle or a store.
-    bind_columns(values, "0");
-    values.write(code_.streams);
-    if (std::ssize(code_.other_reads) * t_.column_steps * t_.lanes <= 32) values.write(code_.other_reads);
-  }
-  for (const SweepCode::Pass& pass : code_.passes) write_pass(values, pass);
+  share_ = out_.let("int", field("thread", t_.side_by_side, t_.row_threads));
+  Texts lanes(t_.lanes);
+  for (int lane = 0; lane < t_.lanes; ++lane) lanes[lane] = std::to_string(lane);
+  if (code_.lane >= 0) values.bind(code_.lane, lanes);
+  if (t_.turns == 1) bind_columns(values, "0");
+  code_.tallied_rows > 0 ? write_with_tallies(values) : write_rows(values, "0");
 }
 
 }  // namespace weft::gpu

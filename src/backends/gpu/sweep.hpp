@@ -1,7 +1,10 @@
 // Writes a sweep: a group of threads takes a row through all the stages, in registers if it fits there.
 #pragma once
 
+#include <map>
+
 #include "backends/gpu/expressions.hpp"
+#include "backends/gpu/meeting.hpp"
 #include "backends/gpu/sweep_tiling.hpp"
 
 namespace weft::gpu {
@@ -12,39 +15,45 @@ class SweepWriter {
   SweepWriter(Writer& out, const compiler::Kernel& kernel, const compiler::Task& task, int processors);
 
   const SweepTiling& tiling() const { return t_; }
-  int64_t blocks() const;
-  int64_t shared_bytes() const { return 2 * scratch_bytes(); }
+  int64_t blocks() const { return ceil_div(code_.extent(code_.row), block_rows()); }
 
   /// Expects `block`, the block's number within the task.
   void write();
+  /// Known once it is written.
+  int64_t shared_bytes() const { return meetings_.shared_bytes(); }
 
  private:
+  using Result = SweepCode::Result;
   // A thread's steps along a loop. Those past the end are clamped, so that reading is always safe.
   struct Steps {
-    std::vector<std::string> indices, valid;
+    Texts indices, valid;
   };
 
-  int warp() const { return out_.dialect().shuffle_lanes(); }
-  int64_t scratch_bytes() const;
-
-  Steps steps_from(const std::string& first, int count, int stride, int64_t end, int safe);
-  void bind_rows(Expressions& values);
+  int64_t block_rows() const;
+  Steps steps_from(const std::string& first, int count, int stride, const std::string& end, int safe);
+  void bind_rows(Expressions& values, const std::string& turn);
   void bind_columns(Expressions& values, const std::string& turn);
-  void write_pass(Expressions& values, const SweepCode::Pass& pass);
-  void write_elements(Expressions& values, const SweepCode::Pass& pass);
+
+  void add_term(ir::Op combine, DType dtype, const std::string& total, std::string term,
+                const std::string& condition);
   void accumulate(Expressions& values, ir::ExprId reduction);
-  void shuffle(ir::ExprId reduction, const std::vector<std::string>& totals, int count);
-  void meet(ir::ExprId reduction, const std::vector<std::string>& totals);
-  void store(Expressions& values, const SweepCode::Result& result);
+  void store(const Storage& storage, const std::string& address, const Texts& values,
+             const std::string& condition);
+  void write_result(Expressions& values, const Result& result);
+  void write_elements(Expressions& values, const SweepCode::Pass& pass);
+  void write_pass(Expressions& values, const SweepCode::Pass& pass);
+  void write_rows(Expressions& values, const std::string& turn);
+  void write_with_tallies(Expressions& values);
 
   Writer& out_;
   compiler::RowFrame frame_;
   SweepCode code_;
   SweepTiling t_;
+  Meetings meetings_;
   std::string share_;  // of the row's columns
   Steps rows_, columns_;
-  std::vector<std::string> starts_;  // the address of each row's first element
-  int meetings_ = 0;
+  Texts starts_;                                         // the address of each row's first element
+  std::map<const Result*, std::vector<Texts>> tallies_;  // for each step and lane
 };
 
 }  // namespace weft::gpu

@@ -68,8 +68,11 @@ SweepCode::SweepCode(const compiler::Kernel& kernel, const compiler::Task& task)
       if (compared.contains(output) && is_floating(operand.dtype) && (op == Op::mul || op == Op::scale))
         value = value + 0.0;
       values[output] = value;
-      if (!operand.local)
-        results.push_back({found[i].id, in_device_memory(kernel, output), operand.size == frame.rows()});
+      const int64_t rows = compiler::tallied_rows(*stage.operation->nest(), frame);
+      tallied_rows = std::max(tallied_rows, rows);
+      const auto kind =
+          rows > 0 ? Result::tally : (operand.size == frame.rows() ? Result::row : Result::element);
+      if (!operand.local) results.push_back({found[i].id, in_device_memory(kernel, output), kind});
     }
   }
   nest = builder.draft();
@@ -86,7 +89,7 @@ std::vector<ExprId> SweepCode::roots(const Pass& pass) const {
   std::vector<ExprId> found;
   for (const ExprId reduction : pass.reductions) found.push_back(nest.code[reduction].args[0]);
   for (const Result& result : pass.results) {
-    if (!result.is_row) found.push_back(result.value);
+    if (result.kind != Result::row) found.push_back(result.value);
   }
   return found;
 }
@@ -133,7 +136,8 @@ void SweepCode::study(const std::vector<Result>& results) {
     for (int pass = first[id]; pass < last[id]; ++pass) held[pass] += words;
     if (uses(id, column)) instructions += cost(instruction.op);
   }
-  held_words = std::max({1, streamed_words, std::ranges::max(held)});
+  held_words = std::max({1, streamed_words, std::ranges::max(held)}) +
+               static_cast<int>(std::ranges::count(results, Result::tally, &Result::kind));
 }
 
 }  // namespace weft::gpu

@@ -12,7 +12,7 @@ struct SweepCode {
   struct Result {
     ir::ExprId value;
     Storage storage;
-    bool is_row;  // it has one value for each row
+    enum Kind : uint8_t { element, row, tally } kind;  // a tally's value is one term of its sum
   };
   /// What can be done along a row once the reductions of the earlier passes are known.
   struct Pass {
@@ -29,6 +29,7 @@ struct SweepCode {
   int row = -1, column = -1, lane = -1;  // compiler::SweepBuilder's loops; -1 for one with a single step
   std::vector<Storage> inputs;
   std::vector<Pass> passes;
+  int64_t tallied_rows = 0;  // a block takes exactly so many, if there are tallies
   /// The reads that differ from element to element and wait for no reduction, and the other such reads.
   std::vector<ir::ExprId> streams, other_reads;
   int streamed_bytes = 0;  // for each element

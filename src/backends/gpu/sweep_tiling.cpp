@@ -32,7 +32,7 @@ class SweepTiler {
   SweepTiling along_memory() const {
     const int64_t wanted = std::min<int64_t>(spare_steps(), steps_for(few_elements));
     SweepTiling t = with_threads(1, power_at_least(ceil_div(columns_, wanted), warp_threads));
-    if (t.row_threads <= warp_threads)
+    if (t.row_threads <= warp_threads && code_.tallied_rows == 0)
       t.row_steps = static_cast<int>(std::max<int64_t>(wanted / t.column_steps, 1));
     return finished(t.turns == 1 ? t : looping(1));
   }
@@ -65,13 +65,13 @@ class SweepTiler {
 
   // At least so many threads for a row. It has one turn if they can hold the row.
   SweepTiling with_threads(int side, int threads) const {
+    const int most = may_size_blocks_ && code_.tallied_rows == 0 ? largest_block / 2 : block_threads;
     const auto steps = [&] { return ceil_div(columns_, threads); };
-    while (steps() > steps_for(many_elements) && threads * side < std::min(most_threads(), largest_block / 2))
-      threads *= 2;
+    while (steps() > steps_for(many_elements) && threads * side < most) threads *= 2;
     const int64_t elements = steps() * lanes_;
-    const bool is_held =
-        steps() == 1 || (elements * code_.held_words <= most_words &&
-                         static_cast<double>(elements) * code_.instructions <= most_instructions);
+    const bool is_held = steps() == 1 || code_.tallied_rows > 0 ||
+                         (elements * code_.held_words <= most_words &&
+                          static_cast<double>(elements) * code_.instructions <= most_instructions);
     return {.side_by_side = side,
             .row_threads = threads,
             .column_steps = is_held ? static_cast<int>(steps()) : 1,
@@ -88,7 +88,7 @@ class SweepTiler {
     const int together = t.row_threads * t.side_by_side;
     t.lanes = lanes_;
     t.threads = std::max(block_threads, together);
-    while (may_size_blocks_ && t.threads > std::max(smallest_block, together) &&
+    while (may_size_blocks_ && code_.tallied_rows == 0 && t.threads > std::max(smallest_block, together) &&
            2 * rows_ <= int64_t{processors_} * t.rows_at_once())
       t.threads /= 2;
     t.turns = ceil_div(columns_, int64_t{t.row_threads} * t.column_steps);
