@@ -12,8 +12,8 @@ namespace {
 
 using namespace ir;
 
-// One block sweeps this many elements in the time of the launches that splitting them would add.
-constexpr int64_t elements_for_one_block = 65536;
+// A block can hold this many elements, and sweeps them in the time of the launches that a split would add.
+constexpr int64_t held_elements = 32768;
 // A block takes at least so many bytes of neighbouring rows, where those lie side by side.
 constexpr int64_t least_run_bytes = 32;
 
@@ -73,13 +73,16 @@ class SweepFinder {
   bool fills_card(const RowFrame& frame, const Operation& reduction) const {
     const Type& largest = *std::ranges::max_element(reduction.inputs, {}, &Type::size);
     const int64_t together = std::min(frame.inner, least_run_bytes / itemsize(largest.dtype));
-    return frame.width * together <= elements_for_one_block ||
-           3 * (frame.rows() / together) >= int64_t{2} * target_.blocks;
+    const int64_t elements = frame.width * together;
+    if (elements <= (frame.inner == 1 ? held_elements : held_elements * 5 / 8)) return true;
+    // Reading short runs several times is slower than splitting the reductions.
+    if (frame.inner > together && elements > held_elements) return false;
+    return 5 * (frame.rows() / together) >= int64_t{2} * target_.blocks;
   }
 
   // How many rows each block should take, so that all blocks run at once; 0 if tallies would not pay.
   int64_t rows_to_tally(const RowFrame& frame) const {
-    constexpr int64_t least_rows = 8, least_width = 64, most_width = 4096;
+    constexpr int64_t least_rows = 8, least_width = 64, most_width = 3072;
     if (frame.width < least_width || frame.width > most_width) return 0;
     int64_t rows = std::max(ceil_div(frame.outer, int64_t{2} * target_.blocks), least_rows);
     for (; 3 * frame.outer >= 4 * rows * target_.blocks; ++rows) {

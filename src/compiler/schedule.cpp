@@ -32,6 +32,7 @@ constexpr size_t most_operands = 200;
 constexpr int64_t large_row_bytes = 128 << 10;
 // From here on, passes over memory cost a sweep's members more than a launch does.
 constexpr int64_t large_sweep = 1 << 20;
+constexpr int64_t tiny_sweep = 1 << 15;
 // A longer row may want larger blocks than other tasks have, or be read again for each reduction.
 constexpr int64_t short_row = 1024;
 
@@ -339,16 +340,18 @@ Schedule schedule(const OrderedGraph& ordered, const Target& target, bool may_be
   Sweeps sweeps = find_sweeps(ordered.graph, target);
   Scheduler scheduler(ordered, target, sweeps);
   std::vector<Group> groups = scheduler.groups();
-  // A small sweep is better left in a row task if it would cut that in two.
-  bool has_small = false;
-  for (std::optional<SweepMember>& member : sweeps) {
-    if (!member || member->frame.elements() >= large_sweep) continue;
-    member.reset();
-    has_small = true;
-  }
-  if (has_small && groups.size() > 1) {
-    std::vector<Group> others = Scheduler(ordered, target, std::move(sweeps)).groups();
-    if (others.size() < groups.size()) groups = std::move(others);
+  // A small sweep is better left in a row task if it would cut that in two. A tiny one must even save a
+  // launch, since in a row task more threads share what else it computes.
+  for (const int64_t least : {tiny_sweep, large_sweep}) {
+    bool has_less = false;
+    for (std::optional<SweepMember>& member : sweeps) {
+      if (!member || member->frame.elements() >= least) continue;
+      member.reset();
+      has_less = true;
+    }
+    if (!has_less || groups.size() <= 1) continue;
+    std::vector<Group> others = Scheduler(ordered, target, sweeps).groups();
+    if (others.size() < groups.size() + (least == tiny_sweep ? 1 : 0)) groups = std::move(others);
   }
   return may_be_resident ? scheduler.resident_or(std::move(groups)) : Schedule{std::move(groups)};
 }

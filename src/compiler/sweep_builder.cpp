@@ -8,6 +8,16 @@ namespace weft::compiler {
 
 using namespace ir;
 
+namespace {
+
+// An index that 32 bits can hold, with which a GPU takes half as long.
+bool is_short(const Nest& nest, ExprId id) {
+  const std::optional<Range> range = nest.code[id].dtype == int64 ? range_of(nest, id) : std::nullopt;
+  return range && range->low >= INT32_MIN && range->high <= INT32_MAX;
+}
+
+}  // namespace
+
 bool fits(const Nest& nest, const RowFrame& frame) {
   const int64_t results = element_count(nest.domain());
   if (nest.reductions.empty()) return results == frame.rows() || results == frame.elements();
@@ -128,6 +138,10 @@ Exprs SweepBuilder::add(const Node& node, const Known& known) {
     if (op == Op::div && dtype == float32) {
       const Expr numerator = copy(args[0]);
       return divided(numerator, copy(args[1]));
+    }
+    if (is_comparison(op) && is_short(nest, args[0]) && is_short(nest, args[1])) {
+      const Expr left = cast(copy(args[0]), int32);
+      return apply(op, left, cast(copy(args[1]), int32));
     }
     if (op != Op::reduce) return Expr{};
     if (tallied_rows(nest, frame_) > 0) return copy(args[0]);

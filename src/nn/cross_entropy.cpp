@@ -54,7 +54,10 @@ class CrossEntropy {
 
   Tensor loss() const {
     RowNest nest(loss_name, settings_.view);
-    const Expr picked = nest.row_sum(ir::apply(Op::scale, coefficient(nest), rows_.shifted(nest)));
+    const bool is_one_hot = !mass_.defined() && settings_.smoothing == 0;
+    const Expr shifted = rows_.shifted(nest);
+    const Expr picked = nest.row_sum(is_one_hot ? select(is_label(nest), shifted, 0.0)
+                                                : ir::apply(Op::scale, coefficient(nest), shifted));
     const Expr row = if_counted(nest, times_mass(nest, rows_.log_total(nest)) - picked);
     if (settings_.reduction == Reduction::none) {
       return nest.run({nest.outer, nest.inner}, row, {settings_.dtype, settings_.row_shape});

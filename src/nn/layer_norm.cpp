@@ -1,29 +1,34 @@
+// Layer norm, and RMS norm, which is the same without the mean.
 #include <bit>
+#include <limits>
 
 #include "core/check.hpp"
 #include "nn/checks.hpp"
+#include "nn/module_state.hpp"
 #include "nn/softmax.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
 #include "weft/creation.hpp"
 #include "weft/nn/layers.hpp"
+#include "weft/nn/normalization.hpp"
 
 namespace weft::nn {
 namespace {
 
+using detail::optional_parameter;
 using detail::RowNest;
 using ir::Expr;
 
-/// Rows with mean 0 and variance 1. A gradient may make their statistics again at no cost: the compiler
-/// shares equal nests.
+/// Rows with a mean square of 1, and perhaps mean 0. A gradient may make their statistics again at no cost:
+/// the compiler shares equal nests.
 class StandardRows {
  public:
-  StandardRows(Tensor input, int64_t width, double eps)
+  StandardRows(Tensor input, int64_t width, double eps, bool centres)
       : input_(std::move(input)), view_{input_.size() / width, width, 1} {
     RowNest first = nest(), second = nest();
-    mean_ = first.for_rows(row_mean(first, first.element(input_)));
+    if (centres) mean_ = first.for_rows(row_mean(first, first.element(input_)));
     // A second pass, because the mean square less the squared mean cancels far from zero.
-    const Expr centred = second.element(input_) - second.row(mean_);
+    const Expr centred = less(second, second.element(input_), mean_);
     gain_ = second.for_rows(1.0 / ir::apply(ir::Op::sqrt, row_mean(second, centred * centred) + eps));
   }
 
@@ -37,9 +42,9 @@ class StandardRows {
   Tensor input_gradient(const Tensor& cotangent, const Tensor& weight) const {
     const auto flow = [&](RowNest& at) { return weighted(at, at.element(cotangent), weight); };
     RowNest first = nest(), second = nest(), all = nest();
-    const Tensor drift = first.for_rows(row_mean(first, flow(first)));
+    const Tensor drift = mean_.defined() ? first.for_rows(row_mean(first, flow(first))) : Tensor();
     const Tensor overlap = second.for_rows(row_mean(second, flow(second) * standard(second)));
-    return all.for_elements((flow(all) - all.row(drift) - standard(all) * all.row(overlap)) * all.row(gain_),
+    return all.for_elements((less(all, flow(all), drift) - standard(all) * all.row(overlap)) * all.row(gain_),
                             detail::type_of(input_));
   }
 
@@ -52,7 +57,10 @@ class StandardRows {
  private:
   RowNest nest() const { return {"layer_norm", view_}; }
   Expr row_mean(RowNest& at, Expr term) const { return at.row_sum(term) / view_[1]; }
-  Expr standard(RowNest& at) const { return (at.element(input_) - at.row(mean_)) * at.row(gain_); }
+  static Expr less(RowNest& at, Expr value, const Tensor& rows) {
+    return rows.defined() ? value - at.row(rows) : value;
+  }
+  Expr standard(RowNest& at) const { return less(at, at.element(input_), mean_) * at.row(gain_); }
   Expr of_column(RowNest& at, const Tensor& x) const {
     return at.at(x, {at.column}, {.view = Shape{view_[1]}});
   }
@@ -66,7 +74,7 @@ class StandardRows {
 };
 
 Tensor normalize(std::string_view function, const Tensor& input, const Shape& normalized_shape,
-                 const functional::LayerNormOptions& options) {
+                 const functional::LayerNormOptions& options, bool centres = true) {
   detail::check_layer_norm(function, input, normalized_shape, options);
   if (input.size() == 0) return input;
   const int64_t width = element_count(normalized_shape);
@@ -80,16 +88,17 @@ Tensor normalize(std::string_view function, const Tensor& input, const Shape& no
   };
   const int64_t weight = add(options.weight), bias = add(options.bias);
   const auto pick = [](const Tensors& all, int64_t place) { return place > 0 ? all[place] : Tensor(); };
-  const std::vector<int64_t> attributes{width, std::bit_cast<int64_t>(eps), static_cast<int64_t>(dtype),
-                                        weight, bias};
+  const std::vector<int64_t> attributes{
+      width, std::bit_cast<int64_t>(eps), static_cast<int64_t>(dtype), weight, bias, centres ? 1 : 0};
 
   const auto define = [&](const Tensors& all) {
-    return Tensors{StandardRows(all[0], width, eps).scaled(pick(all, weight), pick(all, bias), dtype)};
+    return Tensors{
+        StandardRows(all[0], width, eps, centres).scaled(pick(all, weight), pick(all, bias), dtype)};
   };
   const auto vjp = [=](Tensors inputs, const Tensors& /*outputs*/, const Tensors& cotangents,
                        const std::vector<bool>& /*wanted*/) {
     const auto define_gradients = [&](const Tensors& all) {
-      const StandardRows rows(all[0], width, eps);
+      const StandardRows rows(all[0], width, eps, centres);
       Tensors found{rows.input_gradient(all.back(), pick(all, weight))};
       for (int64_t i = 1; i + 1 < std::ssize(all); ++i)
         found.push_back(rows.parameter_gradient(all.back(), all[i], i == weight));
@@ -101,8 +110,12 @@ Tensor normalize(std::string_view function, const Tensor& input, const Shape& no
   return detail::call({"layer_norm", attributes, define, {vjp}}, operands)[0];
 }
 
-Tensor value_of(const std::optional<Parameter>& parameter) {
-  return parameter ? parameter->value() : Tensor();
+Tensor by_mean_square(std::string_view function, const Tensor& input, const Shape& normalized_shape,
+                      const functional::RMSNormOptions& options) {
+  const double least = input.dtype() == float64 ? std::numeric_limits<double>::epsilon()
+                                                : std::numeric_limits<float>::epsilon();
+  return normalize(function, input, normalized_shape, {options.weight, {}, options.eps.value_or(least)},
+                   false);
 }
 
 }  // namespace
@@ -124,7 +137,26 @@ LayerNorm::LayerNorm(Shape normalized_shape, const LayerNormOptions& options)
 }
 
 Tensor LayerNorm::operator()(const Tensor& input) const {
-  return normalize("LayerNorm", input, normalized_shape_, {value_of(weight()), value_of(bias()), eps_});
+  return normalize("LayerNorm", input, normalized_shape_,
+                   {optional_parameter(*this, "weight"), optional_parameter(*this, "bias"), eps_});
+}
+
+Tensor functional::rms_norm(const Tensor& input, const Shape& normalized_shape,
+                            const RMSNormOptions& options) {
+  return by_mean_square("rms_norm", input, normalized_shape, options);
+}
+
+RMSNorm::RMSNorm(Shape normalized_shape, const RMSNormOptions& options)
+    : Layer("RMSNorm", fmt::format("{}, elementwise_affine={}", shape_text(normalized_shape),
+                                   options.elementwise_affine)),
+      normalized_shape_(std::move(normalized_shape)),
+      eps_(options.eps) {
+  if (options.elementwise_affine)
+    add("weight", Parameter(ones(normalized_shape_, {options.dtype, options.device})));
+}
+
+Tensor RMSNorm::operator()(const Tensor& input) const {
+  return by_mean_square("RMSNorm", input, normalized_shape_, {optional_parameter(*this, "weight"), eps_});
 }
 
 }  // namespace weft::nn

@@ -1,7 +1,6 @@
 #include "weft/nn/normalization.hpp"
 
 #include <array>
-#include <limits>
 
 #include "core/check.hpp"
 #include "nn/checks.hpp"
@@ -225,21 +224,6 @@ Tensor by_group(std::string_view function, const Tensor& input, int64_t groups,
   return normalize(grouping, wide, moments(grouping, wide), true, options);
 }
 
-Tensor by_mean_square(std::string_view function, const Tensor& input, const Shape& normalized_shape,
-                      const functional::RMSNormOptions& options) {
-  detail::check_layer_norm(function, input, normalized_shape, {options.weight});
-  if (input.size() == 0) return input;
-  const int64_t width = element_count(normalized_shape);
-  const Grouping rows({input.size() / width, width}, 1, false);
-  const double eps = options.eps.value_or(input.dtype() == float64 ? std::numeric_limits<double>::epsilon()
-                                                                   : std::numeric_limits<float>::epsilon());
-  GroupNest first(rows), second(rows);
-  const Tensor gain = 1 / sqrt(first.group_mean(first.element(input) * first.element(input)) + eps);
-  const Expr scaled = second.element(input) * second.of_group(gain);
-  return second.for_elements(options.weight.defined() ? scaled * second.of_channel(options.weight) : scaled,
-                             input);
-}
-
 void add_affine(const Module& layer, int64_t channels, const CreationOptions& where) {
   layer.add("weight", Parameter(ones({channels}, where)));
   layer.add("bias", Parameter(zeros({channels}, where)));
@@ -295,11 +279,6 @@ Tensor functional::instance_norm(const Tensor& input, const InstanceNormOptions&
 
 Tensor functional::group_norm(const Tensor& input, int64_t num_groups, const LayerNormOptions& options) {
   return by_group("group_norm", input, num_groups, options);
-}
-
-Tensor functional::rms_norm(const Tensor& input, const Shape& normalized_shape,
-                            const RMSNormOptions& options) {
-  return by_mean_square("rms_norm", detail::widened(input), normalized_shape, options);
 }
 
 template <int Rank>
@@ -369,20 +348,6 @@ Tensor GroupNorm::operator()(const Tensor& input) const {
   check_input(*this, input, input.ndim() >= 2, num_channels_, ", ...");
   return by_group("GroupNorm", input, num_groups_,
                   {optional_parameter(*this, "weight"), optional_parameter(*this, "bias"), eps_});
-}
-
-RMSNorm::RMSNorm(Shape normalized_shape, const RMSNormOptions& options)
-    : Layer("RMSNorm", fmt::format("{}, elementwise_affine={}", shape_text(normalized_shape),
-                                   options.elementwise_affine)),
-      normalized_shape_(std::move(normalized_shape)),
-      eps_(options.eps) {
-  if (options.elementwise_affine)
-    add("weight", Parameter(ones(normalized_shape_, {options.dtype, options.device})));
-}
-
-Tensor RMSNorm::operator()(const Tensor& input) const {
-  return by_mean_square("RMSNorm", detail::widened(input), normalized_shape_,
-                        {optional_parameter(*this, "weight"), eps_});
 }
 
 }  // namespace weft::nn

@@ -31,7 +31,10 @@ class SweepTiler {
 
   SweepTiling along_memory() const {
     const int64_t wanted = std::min<int64_t>(spare_steps(), steps_for(few_elements));
-    SweepTiling t = with_threads(1, power_at_least(ceil_div(columns_, wanted), warp_threads));
+    // With several arrays, a thread has enough loads under way sooner.
+    const int64_t steps =
+        std::min<int64_t>(wanted, steps_for(code_.held_words > 1 ? few_elements / 2 : few_elements));
+    SweepTiling t = with_threads(1, power_at_least(ceil_div(columns_, steps), warp_threads));
     if (t.row_threads <= warp_threads && code_.tallied_rows == 0)
       t.row_steps = static_cast<int>(std::max<int64_t>(wanted / t.column_steps, 1));
     return finished(t.turns == 1 ? t : looping(1));
@@ -41,17 +44,15 @@ class SweepTiler {
   SweepTiling across_memory(int64_t inner) const {
     const int most = power_at_least(inner / lanes_, warp_threads);
     const auto with_run = [&](int bytes) { return std::clamp(bytes / (lanes_ * code_.item_bytes), 1, most); };
-    const auto has_blocks = [&](int side) { return 5 * ceil_div(rows_, side) >= int64_t{2} * processors_; };
     for (int side = columns_ <= many_elements ? most : with_run(128); side >= with_run(32); side /= 2) {
       const int64_t wanted = std::min<int64_t>(spare_steps(), many_elements);
       const int threads = side < warp_threads ? warp_threads / side : 1;
       const SweepTiling t = with_threads(side, power_at_least(ceil_div(columns_, wanted), threads));
-      const bool is_last = side == with_run(32);
-      const bool is_roomy = t.row_threads * side <= block_threads && has_blocks(side);
-      if (t.turns == 1 && (is_last || is_roomy)) return finished(t);
+      const bool fills = 10 * ceil_div(rows_, side) >= int64_t{9} * processors_;
+      if (t.turns == 1 && (fills || side == with_run(32))) return finished(t);
     }
     int side = with_run(128);
-    while (side > with_run(32) && !has_blocks(side)) side /= 2;
+    while (side > with_run(32) && 5 * ceil_div(rows_, side) < int64_t{2} * processors_) side /= 2;
     return finished(looping(side));
   }
 
@@ -67,7 +68,8 @@ class SweepTiler {
   SweepTiling with_threads(int side, int threads) const {
     const int most = may_size_blocks_ && code_.tallied_rows == 0 ? largest_block / 2 : block_threads;
     const auto steps = [&] { return ceil_div(columns_, threads); };
-    while (steps() > steps_for(many_elements) && threads * side < most) threads *= 2;
+    const int enough = steps_for(code_.tallied_rows > 0 ? many_elements * 3 / 4 : many_elements);
+    while (steps() > enough && threads * side < most) threads *= 2;
     const int64_t elements = steps() * lanes_;
     const bool is_held = steps() == 1 || code_.tallied_rows > 0 ||
                          (elements * code_.held_words <= most_words &&
