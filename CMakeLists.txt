@@ -31,6 +31,7 @@ weft_require(utf8proc APT libutf8proc-dev BREW utf8proc)
 weft_require(ZLIB APT zlib1g-dev BREW zlib)
 
 file(GLOB_RECURSE weft_sources CONFIGURE_DEPENDS src/*.cpp)
+include(cmake/vulkan.cmake)
 add_library(weft ${weft_sources})
 add_library(weft::weft ALIAS weft)
 weft_compile_by_folder(weft EXCEPT "/backends/cpu/")
@@ -44,6 +45,10 @@ target_include_directories(weft
   PRIVATE src)
 target_link_libraries(weft PRIVATE
   fmt::fmt hwy::hwy nlohmann_json::nlohmann_json utf8proc::utf8proc ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
+if(weft_has_vulkan)
+  target_link_libraries(weft PRIVATE $<BUILD_INTERFACE:weft_vulkan_headers>)
+  add_dependencies(weft ${weft_modules})
+endif()
 include(cmake/install.cmake)
 add_subdirectory(cli)
 

@@ -336,6 +336,9 @@ CASES: dict[str, Case] = {
     **_growth(),
 }
 
+#: The cases that also run on the same card through Vulkan, and their least ratio to torch-graph.
+VULKAN_TARGETS = {"xor": None, "sine64": None, "sine256": 1.0, "mlp784": 1.0, "lenet": None}
+
 #: For each case that is ten times the size of another, that other.
 GROWN_FROM = {
     "grow-rows": "grow-mlp",
@@ -348,6 +351,8 @@ GROWN_FROM = {
 def applies(name: str, contender: str, device: str) -> bool:
     """Whether the benchmark defines this combination."""
     case = CASES[name]
+    if contender == "weft-vulkan":
+        return device == "cuda" and name in VULKAN_TARGETS
     graph_on_cpu = device == "cpu" and (
         contender == "torch-graph" or (contender == "jax-scan" and name in SOFTMAXES)
     )

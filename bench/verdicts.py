@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bench.cases import CASES, GROWN_FROM, NETWORKS, SOFTMAXES, SWEEP, VARIED
+from bench.cases import CASES, GROWN_FROM, NETWORKS, SOFTMAXES, SWEEP, VARIED, VULKAN_TARGETS
 from bench.results import Figures, Results
 from bench.workloads import PEERS, STEPWISE_PEERS, Launch, Op, Training
 
@@ -128,6 +128,9 @@ def races(results: Results) -> list[Race]:
         target = STEP_TARGET if results.device == "cuda" else None
         detail, contender = "one call a batch", "weft-step"
         found += _race(results, name, target, detail=detail, contender=contender, peers=STEPWISE_PEERS)
+    for name, target in VULKAN_TARGETS.items():
+        detail, contender = "through Vulkan", "weft-vulkan"
+        found += _race(results, name, target, detail=detail, contender=contender, peers=("torch-graph",))
     return found
 
 

@@ -20,6 +20,7 @@ CONTENDERS = (
     "weft-step",
     "weft-auto",
     "weft-cpu",
+    "weft-vulkan",
     "jax-scan",
     "torch-graph",
     "jax-jit",

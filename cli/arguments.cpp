@@ -19,7 +19,8 @@ CLI::Option* add(CLI::App& app, const std::string& name, const std::string& kind
 }
 
 void add_device(CLI::App& app, std::string& device) {
-  app.add_option("--device", device, "cpu, cuda, cuda:N or auto (default: WEFT_DEVICE, or else auto)")
+  app.add_option("--device", device,
+                 "cpu, cuda, cuda:N, vulkan, metal or auto (default: WEFT_DEVICE, or else auto)")
       ->envname("WEFT_DEVICE")
       ->option_text("NAME");
 }

@@ -6,6 +6,7 @@
 # What the build needs is always installed. The groups add to it:
 #   test   the test libraries and Python
 #   demo   Fashion-MNIST, and English text for examples/gpt.py (apt only)
+#   arm    a compiler for aarch64 and qemu, for scripts/test-arm.sh (apt only)
 #   lint   the checkers that .ci/run uses (apt only)
 set -euo pipefail
 
@@ -16,16 +17,21 @@ fail() {
 
 apt_packages=(g++ cmake ninja-build libcli11-dev libfmt-dev libhwy-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev)
 brew_packages=(cmake ninja cli11 fmt highway utf8proc nlohmann-json)
+# For Vulkan, and through MoltenVK for Metal. Linux gets its driver with the GPU's own packages.
+apt_packages+=(glslang-dev libvulkan-dev spirv-headers spirv-tools)
+brew_packages+=(glslang molten-vk spirv-headers vulkan-headers vulkan-loader)
 for group in "$@"; do
   case $group in
     test)
       apt_packages+=(libgtest-dev libgmock-dev openmpi-bin python3-dev python3-venv)
-      brew_packages+=(googletest python)
+      apt_packages+=(libspirv-cross-c-shared-dev mesa-vulkan-drivers vulkan-validationlayers)
+      brew_packages+=(googletest python spirv-cross vulkan-validationlayers)
       ;;
     demo) apt_packages+=(dataset-fashion-mnist fortunes) ;;
+    arm) apt_packages+=(g++-aarch64-linux-gnu libgtest-dev qemu-user) ;;
     lint) apt_packages+=(ccache clang-format-19 clang-tidy-19 git python3 python3-venv) ;;
     *)
-      echo "usage: scripts/setup.sh [test] [demo] [lint]" >&2
+      echo "usage: scripts/setup.sh [test] [demo] [arm] [lint]" >&2
       exit 2
       ;;
   esac

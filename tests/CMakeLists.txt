@@ -14,6 +14,9 @@ target_link_libraries(weft_test_support INTERFACE weft fmt::fmt hwy::hwy GTest::
 file(GLOB test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
 list(TRANSFORM test_files REPLACE "/.*" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
+if(NOT weft_has_vulkan)
+  list(REMOVE_ITEM folders vulkan)
+endif()
 foreach(folder IN LISTS folders)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(${folder}_tests ${sources})
@@ -29,6 +32,9 @@ add_test(NAME package COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DG
   -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=$<$<BOOL:${WEFT_SANITIZE}>:-fsanitize=address,undefined>
   -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
 
+if(weft_has_vulkan)
+  include(vulkan/runs.cmake)
+endif()
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_subdirectory(emulator)
 endif()

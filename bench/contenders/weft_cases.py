@@ -214,6 +214,7 @@ def _start(device: str) -> None:
 
 
 def variants(case: Timed, contender: str, device: str) -> Variants:
+    device = "vulkan" if contender == "weft-vulkan" else device
     _start(device)
     if isinstance(case, Softmax):
         ways = ["in a loop"] * (device == "cuda") + ["compiled", "eager"] * (not case.brief)

@@ -40,8 +40,11 @@ nb::dlpack::dtype dlpack_type(DType dtype) {
           static_cast<uint8_t>(8 * itemsize(dtype)), 1};
 }
 
-bool is_gpu(Device device) { return device.kind() != Device::Kind::cpu; }
-int dlpack_kind(Device device) { return is_gpu(device) ? dlpack_cuda : dlpack_cpu; }
+bool is_gpu(Device device) { return device.kind() == Device::Kind::cuda; }
+int dlpack_kind(Device device) {
+  constexpr int dlpack_vulkan = 7;
+  return is_gpu(device) ? dlpack_cuda : (device == Device() ? dlpack_cpu : dlpack_vulkan);
+}
 
 /// Libraries queue work on streams of their own, so memory only changes hands while the card is idle.
 void wait_for_all(Device device) {
@@ -107,6 +110,8 @@ nb::object to_dlpack(Raw<Tensor> self, nb::handle /*stream*/, nb::handle max_ver
   Tensor x = self.get();
   const Device device =
       dl_device.is_none() ? x.device() : device_of(from<int64_t>(dl_device[0]), from<int64_t>(dl_device[1]));
+  if (device != Device() && !is_gpu(device))
+    throw nb::buffer_error("Vulkan's memory cannot be shared. Move the tensor to the CPU first.");
   if (device != x.device() && copy.get() == false) {
     throw nb::buffer_error("the tensor is on another device, so it must be copied.");
   }

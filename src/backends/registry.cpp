@@ -4,8 +4,10 @@
 #include <atomic>
 #include <mutex>
 
+#include "backends/best_gpu.hpp"
 #include "backends/cpu/backend.hpp"
 #include "backends/cuda/backend.hpp"
+#include "backends/vulkan/backend.hpp"
 #include "core/check.hpp"
 
 namespace weft {
@@ -13,22 +15,39 @@ namespace {
 
 constexpr int most_cards = 64;
 
-// The CPU, then the cards. They are never destroyed, since tensors in static storage may outlive anything.
-std::array<std::atomic<compiler::Backend*>, 1 + most_cards> backends;
+// The CPU, CUDA's cards, then Vulkan's. They are never destroyed, since tensors in static storage may outlive
+// anything.
+std::array<std::atomic<compiler::Backend*>, 1 + 2 * most_cards> backends;
+std::array<std::atomic<bool>, most_cards> is_known_metal;
 std::mutex starting;
+
+bool is_vulkan(Device device) {
+  return device.kind() == Device::Kind::vulkan || device.kind() == Device::Kind::metal;
+}
+
+std::unique_ptr<compiler::Backend> start(Device device) {
+  if (device.kind() == Device::Kind::cpu) return cpu::make_backend();
+  if (!is_vulkan(device)) return cuda::make_backend(device.index());
+  vulkan::check_usable(device);
+  return vulkan::make_backend(device.index());
+}
 
 }  // namespace
 
 compiler::Backend& backend_for(Device device) {
-  const bool is_cpu = device.kind() == Device::Kind::cpu;
-  if (device.kind() > Device::Kind::cuda || device.index() < 0 || device.index() >= most_cards) {
+  if (device.index() < 0 || device.index() >= most_cards) {
     fail<DeviceError>("there is no device {}. `weft devices` lists those that there are.", device.name());
   }
-  std::atomic<compiler::Backend*>& backend = backends[is_cpu ? 0 : 1 + device.index()];
+  const int place = device.kind() == Device::Kind::cpu ? 0 : 1 + device.index();
+  std::atomic<compiler::Backend*>& backend = backends[place + (is_vulkan(device) ? most_cards : 0)];
+  // The two names share a back end, but only some GPUs answer to both.
+  if (device.kind() == Device::Kind::metal && !is_known_metal[device.index()]) {
+    vulkan::check_usable(device);
+    is_known_metal[device.index()] = true;
+  }
   if (backend.load(std::memory_order_acquire) == nullptr) {
     const std::lock_guard lock(starting);
-    if (backend == nullptr)
-      backend = (is_cpu ? cpu::make_backend() : cuda::make_backend(device.index())).release();
+    if (backend == nullptr) backend = start(device).release();
   }
   return *backend;
 }
@@ -44,7 +63,15 @@ std::vector<compiler::Backend*> started_backends() {
 std::vector<DeviceReport> device_reports() {
   std::vector<DeviceReport> reports = cuda::reports();
   reports.insert(reports.begin(), cpu::report());
+  for (DeviceReport& report : vulkan::reports()) reports.push_back(std::move(report));
   return reports;
+}
+
+std::optional<Device> best_gpu() {
+  for (const DeviceReport& report : cuda::reports()) {
+    if (report.usable) return Device(report.name);
+  }
+  return vulkan::best_hardware();
 }
 
 }  // namespace weft

@@ -3,6 +3,7 @@
 #include <thread>
 #include <unordered_set>
 
+#include "backends/best_gpu.hpp"
 #include "nn/module_state.hpp"
 #include "train/choose_device.hpp"
 #include "train/trainer_state.hpp"
@@ -46,9 +47,8 @@ Device choose_device(const TrainerState& trainer, const std::vector<TensorState>
   const auto cores = static_cast<int>(std::thread::hardware_concurrency());
   const bool is_faster = gpu_is_faster(job_of(step.graph, steps, resident), cores);
   if (trainer.team.of_first(is_faster ? 1 : 0) == 0) return current;
-  const std::vector<Device> usable = devices();
-  const auto gpu = std::ranges::find_if(usable, is_gpu);
-  return gpu == usable.end() ? current : trainer.team.own_card(*gpu);
+  const std::optional<Device> gpu = best_gpu();
+  return gpu ? trainer.team.own_card(*gpu) : current;
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/cuda/backend.hpp"
 #include "ir/reference.hpp"
 #include "tensor/context.hpp"
 #include "weft/compile.hpp"
@@ -21,20 +22,20 @@ class OnDevice : public ::testing::TestWithParam<std::string> {
   static Device device() { return GetParam(); }
 
   void SetUp() override {
-    const std::vector<Device> usable = devices();
-    if (std::find(usable.begin(), usable.end(), device()) == usable.end()) {
-      GTEST_SKIP() << "no " << GetParam() << " device";
-    }
+    // In software these take minutes, so they have runs of their own.
+    if (GetParam() == "vulkan" && std::getenv("WEFT_TEST_VULKAN") == nullptr)
+      GTEST_SKIP() << "WEFT_TEST_VULKAN is not set";
+    if (GetParam() == "cuda" && !cuda::reports()[0].usable) GTEST_SKIP() << "no cuda device";
     set_default_device(device());
   }
   void TearDown() override { set_default_device("cpu"); }
 };
 
-/// Declares a suite for TEST_P whose tests are named Every/Suite.Test/cpu and Every/Suite.Test/cuda.
+/// Declares a suite for TEST_P whose tests are named Every/Suite.Test/cpu, and so for cuda and vulkan.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define WEFT_DEVICE_SUITE(Suite)                                                        \
-  using Suite = ::weft::testing::OnDevice;                                              \
-  INSTANTIATE_TEST_SUITE_P(Every, Suite, ::testing::Values<std::string>("cpu", "cuda"), \
+#define WEFT_DEVICE_SUITE(Suite)                                                                  \
+  using Suite = ::weft::testing::OnDevice;                                                        \
+  INSTANTIATE_TEST_SUITE_P(Every, Suite, ::testing::Values<std::string>("cpu", "cuda", "vulkan"), \
                            [](const auto& info) { return info.param; })
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -1,0 +1,108 @@
+#include "backends/vulkan/backend.hpp"
+
+#include "backends/vulkan/executable.hpp"
+#include "backends/vulkan/metal.hpp"
+#include "backends/vulkan/tuning.hpp"
+#include "core/check.hpp"
+#include "core/environment.hpp"
+
+namespace weft::vulkan {
+namespace {
+
+// Software float64 is many times slower than float32, so it only serves bookkeeping unless it is asked for.
+constexpr int64_t largest_soft_array = 256;
+
+class VulkanBackend final : public compiler::Backend {
+ public:
+  explicit VulkanBackend(int index)
+      : context_(adapters()[index]),
+        name_(device_of(context_.adapter, index).name()),
+        memory_(context_, Memory::Use::tensors),
+        queue_(context_, memory_),
+        pool_(name_, {.acquire = [this](int64_t bytes) { return acquire(bytes); },
+                      .release = [this](std::byte* block) { release(block); }}),
+        pipelines_(context_),
+        tuner_(queue_, pool_, pipelines_) {
+    target_.blocks = context_.adapter.processors;
+    target_.shared_bytes = is_checking() ? metal_shared_bytes : context_.adapter.glsl.shared_bytes;
+  }
+
+  const compiler::Target& target() const override { return target_; }
+  Pool& pool() override { return pool_; }
+
+  std::unique_ptr<compiler::Executable> load(compiler::Program program) override {
+    Recipe planned{context_.adapter.glsl, target_};
+    planned.target.numerics = program.numerics;
+    std::vector<gpu::Source> sources;
+    for (const compiler::Kernel& kernel : program.kernels) {
+      check_types(kernel);
+      const Recipe recipe = program.eager ? planned : tuner_.best(kernel, planned, program.numerics.mode);
+      sources.push_back(recipe.emit(kernel, program.eager));
+      if (is_checking())
+        pipelines_.check_for_metal(Recipe{apple_gpu, recipe.target}.emit(kernel, program.eager).text);
+    }
+    return make_executable(queue_, program, pipelines_.load(sources));
+  }
+
+  void upload(std::byte* to, const void* host, int64_t bytes) override {
+    queue_.upload(address_of(to), host, bytes);
+  }
+  void download(void* host, const std::byte* from, int64_t bytes) override {
+    queue_.download(host, address_of(from), bytes);
+  }
+  void copy(std::byte* to, const std::byte* from, int64_t bytes) override {
+    queue_.copy(address_of(to), address_of(from), bytes);
+  }
+  void synchronize() override { queue_.download(nullptr, 0, 0); }
+  bool has_unseen_checks() const override { return queue_.has_unseen_checks(); }
+
+  void drain() { queue_.drain(); }
+
+ private:
+  std::byte* acquire(int64_t bytes) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's addresses are integers
+    return reinterpret_cast<std::byte*>(memory_.acquire(bytes).address);
+  }
+  void release(std::byte* block) {
+    queue_.drain();
+    memory_.release(address_of(block));
+  }
+
+  void check_types(const compiler::Kernel& kernel) const {
+    if (context_.adapter.glsl.has_float64) return;
+    for (const compiler::KernelOperand& operand : kernel.operands) {
+      if (operand.dtype != float64 || operand.size <= largest_soft_array ||
+          environment_switch("WEFT_SOFTWARE_FLOAT64", false))
+        continue;
+      fail<TypeError>(
+          "{} ({}) has no float64, and this computation has {} such numbers in one array. Convert them to "
+          "float32, or use the "
+          "cpu device. WEFT_SOFTWARE_FLOAT64=1 computes them exactly, but slowly.",
+          name_, context_.adapter.name, operand.size);
+    }
+  }
+
+  Context context_;
+  std::string name_;
+  Memory memory_;
+  Queue queue_;
+  Pool pool_;
+  Pipelines pipelines_;
+  Tuner tuner_;
+  compiler::Target target_;
+};
+
+}  // namespace
+
+std::unique_ptr<compiler::Backend> make_backend(int index) {
+  auto backend = std::make_unique<VulkanBackend>(index);
+  // A driver's threads must not be at work while its library is torn down.
+  std::atexit([] {
+    for (compiler::Backend* each : started_backends()) {
+      if (auto* own = dynamic_cast<VulkanBackend*>(each)) own->drain();
+    }
+  });
+  return backend;
+}
+
+}  // namespace weft::vulkan

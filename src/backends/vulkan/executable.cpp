@@ -1,0 +1,183 @@
+#include "backends/vulkan/executable.hpp"
+
+#include <fmt/core.h>
+
+#include <list>
+
+#include "core/counters.hpp"
+#include "ir/analysis.hpp"
+
+namespace weft::vulkan {
+namespace {
+
+using Slots = std::span<std::byte* const>;
+
+constexpr size_t most_recordings = 8;
+// A shorter program is recorded anew, among its neighbours, sooner than a recording of its own is submitted.
+constexpr size_t least_replayed_launches = 3;
+constexpr int64_t launches_in_long_recording = 256;
+// Of one submission, in the units of ir::work. A GPU that drives a display is reset if one takes seconds.
+constexpr double most_work = 2e10;
+// Below this, an eager operation takes the GPU less time than submitting it would take the host.
+constexpr double large_work = 1e6;
+
+struct Operand {
+  compiler::Place place;
+  int64_t bytes;
+  bool written;
+};
+
+struct Step {
+  int kernel;
+  std::vector<Operand> operands;
+  bool checks, obeys_checks;
+};
+
+class RecordedExecutable final : public compiler::Executable {
+ public:
+  RecordedExecutable(Queue& queue, const compiler::Program& program, std::vector<LoadedKernel> kernels)
+      : queue_(queue), kernels_(std::move(kernels)), eager_(program.eager), has_checks_(program.has_checks) {
+    for (const compiler::Launch& launch : program.launches) {
+      const compiler::Kernel& kernel = program.kernels[launch.kernel];
+      Step& step =
+          steps_.emplace_back(Step{launch.kernel,
+                                   {},
+                                   has_checks_ && can_raise(kernel),
+                                   std::ranges::any_of(kernel.operands, &compiler::KernelOperand::variable)});
+      for (const int i : kernels_[launch.kernel].operands) {
+        const compiler::KernelOperand& operand = kernel.operands[i];
+        step.operands.push_back({launch.places[i], operand.size * itemsize(operand.dtype), operand.written});
+      }
+      work_ += work_of(kernel);
+      resident_ = kernel.resident && program.launches.size() == 1;
+    }
+    const auto affordable = static_cast<int64_t>(most_work / std::max(work_, 1.0));
+    long_runs_ = std::clamp<int64_t>(
+        std::min(launches_in_long_recording / (std::ssize(steps_) + 1), affordable), 1, 64);
+    // Lavapipe counts the steps of all a thread's loops together.
+    if (resident_) long_runs_ = queue.context().adapter.glsl.is_software ? 4 : 4096;
+  }
+
+  RecordedExecutable(const RecordedExecutable&) = delete;
+  RecordedExecutable& operator=(const RecordedExecutable&) = delete;
+  ~RecordedExecutable() override {
+    const std::lock_guard lock(queue_.mutex());
+    while (!recordings_.empty()) drop_oldest();
+  }
+
+  void run(Slots slots, int64_t repeats) override {
+    if (steps_.empty()) return;
+    const std::lock_guard lock(queue_.mutex());
+    if (has_checks_) queue_.note_checks();
+    while (repeats > 0) {
+      const int64_t runs =
+          resident_ ? std::min(repeats, long_runs_) : (repeats >= long_runs_ ? long_runs_ : 1);
+      const bool replays = !eager_ && !resident_ && (runs > 1 || steps_.size() >= least_replayed_launches);
+      if (const Commands* recording = replays ? recording_for(slots, runs, repeats > runs) : nullptr) {
+        queue_.replay(*recording);
+      } else {
+        record(queue_.current(), slots, runs);
+      }
+      repeats -= runs;
+      queue_.offer(work_ * static_cast<double>(runs) >= large_work || (!eager_ && repeats == 0));
+    }
+  }
+
+  std::string source() const override {
+    std::string text;
+    for (size_t i = 0; i < kernels_.size(); ++i) {
+      text += fmt::format("// kernel {}: {} blocks of {} threads, {} bytes of shared memory\n{}\n", i,
+                          kernels_[i].blocks, gpu::block_threads, kernels_[i].shared_bytes, kernels_[i].text);
+    }
+    return text;
+  }
+
+ private:
+  struct Recording {
+    std::vector<std::byte*> slots;
+    int64_t runs;
+    std::unique_ptr<Commands> commands;  // none until the addresses come a second time
+  };
+
+  void record(Commands& commands, Slots slots, int64_t runs) {
+    const gpu::PushHeader header{.repeats = resident_ ? static_cast<uint32_t>(runs) : 1,
+                                 .fault = queue_.fault()};
+    for (int64_t run = 0; run < (resident_ ? 1 : runs); ++run) {
+      for (const Step& step : steps_) {
+        words_.clear();
+        accesses_.clear();
+        for (const auto& [place, bytes, written] : step.operands) {
+          words_.push_back(address_of(slots[place.slot]) + place.offset);
+          accesses_.push_back({words_.back(), bytes, written});
+        }
+        if (step.checks || step.obeys_checks)
+          accesses_.push_back({header.fault, sizeof(ir::IndexFault), step.checks});
+        const LoadedKernel& kernel = kernels_[step.kernel];
+        words_.insert(words_.end(), kernel.scalars.begin(), kernel.scalars.end());
+        commands.dispatch(kernel, header, words_, accesses_);
+      }
+    }
+  }
+
+  const Commands* recording_for(Slots slots, int64_t runs, bool comes_again) {
+    const auto found = std::ranges::find_if(recordings_, [&](const Recording& each) {
+      return each.runs == runs && std::ranges::equal(each.slots, slots);
+    });
+    if (found != recordings_.end()) {
+      recordings_.splice(recordings_.begin(), recordings_, found);
+    } else {
+      if (recordings_.size() == most_recordings) drop_oldest();
+      recordings_.push_front({{slots.begin(), slots.end()}, runs});
+      if (!comes_again) return nullptr;
+    }
+    std::unique_ptr<Commands>& commands = recordings_.front().commands;
+    if (!commands) {
+      std::unique_ptr<Commands> fresh = queue_.new_recording();
+      record(*fresh, slots, runs);
+      fresh->end();
+      commands = std::move(fresh);
+      ++counters().graphs_built;
+    }
+    return commands.get();
+  }
+
+  void drop_oldest() {
+    if (recordings_.back().commands) queue_.retire(std::move(recordings_.back().commands));
+    recordings_.pop_back();
+  }
+
+  Queue& queue_;
+  std::vector<LoadedKernel> kernels_;
+  std::vector<Step> steps_;
+  bool eager_, has_checks_, resident_ = false;
+  double work_ = 0;
+  int64_t long_runs_ = 1;
+  // The queue's lock guards these.
+  std::list<Recording> recordings_;  // the latest first
+  std::vector<uint64_t> words_;
+  std::vector<Access> accesses_;
+};
+
+}  // namespace
+
+bool can_raise(const compiler::Kernel& kernel) {
+  return std::ranges::any_of(kernel.tasks, [](const compiler::Task& task) {
+    return std::ranges::any_of(task.stages,
+                               [](const compiler::Stage& stage) { return ir::has_checks(*stage.operation); });
+  });
+}
+
+double work_of(const compiler::Kernel& kernel) {
+  double total = 0;
+  for (const compiler::Task& task : kernel.tasks) {
+    for (const compiler::Stage& stage : task.stages) total += ir::work(*stage.operation);
+  }
+  return total;
+}
+
+std::unique_ptr<compiler::Executable> make_executable(Queue& queue, const compiler::Program& program,
+                                                      std::vector<LoadedKernel> kernels) {
+  return std::make_unique<RecordedExecutable>(queue, program, std::move(kernels));
+}
+
+}  // namespace weft::vulkan

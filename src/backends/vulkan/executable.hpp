@@ -1,0 +1,19 @@
+// Runs a program's launches. Those of a compiled step are recorded once for each set of addresses that
+// comes back, and a recording holds many steps.
+#pragma once
+
+#include "backends/vulkan/queue.hpp"
+#include "compiler/backend.hpp"
+
+namespace weft::vulkan {
+
+/// There is a loaded kernel for each of the program's.
+std::unique_ptr<compiler::Executable> make_executable(Queue& queue, const compiler::Program& program,
+                                                      std::vector<LoadedKernel> kernels);
+
+/// Whether it checks an index.
+bool can_raise(const compiler::Kernel& kernel);
+/// In the units of ir::work.
+double work_of(const compiler::Kernel& kernel);
+
+}  // namespace weft::vulkan
