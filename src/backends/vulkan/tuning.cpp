@@ -1,0 +1,104 @@
+#include "backends/vulkan/tuning.hpp"
+
+#include <chrono>
+#include <list>
+
+#include "backends/vulkan/executable.hpp"
+#include "compiler/selection.hpp"
+#include "core/check.hpp"
+
+namespace weft::vulkan {
+namespace {
+
+// In the units of ir::work. Less takes a GPU a few microseconds, which no tiling can much improve.
+constexpr double least_tuned_work = 1 << 28;
+
+struct Variant {
+  std::string_view name;
+  void (*change)(Recipe&);
+};
+
+constexpr auto variants = std::to_array<Variant>({
+    {"as planned", [](Recipe&) {}},
+    {"in fewer, larger blocks",
+     [](Recipe& recipe) { recipe.target.blocks = std::max(recipe.target.blocks / 8, 1); }},
+    {"in more, smaller blocks", [](Recipe& recipe) { recipe.target.blocks *= 16; }},
+    {"without shared memory", [](Recipe& recipe) { recipe.target.shared_bytes = 0; }},
+    {"without unrolling", [](Recipe& recipe) { recipe.glsl.unrolls = false; }},
+});
+
+Recipe varied(Recipe recipe, std::string_view name) {
+  const auto* const found = std::ranges::find(variants, name, &Variant::name);
+  if (found != variants.end()) found->change(recipe);
+  return recipe;
+}
+
+bool is_tunable(const compiler::Kernel& kernel) {
+  const auto is_lone_reduction = [](const compiler::Task& task) {
+    const ir::Nest* nest = task.stages[0].operation->nest();
+    return task.stages.size() == 1 && !task.frame && nest != nullptr && !nest->reductions.empty();
+  };
+  return work_of(kernel) >= least_tuned_work && std::ranges::all_of(kernel.tasks, is_lone_reduction) &&
+         !can_raise(kernel);
+}
+
+}  // namespace
+
+double Tuner::seconds(const compiler::Kernel& kernel, const LoadedKernel& loaded) {
+  compiler::Program program{.kernels = {kernel}, .launches = {{}}, .eager = true};
+  std::list<Buffer> scratch;
+  std::vector<std::byte*> slots;
+  for (const compiler::KernelOperand& operand : kernel.operands) {
+    const int64_t bytes = operand.size * itemsize(operand.dtype);
+    program.launches[0].places.push_back({static_cast<int>(slots.size())});
+    slots.push_back(scratch.emplace_back(pool_, bytes).data());
+    // It may hold subscripts that were checked earlier.
+    if (is_integer(operand.dtype))
+      queue_.upload(address_of(slots.back()), std::vector<std::byte>(bytes).data(), bytes);
+  }
+  const std::unique_ptr<compiler::Executable> executable = make_executable(queue_, program, {loaded});
+  const auto time = [&](int runs) {
+    queue_.drain();
+    const auto start = std::chrono::steady_clock::now();
+    executable->run(slots, runs);
+    queue_.drain();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / runs;
+  };
+  const int runs = std::clamp(static_cast<int>(1e-3 / time(1)), 1, 16);
+  return std::min(time(runs), time(runs));
+}
+
+Recipe Tuner::best(const compiler::Kernel& kernel, const Recipe& planned, MathMode mode) {
+  if (!is_tunable(kernel)) return planned;
+  std::string title = "the tiling of";
+  for (const compiler::Task& task : kernel.tasks)
+    title += " " + to_string(task.stages[0].operation->outputs[0]);
+  const gpu::Source first = planned.emit(kernel, false);
+  std::string chosen;
+  compiler::Contest contest{.title = title,
+                            .key = fmt::format("{}\n{}", queue_.context().adapter.identity, first.text),
+                            .mode = mode,
+                            .worth_timing = !planned.glsl.is_software};
+  contest.candidates = [&] {
+    std::vector<std::string> names;
+    std::vector<gpu::Source> sources;
+    for (const Variant& variant : variants) {
+      gpu::Source source = varied(planned, variant.name).emit(kernel, false);
+      if (std::ranges::count(sources, source.text, &gpu::Source::text) > 0) continue;
+      names.emplace_back(variant.name);
+      sources.push_back(std::move(source));
+    }
+    if (contest.worth_timing && mode != MathMode::pedantic) pipelines_.load(sources);  // side by side
+    return names;
+  };
+  contest.prepare = [&](const std::string& name) {
+    chosen = name;
+    return std::optional<int64_t>(0);
+  };
+  contest.time = [&] {
+    return seconds(kernel, pipelines_.load(std::array{varied(planned, chosen).emit(kernel, false)})[0]);
+  };
+  return compiler::select(contest) ? varied(planned, chosen) : planned;
+}
+
+}  // namespace weft::vulkan
