@@ -72,6 +72,7 @@ def matching(patterns: list[str], known: Iterable[str]) -> list[str]:
 def plan(args: argparse.Namespace) -> dict[str, list[str]]:
     """The cases of each contender."""
     skipped = matching(args.skip, [*CASES, *CONTENDERS]) + ["torch-compile"] * args.quick
+    skipped += ["weft-vulkan"] * (not machine.has_vulkan())
     names = [name for name in matching(args.case, CASES) if name not in skipped]
     chosen = {
         contender: [name for name in names if applies(name, contender, args.device)]
