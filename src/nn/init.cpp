@@ -18,6 +18,11 @@ using std::numbers::sqrt2;
 
 void store(const Variable& tensor, const Tensor& values) { tensor.assign(astype(values, tensor.dtype())); }
 
+/// Where to work in float64, which Apple's GPUs lack.
+Device precise_device(const Variable& tensor) {
+  return tensor.device().kind() == Device::Kind::cuda ? tensor.device() : Device();
+}
+
 /// The type to draw in.
 DType drawn_type(std::string_view function, const Variable& tensor) {
   if (!is_floating(tensor.dtype()))
@@ -128,10 +133,11 @@ void trunc_normal_(const Variable& tensor, const TruncNormalOptions& options) {
     fail<ValueError>("trunc_normal_: [{}, {}] holds nothing of a distribution with mean {} and std {}.",
                      options.a, options.b, options.mean, options.std);
   }
-  const Tensor draws = random::uniform(tensor.shape(), {low, high, float64, tensor.device()});
+  const Tensor draws = random::uniform(tensor.shape(), {low, high, float64, precise_device(tensor)});
   const Tensor standard = detail::elementwise(
       "trunc_normal_", detail::Takes::reals, [](Expr y) { return inverse_erf(y); }, draws);
-  store(tensor, clip(standard * width + options.mean, options.a, options.b));
+  const Tensor values = astype(clip(standard * width + options.mean, options.a, options.b), tensor.dtype());
+  store(tensor, precise_device(tensor) == tensor.device() ? values : values.to(tensor.device()));
 }
 
 void xavier_uniform_(const Variable& tensor, const GainOptions& options) {
@@ -158,9 +164,10 @@ void orthogonal_(const Variable& tensor, const GainOptions& options) {
   if (tensor.size() == 0) return;
   const int64_t rows = tensor.shape()[0], columns = tensor.size() / rows;
   const Shape wide{std::min(rows, columns), std::max(rows, columns)};
-  std::vector<double> values = random::normal(wide, {float64, tensor.device()}).to_vector<double>();
+  std::vector<double> values = random::normal(wide, {float64, precise_device(tensor)}).to_vector<double>();
   orthonormalise(values, wide[1]);
-  const Tensor matrix = asarray(values, wide, {.device = tensor.device()}) * options.gain;
+  for (double& value : values) value *= options.gain;
+  const Tensor matrix = asarray(values, wide, {.dtype = tensor.dtype(), .device = tensor.device()});
   store(tensor, reshape(rows > columns ? matrix_transpose(matrix) : matrix, tensor.shape()));
 }
 
