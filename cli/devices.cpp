@@ -10,7 +10,7 @@ namespace weft::cli {
 void execute(const DevicesArguments& arguments, const Console& console) {
   using Json = nlohmann::ordered_json;
   Json list = Json::array();
-  for (const DeviceReport& report : device_reports()) {
+  for (const DeviceReport& report : device_reports(/*in_full=*/true)) {
     list.push_back({{"name", report.name},
                     {"usable", report.usable},
                     {"description", report.description},

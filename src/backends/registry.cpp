@@ -60,8 +60,8 @@ std::vector<compiler::Backend*> started_backends() {
   return started;
 }
 
-std::vector<DeviceReport> device_reports() {
-  std::vector<DeviceReport> reports = cuda::reports();
+std::vector<DeviceReport> device_reports(bool in_full) {
+  std::vector<DeviceReport> reports = cuda::reports(in_full);
   reports.insert(reports.begin(), cpu::report());
   for (DeviceReport& report : vulkan::reports()) reports.push_back(std::move(report));
   return reports;

@@ -23,7 +23,7 @@ struct DeviceReport {
   std::string problem;      // what is missing or was rejected, and the remedy
 };
 
-/// Creates no GPU context.
-std::vector<DeviceReport> device_reports();
+/// Creates no GPU context. Libraries that a device can do without are loaded and checked only `in_full`.
+std::vector<DeviceReport> device_reports(bool in_full = false);
 
 }  // namespace weft

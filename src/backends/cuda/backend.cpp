@@ -53,7 +53,7 @@ class CudaBackend final : public compiler::Backend {
   compiler::Target target_;
 };
 
-DeviceReport report(int index) {
+DeviceReport report(int index, bool in_full) {
   const Card card = card_at(index);
   DeviceReport result{.name = Device(Device::Kind::cuda, index).name()};
   result.description = fmt::format("{}, sm_{}, {} multiprocessors, {} MiB; {}", card.name, card.architecture,
@@ -69,7 +69,7 @@ DeviceReport report(int index) {
   };
   result.usable = add("NVRTC", find_nvrtc(card), "Kernels cannot be compiled. ");
   add("cuBLASLt", find_cublaslt(card), "Large matrix products will be slower. ");
-  add("cuDNN", find_cudnn(card), "Large convolutions and attention will be slower. ");
+  if (in_full) add("cuDNN", find_cudnn(card), "Large convolutions and attention will be slower. ");
   return result;
 }
 
@@ -85,10 +85,10 @@ Runtime& runtime_of(int index) {
   return static_cast<CudaBackend&>(backend_for(Device(Device::Kind::cuda, index))).runtime();
 }
 
-std::vector<DeviceReport> reports() {
+std::vector<DeviceReport> reports(bool in_full) {
   try {
     std::vector<DeviceReport> all(card_count());
-    for (int index = 0; index < std::ssize(all); ++index) all[index] = report(index);
+    for (int index = 0; index < std::ssize(all); ++index) all[index] = report(index, in_full);
     return all;
   } catch (const DeviceError& error) {
     return {{.name = "cuda", .problem = error.what()}};

@@ -18,6 +18,6 @@ struct Runtime;
 Runtime& runtime_of(int index);
 
 /// One for each card, or a single unusable one that says why there is none.
-std::vector<DeviceReport> reports();
+std::vector<DeviceReport> reports(bool in_full = true);
 
 }  // namespace weft::cuda
