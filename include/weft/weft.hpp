@@ -17,5 +17,6 @@
 #include "weft/ops.hpp"
 #include "weft/optim.hpp"
 #include "weft/predictor.hpp"
+#include "weft/profile.hpp"
 #include "weft/tensor.hpp"
 #include "weft/trainer.hpp"

@@ -49,6 +49,7 @@ void bind_transforms(nb::module_& core);
 void bind_nn(nb::module_& core, nb::module_& functional);
 void bind_optim(nb::module_& core);
 void bind_trainer(nb::module_& core);
+void bind_profile(nb::module_& core);
 void bind_resources(nb::module_& core);
 void bind_numerics(nb::module_& core);
 void bind_files(nb::module_& core);

@@ -64,6 +64,7 @@ NB_MODULE(_core, core) {
   ArrayClass array = bind_tensor(core);
   bind_devices(core);
   bind_resources(core);
+  bind_profile(core);
   bind_numerics(core);
   bind_interchange(core, array);
   bind_indexing(core, array);

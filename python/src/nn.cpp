@@ -6,7 +6,9 @@
 #include <algorithm>
 
 #include "layer.hpp"
+#include "nn/layer_name.hpp"
 #include "nn/module_state.hpp"
+#include "tensor/naming.hpp"
 
 namespace weft::python {
 namespace {
@@ -65,7 +67,16 @@ void bind_module(nb::module_& core) {
       .def("set_members", set_members)
       .def("own_variables", own_variables)
       .def("revise", [](Self self) { self.state().revise(); })
-      .def("note_use", [](Self self) { self.state().revision.get(); })
+      .def("note_use",
+           [](Self self) {
+             self.state().revision.get();
+             return detail::wants_names();
+           })
+      .def("call_by_name",
+           [](Self self, const nb::callable& forward, const nb::tuple& arguments, const nb::dict& keywords) {
+             const detail::InLayer layer_name(self);
+             return call_back(forward, arguments, keywords);
+           })
       .def("parameter_names", [](Self self) { return names_of(self.named_parameters()); })
       .def("buffer_names", [](Self self) { return names_of(self.named_buffers()); })
       .def("module_names", [](Self self) { return names_of(self.named_modules()); })

@@ -50,6 +50,12 @@ from ._derivatives import (
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
 from ._loops import scan as scan, vmap as vmap
 from ._numerics import math_mode as math_mode
+from ._profile import (
+    KernelProfile as KernelProfile,
+    Profile as Profile,
+    detect_nan as detect_nan,
+    profile as profile,
+)
 from ._sets import unique_all as unique_all, unique_counts as unique_counts, unique_inverse as unique_inverse
 from ._trainer import Trainer as Trainer
 

@@ -53,6 +53,9 @@ class Executable {
   /// A CPU raises IndexError here, before any later launch; a GPU raises it at the next wait.
   virtual void run(std::span<std::byte* const> slots, int64_t repeats) = 0;
 
+  /// Runs once and waits. Gives the seconds that each of the program's launches took.
+  virtual std::vector<double> run_timed(std::span<std::byte* const> slots) = 0;
+
   /// What will run, for reading: generated source, or the kernels chosen.
   virtual std::string source() const = 0;
 };

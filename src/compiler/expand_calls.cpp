@@ -33,6 +33,7 @@ ValueIds expand_into(Graph& target_graph, const Graph& graph, const ValueIds& ar
   for (Node node : graph.nodes) {
     for (ValueId& input : node.inputs) input = renamed[input];
     const Operation& operation = *node.operation;
+    const auto first_new = static_cast<ValueId>(target_graph.values.size());
     const bool has_empty = std::ranges::any_of(operation.inputs, is_empty);
     ValueIds results;
     if (operation.call() != nullptr && (has_empty || !target.bids(operation))) {
@@ -46,6 +47,8 @@ ValueIds expand_into(Graph& target_graph, const Graph& graph, const ValueIds& ar
       results = target_graph.add(node);
     }
     for (size_t i = 0; i < results.size(); ++i) renamed[node.outputs[i]] = results[i];
+    for (ValueId value = first_new; value < std::ssize(target_graph.values); ++value)
+      target_graph.set_origin(value, graph.origin_of(node.outputs[0]));
   }
   ValueIds outputs;
   for (const ValueId output : graph.outputs) outputs.push_back(renamed[output]);

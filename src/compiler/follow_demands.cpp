@@ -135,6 +135,7 @@ class Follower {
   }
 
   void note(ValueId value, ValueId stored, const AxisOrder& order) {
+    if (!graph_.origin_of(stored)) graph_.set_origin(stored, graph_.origin_of(value));
     if (AxisOrder simplest = order.simplest(); simplest.shape.size() > 1)
       stored_[value] = {stored, std::move(simplest)};
     Node view = view_from_order(stored, order, graph_.values[value]);

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "compiler/arena.hpp"
+#include "compiler/describe_launches.hpp"
 #include "compiler/rewrite.hpp"
 
 namespace weft::compiler {
@@ -23,6 +24,7 @@ class Lowering {
       : graph_(ordered.graph),
         home_(ordered.home),
         readers_(consumers(graph_)),
+        origins_(node_origins(graph_)),
         places_(graph_.values.size()),
         last_use_(graph_.values.size()) {
     for (const ValueId input : graph_.inputs) {
@@ -44,6 +46,7 @@ class Lowering {
     launch_ = {.kernel = static_cast<int>(program_.kernels.size())};
     operands_.clear();
     for (const Chain& chain : group.chains) add_task(chain, group.resident);
+    kernel_.name = name_of(group);
     program_.kernels.push_back(std::move(kernel_));
     program_.launches.push_back(std::move(launch_));
   }
@@ -89,7 +92,10 @@ class Lowering {
         program_.launches.push_back(std::move(launch));
       }
     }
-    program_.kernels.insert(program_.kernels.end(), body.kernels.begin(), body.kernels.end());
+    for (Kernel& kernel : body.kernels) {
+      kernel.name = joined_origins({origins_[&node - graph_.nodes.data()], kernel.name});
+      program_.kernels.push_back(std::move(kernel));
+    }
     for (const auto& [place, bytes] : temporaries) arena_.free(place.offset, bytes);
   }
 
@@ -117,6 +123,19 @@ class Lowering {
         }
       }
     }
+  }
+
+  // What does the most work is named first.
+  Origin name_of(const Group& group) const {
+    std::vector<std::pair<double, int>> nodes;
+    for (const Chain& chain : group.chains) {
+      for (const int node : chain.nodes) nodes.emplace_back(-work(*graph_.nodes[node].operation), node);
+    }
+    std::ranges::sort(nodes);
+    std::vector<Origin> origins;
+    origins.reserve(nodes.size());
+    for (const auto& [order, node] : nodes) origins.push_back(origins_[node]);
+    return joined_origins(origins);
   }
 
   Place allocate(int64_t bytes) { return {program_.arena_slot(), arena_.allocate(bytes)}; }
@@ -178,6 +197,7 @@ class Lowering {
   const Graph& graph_;
   const ValueIds& home_;
   std::vector<std::vector<int>> readers_;
+  std::vector<Origin> origins_;
   std::vector<Place> places_;
   std::vector<size_t> last_use_;
   Arena arena_;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/describe_launches.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/rewrite.hpp"
 
@@ -136,6 +137,8 @@ class Merger {
     for (const int old : {source, node}) {
       for (const ValueId input : graph_.nodes[old].inputs) std::erase(readers_[input], old);
     }
+    const Origin own = graph_.origin_of(first.outputs[0]), added = graph_.origin_of(second.outputs[0]);
+    for (const ValueId output : both->outputs) graph_.set_origin(output, joined_origins({own, added}));
     for (const ValueId input : both->inputs) readers_[input].push_back(source);
     for (const ValueId output : both->outputs) producer_[output] = source;
     graph_.nodes[source] = std::move(*both);

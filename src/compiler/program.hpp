@@ -69,6 +69,7 @@ struct Kernel {
   std::vector<Task> tasks;
   /// The whole program, as one task of whole stages in one block. It repeats without being launched again.
   bool resident = false;
+  ir::Origin name;
 };
 
 /// Where an operand lies. Slots are the program's inputs, then its outputs, then the arena.

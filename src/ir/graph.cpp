@@ -109,6 +109,15 @@ OperationPtr without_rules(const OperationPtr& operation) {
   return std::make_shared<const Operation>(std::move(copy));
 }
 
+Origin Graph::origin_of(ValueId value) const {
+  return value < std::ssize(origins) ? origins[value] : nullptr;
+}
+
+void Graph::set_origin(ValueId value, Origin origin) {
+  if (value >= std::ssize(origins)) origins.resize(value + 1);
+  origins[value] = std::move(origin);
+}
+
 std::vector<Type> Graph::types_of(const ValueIds& ids) const {
   std::vector<Type> types;
   for (const ValueId id : ids) types.push_back(values[id]);

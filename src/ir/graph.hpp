@@ -94,12 +94,20 @@ struct Node {
   ValueIds outputs;
 };
 
+/// The user's call that a value came from, as a profile names it.
+using Origin = std::shared_ptr<const std::string>;
+
 struct Graph {
   std::vector<Type> values;
   ValueIds inputs;
   std::vector<Node> nodes;  // producers come before their consumers
   ValueIds outputs;
 
+  std::vector<Origin> origins;  // of the first values; they have no effect on what is computed
+
+  /// Null for a value that a pass has made.
+  Origin origin_of(ValueId value) const;
+  void set_origin(ValueId value, Origin origin);
   std::vector<Type> types_of(const ValueIds& ids) const;
   ValueId add_value(Type type);
   ValueId add_input(Type type);

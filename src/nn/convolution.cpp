@@ -6,8 +6,9 @@
 
 #include "core/check.hpp"
 #include "nn/checks.hpp"
-#include "nn/convolve.hpp"
+#include "nn/layer_name.hpp"
 #include "nn/module_state.hpp"
+#include "ops/convolve.hpp"
 #include "tensor/autocast.hpp"
 #include "weft/manipulation.hpp"
 #include "weft/random.hpp"
@@ -216,6 +217,7 @@ Parameter Conv<Rank>::weight() const {
 
 template <int Rank>
 Tensor Conv<Rank>::operator()(const Tensor& input) const {
+  const detail::InLayer layer_name(*this);
   return conv(this->state().kind, Rank, input, weight(),
               {detail::optional_parameter(*this, "bias"), options_.stride, options_.padding,
                options_.dilation, options_.groups},
@@ -236,6 +238,7 @@ Parameter ConvTranspose<Rank>::weight() const {
 
 template <int Rank>
 Tensor ConvTranspose<Rank>::operator()(const Tensor& input) const {
+  const detail::InLayer layer_name(*this);
   return conv_transpose(this->state().kind, Rank, input, weight(),
                         {detail::optional_parameter(*this, "bias"), options_.stride, options_.padding,
                          options_.output_padding, options_.groups, options_.dilation});

@@ -4,6 +4,7 @@
 
 #include "core/check.hpp"
 #include "nn/checks.hpp"
+#include "nn/layer_name.hpp"
 #include "nn/module_state.hpp"
 #include "nn/softmax.hpp"
 #include "tensor/autocast.hpp"
@@ -137,6 +138,7 @@ LayerNorm::LayerNorm(Shape normalized_shape, const LayerNormOptions& options)
 }
 
 Tensor LayerNorm::operator()(const Tensor& input) const {
+  const detail::InLayer layer_name(*this);
   return normalize("LayerNorm", input, normalized_shape_,
                    {optional_parameter(*this, "weight"), optional_parameter(*this, "bias"), eps_});
 }
@@ -156,6 +158,7 @@ RMSNorm::RMSNorm(Shape normalized_shape, const RMSNormOptions& options)
 }
 
 Tensor RMSNorm::operator()(const Tensor& input) const {
+  const detail::InLayer layer_name(*this);
   return by_mean_square("RMSNorm", input, normalized_shape_, {optional_parameter(*this, "weight"), eps_});
 }
 

@@ -3,6 +3,7 @@
 
 #include "core/check.hpp"
 #include "nn/checks.hpp"
+#include "nn/layer_name.hpp"
 #include "nn/module_state.hpp"
 #include "ops/arguments.hpp"
 #include "weft/elementwise.hpp"
@@ -89,6 +90,7 @@ Sequential::Sequential(const std::vector<Item>& layers) : Sequential() {
 }
 
 Tensor Sequential::operator()(const Tensor& input) const {
+  const detail::InLayer layer_name(*this);
   state().revision.get();
   const std::vector<Item>& layers = state().sequence;
   Tensor value = input;

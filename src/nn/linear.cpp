@@ -2,6 +2,7 @@
 
 #include "core/check.hpp"
 #include "nn/checks.hpp"
+#include "nn/layer_name.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
 #include "weft/nn/layers.hpp"
@@ -53,6 +54,7 @@ Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& o
 Parameter Linear::weight() const { return detail::required_parameter(*this, "weight"); }
 
 Tensor Linear::operator()(const Tensor& input) const {
+  const detail::InLayer layer_name(*this);
   const std::optional<Parameter> offset = bias();
   return affine("Linear", input, weight(), offset ? offset->value() : Tensor());
 }

@@ -4,6 +4,7 @@
 
 #include "core/check.hpp"
 #include "nn/checks.hpp"
+#include "nn/layer_name.hpp"
 #include "nn/module_state.hpp"
 #include "ops/arguments.hpp"
 #include "tensor/apply.hpp"
@@ -291,6 +292,7 @@ BatchNorm<Rank>::BatchNorm(int64_t num_features, const BatchNormOptions& options
 
 template <int Rank>
 Tensor BatchNorm<Rank>::operator()(const Tensor& input) const {
+  const detail::InLayer layer_name(*this);
   const bool is_flat = Rank == 1 && input.ndim() == 2;
   check_input(*this, input, is_flat || input.ndim() == Rank + 2, num_features_,
               is_flat ? "" : spatial_axes[Rank - 1]);
@@ -316,6 +318,7 @@ InstanceNorm<Rank>::InstanceNorm(int64_t num_features, const InstanceNormOptions
 
 template <int Rank>
 Tensor InstanceNorm<Rank>::operator()(const Tensor& input) const {
+  const detail::InLayer layer_name(*this);
   const Tensor batch = input.ndim() == Rank + 1 ? expand_dims(input) : input;
   check_input(*this, batch, batch.ndim() == Rank + 2, num_features_, spatial_axes[Rank - 1]);
   return reshape(
@@ -345,6 +348,7 @@ GroupNorm::GroupNorm(int64_t num_groups, int64_t num_channels, const GroupNormOp
 }
 
 Tensor GroupNorm::operator()(const Tensor& input) const {
+  const detail::InLayer layer_name(*this);
   check_input(*this, input, input.ndim() >= 2, num_channels_, ", ...");
   return by_group("GroupNorm", input, num_groups_,
                   {optional_parameter(*this, "weight"), optional_parameter(*this, "bias"), eps_});

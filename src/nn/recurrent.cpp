@@ -3,6 +3,7 @@
 
 #include "core/check.hpp"
 #include "nn/checks.hpp"
+#include "nn/layer_name.hpp"
 #include "nn/module_state.hpp"
 #include "nn/recurrence.hpp"
 #include "ops/arguments.hpp"
@@ -182,24 +183,28 @@ Tensors Recurrent::run(const Tensor& input, const Tensors& state, const Tensor& 
 namespace nn {
 
 LSTMState LSTMCell::operator()(const Tensor& input, const LSTMState& hx) const {
+  const detail::InLayer layer_name(*this);
   const Tensors next = step(input, {std::get<0>(hx), std::get<1>(hx)});
   return {next[0], next[1]};
 }
 
 std::tuple<Tensor, Tensor> RNN::operator()(const Tensor& input,
                                            const SequenceOptions<Tensor>& options) const {
+  const detail::InLayer layer_name(*this);
   const Tensors results = run(input, {options.hx}, options.lengths);
   return {results[0], results[1]};
 }
 
 std::tuple<Tensor, Tensor> GRU::operator()(const Tensor& input,
                                            const SequenceOptions<Tensor>& options) const {
+  const detail::InLayer layer_name(*this);
   const Tensors results = run(input, {options.hx}, options.lengths);
   return {results[0], results[1]};
 }
 
 std::tuple<Tensor, LSTMState> LSTM::operator()(const Tensor& input,
                                                const SequenceOptions<LSTMState>& options) const {
+  const detail::InLayer layer_name(*this);
   const Tensors results = run(input, {std::get<0>(options.hx), std::get<1>(options.hx)}, options.lengths);
   return {results[0], {results[1], results[2]}};
 }

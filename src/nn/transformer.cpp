@@ -2,6 +2,7 @@
 #include "core/check.hpp"
 #include "nn/attention.hpp"
 #include "nn/checks.hpp"
+#include "nn/layer_name.hpp"
 #include "ops/elementwise.hpp"
 #include "weft/nn/init.hpp"
 #include "weft/ops.hpp"
@@ -135,6 +136,7 @@ MultiheadAttention::MultiheadAttention(int64_t embed_dim, int64_t num_heads,
 std::tuple<Tensor, Tensor> MultiheadAttention::operator()(const Tensor& query, const Tensor& key,
                                                           const Tensor& value,
                                                           const AttendOptions& options) const {
+  const detail::InLayer layer_name(*this);
   const auto [heads, weights] = detail::attend(*this, {query, key, value}, num_heads_, dropout_, options);
   return {out_proj_(heads), weights};
 }
@@ -156,6 +158,7 @@ TransformerEncoderLayer::TransformerEncoderLayer(int64_t d_model, int64_t nhead,
       norm2_(add("norm2", norm1_.clone())) {}
 
 Tensor TransformerEncoderLayer::operator()(const Tensor& src, const EncodeOptions& options) const {
+  const detail::InLayer layer_name(*this);
   const auto dropped = [&](const Tensor& x) { return F::dropout(x, {options_.dropout, training()}); };
   const auto mixed = [&](const Tensor& x) {
     const AttendOptions how{options.src_key_padding_mask, false, options.src_mask, false, options.is_causal};

@@ -7,6 +7,7 @@
 #include "notation/explain.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/context.hpp"
+#include "tensor/naming.hpp"
 #include "weft/tree.hpp"
 
 namespace weft {
@@ -103,6 +104,7 @@ Tensor Formula::operator()(const NamedOperands& operands) const {
     return std::make_shared<const ir::Graph>(
         notation::lower(text(), state_->statements, arguments.symbols).graph);
   });
+  const detail::CommonName name(detail::name_if_wanted({text()}));
   return detail::replay(*graph, arguments.tensors, arguments.placement())[0];
 }
 

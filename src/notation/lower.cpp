@@ -5,6 +5,7 @@
 #include "ir/tabulate.hpp"
 #include "ir/transpose.hpp"
 #include "notation/bounds.hpp"
+#include "notation/convolutions.hpp"
 #include "notation/ranges.hpp"
 
 namespace weft::notation {
@@ -181,6 +182,7 @@ Lowered lower(std::string_view text, const std::vector<Statement>& statements,
     symbols[statement.target.name] = {.value = result, .type = graph.values[result]};
     graph.outputs = {result};
   }
+  graph = with_convolutions(std::move(graph));
   return lowered;
 }
 

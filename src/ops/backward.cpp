@@ -10,6 +10,7 @@
 #include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
+#include "tensor/naming.hpp"
 #include "weft/ops.hpp"
 
 namespace weft::detail {
@@ -106,6 +107,9 @@ Tensors flow_back(const Tape& tape, const Tensors& results, const Tensors& cotan
     if (std::ranges::none_of(arrived, &Tensor::defined)) continue;
     std::vector<bool> wanted;
     for (const Tensor& input : entry.inputs) wanted.push_back(tape.takes_gradient(input));
+    const CommonName name(
+        name_if_wanted({"gradient of ", entry.origin ? std::string_view(*entry.origin) : "an operation"}),
+        false);
     const Tensors gradients = through(entry, arrived, wanted);
     for (size_t i = 0; i < entry.inputs.size(); ++i) add_flow(entry.inputs[i], gradients.at(i));
   }

@@ -7,6 +7,7 @@
 #include "core/hash.hpp"
 #include "ops/view.hpp"
 #include "tensor/apply.hpp"
+#include "tensor/naming.hpp"
 
 namespace weft::detail {
 namespace {
@@ -22,6 +23,7 @@ bool is_weak(const Tensor& tensor) { return tensor.state().weak; }
 
 Tensor run_node(std::string_view function, const ir::Node& node, std::span<const Tensor> inputs,
                 const MemoOptions& options) {
+  const FunctionName name(function);
   const Placement placement = options.placement ? *options.placement : common_placement(function, inputs);
   // Both are copied out of the node, because an entry does not outlive the next miss.
   const ir::OperationPtr operation = node.operation;

@@ -8,6 +8,7 @@
 #include "core/check.hpp"
 #include "nn/state_dict.hpp"
 #include "ops/host_values.hpp"
+#include "tensor/naming.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
 #include "weft/manipulation.hpp"
@@ -79,6 +80,7 @@ void update_parameter(const UpdateRule::Step& step, const Variable& parameter, c
 }
 
 void update_all(const OptimizerState& state, const Tensors& gradients) {
+  const detail::CommonName name(detail::name_if_wanted({state.name, " update"}), false);
   const Tensor count = state.updates + 1;
   for (const OptimizerState::Group& group : state.groups) {
     std::map<DType, UpdateRule::Step> steps;

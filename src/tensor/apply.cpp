@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/check.hpp"
+#include "tensor/naming.hpp"
 #include "tensor/trace.hpp"
 
 namespace weft::detail {
@@ -53,8 +54,10 @@ Tensor filled(const Type& type, double value, Placement placement) {
 }
 
 Tensors replay(const ir::Graph& graph, std::span<const Tensor> inputs, Placement placement) {
+  const ir::Node* node = graph.nodes.data();
   Tensors outputs =
       ir::interpret(graph, inputs, [&](const ir::OperationPtr& operation, const Tensors& arguments) {
+        const CommonName as_traced(graph.origin_of((node++)->outputs[0]), false);
         return detail::apply(operation, arguments, placement);
       });
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -80,6 +83,7 @@ ir::Expr TensorNest::broadcast_at(const Tensor& tensor, const ir::Exprs& indices
 
 Tensor TensorNest::run(const ir::Exprs& domain, ir::Expr result, Type type,
                        std::optional<Placement> placement) {
+  const FunctionName name(function_);
   const ir::Expr stored = cast(result, type.dtype);
   const ir::Node node = finish(domain, {stored}, {std::move(type)});
   Tensors inputs;

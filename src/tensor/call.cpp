@@ -6,6 +6,7 @@
 #include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/context.hpp"
+#include "tensor/naming.hpp"
 
 namespace weft::detail {
 namespace {
@@ -52,7 +53,9 @@ ir::OperationPtr operation_for(const NamedFunction& function, const Tensors& inp
 }  // namespace
 
 Tensors call(const NamedFunction& function, const Tensors& inputs) {
-  return detail::apply(operation_for(function, inputs), inputs, common_placement(function.name, inputs));
+  const ir::OperationPtr operation = operation_for(function, inputs);
+  const FunctionName name(function.name);
+  return detail::apply(operation, inputs, common_placement(function.name, inputs));
 }
 
 }  // namespace weft::detail

@@ -5,6 +5,7 @@
 
 #include "core/check.hpp"
 #include "tensor/eager.hpp"
+#include "tensor/naming.hpp"
 #include "tensor/trace.hpp"
 
 namespace weft::detail {
@@ -66,7 +67,8 @@ void Context::note(const ir::OperationPtr& operation, std::span<const Tensor> in
       any = tape.dependent_.insert(&output.state()).second;
       if (stopped) tape.stopped_.insert(&output.state());
     }
-    if (any) tape.entries_.push_back({operation, Tensors(inputs.begin(), inputs.end()), outputs});
+    if (any)
+      tape.entries_.push_back({operation, Tensors(inputs.begin(), inputs.end()), outputs, current_origin()});
   }
 }
 

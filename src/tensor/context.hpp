@@ -87,6 +87,7 @@ class Tape {
     ir::OperationPtr operation;  // null for a move between devices, or a new name for the same values
     Tensors inputs;
     Tensors outputs;
+    ir::Origin origin;
   };
 
   /// A new name for `tensor`. Only uses of that name are noted.

@@ -5,6 +5,8 @@
 
 #include "backends/registry.hpp"
 #include "ir/analysis.hpp"
+#include "tensor/naming.hpp"
+#include "tensor/nan.hpp"
 #include "tensor/numerics.hpp"
 #include "tensor/runner.hpp"
 #include "tensor/trace.hpp"
@@ -80,6 +82,7 @@ Tensors run_eagerly(const ir::OperationPtr& operation, std::span<const Tensor> i
     outputs.push_back(make_tensor({type, placement, weak, std::move(buffer)}));
   }
   runner->run(slots);
+  if (is_detecting_nan()) check_for_nan(current_origin(), inputs, outputs);
   return outputs;
 }
 

@@ -1,10 +1,15 @@
 #include "tensor/runner.hpp"
 
+#include <numeric>
+
+#include "backends/cuda/nvtx.hpp"
 #include "backends/group/exchanging.hpp"
 #include "backends/registry.hpp"
 #include "compiler/selection.hpp"
 #include "core/bytes.hpp"
 #include "core/log.hpp"
+#include "tensor/naming.hpp"
+#include "tensor/observers.hpp"
 
 namespace weft::detail {
 
@@ -15,19 +20,19 @@ constexpr const char* arena_name = "the intermediate values of a compiled functi
 }  // namespace
 
 Runner::Runner(ir::Graph graph, Device device, const compiler::Options& options)
-    : device_(device), backend_(backend_for(device)) {
+    : device_(device), backend_(backend_for(device)), eager_(options.eager) {
   const auto start = std::chrono::steady_clock::now();
   compiler::Program program = compiler::compile(std::move(graph), backend_.target(), options);
   slot_count_ = program.arena_slot() + 1;
   arena_bytes_ = program.arena_bytes;
-  const size_t launches = program.launches.size();
+  launches_ = compiler::launch_costs(program);
   const compiler::ChoiceLog made;
   executable_ = group::load(device, std::move(program));
   for (const compiler::Choice& choice : made.choices()) choices_ += to_string(choice);
   if (!options.eager && arena_bytes_ > 0) arena_.emplace(pool(), arena_bytes_, arena_name);
   if (!options.eager)
     write_log("compiled a program for {} in {:.3f} s: {} launches, {} of intermediate values\n{}",
-              device.name(), seconds_since(start), launches, bytes_text(arena_bytes_), choices_);
+              device.name(), seconds_since(start), launches_.size(), bytes_text(arena_bytes_), choices_);
 }
 
 void Runner::run(std::span<std::byte*> slots, int64_t repeats) {
@@ -40,7 +45,27 @@ void Runner::run(std::span<std::byte*> slots, int64_t repeats) {
   } else {
     slots.back() = borrowed.emplace(pool(), arena_bytes_).data();
   }
-  executable_->run(slots, repeats);
+  is_observed() ? run_observed(slots, repeats) : executable_->run(slots, repeats);
+}
+
+void Runner::run_observed(std::span<std::byte*> slots, int64_t repeats) {
+  // An eager program serves every call of its operation.
+  const ir::Origin call = eager_ ? current_origin() : name_if_wanted({"a compiled function"});
+  const cuda::NvtxRange range(*call);
+  const auto recordings = observers().recordings;
+  if (recordings.empty()) return executable_->run(slots, repeats);
+  for (; repeats > 0; --repeats) {
+    const std::vector<double> seconds = executable_->run_timed(slots);
+    const double total = std::accumulate(seconds.begin(), seconds.end(), 0.0);
+    const auto end = std::chrono::steady_clock::now();
+    for (const auto& recording : recordings) {
+      double start = std::max(std::chrono::duration<double>(end - recording->began).count() - total, 0.0);
+      for (size_t i = 0; i < seconds.size(); start += seconds[i++]) {
+        const auto& [name, bytes, operations] = launches_[i];
+        recording->add({name && !eager_ ? *name : *call, device_, 1, seconds[i], bytes, operations}, start);
+      }
+    }
+  }
 }
 
 }  // namespace weft::detail

@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "compiler/describe_launches.hpp"
 #include "compiler/pipeline.hpp"
 #include "weft/device.hpp"
 
@@ -27,10 +28,14 @@ class Runner {
   const std::string& choices() const { return choices_; }
 
  private:
+  void run_observed(std::span<std::byte*> slots, int64_t repeats);
+
   Device device_;
   compiler::Backend& backend_;
   std::unique_ptr<compiler::Executable> executable_;
   std::string choices_;
+  std::vector<compiler::LaunchCost> launches_;
+  bool eager_;
   size_t slot_count_ = 0;
   int64_t arena_bytes_ = 0;
   // A compiled function keeps its arena. Eager operations borrow one from the pool.

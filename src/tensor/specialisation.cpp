@@ -7,6 +7,7 @@
 #include "ir/print.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
+#include "tensor/nan.hpp"
 #include "tensor/numerics.hpp"
 
 namespace weft::detail {
@@ -79,7 +80,25 @@ bool Specialisation::build() {
   return true;
 }
 
+void Specialisation::search_for_nan(Tensors inputs) const {
+  inputs.insert(inputs.end(), traced_.captures.begin(), traced_.captures.end());
+  for (const Variable& variable : traced_.reads) inputs.push_back(variable.value());
+  const MathModeScope as_compiled(options_.numerics.mode);
+  detail::search_for_nan(traced_.graph, inputs, device_);
+}
+
 ProgramCache::Result Specialisation::run(const Tensors& arguments, int64_t repeats) {
+  if (!is_detecting_nan()) return launch(arguments, repeats);
+  // The search comes first, so that a step with a NaN changes no Variable.
+  ProgramCache::Result result;
+  for (; repeats > 0; --repeats) {
+    search_for_nan(arguments);
+    result = launch(arguments, 1);
+  }
+  return result;
+}
+
+ProgramCache::Result Specialisation::launch(const Tensors& arguments, int64_t repeats) {
   std::vector<std::byte*> slots;
   slots.reserve(runner_->slot_count());
   std::vector<std::shared_ptr<Buffer>> copies;

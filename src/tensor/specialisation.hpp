@@ -23,6 +23,9 @@ class Specialisation {
   std::string explain(std::string_view stage);
 
  private:
+  void search_for_nan(Tensors inputs) const;
+  ProgramCache::Result launch(const Tensors& arguments, int64_t repeats);
+
   struct Held {
     Type type;
     Device device;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/check.hpp"
+#include "tensor/naming.hpp"
 #include "tensor/numerics.hpp"
 
 namespace weft::detail {
@@ -51,7 +52,9 @@ Tensors Trace::add(const ir::OperationPtr& operation, std::span<const Tensor> in
   ir::Node node{operation};
   for (const Tensor& input : inputs) node.inputs.push_back(value_of(input));
   Tensors outputs;
+  const ir::Origin origin = current_origin();
   for (const ir::ValueId value : traced_.graph.add(std::move(node))) {
+    traced_.graph.set_origin(value, origin);
     outputs.push_back(stand_in(value, placement, weak));
   }
   return outputs;

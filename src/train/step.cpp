@@ -1,5 +1,6 @@
 // The function that a Trainer traces.
 #include "core/check.hpp"
+#include "nn/layer_name.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/numerics.hpp"
 #include "train/averaging.hpp"
@@ -49,6 +50,7 @@ TensorDict measure(const TrainerState& trainer, const Tensors& batch) {
   Tensors arguments;
   for (const Tensor& part : batch)
     arguments.push_back(is_floating(part.dtype()) ? astype(part, dtype) : part);
+  const InLayer root(trainer.model);
   auto [loss, values] = trainer.loss(arguments);
   if (loss.size() != 1 || !is_floating(loss.dtype())) {
     fail<ValueError>("Trainer: the loss must be a floating scalar, but it is {}. Reduce it with mean or sum.",

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "cuda/candidates.hpp"
-#include "nn/convolve.hpp"
+#include "ops/convolve.hpp"
 #include "weft/nn/convolution.hpp"
 #include "weft/nn/functional.hpp"
 #include "weft/ops.hpp"

@@ -41,6 +41,9 @@ std::byte* device_bytes(cu::Address start, size_t bytes);
 /// Checks a launch, and copies its parameters.
 Work kernel_work(const cu::KernelNode& launch);
 
+/// Notes the time in the event, which then counts as passed once all queued work is done.
+Work marking(cu::Event event);
+
 /// A graph of work that runs in this order.
 cu::Graph make_chain(std::vector<Work> works);
 

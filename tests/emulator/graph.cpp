@@ -73,6 +73,11 @@ int cuGraphAddChildGraphNode(cu::Node* node, cu::Graph graph, const cu::Node* af
   return call([&] { *node = add_node(graph, in_order(works_of(child)), false, {after, after + count}); });
 }
 
+int cuGraphAddEventRecordNode(cu::Node* node, cu::Graph graph, const cu::Node* after, size_t count,
+                              cu::Event event) {
+  return call([&] { *node = add_node(graph, marking(event), false, {after, after + count}); });
+}
+
 int cuGraphAddDependencies_v2(cu::Graph, const cu::Node* from, const cu::Node* to, const cu::Edge* edges,
                               size_t count) {
   return call([&] {

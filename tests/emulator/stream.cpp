@@ -11,7 +11,7 @@ struct weft::cuda::cu::StreamObject {
 
 struct weft::cuda::cu::EventObject {
   uint64_t position = 0;  // passed once this much work is done
-  bool timed = false;
+  bool timed = false, in_graph = false;
   std::chrono::steady_clock::time_point passed;
 };
 
@@ -47,6 +47,11 @@ void enqueue(cu::Stream stream, Work work) {
 }
 
 void finish_all_work() { work_until(works_done + pending.size()); }
+
+Work marking(cu::Event event) {
+  event->in_graph = true;
+  return [event] { event->passed = std::chrono::steady_clock::now(); };
+}
 
 extern "C" {
 
@@ -108,7 +113,8 @@ int cuEventQuery(cu::Event event) {
 }
 
 int cuEventSynchronize(cu::Event event) {
-  return call_in_context([&] { work_until(event->position); });
+  return call_in_context(
+      [&] { work_until(event->in_graph ? works_done + pending.size() : event->position); });
 }
 
 // The one line of work has that order already.

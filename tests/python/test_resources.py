@@ -40,7 +40,9 @@ def test_trim_and_peak(device):
     before = wf.memory.stats(device)
     assert before["peak"] == before["in_use"] == before["reserved"]
     zeros(8 * MIB, device)
-    assert wf.memory.stats(device) == {key: size + 8 * MIB * (key != "in_use") for key, size in before.items()}
+    assert wf.memory.stats(device) == {
+        key: size + 8 * MIB * (key != "in_use") for key, size in before.items()
+    }
     wf.memory.trim(device)
     wf.memory.reset_peak(device)
     assert wf.memory.stats(device) == before
@@ -95,7 +97,12 @@ def test_a_negative_limit_is_refused():
 
 @pytest.mark.parametrize(
     ("limit", "message"),
-    [("2MiB", "limit is 2.0 MiB"), ("1.5 kB", "limit is 1.5 KiB"), ("2,5G", "such as 512MiB"), ("-1", "such as")],
+    [
+        ("2MiB", "limit is 2.0 MiB"),
+        ("1.5 kB", "limit is 1.5 KiB"),
+        ("2,5G", "such as 512MiB"),
+        ("-1", "such as"),
+    ],
 )
 def test_the_limit_comes_from_the_environment(limit, message):
     assert message in python("-c", "import weft; weft.ones((1 << 20,))", WEFT_MEMORY_LIMIT=limit).stderr

@@ -54,7 +54,8 @@ class Module:
     forward: Callable[..., Any] = _no_forward
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        self._handle.note_use()
+        if self._handle.note_use():
+            return self._handle.call_by_name(self.forward, args, kwargs)
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: object) -> None:

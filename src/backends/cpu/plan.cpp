@@ -45,6 +45,12 @@ class Plan final : public compiler::Executable {
     }
   }
 
+  std::vector<double> run_timed(std::span<std::byte* const> slots) override {
+    const FlushDenormals flush(flushes_);
+    const std::lock_guard lock(governing_);
+    return ways_[governor_ ? governor_->way() : 0].run_timed(slots);
+  }
+
   std::string source() const override { return ways_.front().describe(); }
 
  private:

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backends/cpu/phase.hpp"
+#include "core/log.hpp"
 
 namespace weft::cpu {
 namespace {
@@ -56,6 +57,7 @@ Sequence::Sequence(const compiler::Program& program, int threads)
     } else {
       add_shared(kernel, shared_[launch.kernel], std::move(operands));
     }
+    launch_ends_.push_back(routines_.size());
   }
 }
 
@@ -69,11 +71,28 @@ void Sequence::add_shared(const compiler::Kernel& kernel, Routines& shared, std:
   routines_.push_back(std::make_unique<SharedLaunch>(shared, std::move(operands), first_entry));
 }
 
-void Sequence::run(std::span<std::byte* const> slots, int64_t repeats) const {
+Table Sequence::table_for(std::span<std::byte* const> slots) const {
   Table table = resources_.table();
   for (size_t i = 0; i < std::min<size_t>(slots.size(), slots_); ++i) {
     table[first_slot_entry + i] = reinterpret_cast<intptr_t>(slots[i]);
   }
+  return table;
+}
+
+std::vector<double> Sequence::run_timed(std::span<std::byte* const> slots) const {
+  Table table = table_for(slots);
+  std::vector<double> seconds;
+  size_t next = 0;
+  for (const size_t end : launch_ends_) {
+    const auto start = std::chrono::steady_clock::now();
+    while (next < end) routines_[next++]->run(table);
+    seconds.push_back(seconds_since(start));
+  }
+  return seconds;
+}
+
+void Sequence::run(std::span<std::byte* const> slots, int64_t repeats) const {
+  Table table = table_for(slots);
   for (; repeats > 0; --repeats) {
     for (const RoutinePtr& routine : routines_) routine->run(table);
   }

@@ -16,16 +16,19 @@ class Sequence {
   Sequence& operator=(const Sequence&) = delete;
 
   void run(std::span<std::byte* const> slots, int64_t repeats) const;
+  std::vector<double> run_timed(std::span<std::byte* const> slots) const;
   std::string describe() const;
   const Resources& resources() const { return resources_; }
 
  private:
+  Table table_for(std::span<std::byte* const> slots) const;
   void add_shared(const compiler::Kernel& kernel, Routines& shared, std::vector<Operand> operands);
 
   int slots_;
   Resources resources_;
   std::vector<Routines> shared_;  // for each kernel
   Routines routines_;
+  std::vector<size_t> launch_ends_;  // in routines_
 };
 
 }  // namespace weft::cpu

@@ -107,6 +107,8 @@ struct Driver : Functions {
   Function<cu::Graph> destroy_graph = bind("cuGraphDestroy");
   Function<cu::Node*, cu::Graph, const cu::Node*, size_t, const cu::KernelNode*> add_kernel_node =
       bind("cuGraphAddKernelNode_v2");
+  Function<cu::Node*, cu::Graph, const cu::Node*, size_t, cu::Event> add_event_node =
+      bind("cuGraphAddEventRecordNode");
   Function<cu::Node*, cu::Graph, const cu::Node*, size_t, cu::Graph> add_child_node =
       bind("cuGraphAddChildGraphNode");
   Function<cu::GraphExec*, cu::Graph, unsigned long long> instantiate = bind("cuGraphInstantiateWithFlags");

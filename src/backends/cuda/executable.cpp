@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 #include <set>
 
 #include "backends/cuda/graph.hpp"
+#include "backends/cuda/timed.hpp"
 #include "core/counters.hpp"
 
 namespace weft::cuda {
@@ -45,6 +47,13 @@ class ScheduleExecutable final : public compiler::Executable {
     }
   }
 
+  std::vector<double> run_timed(Slots slots) override {
+    const Queue::Turn turn(queue_);
+    if (schedule_.has_checks) queue_.note_checks();
+    if (!timed_) timed_.emplace(queue_, schedule_);
+    return timed_->run(slots);
+  }
+
   std::string source() const override {
     std::string text;
     std::set<const void*> shown;  // a loop launches the same kernels many times
@@ -78,6 +87,7 @@ class ScheduleExecutable final : public compiler::Executable {
   Schedule schedule_;
   StepGraph single_graph_;
   StepGraph long_graph_;
+  std::optional<TimedSchedule> timed_;
   std::vector<std::byte*> last_slots_;
 };
 

@@ -8,9 +8,10 @@ namespace weft::cuda {
 
 struct Schedule {
   std::vector<Step> steps;
-  bool eager = false;       // see Program::eager
-  bool resident = false;    // the one step repeats by itself
-  bool has_checks = false;  // it can raise an IndexFault
+  bool eager = false;               // see Program::eager
+  bool resident = false;            // the one step repeats by itself
+  bool has_checks = false;          // it can raise an IndexFault
+  std::vector<size_t> launch_ends;  // see Routine
 };
 
 std::unique_ptr<compiler::Executable> make_executable(Queue& queue, Schedule schedule);

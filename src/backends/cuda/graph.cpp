@@ -35,6 +35,10 @@ cu::Node StepGraph::append(const Step& step, Slots slots, bool follows_kernel) {
   const cu::Node* previous = nodes_.empty() ? nullptr : &nodes_.back();
   const size_t waits_for = previous != nullptr ? 1 : 0;
   cu::Node node = nullptr;
+  if (step.mark != nullptr) {
+    driver().add_event_node(&node, graph_.get(), previous, waits_for, step.mark);
+    return node;
+  }
   if (step.library) {
     driver().add_child_node(&node, graph_.get(), previous, waits_for, capture(step, slots).get());
     return node;

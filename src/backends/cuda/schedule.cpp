@@ -62,6 +62,7 @@ class Planner {
         }
         whole.steps.push_back(std::move(step));
       }
+      whole.launch_ends.push_back(whole.steps.size());
     }
     return whole;
   }
@@ -210,10 +211,12 @@ Schedule make_schedule(Runtime& runtime, const compiler::Program& program, const
   // Scratch operands and outgrown workspaces have sizes that no tensor may ask for.
   if (runtime.pool.stats().reserved > reserved) runtime.pool.trim();
 
+  std::vector<size_t> launch_ends = std::move(routine.launch_ends);
   return {.steps = planner.with_workspace(std::move(routine)),
           .eager = program.eager,
           .resident = is_resident(program),
-          .has_checks = program.has_checks};
+          .has_checks = program.has_checks,
+          .launch_ends = std::move(launch_ends)};
 }
 
 }  // namespace weft::cuda

@@ -23,7 +23,7 @@ class LibraryKernel {
   virtual std::string description() const = 0;
 };
 
-/// Either a kernel with the parameters of a gpu::Source, or a library's.
+/// A kernel with the parameters of a gpu::Source, or a library's, or in a graph only a mark of the time.
 struct Step {
   std::shared_ptr<const LoadedKernel> kernel;
   std::shared_ptr<const LibraryKernel> library;
@@ -31,6 +31,7 @@ struct Step {
   /// The kernel was emitted with `dependent_launch`, so a graph starts it while the one before it still runs.
   bool starts_early = false;
   std::shared_ptr<Buffer> workspace;  // set when the step joins a Schedule
+  cu::Event mark = nullptr;
 
   std::byte* address(const compiler::Place& place, Slots slots) const;
   void launch(cu::Stream stream, Slots slots, cu::Address fault, int64_t repeats = 1) const;
@@ -40,6 +41,7 @@ struct Step {
 struct Routine {
   std::vector<Step> steps;
   int64_t workspace_bytes = 0;
+  std::vector<size_t> launch_ends;  // of a program: where in `steps` each of its launches ends
 };
 
 /// A library's kernel that takes the addresses of some slots, and then that of its workspace.

@@ -6,6 +6,7 @@
 #include "backends/group/bucket.hpp"
 #include "compiler/exchanges.hpp"
 #include "core/check.hpp"
+#include "core/log.hpp"
 
 namespace weft::group {
 namespace {
@@ -52,6 +53,18 @@ class ExchangingExecutable final : public compiler::Executable {
     for (; repeats > 0; --repeats) {
       for (const Leg& leg : legs_) leg.work ? leg.work->run(slots, 1) : run_exchange(leg, slots);
     }
+  }
+
+  std::vector<double> run_timed(Slots slots) override {
+    std::vector<double> seconds;
+    for (const Leg& leg : legs_) {
+      const auto start = std::chrono::steady_clock::now();
+      if (!leg.work) run_exchange(leg, slots);
+      const std::vector<double> own =
+          leg.work ? leg.work->run_timed(slots) : std::vector{seconds_since(start)};
+      seconds.insert(seconds.end(), own.begin(), own.end());
+    }
+    return seconds;
   }
 
   std::string source() const override {

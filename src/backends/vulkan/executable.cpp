@@ -4,6 +4,7 @@
 
 #include <list>
 
+#include "backends/vulkan/timestamps.hpp"
 #include "core/counters.hpp"
 #include "ir/analysis.hpp"
 
@@ -83,6 +84,17 @@ class RecordedExecutable final : public compiler::Executable {
     }
   }
 
+  std::vector<double> run_timed(Slots slots) override {
+    Timestamps marks(queue_.context(), steps_.size());
+    {
+      const std::lock_guard lock(queue_.mutex());
+      if (has_checks_) queue_.note_checks();
+      record(queue_.current(), slots, 1, &marks);
+    }
+    queue_.drain();
+    return marks.seconds_between();
+  }
+
   std::string source() const override {
     std::string text;
     for (size_t i = 0; i < kernels_.size(); ++i) {
@@ -99,7 +111,8 @@ class RecordedExecutable final : public compiler::Executable {
     std::unique_ptr<Commands> commands;  // none until the addresses come a second time
   };
 
-  void record(Commands& commands, Slots slots, int64_t runs) {
+  void record(Commands& commands, Slots slots, int64_t runs, Timestamps* marks = nullptr) {
+    if (marks != nullptr) marks->add(commands.handle());
     const gpu::PushHeader header{.repeats = resident_ ? static_cast<uint32_t>(runs) : 1,
                                  .fault = queue_.fault()};
     for (int64_t run = 0; run < (resident_ ? 1 : runs); ++run) {
@@ -115,6 +128,7 @@ class RecordedExecutable final : public compiler::Executable {
         const LoadedKernel& kernel = kernels_[step.kernel];
         words_.insert(words_.end(), kernel.scalars.begin(), kernel.scalars.end());
         commands.dispatch(kernel, header, words_, accesses_);
+        if (marks != nullptr) marks->add(commands.handle());
       }
     }
   }

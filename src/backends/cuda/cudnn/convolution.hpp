@@ -1,4 +1,4 @@
-// The three named calls of src/nn/convolve.hpp, in cuDNN's terms.
+// The three named calls of src/ops/convolve.hpp, in cuDNN's terms.
 #pragma once
 
 #include "backends/cuda/cudnn/graph.hpp"

@@ -1,4 +1,4 @@
-#include "nn/window.hpp"
+#include "ops/window.hpp"
 
 #include <array>
 

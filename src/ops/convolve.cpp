@@ -7,7 +7,7 @@
 //
 // A tap of the first axis is then a shift by whole rows, so a 3 by 3 kernel copies the input three times, not
 // nine. With a stride the rows would not run on, and that axis is unfolded too.
-#include "nn/convolve.hpp"
+#include "ops/convolve.hpp"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // A convolution and its two gradients, as named calls. Each one's gradients are the other two.
 #pragma once
 
-#include "nn/window.hpp"
+#include "ops/window.hpp"
 
 namespace weft::detail {
 

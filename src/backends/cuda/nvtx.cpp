@@ -1,0 +1,52 @@
+#include "backends/cuda/nvtx.hpp"
+
+#include "backends/cuda/library.hpp"
+#include "core/environment.hpp"
+#include "core/log.hpp"
+#include "weft/error.hpp"
+
+namespace weft::cuda {
+namespace {
+
+struct Nvtx {
+  int (*push)(const char*) = nullptr;
+  int (*pop)() = nullptr;
+};
+
+Nvtx open_nvtx() {
+  // The second is its name before CUDA 12.9.
+  for (const char* folder : {"", "/usr/local/cuda/lib64/"}) {
+    for (const char* file : {"libnvtx3interop.so.1", "libnvToolsExt.so.1"}) {
+      try {
+        const Library library(std::string(folder) + file);
+        return {reinterpret_cast<decltype(Nvtx::push)>(library.symbol("nvtxRangePushA")),
+                reinterpret_cast<decltype(Nvtx::pop)>(library.symbol("nvtxRangePop"))};
+      } catch (const DeviceError& error) {
+        write_log("no NVTX ranges from this library: {}", error.what());
+      }
+    }
+  }
+  return {};
+}
+
+const Nvtx& nvtx() {
+  static const Nvtx functions = is_tool_attached() ? open_nvtx() : Nvtx();
+  return functions;
+}
+
+}  // namespace
+
+bool is_tool_attached() {
+  static const bool attached = !environment("NVTX_INJECTION64_PATH").empty();
+  return attached;
+}
+
+NvtxRange::NvtxRange(const std::string& name) {
+  if (nvtx().push != nullptr) nvtx().push(name.c_str());
+}
+
+NvtxRange::~NvtxRange() {
+  if (nvtx().pop != nullptr) nvtx().pop();
+}
+
+}  // namespace weft::cuda
