@@ -29,8 +29,8 @@ struct Target {
   /// On a CPU: about how long a nest takes on one thread.
   std::function<double(const ir::OperationPtr&)> cycles;
 
-  /// Whether the back end has its own kernel for a named call, or a library's for a nest. Such an operation
-  /// reaches it as it is. A call that it does not bid for is replaced by its definition.
+  /// Whether the back end has its own kernel for a named call or a loop, or a library's for a nest. Such an
+  /// operation reaches it as it is. A call that it does not bid for is replaced by its definition.
   bool bids(const ir::Operation& operation) const { return bidder && bidder(operation, numerics); }
   std::function<bool(const ir::Operation&, const Numerics&)> bidder;
   /// For a call that it bids for: its inputs, then its outputs. With none, all are row-major. The kernel must

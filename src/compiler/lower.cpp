@@ -210,12 +210,12 @@ class Lowering {
 
 }  // namespace
 
-Program lower(const OrderedGraph& ordered, const std::vector<Group>& groups,
+Program lower(const OrderedGraph& ordered, const std::vector<Group>& groups, const Target& target,
               const std::function<Program(const Graph&)>& compile_body) {
   Lowering lowering(ordered, groups);
   for (size_t g = 0; g < groups.size(); ++g) {
     const Node& first = ordered.graph.nodes[groups[g].chains[0].nodes[0]];
-    if (const Loop* loop = first.operation->loop()) {
+    if (const Loop* loop = first.operation->loop(); loop != nullptr && !target.bids(*first.operation)) {
       lowering.add_loop(first, compile_body(*loop->body));
     } else {
       lowering.add_kernel(groups[g]);

@@ -16,6 +16,16 @@ namespace weft::compiler {
 /// Computes equal values once, and drops reshapes and whatever no output needs.
 [[nodiscard]] ir::Graph simplify(ir::Graph graph);
 
+/// A loop's body without calls, views or dead code.
+[[nodiscard]] ir::Graph plain_body(const ir::Loop& loop);
+
+/// Takes a running sum out of a loop, if the back end then bids for the loop. The gradient of a scan has one
+/// for each weight, and it is all that joins the rows of a batch.
+///
+///   before:  in each step,  dw[j,k] = dw[j,k] + sum(n: g[n,j] * h[n,k])
+///   after:   the loop stacks g;  dw[j,k] = sum(t, n: g[t,n,j] * h[t,n,k])
+[[nodiscard]] ir::Graph defer_sums(ir::Graph graph, const Target& target);
+
 /// Gives a reduction a nest of its own where it would be repeated, or would share its nest with another.
 ///
 ///   before:  y[i,j] = x[i,j] / sum(k: x[i,k])

@@ -24,7 +24,7 @@ Program compile_graph(ir::Graph graph, const Target& target, const Options& opti
     }
   }
   const auto compile_body = [&](const ir::Graph& body) { return compile_graph(body, target, {}, false); };
-  Program program = lower(ordered, scheduled.groups, compile_body);
+  Program program = lower(ordered, scheduled.groups, target, compile_body);
   program.reason = scheduled.reason;
   return program;
 }
@@ -34,7 +34,7 @@ Program compile_graph(ir::Graph graph, const Target& target, const Options& opti
 ir::Graph optimise(ir::Graph graph, const Target& target) {
   const bool is_gpu = target.blocks > 0;
   graph = simplify(expand_calls(graph, target));
-  if (is_gpu) graph = simplify(hoist_offsets(sort_scatters(std::move(graph)), target));
+  if (is_gpu) graph = simplify(hoist_offsets(sort_scatters(defer_sums(std::move(graph), target)), target));
   graph = simplify(absorb_views(std::move(graph), target));
   graph = simplify(hoist_reductions(std::move(graph), target));
   graph = follow_demands(simplify(inline_producers(std::move(graph), target)), target);

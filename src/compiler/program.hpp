@@ -27,7 +27,7 @@ struct KernelOperand {
   bool local = false;     // only one task uses it and it has no Place: a block or a thread keeps its own rows
 };
 
-/// One operation on a kernel's operands: a nest, a scatter-add or a call that the back end bid for.
+/// One operation on a kernel's operands: a nest, a scatter-add or what the back end bid for.
 ///
 /// A nest has at most one outer reduction, though others may be nested in it. It has no empty loop.
 /// An output may be one of the inputs. That input is then only read outside reductions and at the element

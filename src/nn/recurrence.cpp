@@ -24,27 +24,19 @@ using ir::Op;
 
 Expr sigmoid_of(Expr x) { return ir::apply(Op::sigmoid, x); }
 Expr tanh_of(Expr x) { return ir::apply(Op::tanh, x); }
+Tensor plus(const Tensor& a, const Tensor& b) { return b.defined() ? a + b : a; }
 
-/// What the input contributes. A GRU adds its last part only after the reset gate, so that part is `late`.
+/// What does not depend on the state. A GRU's reset gate scales the state's product with its bias, so that
+/// cell takes its drive after the product, and the bias apart. The others have both biases in the drive.
 struct Drive {
-  Tensor early, late;
+  Tensor values, hidden_bias;
 };
 
 Drive drive_of(Cell cell, const CellWeights& weights, const Tensor& input) {
   const Tensor& first = weights.input_bias;
   const Tensor& second = weights.hidden_bias;
-  if (cell != Cell::gru) {
-    return {F::linear(input, weights.input,
-                      first.defined() && second.defined() ? first + second
-                      : first.defined()                   ? first
-                                                          : second),
-            {}};
-  }
-  const int64_t split = 2 * weights.hidden.shape()[1];
-  const Tensor product = F::linear(input, weights.input, first);
-  const Tensor late = product(ellipsis, slice(split, {}));
-  const Tensor early = concat({product(ellipsis, slice(0, split)), zeros_like(late)}, {-1});
-  return {second.defined() ? early + second : early, late};
+  if (cell == Cell::gru) return {F::linear(input, weights.input, first), second};
+  return {F::linear(input, weights.input, first.defined() ? plus(first, second) : second), {}};
 }
 
 /// row @ weight.T + offset, or without the transposition. The offset may be undefined.
@@ -57,12 +49,18 @@ Tensor product_plus(const Tensor& rows, const Tensor& weight, bool transposed, c
   return nest.run({n, j}, offset.defined() ? total + nest.at(offset, {n, j}) : total, {rows.dtype(), shape});
 }
 
-/// The state, each gate's columns, and the late drive if there is one.
-Tensors cell_operands(Cell cell, Tensors state, const Tensor& gates, const Tensor& late) {
+Tensor gates_of(Cell cell, const Tensor& h, const Tensor& weight, const Drive& drive) {
+  if (cell != Cell::gru) return product_plus(h, weight, true, drive.values);
+  return plus(product_plus(h, weight, true, {}), drive.hidden_bias);
+}
+
+/// The state, each gate's columns, and for a GRU the same of the drive.
+Tensors cell_operands(Cell cell, Tensors state, const Tensor& gates, const Tensor& drive) {
   const int64_t hidden = state[0].shape()[1];
-  for (int64_t i = 0; i < gate_count(cell); ++i)
-    state.push_back(gates(all, slice(i * hidden, (i + 1) * hidden)));
-  if (late.defined()) state.push_back(late);
+  for (const Tensor& whole : cell == Cell::gru ? Tensors{gates, drive} : Tensors{gates}) {
+    for (int64_t i = 0; i < gate_count(cell); ++i)
+      state.push_back(whole(all, slice(i * hidden, (i + 1) * hidden)));
+  }
   return state;
 }
 
@@ -74,7 +72,7 @@ Tensors activate(Cell cell, const Tensors& v) {
       const Expr candidate = tanh_of(late + sigmoid_of(reset) * fresh);
       return candidate + sigmoid_of(update) * (h - candidate);
     };
-    return {elementwise("GRU", Takes::reals, next, v[0], v[1], v[2], v[3], v[4])};
+    return {elementwise("GRU", Takes::reals, next, v[0], v[1] + v[4], v[2] + v[5], v[3], v[6])};
   }
   const auto memory = [](Expr c, Expr in, Expr forget, Expr fresh) {
     return sigmoid_of(forget) * c + sigmoid_of(in) * tanh_of(fresh);
@@ -94,8 +92,6 @@ Tensor side_by_side(const Tensors& gates) {
   for (int64_t i = 1; i < count; ++i) value = select(gate == i, nest.at(gates[i], {n, j}), value);
   return nest.run({n, gate, j}, value, {gates[0].dtype(), {batch, count * hidden}});
 }
-
-Tensor plus(const Tensor& a, const Tensor& b) { return b.defined() ? a + b : a; }
 
 Tensors defined_among(Tensors tensors) {
   std::erase_if(tensors, [](const Tensor& tensor) { return !tensor.defined(); });
@@ -124,10 +120,10 @@ Scanned scan_some(const std::function<Scanned(const Tensors&, const Tensors&)>& 
               {carry, defined_among(slices)}, {.reverse = reverse});
 }
 
-/// The loop's inputs are (W_hh, early drive, late drive, counts, state...). Its outputs are (the last
-/// state..., the states that the steps started with..., the gates).
+/// The loop's inputs are (W_hh, a GRU's b_hh, the drive, counts, state...). Its outputs are (the last
+/// state..., the states that the steps started with..., the gates, the layer's output).
 struct TimeLoop {
-  enum Input : uint8_t { weight, early, late, counts, first_state };
+  enum Input : uint8_t { weight, bias, drive, counts, first_state };
 
   Cell cell;
   bool reverse;
@@ -141,39 +137,46 @@ struct TimeLoop {
     return next;
   }
 
+  static Tensor counted(const Tensor& x, const Tensor& is_counted) {
+    return x.defined() && is_counted.defined() ? where(is_counted, x, 0) : x;
+  }
+
   Tensors forward(const Tensors& inputs) const {
     const auto step = [&](const Tensors& state, const Tensors& now) -> Scanned {
-      const Tensor gates = product_plus(state[0], inputs[weight], true, now[0]);
-      return {next_state(cell_operands(cell, state, gates, now[1]), now[2]), joined(state, {gates})};
+      const Tensor gates = gates_of(cell, state[0], inputs[weight], {now[0], inputs[bias]});
+      const Tensors next = next_state(cell_operands(cell, state, gates, now[0]), now[1]);
+      return {next, joined(state, {gates, counted(next[0], now[1])})};
     };
-    const Scanned end = scan_some(step, part(inputs, first_state, states()), part(inputs, early, 3), reverse);
+    const Scanned end = scan_some(step, part(inputs, first_state, states()), part(inputs, drive, 2), reverse);
     return joined(end.carry, end.slices);
   }
 
-  /// `history` holds the stacked outputs. Gives the gradients of the inputs that are floating.
+  /// `history` holds the starting states and the gates. Gives the gradients of the inputs that are floating.
   Tensors backward(const Tensors& inputs, const Tensors& history, const Tensors& cotangents) const {
-    const size_t n = states();
-    const auto step = [&](const Tensors& flows, const Tensors& now) {
-      const Tensors given = part(now, n + 3, n + 1);
+    const size_t n = states(), count = gate_count(cell);
+    const auto step = [&](Tensors flows, const Tensors& now) {
+      const Tensors given = part(now, n + 3, n + 2);
       const Tensors operands = cell_operands(cell, part(now, 0, n), now[n], now[n + 1]);
       const FlatFunction next = [&](const Tensors& point) { return next_state(point, now[n + 2]); };
+      flows[0] = plus(flows[0], counted(given[n + 1], now[n + 2]));
       const Tensors slopes = detail::vjp(next, operands).pull_back(flows);
-      const Tensor gates = plus(side_by_side(part(slopes, n, gate_count(cell))), given[n]);
+      const Tensor gates = plus(side_by_side(part(slopes, n, count)), given[n]);
       Scanned result{{}, {gates}};
       for (size_t i = 0; i < n; ++i) result.carry.push_back(plus(slopes[i], given[i]));
       result.carry[0] = product_plus(gates, inputs[weight], false, result.carry[0]);
-      if (cell == Cell::gru) result.slices.push_back(slopes.back());
+      if (cell == Cell::gru) result.slices.push_back(side_by_side(part(slopes, n + count, count)));
       return result;
     };
     Tensors last = part(cotangents, 0, n);
     for (size_t i = 0; i < n; ++i) {
       if (!last[i].defined()) last[i] = zeros_for(inputs[first_state + i]);
     }
-    const Tensors slices =
-        joined(joined(history, {inputs[late], inputs[counts]}), part(cotangents, n, n + 1));
+    const Tensors slices = joined(joined(history, part(inputs, drive, 2)), part(cotangents, n, n + 2));
     const Scanned end = scan_some(step, last, slices, !reverse);
-    const Tensor weight_gradient = tensordot(end.slices[0], history[0], {.axes = {{0, 1}, {0, 1}}});
-    return joined(joined({weight_gradient}, end.slices), end.carry);
+    Tensors gradients{tensordot(end.slices[0], history[0], {.axes = {{0, 1}, {0, 1}}})};
+    if (inputs[bias].defined()) gradients.push_back(sum(end.slices[0], {.axis = {0, 1}}));
+    gradients.push_back(end.slices.back());
+    return joined(gradients, end.carry);
   }
 
   /// A named call on those of `inputs` that are defined.
@@ -194,10 +197,10 @@ struct TimeLoop {
       const size_t n = loop.states(), count = present.size();
       const auto define = [&](const Tensors& all) {
         return loop.backward(part(all, 0, count), part(all, count, n + 1),
-                             part(all, count + n + 1, 2 * n + 1));
+                             part(all, count + n + 1, 2 * n + 2));
       };
       Tensors arguments = joined(joined(spread(given, present), part(outputs, n, n + 1)), cotangents);
-      arguments[early] = {};
+      if (loop.cell != Cell::gru) arguments[drive] = {};
       Tensors gradients = loop.named("recurrence_gradient", arguments, define);
       if (present[counts] != 0) gradients.emplace(gradients.end() - static_cast<ptrdiff_t>(n));
       return gradients;
@@ -211,20 +214,16 @@ struct TimeLoop {
 
 Tensors advance(Cell cell, const CellWeights& weights, const Tensor& input, const Tensors& state) {
   const Drive drive = drive_of(cell, weights, input);
-  const Tensor gates = product_plus(state[0], weights.hidden, true, drive.early);
-  return activate(cell, cell_operands(cell, state, gates, drive.late));
+  return activate(cell,
+                  cell_operands(cell, state, gates_of(cell, state[0], weights.hidden, drive), drive.values));
 }
 
 Recurrence recur(Cell cell, const CellWeights& weights, const Tensor& input, const Tensors& state,
                  const Tensor& counts, bool reverse) {
   const Drive drive = drive_of(cell, weights, input);
   const Tensors results =
-      TimeLoop{cell, reverse}(joined({weights.hidden, drive.early, drive.late, counts}, state));
-  // A step's output is the state that the next one starts with.
-  const Tensor last = results[0](newaxis);
-  const Tensor& starts = results[state.size()];
-  const Tensor output = reverse ? concat({last, starts(slice(0, -1))}) : concat({starts(slice(1, {})), last});
-  return {counts.defined() ? where(counts, output, 0) : output, part(results, 0, state.size())};
+      TimeLoop{cell, reverse}(joined({weights.hidden, drive.hidden_bias, drive.values, counts}, state));
+  return {results.back(), part(results, 0, state.size())};
 }
 
 }  // namespace weft::detail

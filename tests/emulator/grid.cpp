@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <deque>
+#include <span>
 #include <stdexcept>
 
 #include "core/environment.hpp"
@@ -19,7 +21,7 @@ namespace {
 constexpr unsigned warp_size = 32;
 constexpr size_t stack_bytes = 256 * 1024 + 192;  // not a multiple of a page, which the CPU's cache dislikes
 
-enum class Stop { warp, block, end };
+enum class Stop { warp, block, cluster, end };
 
 struct Thread {
   Fiber fiber;
@@ -41,14 +43,15 @@ thread_local Grid* running = nullptr;
 class Grid {
  public:
   explicit Grid(const Launch& launch)
-      : launch_(launch), threads_(launch.threads), shared_(launch.shared_bytes, 16) {
+      : launch_(launch), cluster_threads_(size_t{launch.threads} * launch.entry->cluster) {
+    for (unsigned i = 0; i < launch.entry->cluster; ++i) shared_.emplace_back(launch.shared_bytes, 16);
     machine_ = {
         .grid = {launch.blocks},
-        .shared = reinterpret_cast<unsigned char*>(shared_.data()),
         .sync_block = [](int line) { running->stop(Stop::block, line); },
+        .sync_cluster = [](int line) { running->stop(Stop::cluster, line); },
+        .in_block = [](void* pointer, unsigned rank) { return running->in_block(pointer, rank); },
         .exchange = [](Word value, int lane, int line) { return running->exchange(value, lane, line); },
         .fail = [](const char* what, int line) { running->fail(what, line); }};
-    launch.entry->attach(&machine_);
     running = this;
   }
   Grid(const Grid&) = delete;
@@ -56,7 +59,8 @@ class Grid {
   ~Grid() { running = nullptr; }
 
   void run() {
-    for (unsigned i = 0; i < launch_.blocks; ++i) run_block(in_order(i, launch_.blocks));
+    const unsigned size = launch_.entry->cluster, clusters = launch_.blocks / size;
+    for (unsigned i = 0; i < clusters; ++i) run_cluster(in_order(i, clusters) * size);
   }
 
   // This, `stop` and `exchange` are called on a kernel's thread.
@@ -108,33 +112,57 @@ class Grid {
     while (true) {
       for (unsigned i = 0; i < lanes; ++i) resume(first + in_order(i, lanes));
       if (common_stop(first, lanes) != Stop::warp) return;
-      for (Thread& thread : std::span(threads_).subspan(first, lanes)) {
+      for (Thread& thread : threads_.subspan(first, lanes)) {
         thread.received =
             thread.source_lane < lanes ? threads_[first + thread.source_lane].brought : ~Word{0};
       }
     }
   }
 
-  void run_block(unsigned block) {
-    static const auto* const stacks = new GuardedMemory(most_threads * stack_bytes, 64);
+  // Makes a block of the cluster the running one.
+  void enter(unsigned block) {
+    const unsigned rank = block % launch_.entry->cluster;
+    threads_ = std::span(cluster_threads_).subspan(size_t{rank} * launch_.threads, launch_.threads);
     machine_.block.x = block;
-    shared_.fill_with_garbage();
-    for (unsigned i = 0; i < launch_.threads; ++i) {
-      threads_[i].fiber.start({stacks->data() + i * stack_bytes, stack_bytes}, [] {
-        running->launch_.entry->run(running->launch_.arguments.data());
-        running->stop(Stop::end, 0);
-      });
-    }
+    machine_.shared = reinterpret_cast<unsigned char*>(shared_[rank].data());
+    launch_.entry->attach(&machine_);
+  }
+
+  void* in_block(void* pointer, unsigned rank) {
+    if (rank >= shared_.size()) fail("a cluster has no block of that rank", 0);
+    return shared_[rank].data() + (static_cast<unsigned char*>(pointer) - machine_.shared);
+  }
+
+  // Until it ends or waits for its cluster.
+  void run_block(unsigned block) {
+    enter(block);
     const unsigned warps = (launch_.threads + warp_size - 1) / warp_size;
     do {
       for (unsigned i = 0; i < warps; ++i) run_warp(in_order(i, warps) * warp_size);
     } while (common_stop(0, launch_.threads) == Stop::block);
   }
 
+  void run_cluster(unsigned first) {
+    static const auto* const stacks = new GuardedMemory(stack_bytes * most_threads * most_cluster_blocks, 64);
+    for (GuardedMemory& memory : shared_) memory.fill_with_garbage();
+    for (size_t i = 0; i < cluster_threads_.size(); ++i) {
+      cluster_threads_[i].fiber.start({stacks->data() + i * stack_bytes, stack_bytes}, [] {
+        running->launch_.entry->run(running->launch_.arguments.data());
+        running->stop(Stop::end, 0);
+      });
+    }
+    const unsigned blocks = launch_.entry->cluster;
+    do {
+      for (unsigned i = 0; i < blocks; ++i) run_block(first + in_order(i, blocks));
+      threads_ = cluster_threads_;
+    } while (blocks > 1 && common_stop(0, blocks * launch_.threads) == Stop::cluster);
+  }
+
   const Launch& launch_;
   bool reverse_ = weft::environment_switch("WEFT_EMULATOR_REVERSE", false);
-  std::vector<Thread> threads_;
-  GuardedMemory shared_;
+  std::vector<Thread> cluster_threads_;
+  std::span<Thread> threads_;  // of the running block
+  std::deque<GuardedMemory> shared_;
   Machine machine_{};
   Fiber scheduler_;
   const char* failure_ = nullptr;

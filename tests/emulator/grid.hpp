@@ -1,4 +1,4 @@
-// Runs a kernel: its blocks one after another, and a block's threads as fibers.
+// Runs a kernel: its blocks or clusters one after another, and their threads as fibers.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,7 @@
 
 namespace weft_emulator {
 
-inline constexpr unsigned most_threads = 1024;
+inline constexpr unsigned most_threads = 1024, most_cluster_blocks = 16;
 
 struct Launch {
   const Entry* entry = nullptr;

@@ -15,6 +15,9 @@ struct Machine {
 
   /// `line` tells the places in the source apart.
   void (*sync_block)(int line);
+  void (*sync_cluster)(int line);
+  /// The same place in the shared memory of another block of the cluster.
+  void* (*in_block)(void* pointer, unsigned rank);
   /// Waits for the warp, and gives the value that one of its lanes brought.
   Word (*exchange)(Word value, int lane, int line);
   /// Ends the launch.
@@ -24,6 +27,7 @@ struct Machine {
 /// Each compiled kernel exports one, as `weft_emulator_entry`.
 struct Entry {
   int parameters;
+  unsigned cluster;  // blocks in each
   void (*attach)(const Machine* machine);
   void (*run)(const Word* arguments);
 };

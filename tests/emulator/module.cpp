@@ -11,6 +11,7 @@
 struct weft::cuda::cu::KernelObject {
   const weft_emulator::Entry* entry = nullptr;
   int allowed_shared_bytes = default_shared_bytes;
+  unsigned allowed_cluster = portable_cluster;
 };
 
 struct weft::cuda::cu::ModuleObject {
@@ -47,6 +48,9 @@ Work kernel_work(const cu::KernelNode& node) {
   require(node.shared_bytes <= static_cast<unsigned>(node.kernel->allowed_shared_bytes),
           "a launch has more shared memory than its kernel was allowed");
   require(node.kernel->entry->parameters <= most_parameters, "a kernel has too many parameters");
+  const unsigned cluster = node.kernel->entry->cluster;
+  require(cluster <= node.kernel->allowed_cluster && node.grid[0] % cluster == 0,
+          "a cluster is too large, or does not divide the grid");
   Launch launch{node.kernel->entry, node.grid[0], node.block[0], node.shared_bytes};
   for (int i = 0; i < launch.entry->parameters; ++i) {
     std::memcpy(&launch.arguments.emplace_back(), node.parameters[i], sizeof(Word));
@@ -79,6 +83,10 @@ int cuModuleGetFunction(cu::Kernel* kernel, cu::Module module, const char* name)
 
 int cuFuncSetAttribute(cu::Kernel kernel, int attribute, int value) {
   return call_in_context([&] {
+    if (attribute == cu::large_clusters) {
+      kernel->allowed_cluster = value != 0 ? most_cluster_blocks : cu::portable_cluster;
+      return;
+    }
     require(attribute == cu::max_dynamic_shared_bytes, "that attribute is not emulated");
     require(value <= most_shared_bytes, "a kernel asks for more shared memory than the card has");
     kernel->allowed_shared_bytes = value;

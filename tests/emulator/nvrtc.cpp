@@ -44,8 +44,12 @@ bool run_command(std::vector<std::string> words, const std::string& log) {
 
 std::string compile_for_host(const std::string& text) {
   const weft::testing::ScratchFolder folder;
+  constexpr std::string_view marker = "__cluster_dims__(";
+  const size_t marked = text.find(marker);
+  const int cluster = marked == std::string::npos ? 1 : std::stoi(text.substr(marked + marker.size()));
   const std::string source =
-      folder.write("kernel.cpp", "#line 1 \"weft_kernel.cu\"\n" + text + "\nWEFT_EXPORT_KERNEL\n");
+      folder.write("kernel.cpp", "#line 1 \"weft_kernel.cu\"\n" + text + "\nWEFT_EXPORT_KERNEL(" +
+                                     std::to_string(cluster) + ")\n");
   const std::string level = weft::environment_switch("WEFT_EMULATOR_OPTIMISE", false) ? "-O1" : "-O0";
   // A GPU faults on a misaligned access, so have the host trap too.
   const bool compiled =

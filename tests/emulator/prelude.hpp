@@ -10,6 +10,7 @@
 #define __forceinline__ inline
 #define __noinline__
 #define __launch_bounds__(...)
+#define __cluster_dims__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
 static const weft_emulator::Machine* weft_machine;
@@ -55,6 +56,10 @@ inline void* weft_check_aligned(const void* pointer, weft_emulator::Word bytes, 
 #define __builtin_assume_aligned(pointer, bytes) weft_check_aligned(pointer, bytes, __LINE__)
 
 inline void __syncthreads(int line = __builtin_LINE()) { weft_machine->sync_block(line); }
+inline void __cluster_sync(int line = __builtin_LINE()) { weft_machine->sync_cluster(line); }
+inline void* __cluster_map_shared_rank(void* pointer, unsigned rank) {
+  return weft_machine->in_block(pointer, rank);
+}
 
 template <class T>
 inline T __shfl_sync(unsigned mask, T value, int lane, int width = 32, int line = __builtin_LINE()) {
@@ -117,10 +122,12 @@ struct WeftEntry<kernel> {
     weft_shared_start = reinterpret_cast<unsigned char(*)[]>(machine->shared);
   }
   static void run(const weft_emulator::Word* next) { Call{weft_next_argument<Parameters>(next)...}; }
-  static constexpr weft_emulator::Entry entry{sizeof...(Parameters), attach, run};
+  static constexpr weft_emulator::Entry entry(unsigned cluster) {
+    return {sizeof...(Parameters), cluster, attach, run};
+  }
 };
 
 /// Follows the kernel's text.
-#define WEFT_EXPORT_KERNEL                                                                           \
+#define WEFT_EXPORT_KERNEL(cluster)                                                                  \
   extern "C" __attribute__((visibility("default"))) const weft_emulator::Entry weft_emulator_entry = \
-      WeftEntry<weft_kernel>::entry;
+      WeftEntry<weft_kernel>::entry(cluster);

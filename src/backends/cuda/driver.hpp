@@ -45,13 +45,13 @@ inline constexpr Edge programmatic_edge{.from_port = 1, .type = 1};
 
 inline constexpr int out_of_memory = 2, no_device = 100, not_ready = 600;  // statuses
 inline constexpr int multiprocessor_count = 16, capability_major = 75, capability_minor = 76,
-                     shared_bytes_opt_in = 97;      // attributes of a device
-inline constexpr int max_dynamic_shared_bytes = 8;  // attribute of a kernel
+                     shared_bytes_opt_in = 97;                           // attributes of a device
+inline constexpr int max_dynamic_shared_bytes = 8, large_clusters = 14;  // attributes of a kernel
 inline constexpr unsigned non_blocking_stream = 1, event_without_timing = 2;
 inline constexpr int relaxed_capture = 2;
 
 /// What a kernel may use without asking for more.
-inline constexpr int default_shared_bytes = 48 * 1024;
+inline constexpr int default_shared_bytes = 48 * 1024, portable_cluster = 8;
 
 inline Address address(const std::byte* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 

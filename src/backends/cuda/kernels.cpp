@@ -53,6 +53,8 @@ std::vector<LoadedKernel> KernelTable::load(std::span<const gpu::Source> sources
       driver().set_kernel_attribute(entry.handle, cu::max_dynamic_shared_bytes, source.shared_bytes);
       entry.allowed_shared_bytes = source.shared_bytes;
     }
+    if (source.cluster > cu::portable_cluster)
+      driver().set_kernel_attribute(entry.handle, cu::large_clusters, 1);
     kernels.push_back({.handle = entry.handle,
                        .text = entry.text,
                        .blocks = static_cast<unsigned>(source.blocks),

@@ -168,12 +168,14 @@ class Planner {
 
   // A graph that does the job as a program of its own, whose arena is part of the workspace.
   Routine generate(ir::Graph graph, const Job& job, compiler::Target target) {
-    // The job must not come back, as a product would, or a call that was joined to its epilogue.
-    target.bidder = [call = job.operation->call(), bidder = target.bidder](
-                        const ir::Operation& operation, const compiler::Numerics& numerics) {
+    // The job must not come back, as a product or a loop would, or a call that was joined to its epilogue.
+    target.bidder = [is_nest = job.operation->nest() != nullptr, is_loop = job.operation->loop() != nullptr,
+                     bidder = target.bidder](const ir::Operation& operation,
+                                             const compiler::Numerics& numerics) {
       const bool is_joined =
           operation.call() != nullptr && operation.call()->name.ends_with(compiler::joined_suffix);
-      return call != nullptr && !is_joined && bidder(operation, numerics);
+      return !is_nest && !is_joined && !(is_loop && operation.loop() != nullptr) &&
+             bidder(operation, numerics);
     };
     compiler::Program program =
         compiler::compile(std::move(graph), target, {.eager = job.eager, .numerics = job.numerics});

@@ -1,5 +1,6 @@
 #include "backends/cuda/cudnn/suppliers.hpp"
 #include "backends/cuda/blas.hpp"
+#include "backends/cuda/loops.hpp"
 #include "backends/cuda/runtime.hpp"
 
 namespace weft::cuda {
@@ -11,6 +12,7 @@ std::vector<std::unique_ptr<Supplier>> make_suppliers(Runtime& runtime) {
   suppliers.push_back(dnn::make_convolution_supplier(cudnn, products));
   suppliers.push_back(dnn::make_epilogue_supplier(cudnn));
   suppliers.push_back(dnn::make_attention_supplier(cudnn, runtime.context.card()));
+  suppliers.push_back(make_loop_supplier(runtime));
   return suppliers;
 }
 

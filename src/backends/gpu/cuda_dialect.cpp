@@ -92,11 +92,13 @@ class CudaDialect final : public Dialect {
   }
 
   std::string kernel(const Frame& frame, const std::string& body) const override {
+    const std::string definitions(frame.definitions);
     return fmt::format(
         "typedef {0} Index;\ntypedef unsigned {0} Natural;\n{1}"
-        "extern \"C\" __global__ void __launch_bounds__({2}, {3}) weft_kernel({4}) {{\n{5}{6}}}\n",
-        frame.wide_indices ? "long long" : "int", cuda_prelude(body), frame.threads, frame.blocks_at_once,
-        parameters_of(frame), opening_of(frame), body);
+        "extern \"C\" __global__ void {7}__launch_bounds__({2}, {3}) weft_kernel({4}) {{\n{5}{6}}}\n",
+        frame.wide_indices ? "long long" : "int", cuda_prelude(definitions + body) + definitions,
+        frame.threads, frame.blocks_at_once, parameters_of(frame), opening_of(frame), body,
+        frame.cluster > 1 ? fmt::format("__cluster_dims__({}, 1, 1) ", frame.cluster) : "");
   }
 
  private:

@@ -35,6 +35,16 @@ template <> F float w_min(float a, float b) { asm("min.NaN.f32 %0, %0, %1;" : "+
   return exp2f(x * 1.44269504f);
 #endif
 })"},
+    // An exact division has a branch, which keeps a thread from overlapping several sigmoids.
+    {"w_sigmoid", R"(F double w_sigmoid(double x) { return 1 / (1 + exp(-x)); }
+F float w_sigmoid(float x) {
+#ifdef __CUDA_ARCH__
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(1 + expf(-x)));
+  return x;
+#else
+  return 1 / (1 + expf(-x));
+#endif
+})"},
     {"w_cdf", R"(F float w_cdf(float x) { return 0.5f + 0.5f * erff(x * 0.70710678f); }
 F double w_cdf(double x) { return normcdf(x); })"},
     {"w_gelu(", R"(template <class T> F T w_gelu(T x) {
@@ -146,7 +156,7 @@ std::string real_text(Op op, DType dtype, const std::string& a, const std::strin
     case Op::abs: return fmt::format("fabs{}({})", suffix, a);
     case Op::round: return fmt::format("rint{}({})", suffix, a);
     case Op::relu: return fmt::format("{0} < 0 ? 0 : {0}", a);
-    case Op::sigmoid: return fmt::format("1 / (1 + exp{}(-{}))", suffix, a);
+    case Op::sigmoid:
     case Op::gelu:
     case Op::gelu_slope: return fmt::format("w_{}({})", name(op), a);
     case Op::add: return a + " + " + b;

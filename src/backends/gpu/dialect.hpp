@@ -53,6 +53,9 @@ struct Frame {
   /// If not 0, the kernel waits for the one ahead of it, and lets the next start early if it has at most
   /// this many blocks.
   int overlapping_blocks = 0;
+  // For kernels that only CUDA has.
+  int cluster = 1;               // blocks that can reach each other's shared memory
+  std::string_view definitions;  // that come before the kernel
 };
 
 class Dialect {

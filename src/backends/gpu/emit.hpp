@@ -25,6 +25,7 @@ struct Source {
   int shared_bytes = 0;       // dynamic shared memory
   std::vector<int> operands;  // the kernel's operands that are passed, in order
   std::vector<uint64_t> scalars;
+  int cluster = 1;  // blocks in each, which the text states too
 };
 
 Source emit(const Dialect& dialect, const compiler::Kernel& kernel, const compiler::Target& target,
