@@ -29,7 +29,7 @@ target_link_libraries(cli_tests PRIVATE weft_cli nlohmann_json::nlohmann_json ZL
 add_dependencies(cli_tests weft_command)
 
 add_test(NAME package COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
-  -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=$<$<BOOL:${WEFT_SANITIZE}>:-fsanitize=address,undefined>
+  -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=$<$<BOOL:${WEFT_SANITIZE}>:-fsanitize=${WEFT_SANITIZE}>
   -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
 
 if(weft_has_vulkan)

@@ -21,7 +21,7 @@ bool is_simulated(Device device) {
 
 // 0 where the system does not say, or a sanitizer keeps freed memory.
 int64_t resident_bytes() {
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   return 0;
 #else
   int64_t pages = 0;

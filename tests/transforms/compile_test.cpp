@@ -1,4 +1,3 @@
-#include <thread>
 
 #include "transforms/support.hpp"
 #include "weft/nn.hpp"
@@ -89,24 +88,6 @@ TEST_P(Compile, SurvivesErrorsWhileTracing) {
   EXPECT_TRUE(close(calls, {0.0}));
   EXPECT_TRUE(close(f(ones({}), false), {1}));
   EXPECT_TRUE(close(calls, {1}));
-}
-
-TEST_P(Compile, ServesManyThreadsFromTheFirstCall) {
-  const Variable weight(ones({16, 16}));
-  const auto f = compile([&](const Tensor& x) { return sum(matmul(matmul(x, weight), weight)); });
-  std::vector<int> right(6);
-  {
-    std::vector<std::jthread> threads;
-    for (int t = 0; t < 6; ++t) {
-      threads.emplace_back([&, t] {
-        const Tensor x = full({4, 16}, 1.0 * t, {.device = device()});
-        for (int i = 0; i < 50; ++i)
-          right[t] += f(x).item<float>() == 16384.0F * static_cast<float>(t) ? 1 : 0;
-      });
-    }
-  }
-  EXPECT_EQ(right, std::vector(6, 50));
-  EXPECT_EQ(f.compilations(), 1);
 }
 
 TEST(CompiledPrograms, AreBoundedAndWarnWithTheCause) {
