@@ -87,6 +87,15 @@ TEST_P(Sweeps, RowsThatAreTooLongForRegistersAreReadAgain) {
   }
 }
 
+TEST_P(Sweeps, ALongFormulaOnShortRowsStaysInsideThem) {
+  const Chain chain = [](const Tensors& x) {
+    Tensor y = x[0];
+    for (int i = 0; i < 120; ++i) y = sin(y);
+    return Tensors{y - mean(y, {.axis = 1, .keepdims = true})};
+  };
+  EXPECT_TRUE(sweeps_rightly(chain, {noise({2, 7001}, 0)}));
+}
+
 TEST_P(Sweeps, TheLargestOfHugeProductsIsStillEqualToItself) {
   const auto chain = [](const Tensor& x) { return functional::softmax(x * 3.3e11); };
   const Tensor x = noise({40, 64}, 0);

@@ -81,9 +81,11 @@ class SweepTiler {
   }
 
   SweepTiling looping(int side) const {
+    const int threads = power_at_least(columns_ / 2, most_threads() / side);
+    const int64_t steps = std::clamp(128 / (lanes_ * std::max(code_.streamed_bytes, 4)), 1, 16);
     return {.side_by_side = side,
-            .row_threads = power_at_least(columns_ / 2, most_threads() / side),
-            .column_steps = std::clamp(128 / (lanes_ * std::max(code_.streamed_bytes, 4)), 1, 16)};
+            .row_threads = threads,
+            .column_steps = static_cast<int>(std::min(steps, ceil_div(columns_, threads)))};
   }
 
   SweepTiling finished(SweepTiling t) const {

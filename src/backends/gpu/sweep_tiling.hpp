@@ -11,9 +11,10 @@ namespace weft::gpu {
 struct SweepTiling {
   int lanes = 1;  // neighbours in memory that a thread takes at once
   int side_by_side = 1, row_threads = 1, threads = block_threads;
-  int row_steps = 1;     // a thread's rows
-  int column_steps = 1;  // the columns that it has in registers at a time
-  int64_t turns = 1;     // with several, each pass loops over the row and reads it again
+  int row_steps = 1;  // a thread's rows
+  int column_steps =
+      1;              // the columns that it has in registers at a time; with one turn, no more than it needs
+  int64_t turns = 1;  // with several, each pass loops over the row and reads it again
   int blocks_at_once = 1;
 
   int rows_at_once() const { return threads / row_threads; }
