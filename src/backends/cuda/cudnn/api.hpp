@@ -9,7 +9,7 @@ namespace weft::cuda {
 /// without the prefix, by which a test checks its value.
 namespace dnn {
 
-using Handle = struct HandleObject*;
+using Handle = struct SessionObject*;
 using RawDescriptor = void*;
 
 enum DataType : int {
