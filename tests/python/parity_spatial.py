@@ -25,6 +25,10 @@ SPATIAL_FUNCTIONS = [
         "F.adaptive_avg_pool{n}d({x}, 4)",
         "F.interpolate({x}, scale_factor=1.7, mode='{linear}')",
     ),
+    Line(
+        "F.relu(0.5 * F.conv2d(image, kernel[..., 0], padding='same', groups=2)"
+        " - 2 * image + four[:, None, None])"
+    ),
     Line("F.conv2d(image[0, :2], kernel[..., 0], padding='same', dilation=(1, 2))"),
     Line("F.conv2d(image, kernel[:, :1, ..., 0], stride=(3, 2), dilation=2, padding=(0, 3), groups=4)"),
     Line("F.conv_transpose2d(image, kernel[..., 0], padding=(3, 0), output_padding=1, dilation=2)"),
