@@ -1,5 +1,7 @@
 #include "backends/cuda/loops.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "backends/cuda/runtime.hpp"
