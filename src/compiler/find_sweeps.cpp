@@ -27,7 +27,8 @@ std::optional<RowFrame> frame_of(const Nest& nest) {
     if (std::ranges::count(strides, 0) > 0 || std::ranges::adjacent_find(loops, breaks) != loops.end())
       continue;
     RowFrame frame{element_count(nest.domain()), points(nest, loops_of(nest.reductions[0])), 1};
-    for (int loop = nest.rank; loop-- > 0 && std::abs(strides[loop]) < std::abs(strides[loops.back()]);)
+    const int64_t step = std::abs(strides[loops.back()]);
+    for (int loop = nest.rank - 1; loop >= 0 && std::abs(strides[loop]) < step; --loop)
       frame.inner *= nest.extents[loop];
     frame.outer /= frame.inner;
     return frame;
