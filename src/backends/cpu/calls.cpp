@@ -9,6 +9,7 @@
 #include <functional>
 #include <numeric>
 
+#include "backends/cpu/convolution/convolve.hpp"
 #include "backends/cpu/threads.hpp"
 
 namespace weft::cpu {
@@ -136,6 +137,7 @@ Pieces::Piece band_sum(const Type& type, bool reverse) {
 }  // namespace
 
 bool bids_for(const ir::Operation& operation, const compiler::Numerics& /*numerics*/) {
+  if (bids_for_convolution(operation)) return true;
   const ir::Call* call = operation.call();
   if (call == nullptr || operation.inputs.size() != 1) return false;
   const Type& type = operation.inputs[0];
@@ -143,7 +145,10 @@ bool bids_for(const ir::Operation& operation, const compiler::Numerics& /*numeri
   return call->name == "cumulative_sum" && type.shape.size() == 3 && !is_half(type.dtype);
 }
 
-RoutinePtr named_call(const ir::Operation& operation, Operand input, Operand output, Resources& resources) {
+RoutinePtr named_call(const PlacedNest& placed, Resources& resources) {
+  const ir::Operation& operation = *placed.operation;
+  if (bids_for_convolution(operation)) return convolve(placed, resources);
+  const Operand input = placed.inputs[0], output = placed.outputs[0];
   const ir::Call& call = *operation.call();
   const Type& type = operation.inputs[0];
   const bool backwards = call.attributes[0] != 0;

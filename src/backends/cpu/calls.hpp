@@ -1,4 +1,4 @@
-// Named calls that are faster as plain sequential code than as their definitions' many passes.
+// Named calls that have kernels of their own.
 #pragma once
 
 #include "backends/cpu/routine.hpp"
@@ -8,7 +8,7 @@ namespace weft::cpu {
 
 bool bids_for(const ir::Operation& operation, const compiler::Numerics& numerics);
 
-/// For an operation that `bids_for` accepts. Each has one input and one output.
-RoutinePtr named_call(const ir::Operation& operation, Operand input, Operand output, Resources& resources);
+/// For an operation that `bids_for` accepts.
+RoutinePtr named_call(const PlacedNest& placed, Resources& resources);
 
 }  // namespace weft::cpu

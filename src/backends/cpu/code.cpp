@@ -17,7 +17,7 @@ struct alignas(64) CacheLine {
 // Grows to suit the largest program that the thread has run.
 struct Workspace {
   std::vector<intptr_t> table;
-  std::vector<CacheLine> scratch, tile, locals;
+  std::vector<CacheLine> scratch, tile, locals, own, shared;
 };
 
 Workspace& workspace() {
@@ -28,7 +28,7 @@ Workspace& workspace() {
 template <class T>
 intptr_t room_for(std::vector<T>& memory, int64_t bytes) {
   const auto size = static_cast<size_t>(ceil_div(bytes, sizeof(T)));
-  if (memory.size() < size) memory.resize(size);
+  if (memory.size() < size) memory = std::vector<T>(size);
   return reinterpret_cast<intptr_t>(memory.data());
 }
 
@@ -62,5 +62,11 @@ Table Resources::table_like(const intptr_t* other) const {
 }
 
 std::byte* Resources::tile_memory() { return reinterpret_cast<std::byte*>(workspace().tile.data()); }
+
+std::byte* scratch_memory(Scratch kind, int64_t bytes) {
+  std::vector<CacheLine>& memory = kind == Scratch::own ? workspace().own : workspace().shared;
+  room_for(memory, bytes);
+  return reinterpret_cast<std::byte*>(memory.data());
+}
 
 }  // namespace weft::cpu

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/cpu/simd/kernels.hpp"
+#include "weft/math_mode.hpp"
 
 namespace weft::cpu {
 
@@ -17,6 +18,7 @@ struct Resources {
       : slots(slots), locals(locals), entries(first_local_entry() + locals), threads(threads) {}
 
   SimdTarget simd = simd_target();
+  MathMode mode = MathMode::standard;
   int slots;
   int locals;                 // entries after the slots, which each thread fills for itself
   int entries;                // of the table
@@ -41,6 +43,11 @@ struct Resources {
   /// Where the table's tile starts.
   static std::byte* tile_memory();
 };
+
+/// Memory for a kernel that does without the interpreter: for this thread's own use, or to share with the
+/// threads that it gives parts to. It is good until this thread next asks for that kind.
+enum class Scratch : uint8_t { own, shared };
+std::byte* scratch_memory(Scratch kind, int64_t bytes);
 
 /// Ends with a `stop`.
 using Code = std::vector<Step>;

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cpu/contest.hpp"
+#include "backends/cpu/onednn/kernels.hpp"
 #include "backends/cpu/simd/product_kernels.hpp"
 #include "backends/cpu/tiled.hpp"
 
@@ -19,23 +21,12 @@ int64_t even_piece(int64_t extent, int64_t most, int64_t unit) {
   return round_up(ceil_div(extent, ceil_div(extent, most)), unit);
 }
 
-// to[row * to_row + column], with zeros up to to_row.
-void widen(const std::byte* from, DType dtype, int64_t from_row, int64_t from_column, int64_t rows,
-           int64_t columns, std::byte* to, int64_t to_row) {
-  for (int64_t row = 0; row < rows; ++row) {
-    float* out = reinterpret_cast<float*>(to) + row * to_row;
-    for (int64_t j = 0; j < columns; ++j) {
-      out[j] = static_cast<float>(load(from, dtype, row * from_row + j * from_column).real);
-    }
-    std::fill(out + columns, out + to_row, 0.0F);
-  }
-}
-
 class Product final : public Tiled {
  public:
   Product(const PlacedNest& placed, ProductShape product, Resources& resources)
       : Tiled(std::move(product), resources),
-        kernels_(product_kernels(shape().dtype)),
+        kernels_(product_kernels(shape().b.dtype)),
+        pack_a_(product_kernels(shape().a.dtype).pack),
         size_(itemsize(shape().dtype)),
         lanes_(resources.simd.lanes(shape().dtype)),
         slice_depth_(even_piece(shape().depth.extent, most_slice_depth, lanes_)),
@@ -46,7 +37,8 @@ class Product final : public Tiled {
             {.column_unit = kernels_.panel_columns,
              .block_bytes = streams_.empty() ? most_block_bytes : most_block_bytes / 2,
              .rows_of_overhead = shape().columns.b == 1 ? 3.0 : 10.0,
-             .own_bytes = packed_a_at_ + (widens_a ? most_block_rows * slice_depth_ * size_ : 0)},
+             .own_bytes =
+                 packed_a_at_ + (widens_a ? round_up(most_block_rows, lanes_) * slice_depth_ * size_ : 0)},
             resources);
   }
 
@@ -119,11 +111,16 @@ class Product final : public Tiled {
                 .lines = accumulate ? nullptr : aids.lines,
                 .lines_row = shape().rows.out * size_};
     if (shape().a.dtype != shape().dtype) {
-      widen(block.a, shape().a.dtype, panel.a_row, panel.a_depth, block.rows, depth,
-            aids.memory + packed_a_at_, depth);
+      // The copy keeps the order of the original, so that it needs no transposing.
+      const bool is_by_rows = panel.a_row != 1;
+      const int64_t pitch = round_up(is_by_rows ? depth : block.rows, lanes_);
+      if (is_by_rows)
+        pack_a_(block.a, panel.a_row, panel.a_depth, block.rows, depth, aids.memory + packed_a_at_, pitch);
+      if (!is_by_rows)
+        pack_a_(block.a, panel.a_depth, 1, depth, block.rows, aids.memory + packed_a_at_, pitch);
       panel.a = aids.memory + packed_a_at_;
-      panel.a_row = depth;
-      panel.a_depth = 1;
+      panel.a_row = is_by_rows ? pitch : 1;
+      panel.a_depth = is_by_rows ? 1 : pitch;
     }
     for (int64_t column = 0; column < block.columns; column += kernels_.panel_columns) {
       panel.columns = std::min<int64_t>(kernels_.panel_columns, block.columns - column);
@@ -138,13 +135,10 @@ class Product final : public Tiled {
     const int64_t width = (panel.columns + lanes_ - 1) & -lanes_;
     panel.b = packed;
     panel.b_depth = width;
-    if (shape().b.dtype != shape().dtype) {
-      return widen(b, shape().b.dtype, shape().depth.b, shape().columns.b, panel.depth, panel.columns, packed,
-                   width);
-    }
     // Rows that lie far apart evict each other, which matters once several tiles read them.
     const bool is_scattered = std::abs(shape().depth.b) > width && panel.rows > 4 * kernels_.tile_rows;
-    if (shape().columns.b != 1 || width != panel.columns || is_scattered) {
+    if (shape().b.dtype != shape().dtype || shape().columns.b != 1 || width != panel.columns ||
+        is_scattered) {
       return kernels_.pack(b, shape().depth.b, shape().columns.b, panel.depth, panel.columns, packed, width);
     }
     panel.b = b;
@@ -152,16 +146,50 @@ class Product final : public Tiled {
   }
 
   ProductKernels kernels_;
+  decltype(ProductKernels::pack) pack_a_;
   int64_t size_, lanes_, slice_depth_, packed_a_at_;
   std::vector<Operand> streams_;
 };
+
+// Whether one axis is contiguous, and the other's steps do not overlap.
+bool is_plain_matrix(int64_t rows, int64_t row_stride, int64_t columns, int64_t column_stride) {
+  return (column_stride == 1 && row_stride >= columns) || (row_stride == 1 && column_stride >= rows);
+}
+
+bool suits_library(const ProductShape& shape) {
+  return shape.outer_depth.empty() && shape.dtype == float32 && shape.a.dtype == shape.b.dtype &&
+         is_plain_matrix(shape.rows.extent, shape.rows.a, shape.depth.extent, shape.depth.a) &&
+         is_plain_matrix(shape.depth.extent, shape.depth.b, shape.columns.extent, shape.columns.b);
+}
 
 }  // namespace
 
 DividedPtr multiply(const PlacedNest& placed, double cycles_to_beat, Resources& resources) {
   std::optional<ProductShape> shape = shape_product(placed, resources.simd);
   if (!shape || shape->cycles > cycles_to_beat) return nullptr;
-  return std::make_unique<Product>(placed, std::move(*shape), resources);
+  if (placed.split.loop >= 0 || !suits_library(*shape))
+    return std::make_unique<Product>(placed, std::move(*shape), resources);
+
+  std::unique_ptr<Tiled> product;
+  const auto prepare = [&](bool from_library) {
+    product = from_library ? onednn::multiply(placed, *shape, resources)
+                           : std::make_unique<Product>(placed, *shape, resources);
+    return product != nullptr;
+  };
+  const ir::Contraction::Axis &rows = shape->rows, &columns = shape->columns, &depth = shape->depth;
+  const auto title = [&] {
+    return fmt::format("{} product(s) of {} and {}", shape->batch_count(),
+                       to_string(Type{shape->a.dtype, {rows.extent, depth.extent}}),
+                       to_string(Type{shape->b.dtype, {depth.extent, columns.extent}}));
+  };
+  const auto results = static_cast<double>(shape->batch_count() * rows.extent * columns.extent);
+  choose_kernel({title,
+                 {rows.a, depth.a, depth.b, columns.b},
+                 results * static_cast<double>(depth.extent),
+                 prepare,
+                 [&] { return product->seconds(); }},
+                resources);
+  return product;
 }
 
 }  // namespace weft::cpu

@@ -105,7 +105,7 @@ void add_single(Routines& routines, const compiler::Kernel& kernel, const std::v
     return routines.push_back(scatter_add(*stage.operation, placed.inputs, placed.outputs[0], resources));
   }
   if (stage.operation->call() != nullptr) {
-    return routines.push_back(named_call(*stage.operation, placed.inputs[0], placed.outputs[0], resources));
+    return routines.push_back(named_call(placed, resources));
   }
   expect(stage.operation->nest() != nullptr, "a CPU stage is a nest, a scatter-add or a call");
   placed.operation = ir::coalesce_loops(stage.operation);

@@ -67,8 +67,13 @@ struct Element {
 
   static void read_window(const Step& step, Table table) {
     const int64_t* window = step.b.as<int64_t>(table);
-    std::fill_n(step.out.as<Lane>(table), step.count, 0);
-    read_range(step, table, window[0], window[1]);
+    Lane* out = step.out.as<Lane>(table);
+    const int64_t first = window[0], last = window[1];
+    if (last - first < step.count) std::fill_n(out, step.count, 0);
+    if (itemsize(Stored) != sizeof(Lane) || step.stride != sizeof(Lane))
+      return read_range(step, table, first, last);
+    if (first < last)
+      std::memcpy(out + first, (step.a + first * step.stride).as<Lane>(table), (last - first) * sizeof(Lane));
   }
 
   static void read_rows(const Step& step, Table table) {

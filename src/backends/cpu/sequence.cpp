@@ -45,6 +45,7 @@ Sequence::Sequence(const compiler::Program& program, int threads)
     : slots_(program.arena_slot() + 1),
       resources_(slots_ + spare_slots(program), spare_slots(program), threads),
       shared_(program.kernels.size()) {
+  resources_.mode = program.numerics.mode;
   std::vector<int64_t> launches(program.kernels.size(), 0);
   for (const compiler::Launch& launch : program.launches) ++launches[launch.kernel];
   for (const compiler::Launch& launch : program.launches) {

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <utility>
 
+#include "backends/cpu/contest.hpp"
 #include "backends/cpu/threads.hpp"
 
 namespace weft::cpu {
@@ -14,7 +15,10 @@ namespace weft::cpu {
 void Tiled::prepare(const PlacedNest& placed, const Needs& needs, Resources& resources) {
   output_ = placed.outputs[0];
   split_ = placed.split;
-  cut_into_blocks(needs, resources.plan_parts(shape_.cycles, split_.most_parts));
+  constexpr int usual_threads = 8;
+  const int wanted_parts = resources.plan_parts(shape_.cycles, split_.most_parts);
+  cut_into_blocks(needs, needs.has_fixed_blocks ? usual_threads : wanted_parts);
+  set_parts(std::min<int64_t>(wanted_parts, blocks_));
   if (split_.loop >= 0) set_parts(ceil_div(placed.nest().extents[split_.loop], split_.step));
   values_at_ = round_up(needs.own_bytes, 64);
   // An odd number of vectors keeps the rows from competing for the same sets of the cache.
@@ -57,7 +61,6 @@ void Tiled::cut_into_blocks(const Needs& needs, int wanted_parts) {
       blocks_ = blocks;
     }
   }
-  set_parts(std::min<int64_t>(wanted_parts, blocks_));
 }
 
 void Tiled::lower_epilogue(const PlacedNest& placed, Resources& resources) {
@@ -126,6 +129,29 @@ void Tiled::run_block(Table table, int64_t number, int64_t origin) const {
   if (!shape_.has_epilogue) return;
   table[tile_entry] = reinterpret_cast<intptr_t>(block.values) - (row * values_row_ + column) * size;
   resources().simd.enter(epilogue_.data(), table);
+}
+
+Tiled::Block Tiled::first_block() const {
+  return {.values_row = shape_.has_epilogue ? values_row_ : shape_.rows.out,
+          .rows = std::min(block_rows_, shape_.rows.extent),
+          .columns = std::min(block_columns_, shape_.columns.extent)};
+}
+
+double Tiled::seconds() const {
+  Block block = first_block();
+  const int64_t last = shape_.depth.extent - 1;
+  const std::vector<std::byte> a(((block.rows - 1) * shape_.rows.a + last * shape_.depth.a + 1) *
+                                 itemsize(shape_.a.dtype));
+  const std::vector<std::byte> b(((block.columns - 1) * shape_.columns.b + last * shape_.depth.b + 1) *
+                                 itemsize(shape_.b.dtype));
+  std::vector<std::byte> values(block.rows * block.values_row * itemsize(shape_.dtype));
+  block.a = a.data();
+  block.b = b.data();
+  block.values = values.data();
+  Table table = resources().table();
+  const auto results = static_cast<double>(shape_.batch_count() * shape_.rows.extent * shape_.columns.extent);
+  return seconds_of([&] { fill(block, table, Resources::tile_memory()); }) * results /
+         static_cast<double>(block.rows * block.columns);
 }
 
 std::string Tiled::describe_blocks() const {

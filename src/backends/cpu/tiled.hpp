@@ -12,6 +12,8 @@ namespace weft::cpu {
 class Tiled : public Divided {
  public:
   void run_part(Table table, int64_t part) const final;
+  /// About how long the kernel takes for all the blocks, on one thread. No stride may be negative.
+  double seconds() const;
 
  protected:
   struct Needs {
@@ -19,6 +21,7 @@ class Tiled : public Divided {
     int64_t block_bytes;      // at most
     double rows_of_overhead;  // what starting a block's columns costs, in rows
     int64_t own_bytes;        // for the kernel, at the start of the tile memory
+    bool has_fixed_blocks;    // whatever the number of threads
   };
   struct Block {
     const std::byte* a;
@@ -36,6 +39,8 @@ class Tiled : public Divided {
   virtual void fill(const Block& block, Table table, std::byte* own_memory) const = 0;
 
   const ProductShape& shape() const { return shape_; }
+  /// Without its addresses.
+  Block first_block() const;
   std::string describe_blocks() const;
 
  private:

@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/product_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/registers-inl.hpp"
+#include "backends/cpu/simd/stored-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
@@ -108,13 +108,13 @@ HWY_INLINE void transpose([[maybe_unused]] Vec<T>* rows) {
 #endif
 }
 
-template <class T, bool Whole>
-HWY_INLINE void pack_square(const T* from, int64_t from_column, int depth, int columns, T* to,
-                            int64_t to_depth) {
+template <class S, bool Whole, class T = typename S::Real>
+HWY_INLINE void pack_square(const typename S::Element* from, int64_t from_column, int depth, int columns,
+                            T* to, int64_t to_depth) {
   const Tag<T> d;
   Vec<T> rows[lanes<T>];
   WEFT_UNROLL for (int j = 0; j < lanes<T>; ++j, from += from_column) {
-    rows[j] = Whole ? hn::LoadU(d, from) : j < columns ? load_first(from, depth) : hn::Zero(d);
+    rows[j] = Whole ? S::load(from) : j < columns ? S::load(from, depth) : hn::Zero(d);
   }
   transpose<T>(rows);
   WEFT_UNROLL for (int k = 0; k < lanes<T>; ++k, to += to_depth) {
@@ -122,44 +122,46 @@ HWY_INLINE void pack_square(const T* from, int64_t from_column, int depth, int c
   }
 }
 
-template <class T>
-void pack_transposed(const T* from, int64_t from_column, int64_t depth, int64_t columns, T* to,
-                     int64_t to_depth) {
+template <class S, class T = typename S::Real>
+void pack_transposed(const typename S::Element* from, int64_t from_column, int64_t depth, int64_t columns,
+                     T* to, int64_t to_depth) {
   for (int64_t j = 0; j < columns; j += lanes<T>) {
     for (int64_t k = 0; k < depth; k += lanes<T>) {
       const int height = static_cast<int>(std::min<int64_t>(lanes<T>, depth - k));
       const int width = static_cast<int>(std::min<int64_t>(lanes<T>, columns - j));
       const auto square =
-          height == lanes<T> && width == lanes<T> ? pack_square<T, true> : pack_square<T, false>;
+          height == lanes<T> && width == lanes<T> ? pack_square<S, true> : pack_square<S, false>;
       square(from + j * from_column + k, from_column, height, width, to + k * to_depth + j, to_depth);
     }
   }
 }
 
-template <class T>
+template <class S, class T = typename S::Real>
 void pack(const void* source, int64_t from_depth, int64_t from_column, int64_t depth, int64_t columns,
           void* destination, int64_t to_depth) {
   const Tag<T> d;
-  const T* from = static_cast<const T*>(source);
+  const auto* from = static_cast<const typename S::Element*>(source);
   T* to = static_cast<T*>(destination);
   if (from_column != 1 && from_depth == 1)
-    return pack_transposed(from, from_column, depth, columns, to, to_depth);
+    return pack_transposed<S>(from, from_column, depth, columns, to, to_depth);
   const int64_t whole = columns / lanes<T> * lanes<T>;
   const int rest = static_cast<int>(columns - whole);
   for (int64_t k = 0; k < depth; ++k, from += from_depth, to += to_depth) {
     if (from_column == 1) {
-      for (int64_t j = 0; j < whole; j += lanes<T>) hn::StoreU(hn::LoadU(d, from + j), d, to + j);
-      if (rest != 0) hn::StoreU(load_first(from + whole, rest), d, to + whole);
+      for (int64_t j = 0; j < whole; j += lanes<T>) hn::StoreU(S::load(from + j), d, to + j);
+      if (rest != 0) hn::StoreU(S::load(from + whole, rest), d, to + whole);
     } else {
       if (rest != 0) hn::StoreU(hn::Zero(d), d, to + whole);
-      for (int64_t j = 0; j < columns; ++j) to[j] = from[j * from_column];
+      for (int64_t j = 0; j < columns; ++j) to[j] = S::widen(from[j * from_column]);
     }
   }
 }
 
 ProductKernels find_kernels(DType dtype) {
-  if (dtype == float64) return {most_vectors * lanes<double>, tile_rows, multiply<double>, pack<double>};
-  return {most_vectors * lanes<float>, tile_rows, multiply<float>, pack<float>};
+  return with_stored(dtype, []<class S>(S) {
+    using T = typename S::Real;
+    return ProductKernels{most_vectors * lanes<T>, tile_rows, multiply<T>, pack<S>};
+  });
 }
 
 }  // namespace

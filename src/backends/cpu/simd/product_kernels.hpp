@@ -31,7 +31,7 @@ struct ProductKernels {
                void* to, int64_t to_depth) = nullptr;
 };
 
-/// For float32 or float64.
+/// For a floating type. `pack` widens a half type, and `multiply` then works in float32.
 ProductKernels product_kernels(DType dtype);
 
 }  // namespace weft::cpu

@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/vector_transfers.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/registers-inl.hpp"
+#include "backends/cpu/simd/stored-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
@@ -16,67 +16,58 @@ namespace {
 #if HWY_TARGET < HWY_EMU128
 constexpr Tag<uint32_t> words;
 constexpr hn::Rebind<uint8_t, Tag<uint32_t>> bytes;
-constexpr hn::Rebind<uint16_t, Tag<uint32_t>> halves;
-constexpr hn::Rebind<hwy::float16_t, Tag<uint32_t>> half_floats;
 
-template <DType Stored>
-HWY_INLINE Vec<uint32_t> widen(const std::byte* from) {
-  if constexpr (itemsize(Stored) == 1) {
-    const auto value = hn::PromoteTo(words, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(from)));
-    return Stored == uint8 ? value : hn::Not(hn::VecFromMask(words, value == hn::Zero(words)));
-  } else {
-    const auto value = hn::LoadU(halves, reinterpret_cast<const uint16_t*>(from));
-    if constexpr (Stored == bfloat16) return hn::ShiftLeft<16>(hn::PromoteTo(words, value));
-    return hn::BitCast(words, hn::PromoteTo(Tag<float>(), hn::BitCast(half_floats, value)));
-  }
+template <DType Type>
+HWY_INLINE Vec<uint32_t> widen(const uint8_t* from) {
+  const auto value = hn::PromoteTo(words, hn::LoadU(bytes, from));
+  return Type == uint8 ? value : hn::Not(hn::VecFromMask(words, value == hn::Zero(words)));
 }
 
-template <DType Stored>
-HWY_INLINE void narrow(Vec<uint32_t> value, std::byte* to) {
-  const Vec<uint32_t> one = splat(1U);
-  const Vec<float> real = hn::BitCast(Tag<float>(), value);
-  if constexpr (itemsize(Stored) == 1) {
-    hn::StoreU(hn::TruncateTo(bytes, Stored == bool_ ? value & one : value), bytes,
-               reinterpret_cast<uint8_t*>(to));
-  } else if constexpr (Stored == bfloat16) {
-    const Vec<uint32_t> upper = hn::ShiftRight<16>(value);
-    const Vec<uint32_t> nearest = hn::ShiftRight<16>(value + splat(0x7fffU) + (upper & one));
-    const Vec<uint32_t> bits =
-        hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(real)), upper | splat(0x40U), nearest);
-    hn::StoreU(hn::TruncateTo(halves, bits), halves, reinterpret_cast<uint16_t*>(to));
-  } else {
-    hn::StoreU(hn::BitCast(halves, hn::DemoteTo(half_floats, real)), halves, reinterpret_cast<uint16_t*>(to));
-  }
+template <DType Type>
+HWY_INLINE void narrow(Vec<uint32_t> value, uint8_t* to) {
+  hn::StoreU(hn::TruncateTo(bytes, Type == bool_ ? value & splat(1U) : value), bytes, to);
 }
 
-template <DType Stored>
+// What Stored is for the half types.
+template <DType Type>
+struct StoredBytes {
+  using Real = uint32_t;
+  using Element = uint8_t;
+
+  static HWY_INLINE Vec<Real> load(const Element* from) { return widen<Type>(from); }
+  static HWY_INLINE void store(Vec<Real> value, Element* to) { narrow<Type>(value, to); }
+
+  static HWY_INLINE Vec<Real> load(const Element* from, int count) {
+    Element rest[lanes<Real>] = {};
+    std::memcpy(rest, from, count);
+    return load(rest);
+  }
+
+  static HWY_INLINE void store(Vec<Real> value, Element* to, int count) {
+    Element rest[lanes<Real>];
+    store(value, rest);
+    std::memcpy(to, rest, count);
+  }
+};
+
+template <class S, class T = typename S::Real>
 void read(const Step& step, Table table) {
-  constexpr int stride = lanes<uint32_t> * itemsize(Stored);
-  const std::byte* from = step.a.as<std::byte>(table);
-  uint32_t* to = step.out.as<uint32_t>(table);
+  const auto* from = step.a.as<typename S::Element>(table);
+  T* to = step.out.as<T>(table);
   int count = step.count;
-  for (; count >= lanes<uint32_t>; count -= lanes<uint32_t>, from += stride, to += lanes<uint32_t>) {
-    hn::StoreU(widen<Stored>(from), words, to);
-  }
-  if (count == 0) return;
-  std::byte rest[stride] = {};
-  std::memcpy(rest, from, count * itemsize(Stored));
-  hn::StoreU(widen<Stored>(rest), words, to);
+  for (; count >= lanes<T>; count -= lanes<T>, from += lanes<T>, to += lanes<T>)
+    hn::StoreU(S::load(from), Tag<T>(), to);
+  if (count > 0) hn::StoreU(S::load(from, count), Tag<T>(), to);
 }
 
-template <DType Stored>
+template <class S, class T = typename S::Real>
 void write(const Step& step, Table table) {
-  constexpr int stride = lanes<uint32_t> * itemsize(Stored);
-  const uint32_t* from = step.a.as<uint32_t>(table);
-  std::byte* to = step.out.as<std::byte>(table);
+  const T* from = step.a.as<T>(table);
+  auto* to = step.out.as<typename S::Element>(table);
   int count = step.count;
-  for (; count >= lanes<uint32_t>; count -= lanes<uint32_t>, from += lanes<uint32_t>, to += stride) {
-    narrow<Stored>(hn::LoadU(words, from), to);
-  }
-  if (count == 0) return;
-  std::byte rest[stride];
-  narrow<Stored>(load_first(from, count), rest);
-  std::memcpy(to, rest, count * itemsize(Stored));
+  for (; count >= lanes<T>; count -= lanes<T>, from += lanes<T>, to += lanes<T>)
+    S::store(hn::LoadU(Tag<T>(), from), to);
+  if (count > 0) S::store(load_first(from, count), to, count);
 }
 
 // The first or the last column of as many rows as there are lanes.
@@ -101,15 +92,21 @@ void read_column(const Step& step, Table table) {
   hn::StoreU(column_of<Columns, true>(from + last * Columns - (Columns - 1)), words, to + last);
 }
 
-template <DType... Types>
-Plain find_among(DType stored, bool writes) {
-  Plain found = nullptr;
-  ((found = stored != Types ? found : writes ? write<Types> : read<Types>), ...);
-  return found;
+template <class S>
+Plain transfer_of(bool writes) {
+  return writes ? write<S> : read<S>;
 }
 
 Plain find_transfer(DType stored, int64_t stride, int count, bool writes) {
-  if (stride == itemsize(stored)) return find_among<bool_, uint8, float16, bfloat16>(stored, writes);
+  if (stride == itemsize(stored)) {
+    switch (stored) {
+      case bool_: return transfer_of<StoredBytes<bool_>>(writes);
+      case uint8: return transfer_of<StoredBytes<uint8>>(writes);
+      case float16: return transfer_of<Stored<float16>>(writes);
+      case bfloat16: return transfer_of<Stored<bfloat16>>(writes);
+      default: return nullptr;
+    }
+  }
   if (writes || itemsize(stored) != 4 || count <= lanes<uint32_t>) return nullptr;
   return stride == 8    ? read_column<2>
          : stride == 12 ? read_column<3>

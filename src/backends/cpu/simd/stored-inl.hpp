@@ -1,0 +1,122 @@
+// Loads and stores of floating arrays, which widen and round the half types. Included once for each target.
+#if defined(WEFT_CPU_STORED_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef WEFT_CPU_STORED_INL
+#undef WEFT_CPU_STORED_INL
+#else
+#define WEFT_CPU_STORED_INL
+#endif
+
+#include "backends/cpu/simd/registers-inl.hpp"
+#include "core/number.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+
+template <DType Type>
+struct Stored {
+  static constexpr bool is_half = itemsize(Type) == 2;
+  using Real = std::conditional_t<Type == float64, double, float>;
+  using Element = std::conditional_t<is_half, uint16_t, Real>;
+
+  static HWY_INLINE Real widen(Element element) {
+    if constexpr (Type == float16) return from_float16_bits(element);
+    if constexpr (Type == bfloat16) return std::bit_cast<float>(uint32_t{element} << 16);
+    if constexpr (!is_half) return element;
+  }
+
+  static HWY_INLINE Element round(Real value) {
+    if constexpr (Type == float16) return to_float16_bits(value);
+    if constexpr (Type == bfloat16) return to_bfloat16_bits(value);
+    if constexpr (!is_half) return value;
+  }
+
+  static HWY_INLINE Vec<Real> load(const Element* from) {
+    if constexpr (is_half) return widen(hn::LoadU(halves, from));
+    if constexpr (!is_half) return hn::LoadU(Tag<Real>(), from);
+  }
+
+  static HWY_INLINE void store(Vec<Real> value, Element* to) {
+    if constexpr (is_half) hn::StoreU(round(value), halves, to);
+    if constexpr (!is_half) hn::StoreU(value, Tag<Real>(), to);
+  }
+
+  /// The first `count` elements, then zeros. Nothing after them is touched.
+  static HWY_INLINE Vec<Real> load(const Element* from, int count) {
+    if constexpr (!is_half) {
+      return load_first(from, count);
+    } else if constexpr (HWY_TARGET == HWY_AVX3) {
+      return widen(hn::MaskedLoad(hn::FirstN(halves, count), halves, from));
+    } else {
+      Element buffer[lanes<Real>] = {};
+      std::memcpy(buffer, from, count * sizeof(Element));
+      return load(buffer);
+    }
+  }
+
+  static HWY_INLINE void store(Vec<Real> value, Element* to, int count) {
+    if constexpr (!is_half) {
+      store_first<Real>(value, to, count);
+    } else if constexpr (HWY_TARGET == HWY_AVX3) {
+      hn::BlendedStore(round(value), hn::FirstN(halves, count), halves, to);
+    } else {
+      Element buffer[lanes<Real>];
+      store(value, buffer);
+      std::memcpy(to, buffer, count * sizeof(Element));
+    }
+  }
+
+ private:
+  static constexpr hn::Rebind<uint16_t, Tag<float>> halves{};
+  using Halves = hn::Vec<hn::Rebind<uint16_t, Tag<float>>>;
+
+#if HWY_TARGET < HWY_EMU128
+  static constexpr Tag<uint32_t> words{};
+  static constexpr hn::Rebind<hwy::float16_t, Tag<float>> half_floats{};
+
+  static HWY_INLINE Vec<float> widen(Halves bits) {
+    if constexpr (Type == float16) return hn::PromoteTo(Tag<float>(), hn::BitCast(half_floats, bits));
+    return hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(hn::PromoteTo(words, bits)));
+  }
+
+  static HWY_INLINE Halves round(Vec<float> value) {
+    if constexpr (Type == float16) return hn::BitCast(halves, hn::DemoteTo(half_floats, value));
+    const Vec<uint32_t> bits = hn::BitCast(words, value);
+    const Vec<uint32_t> upper = hn::ShiftRight<16>(bits);
+    const Vec<uint32_t> nearest = hn::ShiftRight<16>(bits + splat(0x7fffU) + (upper & splat(1U)));
+    return hn::TruncateTo(
+        halves, hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(value)), upper | splat(0x40U), nearest));
+  }
+#else
+  static Vec<float> widen(Halves bits) {
+    uint16_t elements[lanes<float>];
+    float values[lanes<float>];
+    hn::StoreU(bits, halves, elements);
+    for (int i = 0; i < lanes<float>; ++i) values[i] = widen(elements[i]);
+    return hn::LoadU(Tag<float>(), values);
+  }
+
+  static Halves round(Vec<float> value) {
+    uint16_t elements[lanes<float>];
+    float values[lanes<float>];
+    hn::StoreU(value, Tag<float>(), values);
+    for (int i = 0; i < lanes<float>; ++i) elements[i] = round(values[i]);
+    return hn::LoadU(halves, elements);
+  }
+#endif
+};
+
+/// Calls `choose` with the Stored of a floating type.
+template <class Choose>
+auto with_stored(DType dtype, const Choose& choose) {
+  switch (dtype) {
+    case float16: return choose(Stored<float16>());
+    case bfloat16: return choose(Stored<bfloat16>());
+    case float64: return choose(Stored<float64>());
+    default: return choose(Stored<float32>());
+  }
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
