@@ -23,9 +23,9 @@ brew_packages+=(glslang molten-vk spirv-headers vulkan-headers vulkan-loader)
 for group in "$@"; do
   case $group in
     test)
-      apt_packages+=(libgtest-dev libgmock-dev openmpi-bin python3-dev python3-venv)
+      apt_packages+=(libdnnl2 libgtest-dev libgmock-dev openmpi-bin python3-dev python3-venv)
       apt_packages+=(libspirv-cross-c-shared-dev mesa-vulkan-drivers vulkan-validationlayers)
-      brew_packages+=(googletest python spirv-cross vulkan-validationlayers)
+      brew_packages+=(googletest onednn python spirv-cross vulkan-validationlayers)
       ;;
     demo) apt_packages+=(dataset-fashion-mnist fortunes) ;;
     arm) apt_packages+=(g++-aarch64-linux-gnu libgtest-dev qemu-user) ;;

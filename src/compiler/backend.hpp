@@ -28,6 +28,9 @@ struct Target {
   int vector_lanes = 0;      // of float32 on a CPU
   /// On a CPU: about how long a nest takes on one thread.
   std::function<double(const ir::OperationPtr&)> cycles;
+  /// On a CPU, for a call that it bids for: into how many rows all its operands divide, if its kernel can
+  /// take any block of them alone. Otherwise 0.
+  std::function<int64_t(const ir::Operation&)> call_rows;
 
   /// Whether the back end has its own kernel for a named call or a loop, or a library's for a nest. Such an
   /// operation reaches it as it is. A call that it does not bid for is replaced by its definition.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/analysis.hpp"
+#include "ir/builder.hpp"
 
 namespace weft::compiler {
 namespace {
@@ -29,6 +30,22 @@ bool has_row_subscript(const Nest& nest, const Read& read, int loop, int64_t run
 }
 
 }  // namespace
+
+Node stand_in(const Node& call, int64_t rows) {
+  const Type& output = call.operation->outputs[0];
+  Builder builder;
+  const Exprs domain = builder.loops(Shape{rows, output.size() / rows});
+  Expr touched;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const Type& type = call.operation->inputs[i];
+    const Expr element = builder.read(call.inputs[i], {type.dtype, {rows, type.size() / rows}},
+                                      {domain[0], builder.integer(0)});
+    touched = i == 0 ? element : touched + element;
+  }
+  Node node = builder.finish(domain, {touched}, {output});
+  node.outputs = call.outputs;
+  return node;
+}
 
 int likely_row_loop(const Nest& nest) {
   const Shape& extents = nest.extents;

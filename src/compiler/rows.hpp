@@ -5,6 +5,9 @@
 
 namespace weft::compiler {
 
+/// A nest that touches the same rows as a call does.
+ir::Node stand_in(const ir::Node& call, int64_t rows);
+
 /// The first loop, unless the nest looks like one whose samples were put on the lanes.
 int likely_row_loop(const ir::Nest& nest);
 

@@ -34,7 +34,9 @@ class Phases {
       state.is_done =
           std::ranges::all_of(operation.outputs, [](const Type& type) { return type.size() == 0; });
       if (state.is_done) continue;
-      state.is_plain = operation.nest() != nullptr && !target.bids(operation);
+      const int64_t rows = operation.call() != nullptr && target.call_rows ? target.call_rows(operation) : 0;
+      state.node = rows > 1 ? stand_in(graph_.nodes[i], rows) : graph_.nodes[i];
+      state.is_plain = rows > 1 || (operation.nest() != nullptr && !target.bids(operation));
       state.is_slight = state.is_plain && work(operation) <= work_for_caller;
       for (const ValueId value : graph_.nodes[i].outputs)
         state.new_bytes += ordered.home[value] == value ? graph_.values[value].bytes() : 0;
@@ -58,8 +60,9 @@ class Phases {
 
  private:
   struct State {
+    Node node;  // or a nest that stands in for it
     bool is_done = false;
-    bool is_plain = false;  // a nest that can share a phase
+    bool is_plain = false;  // it can share a phase
     bool is_slight = false;
     int64_t new_bytes = 0;
     int chain = no_node;  // while it is in the open phase
@@ -71,7 +74,7 @@ class Phases {
     int64_t row_bytes = 0;
   };
 
-  const Nest& nest_of(int node) const { return *graph_.nodes[node].operation->nest(); }
+  const Nest& nest_of(int node) const { return *nodes_[node].node.operation->nest(); }
   int64_t rows_of(int node) const { return nest_of(node).extents[nodes_[node].row_loop]; }
   bool is_done(int node) const { return node == no_node || nodes_[node].is_done; }
 
@@ -123,8 +126,9 @@ class Phases {
     nodes_[node].chain = node;
     open_[node] = {{node}};
     if (nest_of(node).rank == 0) return true;
-    const int loop = nodes_[node].row_loop = likely_row_loop(nest_of(node));
-    open_[node].least_rows = least_rows(*graph_.nodes[node].operation, loop);
+    const int loop = nodes_[node].row_loop =
+        graph_.nodes[node].operation->call() != nullptr ? 0 : likely_row_loop(nest_of(node));
+    open_[node].least_rows = least_rows(*nodes_[node].node.operation, loop);
     open_[node].row_bytes = row_bytes(node, loop);
     return true;
   }
@@ -132,7 +136,7 @@ class Phases {
   bool follows_by_row(int node, int loop) const {
     const Nest& nest = nest_of(node);
     return std::ranges::all_of(nest.reads, [&](const Read& read) {
-      const int source = producer_[graph_.nodes[node].inputs[read.input]];
+      const int source = producer_[nodes_[node].node.inputs[read.input]];
       return is_done(source) ||
              (rows_of(source) == nest.extents[loop] &&
               reads_own_row(nest, read, loop, run_length(nest_of(source), nodes_[source].row_loop)));
@@ -141,7 +145,7 @@ class Phases {
 
   // What a row of the node brings into the cache.
   int64_t row_bytes(int node, int loop) const {
-    const Node& own = graph_.nodes[node];
+    const Node& own = nodes_[node].node;
     const Nest& nest = nest_of(node);
     std::set<ValueId> values(own.outputs.begin(), own.outputs.end());
     for (const Read& read : nest.reads) {
@@ -156,7 +160,7 @@ class Phases {
   }
 
   bool extend(const std::set<int>& chains, int node, int loop) {
-    int64_t rows = least_rows(*graph_.nodes[node].operation, loop);
+    int64_t rows = least_rows(*nodes_[node].node.operation, loop);
     if (rows == 0) return false;
     int64_t bytes = row_bytes(node, loop);
     for (const int chain : chains) {

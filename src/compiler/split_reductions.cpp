@@ -57,12 +57,11 @@ int64_t parts_for_threads(int64_t results, int64_t steps, int64_t extent) {
   return results <= most_results && wanted >= 4 && extent % part_count(extent, wanted) == 0 ? wanted : 1;
 }
 
-// The reduction over each of at most `most` runs of its longest loop.
-Node partial_node(const Node& node, ExprId id, int64_t most) {
+// The reduction over each of at most `most` runs of one of its loops.
+Node partial_node(const Node& node, ExprId id, int cut, int64_t most) {
   const Nest& nest = *node.operation->nest();
   const Reduction& reduction = nest.reduction_at(id);
-  const int longest = longest_loop(nest, id);
-  const int64_t extent = nest.extents[longest];
+  const int64_t extent = nest.extents[cut];
   const int64_t length = ceil_div(extent, most);
   const int64_t parts = ceil_div(extent, length);
 
@@ -73,9 +72,9 @@ Node partial_node(const Node& node, ExprId id, int64_t most) {
   indices.resize(nest.extents.size());
   Exprs loops;
   for (const int loop : reduction.loops)
-    loops.push_back(indices[loop] = builder.loop(loop == longest ? length : nest.extents[loop]));
-  const Expr position = domain[0] * length + indices[longest];
-  indices[longest] = apply(Op::min, position, builder.integer(extent - 1));
+    loops.push_back(indices[loop] = builder.loop(loop == cut ? length : nest.extents[loop]));
+  const Expr position = domain[0] * length + indices[cut];
+  indices[cut] = apply(Op::min, position, builder.integer(extent - 1));
   const Expr body = Copier(builder, nest, indices, same_reads(builder, node))(nest.code[id].args[0]);
   const Expr nothing = builder.constant(identity(reduction.combine, body.dtype()), body.dtype());
   const Expr partial = builder.reduce(reduction.combine, loops, select(position < extent, body, nothing));
@@ -104,7 +103,14 @@ void add_split(Graph& graph, Node node, const Target& target, int64_t tally_part
     const ExprId id = outer_reductions(nest).at(0);
     const int64_t parts = tally_parts > 0 ? tally_parts : choose_parts(*joined.operation, id, target);
     if (parts > 1) {
-      Node partial = partial_node(joined, id, parts);
+      // A CPU reads long runs fastest, and a sum for each sample can join the chain that makes the sample.
+      constexpr int64_t most_samples = 256;
+      const std::vector<int>& loops = nest.reduction_at(id).loops;
+      const int64_t samples = nest.extents[loops[0]];
+      const bool by_samples =
+          target.blocks == 0 && loops.size() > 1 && samples >= 4 && samples <= most_samples;
+      Node partial = by_samples ? partial_node(joined, id, loops[0], samples)
+                                : partial_node(joined, id, longest_loop(nest, id), parts);
       const Type type = partial.operation->outputs[0];
       const ValueId stored = graph.add(std::move(partial))[0];
       NestRewriter rewriter(joined);

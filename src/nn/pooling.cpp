@@ -148,9 +148,14 @@ Tensor pool_axis(Pool pool, const Tensor& input, int64_t axis) {
   std::vector<int64_t> attributes{axis, static_cast<int64_t>(pool.statistic)};
   pool.window.describe(attributes);
   const auto define = [&](const Tensors& inputs) { return Tensors{pooled(pool, inputs[0], shape)}; };
-  const auto vjp = [pool](const Tensors& inputs, const Tensors& outputs, const Tensors& cotangents,
-                          const std::vector<bool>& /*wanted*/) {
-    return Tensors{pool_gradient(pool, inputs[0], outputs[0], cotangents[0])};
+  const auto vjp = [pool, attributes](const Tensors& inputs, const Tensors& outputs,
+                                      const Tensors& cotangents, const std::vector<bool>& /*wanted*/) {
+    const auto define_gradient = [&](const Tensors& all) {
+      return Tensors{pool_gradient(pool, all[0], all[1], all[2])};
+    };
+    const Tensors operands{inputs[0], outputs[0], cotangents[0]};
+    if (pool.statistic != Statistic::maximum) return define_gradient(operands);
+    return detail::call({"pool_gradient", attributes, define_gradient}, operands);
   };
   return detail::call({"pool", std::move(attributes), define, {vjp}}, {input})[0];
 }

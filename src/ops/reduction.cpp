@@ -178,7 +178,10 @@ Tensor logsumexp(const Tensor& x, const ReduceOptions& options) {
       // The derived gradient is NaN at infinities.
       .rules = {[axes](const Tensors& inputs, const Tensors& /*outputs*/, const Tensors& cotangents,
                        const std::vector<bool>& /*wanted*/) {
-        return Tensors{logsumexp_gradient(inputs[0], axes, cotangents[0])};
+        const auto define = [&](const Tensors& both) {
+          return Tensors{logsumexp_gradient(both[0], axes, both[1])};
+        };
+        return detail::call({"logsumexp_gradient", axes, define}, {inputs[0], cotangents[0]});
       }}};
   const Tensor result = detail::call(function, {astype(x, real_total_type(x))})[0];
   return options.keepdims ? result : squeeze(result, axes);

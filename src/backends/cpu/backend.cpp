@@ -9,6 +9,7 @@
 #include "backends/cpu/calls.hpp"
 #include "backends/cpu/machine.hpp"
 #include "backends/cpu/plan.hpp"
+#include "backends/cpu/row_calls.hpp"
 #include "backends/cpu/simd/kernels.hpp"
 #include "backends/cpu/threads.hpp"
 
@@ -30,6 +31,8 @@ void move_bytes(void* to, const void* from, int64_t bytes) {
   if (bytes > 0) std::memmove(to, from, bytes);
 }
 
+int64_t call_rows(const ir::Operation& operation) { return row_call(operation).value_or(RowCall{}).rows; }
+
 class CpuBackend final : public compiler::Backend {
  public:
   const compiler::Target& target() const override { return target_; }
@@ -47,8 +50,10 @@ class CpuBackend final : public compiler::Backend {
   bool has_unseen_checks() const override { return false; }
 
  private:
-  compiler::Target target_{
-      .vector_lanes = simd_target().narrow_lanes, .cycles = estimate_cycles, .bidder = bids_for};
+  compiler::Target target_{.vector_lanes = simd_target().narrow_lanes,
+                           .cycles = estimate_cycles,
+                           .call_rows = call_rows,
+                           .bidder = bids_for};
   Pool pool_{"cpu", {acquire, [](std::byte* block) { std::free(block); }}};
 };
 

@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "backends/cpu/convolution/convolve.hpp"
+#include "backends/cpu/row_calls.hpp"
 #include "backends/cpu/threads.hpp"
 
 namespace weft::cpu {
@@ -136,8 +137,20 @@ Pieces::Piece band_sum(const Type& type, bool reverse) {
 
 }  // namespace
 
+std::optional<RowCall> row_call(const ir::Operation& operation) {
+  // A smaller one gains more from being fused.
+  constexpr int64_t least_elements = 1024;
+  const auto is_single = [](const Type& type) { return type.dtype == float32; };
+  if (operation.call() == nullptr || operation.inputs.empty() ||
+      operation.inputs[0].size() < least_elements || !std::ranges::all_of(operation.inputs, is_single)) {
+    return std::nullopt;
+  }
+  const std::optional<RowCall> found = softmax_call(operation);
+  return found ? found : max_pool_call(operation);
+}
+
 bool bids_for(const ir::Operation& operation, const compiler::Numerics& /*numerics*/) {
-  if (bids_for_convolution(operation)) return true;
+  if (bids_for_convolution(operation) || row_call(operation)) return true;
   const ir::Call* call = operation.call();
   if (call == nullptr || operation.inputs.size() != 1) return false;
   const Type& type = operation.inputs[0];

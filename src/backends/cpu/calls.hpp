@@ -8,7 +8,7 @@ namespace weft::cpu {
 
 bool bids_for(const ir::Operation& operation, const compiler::Numerics& numerics);
 
-/// For an operation that `bids_for` accepts.
+/// For an operation that `bids_for` accepts, unless it is a `row_call`.
 RoutinePtr named_call(const PlacedNest& placed, Resources& resources);
 
 }  // namespace weft::cpu

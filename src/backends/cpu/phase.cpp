@@ -8,8 +8,8 @@
 
 #include "backends/cpu/calls.hpp"
 #include "backends/cpu/plan.hpp"
+#include "backends/cpu/row_calls.hpp"
 #include "backends/cpu/row_task.hpp"
-#include "core/check.hpp"
 
 namespace weft::cpu {
 namespace {
@@ -104,10 +104,9 @@ void add_single(Routines& routines, const compiler::Kernel& kernel, const std::v
   if (stage.operation->scatter() != nullptr) {
     return routines.push_back(scatter_add(*stage.operation, placed.inputs, placed.outputs[0], resources));
   }
-  if (stage.operation->call() != nullptr) {
+  if (stage.operation->call() != nullptr && !row_call(*stage.operation)) {
     return routines.push_back(named_call(placed, resources));
   }
-  expect(stage.operation->nest() != nullptr, "a CPU stage is a nest, a scatter-add or a call");
   placed.operation = ir::coalesce_loops(stage.operation);
   placed.split.most_parts = resources.threads;
   const auto is_variable = [&](int operand) { return kernel.operands[operand].variable; };

@@ -9,6 +9,7 @@
 #include "backends/cpu/governor.hpp"
 #include "backends/cpu/pair_shape.hpp"
 #include "backends/cpu/product_shape.hpp"
+#include "backends/cpu/row_calls.hpp"
 #include "backends/cpu/sequence.hpp"
 #include "backends/cpu/threads.hpp"
 
@@ -63,6 +64,7 @@ class Plan final : public compiler::Executable {
 }  // namespace
 
 double estimate_cycles(const ir::OperationPtr& operation) {
+  if (const std::optional<RowCall> call = row_call(*operation)) return call->cycles;
   const SimdTarget simd = simd_target();
   const PlacedNest placed{ir::coalesce_loops(operation), std::vector<Operand>(operation->inputs.size())};
   const double interpreted = LanePlanner(*placed.operation, simd).for_domain().cycles;

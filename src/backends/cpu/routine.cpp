@@ -1,5 +1,6 @@
 #include "backends/cpu/routine.hpp"
 
+#include "backends/cpu/row_calls.hpp"
 #include "backends/cpu/threads.hpp"
 
 namespace weft::cpu {
@@ -10,6 +11,8 @@ void Divided::run(Table table) const {
 }
 
 DividedPtr fastest_routine(const PlacedNest& placed, Resources& resources) {
+  if (const std::optional<RowCall> call = row_call(*placed.operation))
+    return call->make(placed, call->cycles, resources);
   const LanePlanner planner(*placed.operation, resources.simd);
   const double cycles = planner.for_domain().cycles;
   DividedPtr routine = multiply(placed, cycles, resources);

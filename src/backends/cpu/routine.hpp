@@ -49,7 +49,7 @@ void append(std::vector<Pointer>& routines, DividedPtr next) {
 /// On a new line, and one level further in.
 std::string indented(std::string_view description);
 
-/// The best of those below.
+/// For a nest, the best of those below. Also takes a call that has rows.
 DividedPtr fastest_routine(const PlacedNest& placed, Resources& resources);
 
 /// Runs any nest. Without `stores` it only makes the nest's checks.

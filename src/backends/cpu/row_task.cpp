@@ -87,6 +87,10 @@ std::map<int, int64_t> plan_locals(const compiler::Kernel& kernel, const compile
 // Joins the nest's loops, unless the rows would be lost among them. Whether it does must not depend on the
 // number of threads where that could change the order of a sum.
 void join_loops(PlacedNest& placed, int row_loop, int64_t block_rows) {
+  if (placed.operation->call() != nullptr) {
+    placed.split = {.loop = 0, .step = block_rows};
+    return;
+  }
   const int64_t run = compiler::run_length(placed.nest(), row_loop);
   const int64_t rows = placed.nest().extents[row_loop];
   const ir::OperationPtr joined = ir::coalesce_loops(placed.operation);

@@ -92,6 +92,25 @@ void read_column(const Step& step, Table table) {
   hn::StoreU(column_of<Columns, true>(from + last * Columns - (Columns - 1)), words, to + last);
 }
 
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+// The other column is not touched, as another thread may be writing it.
+void write_column(const Step& step, Table table) {
+  constexpr int half = lanes<uint32_t> / 2;
+  const uint32_t* from = step.a.as<uint32_t>(table);
+  uint32_t* to = step.out.as<uint32_t>(table);
+  const Vec<uint32_t> lane = hn::Iota(words, 0);
+  const auto twice = hn::IndicesFromVec(words, hn::ShiftRight<1>(lane));
+  const auto even = (lane & splat(1U)) == hn::Zero(words);
+  for (int i = 0, count = step.count; i < count; i += half) {
+    const int own = std::min(half, count - i);
+    hn::BlendedStore(hn::TableLookupLanes(load_first(from + i, own), twice),
+                     hn::And(even, hn::FirstN(words, 2 * own)), words, to + 2 * i);
+  }
+}
+#else
+constexpr Plain write_column = nullptr;
+#endif
+
 template <class S>
 Plain transfer_of(bool writes) {
   return writes ? write<S> : read<S>;
@@ -107,7 +126,8 @@ Plain find_transfer(DType stored, int64_t stride, int count, bool writes) {
       default: return nullptr;
     }
   }
-  if (writes || itemsize(stored) != 4 || count <= lanes<uint32_t>) return nullptr;
+  if (itemsize(stored) != 4 || count <= lanes<uint32_t>) return nullptr;
+  if (writes) return stride == 8 ? write_column : nullptr;
   return stride == 8    ? read_column<2>
          : stride == 12 ? read_column<3>
          : stride == 16 ? read_column<4>

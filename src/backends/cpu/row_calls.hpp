@@ -1,0 +1,24 @@
+// Named calls whose kernels take any block of rows alone, so that they can join a chain. They are for
+// float32; other types, and shapes that would leave the vectors nearly empty, use the definitions.
+#pragma once
+
+#include <optional>
+
+#include "backends/cpu/routine.hpp"
+
+namespace weft::cpu {
+
+struct RowCall {
+  int64_t rows;  // see Target::call_rows
+  double cycles;
+  DividedPtr (*make)(const PlacedNest& placed, double cycles, Resources& resources);
+};
+
+/// Each is nothing unless the operation is of its kind.
+std::optional<RowCall> softmax_call(const ir::Operation& operation);
+std::optional<RowCall> max_pool_call(const ir::Operation& operation);
+
+/// Any of those.
+std::optional<RowCall> row_call(const ir::Operation& operation);
+
+}  // namespace weft::cpu
