@@ -27,6 +27,7 @@ class Governor {
   int favourite_ = 0, challenger_ = 0;
   int runs_ = 0;
   double seconds_ = 0;            // in this phase
+  double warming_seconds_ = 0;    // before those
   double rest_seconds_ = 0;       // until the next trial
   double favourite_seconds_ = 0;  // of one run
 };

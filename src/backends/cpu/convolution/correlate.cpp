@@ -24,7 +24,7 @@ class Correlation final : public Convolver {
         pack_(product_kernels(compute_type(shape.dtype)).pack),
         size_(itemsize(compute_type(shape.dtype))),
         taps_(std::ssize(grid_.taps())),
-        by_dots_(shape.outputs < 2 * kernels_.lanes) {
+        by_dots_(shape.outputs < 2 * kernels_.lanes && shape.outputs != kernels_.lanes) {
     cut(threads);
     for (int64_t i = 0; i < block_inputs_ * taps_; ++i) {
       const Grid::Tap& tap = grid_.taps()[i % taps_];

@@ -55,6 +55,7 @@ struct Spot {
 };
 
 // At most a vector's worth of contiguous rows. Their lanes are combined together, at a few instructions each.
+template <bool Short>  // a row is at most one vector
 struct Along {
   static constexpr int64_t most_rows = n;
   int64_t rows, width;
@@ -65,6 +66,10 @@ struct Along {
     const int64_t ahead = std::min<int64_t>(rows * width, 2048), end = (row + 1) * width;
     V total = neutral;
     int64_t at = row * width;
+    if constexpr (Short) {
+      const auto count = static_cast<int>(width);
+      return hn::IfThenElse(hn::FirstN(d, count), term(Spot<false, false>{at, row, ahead, count}), neutral);
+    }
     while (at + 2 * n <= end) {
       V even = neutral, odd = neutral;
       for (const int64_t stop = std::min(end, at + plain_terms * n); at + 2 * n <= stop; at += 2 * n) {
@@ -100,8 +105,8 @@ struct Along {
     for (int64_t row = 0; row < rows; ++row) {
       const int64_t end = (row + 1) * width;
       int64_t at = row * width;
-      for (; at + n <= end; at += n) visit(Spot<false, true>{at, row, ahead});
-      if (at < end) visit(Spot<false, false>{at, row, ahead, static_cast<int>(end - at)});
+      for (; !Short && at + n <= end; at += n) visit(Spot<false, true>{at, row, ahead});
+      if (Short || at < end) visit(Spot<false, false>{at, row, ahead, static_cast<int>(end - at)});
     }
   }
 };
@@ -222,7 +227,9 @@ void run_softmax(const SoftmaxBlock& whole) {
     block.first = whole.first + row * whole.width;
     block.second = whole.second + row * (whole.kind == SoftmaxKind::weighted ? 1 : whole.width);
     block.result = whole.result + row * whole.width;
-    run_rows(Along{std::min(group, whole.rows - row), whole.width}, block);
+    const int64_t rows = std::min(group, whole.rows - row);
+    whole.width <= n ? run_rows(Along<true>{rows, whole.width}, block)
+                     : run_rows(Along<false>{rows, whole.width}, block);
   }
 }
 
