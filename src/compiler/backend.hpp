@@ -19,6 +19,12 @@ struct Demand {
   bool takes_views = false;
 };
 
+/// How a named call's operands divide into rows, if its kernel can take any block of them alone.
+struct CallRows {
+  int64_t count = 0;         // 0 if it cannot
+  size_t shared_inputs = 0;  // how many of the last inputs every row reads whole
+};
+
 /// What the passes need to know about a device.
 struct Target {
   /// How many blocks of threads run at once; 0 on a CPU. With blocks, launches are dear: rows and siblings
@@ -28,9 +34,8 @@ struct Target {
   int vector_lanes = 0;      // of float32 on a CPU
   /// On a CPU: about how long a nest takes on one thread.
   std::function<double(const ir::OperationPtr&)> cycles;
-  /// On a CPU, for a call that it bids for: into how many rows all its operands divide, if its kernel can
-  /// take any block of them alone. Otherwise 0.
-  std::function<int64_t(const ir::Operation&)> call_rows;
+  /// On a CPU, for a call that it bids for.
+  std::function<CallRows(const ir::Operation&)> call_rows;
 
   /// Whether the back end has its own kernel for a named call or a loop, or a library's for a nest. Such an
   /// operation reaches it as it is. A call that it does not bid for is replaced by its definition.

@@ -31,15 +31,17 @@ bool has_row_subscript(const Nest& nest, const Read& read, int loop, int64_t run
 
 }  // namespace
 
-Node stand_in(const Node& call, int64_t rows) {
+Node stand_in(const Node& call, CallRows division) {
+  const int64_t rows = division.count;
   const Type& output = call.operation->outputs[0];
   Builder builder;
   const Exprs domain = builder.loops(Shape{rows, output.size() / rows});
   Expr touched;
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const Type& type = call.operation->inputs[i];
-    const Expr element = builder.read(call.inputs[i], {type.dtype, {rows, type.size() / rows}},
-                                      {domain[0], builder.integer(0)});
+    const int64_t own = i + division.shared_inputs < call.inputs.size() ? rows : 1;
+    const Expr element = builder.read(call.inputs[i], {type.dtype, {own, type.size() / own}},
+                                      {own > 1 ? domain[0] : builder.integer(0), builder.integer(0)});
     touched = i == 0 ? element : touched + element;
   }
   Node node = builder.finish(domain, {touched}, {output});

@@ -1,12 +1,13 @@
 // How a nest divides into rows, for a CPU's schedule.
 #pragma once
 
+#include "compiler/backend.hpp"
 #include "ir/graph.hpp"
 
 namespace weft::compiler {
 
 /// A nest that touches the same rows as a call does.
-ir::Node stand_in(const ir::Node& call, int64_t rows);
+ir::Node stand_in(const ir::Node& call, CallRows rows);
 
 /// The first loop, unless the nest looks like one whose samples were put on the lanes.
 int likely_row_loop(const ir::Nest& nest);

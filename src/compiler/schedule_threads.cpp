@@ -34,9 +34,10 @@ class Phases {
       state.is_done =
           std::ranges::all_of(operation.outputs, [](const Type& type) { return type.size() == 0; });
       if (state.is_done) continue;
-      const int64_t rows = operation.call() != nullptr && target.call_rows ? target.call_rows(operation) : 0;
-      state.node = rows > 1 ? stand_in(graph_.nodes[i], rows) : graph_.nodes[i];
-      state.is_plain = rows > 1 || (operation.nest() != nullptr && !target.bids(operation));
+      const CallRows rows =
+          operation.call() != nullptr && target.call_rows ? target.call_rows(operation) : CallRows{};
+      state.node = rows.count > 1 ? stand_in(graph_.nodes[i], rows) : graph_.nodes[i];
+      state.is_plain = rows.count > 1 || (operation.nest() != nullptr && !target.bids(operation));
       state.is_slight = state.is_plain && work(operation) <= work_for_caller;
       for (const ValueId value : graph_.nodes[i].outputs)
         state.new_bytes += ordered.home[value] == value ? graph_.values[value].bytes() : 0;

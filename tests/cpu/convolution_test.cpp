@@ -6,7 +6,7 @@
 #include "backends/cpu/threads.hpp"
 #include "compiler/selection.hpp"
 #include "cpu/support.hpp"
-#include "nn/convolve.hpp"
+#include "ops/convolve.hpp"
 #include "support/devices.hpp"
 #include "weft/weft.hpp"
 
@@ -89,6 +89,7 @@ TEST(LargeConvolutions, MatchTheDefinitionAndGiveTheSameBitsOnAnyNumberOfThreads
   for (const detail::Convolution& c : {detail::Convolution{5, 1, 70, 20, {same, halving}},
                                        {3, 1, 130, 100, {small, small}},
                                        {20, 2, 2, 40, {same, same}},
+                                       {45, 1, 3, 5, {same, halving}},
                                        {2, 1, 3, 4, {{9000, 300, 1, 2, 5, 8412}}}}) {
     Problem problem = convolution_problem(c, float32);
     const auto with_axis = [](const Tensor& x) { return expand_dims(x); };
@@ -103,6 +104,19 @@ TEST(LargeConvolutions, MatchTheDefinitionAndGiveTheSameBitsOnAnyNumberOfThreads
     set_thread_count(7);
     expect_results(problem, alone);
   }
+}
+
+TEST(SmallConvolutions, JoinAChainOfSamplesButWaitForTheirWholeWeight) {
+  const detail::Window same{12, 3, 1, 1, 1, 12};
+  const detail::Convolution c{32, 1, 4, 32, {same, same}};
+  Problem problem = convolution_problem(c, float32);
+  problem.function = [&](const Tensors& t) {
+    const Tensor hidden = maximum(detail::convolve(c, t[0] + 1, t[1] * t[1]), 0);
+    return Tensors{detail::input_gradient(c, hidden, t[1])};
+  };
+  set_thread_count(3);
+  EXPECT_THAT(expect_reference(problem),
+              ::testing::ContainsRegex("rows at a time.*convolution:.*input_gradient:"));
 }
 
 class OneDnn : public ::testing::Test {

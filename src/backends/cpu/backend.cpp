@@ -31,7 +31,9 @@ void move_bytes(void* to, const void* from, int64_t bytes) {
   if (bytes > 0) std::memmove(to, from, bytes);
 }
 
-int64_t call_rows(const ir::Operation& operation) { return row_call(operation).value_or(RowCall{}).rows; }
+compiler::CallRows call_rows(const ir::Operation& operation) {
+  return row_call(operation).value_or(RowCall{}).rows;
+}
 
 class CpuBackend final : public compiler::Backend {
  public:

@@ -145,8 +145,10 @@ std::optional<RowCall> row_call(const ir::Operation& operation) {
       operation.inputs[0].size() < least_elements || !std::ranges::all_of(operation.inputs, is_single)) {
     return std::nullopt;
   }
-  const std::optional<RowCall> found = softmax_call(operation);
-  return found ? found : max_pool_call(operation);
+  for (const auto kind : {softmax_call, max_pool_call, convolution_call}) {
+    if (const std::optional<RowCall> found = kind(operation)) return found;
+  }
+  return std::nullopt;
 }
 
 bool bids_for(const ir::Operation& operation, const compiler::Numerics& /*numerics*/) {

@@ -18,8 +18,10 @@ std::atomic<double> least_contested = 1 << 27;
 
 }  // namespace
 
+bool is_contested(double multiplications) { return multiplications >= least_contested; }
+
 void choose_kernel(const Rivals& rivals, const Resources& resources) {
-  if (rivals.multiplications < least_contested || resources.mode == MathMode::pedantic ||
+  if (!is_contested(rivals.multiplications) || resources.mode == MathMode::pedantic ||
       onednn::version().empty()) {
     rivals.prepare(false);
     return;

@@ -18,6 +18,9 @@ struct Rivals {
   std::function<double()> seconds;
 };
 
+/// Whether an operation is large enough for that.
+bool is_contested(double multiplications);
+
 /// The winner is prepared last. It is remembered for any number of threads, so that the bits stay the same.
 void choose_kernel(const Rivals& rivals, const Resources& resources);
 

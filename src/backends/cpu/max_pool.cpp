@@ -84,7 +84,8 @@ std::optional<RowCall> max_pool_call(const ir::Operation& operation) {
   if (lanes < least_lanes || (whole.inner == 1 && whole.stride > 2)) return std::nullopt;
   const int64_t vectors =
       whole.lines * whole.count * whole.inner / std::min<int64_t>(lanes, simd_target().narrow_lanes);
-  return RowCall{operation.inputs[0].shape[0], 6.0 * static_cast<double>(vectors * whole.taps),
+  return RowCall{{operation.inputs[0].shape[0]},
+                 6.0 * static_cast<double>(vectors * whole.taps),
                  [](const PlacedNest& placed, double cycles, Resources& resources) -> DividedPtr {
                    return std::make_unique<MaxPool>(placed, cycles, resources);
                  }};

@@ -1,15 +1,16 @@
 // Named calls whose kernels take any block of rows alone, so that they can join a chain. They are for
-// float32; other types, and shapes that would leave the vectors nearly empty, use the definitions.
+// float32; other types, and shapes that would leave the vectors nearly empty, run in other ways.
 #pragma once
 
 #include <optional>
 
 #include "backends/cpu/routine.hpp"
+#include "compiler/backend.hpp"
 
 namespace weft::cpu {
 
 struct RowCall {
-  int64_t rows;  // see Target::call_rows
+  compiler::CallRows rows;
   double cycles;
   DividedPtr (*make)(const PlacedNest& placed, double cycles, Resources& resources);
 };
@@ -17,6 +18,7 @@ struct RowCall {
 /// Each is nothing unless the operation is of its kind.
 std::optional<RowCall> softmax_call(const ir::Operation& operation);
 std::optional<RowCall> max_pool_call(const ir::Operation& operation);
+std::optional<RowCall> convolution_call(const ir::Operation& operation);
 
 /// Any of those.
 std::optional<RowCall> row_call(const ir::Operation& operation);

@@ -105,7 +105,7 @@ class Softmax final : public Divided {
 std::optional<RowCall> softmax_call(const ir::Operation& operation) {
   const std::optional<SoftmaxShape> shape = shape_softmax(operation);
   if (!shape) return std::nullopt;
-  return RowCall{shape->outer,
+  return RowCall{{shape->outer},
                  14.0 * static_cast<double>(operation.outputs[0].size()) / simd_target().narrow_lanes,
                  [](const PlacedNest& placed, double cycles, Resources& resources) -> DividedPtr {
                    return std::make_unique<Softmax>(placed, cycles, resources);

@@ -7,6 +7,7 @@
 #include "backends/cpu/contest.hpp"
 #include "backends/cpu/convolution/shape.hpp"
 #include "backends/cpu/onednn/kernels.hpp"
+#include "backends/cpu/row_calls.hpp"
 
 namespace weft::cpu {
 namespace {
@@ -31,7 +32,61 @@ class Convolving final : public Routine {
   ConvolverPtr convolver_;
 };
 
+// Each block of samples is a convolution of its own, on one thread.
+class SampleBlocks final : public Divided {
+ public:
+  SampleBlocks(const PlacedNest& placed, double cycles, Resources& resources)
+      : Divided(resources),
+        name_(placed.operation->call()->name),
+        source_(placed.inputs[0]),
+        weight_(placed.inputs[1]),
+        result_(placed.outputs[0]) {
+    ConvolutionShape shape = *shape_convolution(*placed.operation);
+    const int64_t batch = shape.batch, wanted = resources.plan_parts(cycles, placed.split.most_parts);
+    shape.batch = placed.split.loop < 0 ? ceil_div(batch, wanted) : placed.split.step;
+    set_parts(ceil_div(batch, shape.batch));
+    source_bytes_ = placed.operation->inputs[0].bytes() / batch * shape.batch;
+    result_bytes_ = placed.operation->outputs[0].bytes() / batch * shape.batch;
+    usual_ = slide_weights(shape, 1);
+    shape.batch = batch - (parts() - 1) * shape.batch;
+    last_ = slide_weights(shape, 1);
+  }
+
+  void run_part(Table table, int64_t part) const override {
+    (part + 1 < parts() ? usual_ : last_)
+        ->run((source_ + part * source_bytes_).as<std::byte>(table), weight_.as<std::byte>(table),
+              (result_ + part * result_bytes_).as<std::byte>(table));
+  }
+  std::string describe() const override { return fmt::format("{}: {} block(s) of samples", name_, parts()); }
+
+ private:
+  std::string name_;
+  Operand source_, weight_, result_;
+  int64_t source_bytes_ = 0, result_bytes_ = 0;  // of a block
+  ConvolverPtr usual_, last_;
+};
+
+double convolution_cycles(const ConvolutionShape& shape) {
+  return shape.multiplications() / simd_target().lanes(shape.dtype);
+}
+
 }  // namespace
+
+std::optional<RowCall> convolution_call(const ir::Operation& operation) {
+  // Otherwise threads are better off sharing samples, and blocks would fetch the weights too often.
+  constexpr int64_t least_batch = 32, most_weights = 32768;
+  if (!bids_for_convolution(operation)) return std::nullopt;
+  const ConvolutionShape shape = *shape_convolution(operation);
+  if (shape.result == ConvolutionShape::Result::weight || shape.batch < least_batch ||
+      shape.weights() > most_weights || is_contested(shape.multiplications())) {
+    return std::nullopt;
+  }
+  return RowCall{{shape.batch, 1},
+                 convolution_cycles(shape),
+                 [](const PlacedNest& placed, double cycles, Resources& resources) -> DividedPtr {
+                   return std::make_unique<SampleBlocks>(placed, cycles, resources);
+                 }};
+}
 
 bool bids_for_convolution(const ir::Operation& operation) {
   // With windows of one element, the definition is a plain product, which can have an epilogue.
@@ -45,7 +100,7 @@ bool bids_for_convolution(const ir::Operation& operation) {
 RoutinePtr convolve(const PlacedNest& placed, Resources& resources) {
   const ir::Operation& operation = *placed.operation;
   const ConvolutionShape shape = *shape_convolution(operation);
-  const int threads = resources.plan_parts(shape.multiplications() / resources.simd.lanes(shape.dtype));
+  const int threads = resources.plan_parts(convolution_cycles(shape));
   ConvolverPtr convolver;
   const auto prepare = [&](bool from_library) {
     const auto own = shape.result == ConvolutionShape::Result::weight ? correlate : slide_weights;
