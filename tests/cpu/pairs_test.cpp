@@ -5,6 +5,7 @@
 
 #include "backends/cpu/threads.hpp"
 #include "cpu/support.hpp"
+#include "weft/weft.hpp"
 
 namespace weft::cpu::testing {
 namespace {
@@ -125,6 +126,22 @@ TEST_P(Pairs, ReplaceTheirOwnOperand) {
   e.replace(points, 0);
   EXPECT_TRUE(e.matches_reference());
   EXPECT_THAT(e.plan(), HasSubstr("pairs"));
+}
+
+// The patterns must keep up with the forms that the derivative rules produce.
+TEST(PairGradients, OfFormulasAreTiled) {
+  const Tensors inputs{ones({256, 64}), ones({256, 64}), ones({256, 256})};
+  for (const char* text : {"C[i,j] := sum(k: abs(A[i,k] - B[j,k]))", "C[i,j] := sum(k: (A[i,k] - B[j,k])^2)",
+                           "C[i,j] := max(k: A[i,k] + B[j,k])", "C[i,j] := logsumexp(k: A[i,k] + B[j,k])"}) {
+    const auto gradients = compile([&](const Tensors& t) {
+      return grad([&](const Tensors& own) {
+        return sum(formula(text, {{"A", own[0]}, {"B", own[1]}}) * t[2]);
+      })(Tensors{t[0], t[1]});
+    });
+    EXPECT_THAT(gradients.explain({.stage = "source"}, inputs),
+                ::testing::ContainsRegex("pairs: [^\n]* x 256\\).*pairs: [^\n]* x 256\\)"))
+        << gradients.explain(inputs);
+  }
 }
 
 TEST_P(Pairs, GiveTheSameBitsOnAnyNumberOfThreads) {

@@ -11,7 +11,7 @@ using ir::no_expr;
 using ir::Op;
 
 // The expressions that stand for t, y and g.
-using Bindings = std::array<ExprId, 3>;
+using Bindings = std::array<ExprId, 5>;
 
 // An expression in prefix order.
 struct Symbol {
@@ -30,7 +30,8 @@ struct Rule {
 const std::vector<Rule>& rules() {
   using enum PairTerm;
   constexpr Symbol t{Op::read, 0}, y{Op::read, 1}, g{Op::read, 2};
-  constexpr Symbol zero{Op::constant, 0}, one{Op::constant, 1};
+  constexpr Symbol a{Op::read, 3}, b{Op::read, 4};  // where the builder has turned a - b < 0 into a < b
+  constexpr Symbol zero{Op::constant, 0}, one{Op::constant, 1}, two{Op::constant, 2};
   constexpr Symbol abs{Op::abs}, neg{Op::neg}, exp{Op::exp}, add{Op::add}, sub{Op::sub}, mul{Op::mul};
   constexpr Symbol scale{Op::scale}, less{Op::lt}, select{Op::select};
   static const std::vector<Rule> all{
@@ -43,6 +44,8 @@ const std::vector<Rule>& rules() {
       {count_not_below, Op::add, 1.5, {select, less, t, y, zero, one}},
       {count_not_above, Op::add, 1.5, {select, less, y, t, zero, one}},
       {by_sign, Op::add, 1.5, {select, less, zero, t, g, select, less, t, zero, neg, g, zero}},
+      {by_sign, Op::add, 1.5, {select, less, b, a, g, select, less, a, b, neg, g, zero}},
+      {by_double, Op::add, 1.5, {scale, mul, g, two, t}},
       {by_double, Op::add, 1.5, {add, scale, g, t, scale, g, t}},
       {by_exp, Op::add, 11, {scale, g, exp, sub, t, y}},
       {if_not_below, Op::add, 1.5, {select, less, t, y, zero, g}},
@@ -102,12 +105,14 @@ std::optional<PairOperand> operand_of(const PlacedNest& placed, ExprId id, DType
 std::optional<PairShape> apply_rule(const PlacedNest& placed, ExprId reduction, const Rule& rule) {
   const ir::Nest& nest = placed.nest();
   const DType dtype = nest.code[reduction].dtype;
-  Bindings bound{no_expr, no_expr, no_expr};
+  Bindings bound{no_expr, no_expr, no_expr, no_expr, no_expr};
   const Symbol* next = rule.body.data();
   if (nest.reductions[0].combine != rule.combine || !match(nest, nest.code[reduction].args[0], next, bound)) {
     return std::nullopt;
   }
-  const ir::Instruction& pair = nest.code[bound[0]];
+  const ir::Instruction pair = bound[0] != no_expr
+                                   ? nest.code[bound[0]]
+                                   : ir::Instruction{.op = Op::sub, .args = {bound[3], bound[4], no_expr}};
   if (pair.op != Op::add && pair.op != Op::sub) return std::nullopt;
   PairShape shape{.frame = {.sum = reduction, .dtype = dtype, .a = {{}, dtype}, .b = {{}, dtype}},
                   .term = rule.term,
