@@ -144,15 +144,17 @@ TEST_P(Spatial, NormalisationHoldsFarFromZeroAndHasASecondDerivative) {
   EXPECT_TRUE(has_right_gradient([&](const Tensor& x) { return twice(x); }, doubles({2, 4, 2})));
 }
 
-TEST(SpatialPlan, BiasResidualAndActivationAreTheProductsEpilogue) {
-  const nn::Conv2d layer(16, 16, 3, {.padding = 1});
-  const auto block =
-      compile([&](const Tensor& x, const Tensor& z) { return F::relu(0.5 * layer(x) + 2 * z); });
-  const Tensor x = zeros({2, 16, 8, 8});
-  const std::string plan = block.explain({.stage = "source"}, x, x);
-  const size_t product = plan.find("product");
-  ASSERT_NE(product, std::string::npos) << plan;
-  EXPECT_EQ(plan.find('\n', product), plan.size() - 1) << plan;
+TEST(SpatialPlan, BiasResidualAndActivationAreAProductsEpilogueOrElseOnePass) {
+  for (const int64_t taps : {1, 3}) {
+    const nn::Conv2d layer(16, 16, taps, {.padding = taps / 2});
+    const auto block =
+        compile([&](const Tensor& x, const Tensor& z) { return F::relu(0.5 * layer(x) + 2 * z); });
+    const Tensor x = zeros({2, 16, 8, 8});
+    const std::string plan = block.explain({.stage = "source"}, x, x);
+    const size_t sums = plan.find(taps == 1 ? "product" : "convolution");
+    ASSERT_NE(sums, std::string::npos) << plan;
+    EXPECT_EQ(std::ranges::count(plan.substr(sums), '\n'), taps == 1 ? 1 : 2) << plan;
+  }
 }
 
 TEST(SpatialErrors, NameTheCauseAndTheFix) {
