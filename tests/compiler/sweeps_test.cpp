@@ -90,7 +90,7 @@ TEST_P(Sweeps, RowsThatAreTooLongForRegistersAreReadAgain) {
 TEST_P(Sweeps, ALongFormulaOnShortRowsStaysInsideThem) {
   const Chain chain = [](const Tensors& x) {
     Tensor y = x[0];
-    for (int i = 0; i < 120; ++i) y = sin(y);
+    for (int i = 0; i < 105; ++i) y = sqrt(abs(y)) * x[0];
     return Tensors{y - mean(y, {.axis = 1, .keepdims = true})};
   };
   EXPECT_TRUE(sweeps_rightly(chain, {noise({2, 7001}, 0)}));

@@ -82,7 +82,9 @@ class SweepTiler {
 
   SweepTiling looping(int side) const {
     const int threads = power_at_least(columns_ / 2, most_threads() / side);
-    const int64_t steps = std::clamp(128 / (lanes_ * std::max(code_.streamed_bytes, 4)), 1, 16);
+    const auto affordable = static_cast<int>(most_instructions / 4 / (lanes_ * code_.instructions + 1));
+    const int64_t steps =
+        std::clamp(std::min(128 / (lanes_ * std::max(code_.streamed_bytes, 4)), affordable), 1, 16);
     return {.side_by_side = side,
             .row_threads = threads,
             .column_steps = static_cast<int>(std::min(steps, ceil_div(columns_, threads)))};
