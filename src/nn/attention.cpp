@@ -58,7 +58,8 @@ struct Block {
   Tensor query, mask, positions;
 };
 
-Tensor scores_of(const Settings& settings, const Block& block, const Tensor& key) {
+/// A nest of its own, so that its gradients are plain products too. The compiler joins it to what follows.
+Tensor overlaps_of(const Settings& settings, const Block& block, const Tensor& key) {
   const Shape shape = with(settings.batch, length_of(block.query), length_of(key));
   TensorNest nest(name);
   const ir::Exprs batch = nest.loops(settings.batch);
@@ -66,7 +67,16 @@ Tensor scores_of(const Settings& settings, const Block& block, const Tensor& key
              e = nest.loop(key.shape().back());
   const Expr term =
       nest.broadcast_at(block.query, with(batch, i, e)) * nest.broadcast_at(key, with(batch, j, e));
-  Expr score = nest.reduce(Op::add, {e}, term) * settings.scale;
+  return nest.run(with(batch, i, j), nest.reduce(Op::add, {e}, term), {term.dtype(), shape});
+}
+
+Tensor scores_of(const Settings& settings, const Block& block, const Tensor& key) {
+  const Tensor overlaps = overlaps_of(settings, block, key);
+  const Shape& shape = overlaps.shape();
+  TensorNest nest(name);
+  const ir::Exprs batch = nest.loops(settings.batch);
+  const Expr i = nest.loop(length_of(block.query)), j = nest.loop(length_of(key));
+  Expr score = nest.at(overlaps, with(batch, i, j)) * settings.scale;
   if (block.mask.defined()) {
     const Expr entry = nest.broadcast_at(block.mask, with(batch, i, j));
     score = entry.dtype() == bool_ ? select(entry, score, -infinity) : score + cast(entry, score.dtype());
