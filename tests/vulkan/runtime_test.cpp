@@ -141,7 +141,7 @@ TEST_P(Runtime, AnArrayBeyondTheDeviceIsAnErrorThatChangesNothing) {
 TEST_P(Runtime, AutoNeverPicksSoftware) {
   const DeviceReport report = vulkan_report();
   const std::optional<Device> best = best_gpu();
-  if (report.description.starts_with("llvmpipe")) {
+  if (is_software()) {
     EXPECT_NE(best, Device(report.name));
   } else {
     EXPECT_TRUE(best.has_value());

@@ -22,6 +22,7 @@ inline DeviceReport vulkan_report() {
       all, [](const DeviceReport& each) { return each.name == "vulkan" || each.name == "metal"; });
 }
 
+inline bool is_software() { return vulkan_report().description.starts_with("llvmpipe"); }
 inline bool lacks_float64() { return vulkan_report().description.find("no float64") != std::string::npos; }
 
 }  // namespace weft::testing

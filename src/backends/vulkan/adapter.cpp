@@ -149,6 +149,9 @@ std::vector<Adapter> find_adapters() {
     return std::tuple(!adapter.problem.empty(), adapter.glsl.is_software,
                       adapter.type != VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU);
   });
+  // Beside a real GPU, software would only be taken for a second one.
+  if (!all.empty() && all[0].problem.empty() && !all[0].glsl.is_software)
+    std::erase_if(all, [](const Adapter& adapter) { return adapter.glsl.is_software; });
   return all;
 }
 

@@ -28,7 +28,7 @@ struct Adapter {
   bool has_full_subgroups = false;
 };
 
-/// The best first: usable ones, and among those separate cards, then integrated GPUs, then software.
+/// The best first: usable ones, and among those separate cards, then integrated GPUs, or else software.
 /// Raises a DeviceError, with the remedy, if there is none.
 const std::vector<Adapter>& adapters();
 
