@@ -21,8 +21,9 @@ if [[ ! -d $root ]]; then
     awk '$1 == "Depends:" && $2 ~ /^(libfmt|libhwy|libutf8proc|zlib1g)/ { print $2 }')
   (cd "$packages" && apt-get "${apt[@]}" download -q "${wanted[@]}" "${libraries[@]}")
   for package in "$packages"/*.deb; do dpkg -x "$package" "$root.new"; done
-  # Debian's link to zlib names an absolute path.
-  ln -sf "$root/lib/aarch64-linux-gnu/libz.so.1" "$root.new/usr/lib/aarch64-linux-gnu/libz.so"
+  # Debian 12 keeps zlib apart from the rest, behind an absolute link.
+  if [[ -d $root.new/lib ]]; then cp -a "$root.new/lib" "$root.new/usr"; fi
+  ln -sf libz.so.1 "$root.new/usr/lib/aarch64-linux-gnu/libz.so"
   mv "$root.new" "$root"
 fi
 
@@ -30,4 +31,4 @@ scripts/build.sh cpu_tests -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aa
   -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_PREFIX_PATH="$root/usr" \
   -DWEFT_BUILD_TESTS=ON -DWEFT_BUILD_PYTHON=OFF -DWEFT_VULKAN=OFF
 qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu \
-  -E "LD_LIBRARY_PATH=$root/usr/lib/aarch64-linux-gnu:$root/lib/aarch64-linux-gnu" "$WEFT_BUILD_DIR/tests/cpu_tests" "$@"
+  -E "LD_LIBRARY_PATH=$root/usr/lib/aarch64-linux-gnu" "$WEFT_BUILD_DIR/tests/cpu_tests" "$@"

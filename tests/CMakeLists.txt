@@ -5,6 +5,9 @@ endif()
 
 # Tests run in moments; optimising them would only lengthen the build.
 add_compile_options(-O0)
+# Apple's library has std::jthread only on request.
+add_compile_options($<$<CXX_COMPILER_ID:AppleClang>:-fexperimental-library>)
+add_link_options($<$<CXX_COMPILER_ID:AppleClang>:-fexperimental-library>)
 
 add_library(weft_test_support INTERFACE)
 target_include_directories(weft_test_support INTERFACE ${PROJECT_SOURCE_DIR}/src .)

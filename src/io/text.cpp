@@ -79,7 +79,7 @@ void refuse_binary(const std::string& path, std::string_view start) {
     damaged(path, "it is a workbook or an archive, not a table of text. Save it as CSV.");
   }
   if (start.starts_with("\x1f\x8b")) damaged(path, "it is compressed. Unpack it with gunzip first.");
-  const auto is_control = [](char letter) { return letter >= 0 && letter < '\t'; };
+  const auto is_control = [](char letter) { return static_cast<unsigned char>(letter) < '\t'; };
   if (std::ranges::count_if(start, is_control) > std::ssize(start) / 8) {
     damaged(path, "it is not a table of text in UTF-8, UTF-16 or Latin-1. Save it as CSV in UTF-8.");
   }

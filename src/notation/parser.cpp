@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <memory>
+#include <sstream>
 
 #include "notation/lexer.hpp"
 
@@ -258,9 +258,11 @@ class Parser {
     const std::string_view digits = spelling();
     Term term{.place = tokens_[at_++].place};
     const auto read = [&](auto value) {
-      const char* last = std::to_address(digits.end());
-      const auto [end, error] = std::from_chars(std::to_address(digits.begin()), last, value);
-      if (error != std::errc() || end != last) {
+      // Apple's library has no from_chars for floating types.
+      std::istringstream stream{std::string(digits)};
+      stream.imbue(std::locale::classic());
+      const bool is_read = stream >> value && stream.eof();
+      if (!is_read || (value == 0 && digits.find_first_of("123456789") < digits.find_first_of("eE"))) {
         fail_at(text_, term.place, "this is not a number that fits in 64 bits.");
       }
       return Scalar(value);

@@ -16,6 +16,10 @@
 
 #include "support/scratch_folder.hpp"
 
+#ifdef __APPLE__
+extern char** environ;
+#endif
+
 namespace weft::testing {
 
 using Words = std::vector<std::string>;

@@ -1,7 +1,8 @@
 # Runs the suites on Vulkan with the validation layers, and translates every kernel for Metal.
 function(weft_add_vulkan_run name folder filter)
   add_test(NAME ${name} COMMAND ${folder}_tests --gtest_filter=${filter} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set(environment WEFT_TEST_VULKAN=1 WEFT_VULKAN_CHECK=1 ${ARGN})
+  # Lavapipe would spend far longer optimising a test's kernel than running it.
+  set(environment WEFT_TEST_VULKAN=1 WEFT_VULKAN_CHECK=1 GALLIVM_PERF=nopt ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS vulkan ENVIRONMENT "${environment}"
     SKIP_REGULAR_EXPRESSION "Running 0 tests")
 endfunction()
