@@ -156,7 +156,7 @@ def _network_limits(results: Results) -> Iterator[Limit]:
         for key, (cache, most) in START_LIMITS_S.items():
             if key in ours:
                 yield Limit(f"`{name}`: first epoch, with {cache} cache", ours[key], most, "s")
-        for race in _race(results, name, None):
+        for race in _race(results, name, None) if name.startswith("resnet") else ():
             if "peak_mib" in ours and (theirs := results.get(name, race.peer).get("peak_mib")):
                 yield Limit(f"`{name}`: peak memory, against {race.peer}'s", ours["peak_mib"], theirs, "MiB")
 

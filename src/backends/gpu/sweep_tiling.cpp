@@ -12,6 +12,7 @@ constexpr int largest_block = 1024, smallest_block = 64;
 constexpr int most_words = 80;
 // How many elements a thread takes: where its row stays within a warp, and where it does not.
 constexpr int few_elements = 8, many_elements = 16;
+constexpr int64_t cached_bytes = 24 << 20;
 // Unrolled code beyond this takes long to compile, and no longer waits for memory.
 constexpr double most_instructions = 16384;
 
@@ -30,7 +31,11 @@ class SweepTiler {
         processors_(processors) {}
 
   SweepTiling along_memory() const {
-    const int64_t wanted = std::min<int64_t>(spare_steps(), steps_for(few_elements));
+    // The cache delivers one array faster than blocks with little to do can start.
+    const bool is_cached =
+        code_.held_words == 1 && rows_ * columns_ * lanes_ * code_.item_bytes <= cached_bytes;
+    const int64_t wanted =
+        std::min<int64_t>(spare_steps(), steps_for(is_cached ? many_elements : few_elements));
     // With several arrays, a thread has enough loads under way sooner.
     const int64_t steps =
         std::min<int64_t>(wanted, steps_for(code_.held_words > 1 ? few_elements / 2 : few_elements));
