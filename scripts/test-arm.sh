@@ -30,5 +30,7 @@ fi
 scripts/build.sh cpu_tests -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
   -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_PREFIX_PATH="$root/usr" \
   -DWEFT_BUILD_TESTS=ON -DWEFT_BUILD_PYTHON=OFF -DWEFT_VULKAN=OFF
+# qemu 7 cannot start threads in a forked child.
 qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu \
-  -E "LD_LIBRARY_PATH=$root/usr/lib/aarch64-linux-gnu" "$WEFT_BUILD_DIR/tests/cpu_tests" "$@"
+  -E "LD_LIBRARY_PATH=$root/usr/lib/aarch64-linux-gnu" "$WEFT_BUILD_DIR/tests/cpu_tests" \
+  --gtest_filter=-Threads.WorkInAForkedChild "$@"

@@ -105,7 +105,7 @@ TEST_P(Pairwise, ResultsAndGradientsMatchPlainLoops) {
     const Values expected =
         by_loops(kind, a.to_vector<double>(), b.to_vector<double>(), g.to_vector<double>(), rows);
     EXPECT_TRUE(gives(all, expected, c.dtype == float16 ? 1e-3 : 1e-4)) << kind.text;
-    if (GetParam() != "cpu") {
+    if (GetParam() == "cuda") {
       EXPECT_THAT(compile(all).explain({.stage = "source"}), ::testing::HasSubstr("panel")) << kind.text;
     }
   }

@@ -7,7 +7,7 @@ function(weft_add_vulkan_run name folder filter)
     SKIP_REGULAR_EXPRESSION "Running 0 tests")
 endfunction()
 
-foreach(folder IN LISTS folders)
+foreach(folder compiler nn notation ops optim train transforms vulkan)
   weft_add_vulkan_run(${folder}_vulkan ${folder} */vulkan WEFT_SOFTWARE_FLOAT64=1)
 endforeach()
 # As an Apple GPU, and as a separate card whose subgroups have 4 threads.

@@ -56,7 +56,7 @@ class VulkanBackend final : public compiler::Backend {
   void synchronize() override { queue_.download(nullptr, 0, 0); }
   bool has_unseen_checks() const override { return queue_.has_unseen_checks(); }
 
-  void drain() { queue_.drain(); }
+  void finish() { queue_.drain(false); }
 
  private:
   std::byte* acquire(int64_t bytes) {
@@ -99,7 +99,7 @@ std::unique_ptr<compiler::Backend> make_backend(int index) {
   // A driver's threads must not be at work while its library is torn down.
   std::atexit([] {
     for (compiler::Backend* each : started_backends()) {
-      if (auto* own = dynamic_cast<VulkanBackend*>(each)) own->drain();
+      if (auto* own = dynamic_cast<VulkanBackend*>(each)) own->finish();
     }
   });
   return backend;

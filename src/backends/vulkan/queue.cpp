@@ -82,6 +82,8 @@ void Queue::submit() {
   running_.push_back(std::exchange(next_, {}));
   gathered_.clear();
   gathered_commands_ = 0;
+  // Lavapipe compiles as it runs, and would crash if it still did so when the process ends.
+  if (context_.adapter.glsl.is_software) collect(0);
 }
 
 // Takes back what has run, and waits until at most so many submissions are left.
@@ -181,10 +183,11 @@ void Queue::download(void* host, Address from, int64_t bytes) {
       context_.adapter.name);
 }
 
-void Queue::drain() noexcept {
+void Queue::drain(bool submits) noexcept {
   const std::lock_guard lock(mutex_);
   try {
-    receive(nullptr, {}, 0);
+    if (submits) submit();
+    collect(0);
   } catch (const Error&) {
     return;
   }

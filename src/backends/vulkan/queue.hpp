@@ -21,7 +21,7 @@ class Queue {
   bool has_unseen_checks() const { return unseen_checks_; }
 
   /// Waits, and leaves any error to the next caller of `download`.
-  void drain() noexcept;
+  void drain(bool submits = true) noexcept;
 
   const Context& context() const { return context_; }
   Address fault() const { return fault_.address; }

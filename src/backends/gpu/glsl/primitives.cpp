@@ -101,6 +101,11 @@ std::string glsl_cast(DType from, DType to, const std::string& a) {
   return fmt::format("{}(w_to_int{}{}({}))", value_type(to), to == int64 ? 64 : 32, suffix_of(from), a);
 }
 
+// Lavapipe folds a product or quotient with a literal zero, and so loses NaN and infinities.
+std::string unless_zero(DType dtype, const std::string& x) {
+  return x.starts_with("(0.0") ? fmt::format("{}(given.repeats >> 31)", value_type(dtype)) : x;
+}
+
 std::string on_reals(Op op, DType dtype, const std::string& a, const std::string& b) {
   switch (op) {
     case Op::neg: return "-" + a;
@@ -111,7 +116,9 @@ std::string on_reals(Op op, DType dtype, const std::string& a, const std::string
     case Op::round: return fmt::format("roundEven({})", a);
     case Op::add: return a + " + " + b;
     case Op::sub: return a + " - " + b;
-    case Op::mul: return a + " * " + b;
+    case Op::mul: return unless_zero(dtype, a) + " * " + unless_zero(dtype, b);
+    case Op::div:
+      return fmt::format("w_div{}({}, {})", suffix_of(dtype), unless_zero(dtype, a), unless_zero(dtype, b));
     default: return fmt::format("w_{}{}({}{})", name(op), suffix_of(dtype), a, b.empty() ? "" : ", " + b);
   }
 }
