@@ -7,10 +7,13 @@
 // the weights' gradient there. This one keeps the gates, and finds that gradient by one product at the end.
 #include "nn/recurrence.hpp"
 
+#include <algorithm>
+
 #include "ops/closure.hpp"
 #include "ops/elementwise.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/call.hpp"
+#include "tensor/context.hpp"
 #include "weft/derivatives.hpp"
 #include "weft/loops.hpp"
 #include "weft/ops.hpp"
@@ -220,10 +223,24 @@ Tensors advance(Cell cell, const CellWeights& weights, const Tensor& input, cons
 
 Recurrence recur(Cell cell, const CellWeights& weights, const Tensor& input, const Tensors& state,
                  const Tensor& counts, bool reverse) {
-  const Drive drive = drive_of(cell, weights, input);
+  // Takes (input, W_ih, W_hh, state..., biases...), and gives (output, state...).
+  const auto layer = [&, n = state.size()](Tensors all) {
+    all.resize(n + 5);
+    const Drive drive = drive_of(cell, {all[1], all[2], all[n + 3], all[n + 4]}, all[0]);
+    const Tensors results =
+        TimeLoop{cell, reverse}(joined({all[2], drive.hidden_bias, drive.values, counts}, part(all, 3, n)));
+    return joined({results.back()}, part(results, 0, n));
+  };
+  const Tensors all = joined(joined({input, weights.input, weights.hidden}, state),
+                             {weights.input_bias, weights.hidden_bias});
+  const Tensors given = defined_among(all);
+  // A library can run the layer as a whole, but keeps to itself the gates that a gradient needs.
+  const bool is_whole = !counts.defined() && weights.input_bias.defined() == weights.hidden_bias.defined() &&
+                        std::ranges::none_of(given, is_on_tape);
   const Tensors results =
-      TimeLoop{cell, reverse}(joined({weights.hidden, drive.hidden_bias, drive.values, counts}, state));
-  return {results.back(), part(results, 0, state.size())};
+      is_whole ? call({"recurrent_layer", {static_cast<int64_t>(cell), reverse ? 1 : 0}, layer}, given)
+               : layer(all);
+  return {results[0], part(results, 1, state.size())};
 }
 
 }  // namespace weft::detail

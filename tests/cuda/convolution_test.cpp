@@ -212,10 +212,13 @@ std::string text_of(const std::string& path) {
 }
 
 TEST(CudnnInterface, HasTheValuesOfNvidiasHeader) {
-  const std::string ours = text_of("src/backends/cuda/cudnn/api.hpp");
+  const std::string ours =
+      text_of("src/backends/cuda/cudnn/api.hpp") + text_of("src/backends/cuda/cudnn/recurrent_api.hpp");
   std::string theirs;
-  for (const char* folder : {"/usr/local/cuda/include", "/usr/include", "/usr/include/x86_64-linux-gnu"})
-    theirs += text_of(std::string(folder) + "/cudnn_graph.h");
+  for (const char* folder : {"/usr/local/cuda/include", "/usr/include", "/usr/include/x86_64-linux-gnu"}) {
+    for (const char* header : {"/cudnn_graph.h", "/cudnn_ops.h", "/cudnn_adv.h"})
+      theirs += text_of(std::string(folder) + header);
+  }
   if (ours.empty() || theirs.empty()) GTEST_SKIP() << "needs cuDNN's headers and weft's sources";
 
   const auto each_match = [](const std::string& text, const char* pattern, const auto& visit) {

@@ -12,7 +12,8 @@ std::vector<std::unique_ptr<Supplier>> make_suppliers(Runtime& runtime) {
   suppliers.push_back(dnn::make_convolution_supplier(cudnn, products));
   suppliers.push_back(dnn::make_epilogue_supplier(cudnn));
   suppliers.push_back(dnn::make_attention_supplier(cudnn, runtime.context.card()));
-  suppliers.push_back(make_loop_supplier(runtime));
+  Supplier& loops = *suppliers.emplace_back(make_loop_supplier(runtime));
+  suppliers.push_back(dnn::make_recurrent_supplier(cudnn, loops));
   return suppliers;
 }
 

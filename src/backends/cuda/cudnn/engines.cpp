@@ -5,23 +5,11 @@
 
 #include "compiler/disk_cache.hpp"
 #include "core/check.hpp"
-#include "core/environment.hpp"
 
 namespace weft::cuda::dnn {
 namespace {
 
 constexpr int64_t most_proposals = 128, most_knobs = 64;
-
-// A refusal is no error, since another candidate runs.
-template <class Result>
-Result unless_refused(const std::function<Result()>& action) {
-  try {
-    return action();
-  } catch (const DeviceError& error) {
-    if (environment_switch("CUDNN_LOGLEVEL_DBG", false)) fmt::print(stderr, "weft: {}\n", error.what());
-    return {};
-  }
-}
 
 bool breaks_numerics(NumericalNote note, const Job& job) {
   const DType dtype = job.operation->inputs[0].dtype;

@@ -2,9 +2,24 @@
 // number and its knobs, so a choice is rebuilt without asking the heuristics.
 #pragma once
 
+#include <fmt/core.h>
+
 #include "backends/cuda/cudnn/graph.hpp"
+#include "core/environment.hpp"
+#include "weft/error.hpp"
 
 namespace weft::cuda::dnn {
+
+/// A refusal is no error, since another candidate runs.
+template <class Result>
+Result unless_refused(const std::function<Result()>& action) {
+  try {
+    return action();
+  } catch (const DeviceError& error) {
+    if (environment_switch("CUDNN_LOGLEVEL_DBG", false)) fmt::print(stderr, "weft: {}\n", error.what());
+    return {};
+  }
+}
 
 /// Fills in a graph. Like all that follows, it may find that cuDNN refuses.
 using Build = std::function<void(Graph&)>;

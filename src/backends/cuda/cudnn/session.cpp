@@ -26,7 +26,7 @@ Found find_cudnn(const Card& card) {
 namespace dnn {
 
 Session::Session(const Found& found, const Card& card)
-    : Cudnn(found.path), name("cuDNN " + found.version), card_name(card.name) {
+    : Cudnn(found.path), name("cuDNN " + found.version), path(found.path), card_name(card.name) {
   // cuDNN opens these by name, which fails in a folder that the system's loader does not search.
   if (const Found blas = find_cublaslt(card); !blas.path.empty()) Library{blas.path};
   load_nvrtc(find_nvrtc(card));

@@ -20,6 +20,7 @@ struct Session : Cudnn {
   Session(const Found& found, const Card& card);
 
   std::string name;  // "cuDNN 9.19.0"
+  std::string path;
   std::string card_name;
   Handle planning = nullptr;
   Handle launching = nullptr;  // apart, since one thread may launch while another plans

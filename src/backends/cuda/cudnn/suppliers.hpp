@@ -14,4 +14,7 @@ std::unique_ptr<Supplier> make_epilogue_supplier(std::shared_ptr<LazySession> se
 /// For scaled dot-product attention and its gradient, in half types.
 std::unique_ptr<Supplier> make_attention_supplier(std::shared_ptr<LazySession> session, const Card& card);
 
+/// For a recurrent layer that no gradient passes through, unless `loops` can hold it in one kernel.
+std::unique_ptr<Supplier> make_recurrent_supplier(std::shared_ptr<LazySession> session, Supplier& loops);
+
 }  // namespace weft::cuda::dnn
