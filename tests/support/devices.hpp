@@ -25,7 +25,7 @@ class OnDevice : public ::testing::TestWithParam<std::string> {
     // In software these take minutes, so they have runs of their own.
     if (GetParam() == "vulkan" && std::getenv("WEFT_TEST_VULKAN") == nullptr)
       GTEST_SKIP() << "WEFT_TEST_VULKAN is not set";
-    if (GetParam() == "cuda" && !cuda::reports()[0].usable) GTEST_SKIP() << "no cuda device";
+    if (GetParam() == "cuda" && !cuda::reports(/*in_full=*/false)[0].usable) GTEST_SKIP() << "no cuda device";
     set_default_device(device());
   }
   void TearDown() override { set_default_device("cpu"); }
