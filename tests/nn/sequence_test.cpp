@@ -98,6 +98,17 @@ TEST(SequenceLayers, HaveFirstAndSecondDerivatives) {
   EXPECT_TRUE(has_right_gradient(grad(blocked), x));
 }
 
+TEST(SequenceLayers, ALayerThatWasTracedWithoutAGradientStillHasOne) {
+  const nn::LSTM lstm(2, 2, {.bidirectional = true, .dtype = float64});
+  const auto model = vmap([&](const Tensor& x) { return std::get<0>(lstm(x)); });
+  const Tensor x = doubles({2, 3, 2}), direction = doubles({2, 3, 2});
+  EXPECT_TRUE(has_right_gradient(model, x));
+  EXPECT_TRUE(has_right_gradient(slope(model), x));
+  constexpr double step = 1e-6;
+  const Tensor expected = (model(x + step * direction) - model(x - step * direction)) / (2 * step);
+  EXPECT_TRUE(close(std::get<1>(jvp(model, std::tuple(x), std::tuple(direction))), expected, 1e-7));
+}
+
 TEST(SequenceLayers, AttentionsOwnGradientComposesWithOtherTransformations) {
   const Tensor x = doubles({2, 3, 3}), direction = doubles({2, 3, 3});
   for (const int64_t block : {2, 3}) {
