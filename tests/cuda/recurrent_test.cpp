@@ -121,23 +121,6 @@ TEST_P(CudnnRecurrence, TrainingAndThePedanticModeKeepOurKernels) {
   EXPECT_FALSE(offers_cudnn(log));
 }
 
-// TEMP
-TEST_P(CudnnRecurrence, DISABLED_Contest) {
-  const std::string kind = environment("KIND");
-  for (const int64_t units : {1024, 2048})
-    for (const int64_t batch : {1, 64}) {
-      const WideLayer layer{.dtype = kind == "half" ? float16 : float32,
-                            .steps = 32,
-                            .batch = batch,
-                            .features = 256,
-                            .units = units};
-      const compiler::ChoiceLog log;
-      run_with({.tf32 = kind == "tf32"}, layer, layer.operands());
-      fmt::print(stderr, "== {} {} {}\n{}", kind, units, batch,
-                 log.choices().empty() ? "" : to_string(log.choices().back()));
-    }
-}
-// ENDTEMP
 WEFT_CUDA_SUITE(HeldLayers, OnCuda);
 
 TEST_P(HeldLayers, LoadNoLibrary) {
