@@ -17,6 +17,7 @@ EXEMPT = {
     *("devices", "default_device", "set_default_device", "synchronize"),
     *("set_math_mode", "math_mode", "current_math_mode"),
     *("save", "load", "from_dlpack"),
+    *("detect_nan", "profile"),
     *("can_cast", "finfo", "iinfo", "isdtype", "result_type"),
 }
 
