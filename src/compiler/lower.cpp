@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "compiler/arena.hpp"
 #include "compiler/describe_launches.hpp"
 #include "compiler/rewrite.hpp"
+#include "compiler/rows.hpp"
 
 namespace weft::compiler {
 namespace {
@@ -142,8 +144,10 @@ class Lowering {
 
   Place place_of(ValueId value) {
     Place& place = places_[home_[value]];
-    if (place.slot < 0) place = allocate(graph_.values[value].bytes());
-    return place;
+    if (place.slot >= 0) return place;
+    const auto spent = predecessor_.find(value);
+    return place = spent != predecessor_.end() ? std::exchange(places_[spent->second], {})
+                                               : allocate(graph_.values[value].bytes());
   }
 
   int add_operand(ValueId value, Place place) {
@@ -165,7 +169,35 @@ class Lowering {
     return places_[home_[value]].slot < 0 && std::ranges::all_of(readers_[value], is_inside);
   }
 
+  // On a CPU, values whose rows are not contiguous cannot be a block's own, and lie whole in the arena. One
+  // that a chain is done with leaves its place to a later one whose rows lie on the same bytes.
+  void reuse_places(const Chain& chain) {
+    std::multimap<std::pair<int64_t, int64_t>, ValueId> inner;  // by their bytes in all and in a run
+    for (size_t stage = 0; stage < chain.nodes.size(); ++stage) {
+      if (chain.row_loops[stage] == 0) continue;
+      const int position = chain.nodes[stage];
+      const Node& node = graph_.nodes[position];
+      const int64_t run = run_length(*node.operation->nest(), chain.row_loops[stage]);
+      for (const ValueId output : node.outputs) {
+        if (home_[output] != output || places_[output].slot >= 0) continue;
+        const Type& type = graph_.values[output];
+        const std::pair key(type.bytes(), run * itemsize(type.dtype));
+        const auto [first, last] = inner.equal_range(key);
+        const auto spent = std::find_if(first, last, [&](const auto& entry) {
+          const std::vector<int>& readers = readers_[entry.second];
+          return !readers.empty() && std::ranges::max(readers) < position;
+        });
+        if (spent != last) {
+          predecessor_[output] = spent->second;
+          inner.erase(spent);
+        }
+        if (stays_within(output, chain)) inner.emplace(key, output);
+      }
+    }
+  }
+
   void add_task(const Chain& chain, bool resident) {
+    if (chain.block_rows > 0) reuse_places(chain);
     Task& task = kernel_.tasks.emplace_back(
         Task{.rows = chain.rows, .block_rows = chain.block_rows, .frame = chain.frame});
     std::map<ValueId, int> locals;
@@ -200,6 +232,7 @@ class Lowering {
   std::vector<Origin> origins_;
   std::vector<Place> places_;
   std::vector<size_t> last_use_;
+  std::map<ValueId, ValueId> predecessor_;  // whose place a value takes over
   Arena arena_;
   Program program_;
 

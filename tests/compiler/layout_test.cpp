@@ -108,7 +108,8 @@ TEST(Layouts, ALibraryReadsViewsInPlace) {
   };
   const ir::Graph graph = traced(heads, {{10, 48}});
   const ir::Graph after = compiler::optimise(graph, with_library("library", {{0, 2, 1, 3}, true}));
-  EXPECT_EQ(after.nodes.size(), 2) << to_string(after);
+  // Nothing is copied, and the tanh is the call's epilogue.
+  EXPECT_EQ(after.nodes.size(), 1) << to_string(after);
   expect_same_results(graph, after);
 }
 

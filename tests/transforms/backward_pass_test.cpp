@@ -39,6 +39,18 @@ TEST_P(Recompute, LowersThePlannedMemoryAndKeepsTheGradient) {
   }
 }
 
+TEST_P(Recompute, IsNotNeededForLayersWithoutAGradient) {
+  random::seed(7);
+  const Tensor weight = noise({8, 8}) * 0.4, x = noise({4099, 8});
+  const auto deep = [&](Tensor v) {
+    for (int i = 0; i < 40; ++i) v = tanh(matmul(v, weight)) + v;
+    return sum(v, {.axis = 0});
+  };
+  const auto compiled = compile(deep);
+  EXPECT_LT(arena_bytes(compiled.explain(x)), 6 * x.size() * itemsize(x.dtype()));
+  EXPECT_TRUE(close(compiled(x), deep(x), 1e-7));
+}
+
 TEST_P(Recompute, DrawsTheSameAgainAndAssignsOnce) {
   const Variable calls(asarray(0));
   const auto f = recompute([&](const Tensor& x) {
