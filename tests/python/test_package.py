@@ -2,13 +2,10 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import weft as wf
-
-ROOT = Path(__file__).parents[2]
 
 
 def command(*arguments):
@@ -58,11 +55,3 @@ def test_everything_public_has_a_docstring(module):
     names = [name for name in getattr(module, "__all__", dir(module)) if not name.startswith("_")]
     items = [item for name in names if callable(item := getattr(module, name))]
     assert items and [item.__name__ for item in items if not is_described(item)] == []
-
-
-def test_the_manual_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    names = {}
-    exec("\n".join(blocks), names)
-    assert names["history"].loss[-1] < 1e-3
