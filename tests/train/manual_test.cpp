@@ -23,17 +23,17 @@ TEST(Manual, Arrays) {
 TEST(Manual, Transformations) {
   const Tensor a = asarray({1.0f, 2.0f}), b = asarray({3.0f, 4.0f});
 
-  auto f = [](Tensor a, Tensor b) { return sum(a * a * b); };
+  auto f = [](const Tensor& a, const Tensor& b) { return sum(a * a * b); };
   auto [da, db] = grad(f, wrt<0, 1>)(a, b);
   auto [out, pull_back] = vjp(f, a, b);
   auto [value, tangent] = jvp(f, std::tuple{a, b}, std::tuple{ones_like(a), zeros_like(b)});
   Tensor per_row = vmap(grad(f), {.in_axes = {std::nullopt, 0}})(a, stack({b, 2 * b}));
 
-  auto add_up = [](Tensor carry, Tensor item) { return std::tuple{carry + item, carry}; };
+  auto add_up = [](const Tensor& carry, const Tensor& item) { return std::tuple{carry + item, carry}; };
   auto [total, before] = scan(add_up, asarray(0.0), b, {.reverse = true});
 
-  auto straight_through = custom_gradient([](Tensor x) { return round(x); },
-                                          [](const auto&, Tensor, Tensor cotangent) { return cotangent; });
+  auto backward = [](const auto& /*inputs*/, const Tensor& /*output*/, const Tensor& slope) { return slope; };
+  auto straight_through = custom_gradient([](const Tensor& x) { return round(x); }, backward);
 
   auto compiled = compile(grad(f));
   std::string text = compiled.explain({.stage = "graph"}, a, b);
@@ -62,7 +62,7 @@ TEST(Manual, Training) {
   random::seed(0);
 
   Net model;
-  auto loss = [=](Tensor in, Tensor target) { return nn::functional::mse_loss(model(in), target); };
+  auto loss = [=](const Tensor& in, const Tensor& to) { return nn::functional::mse_loss(model(in), to); };
   optim::AdamW adam(model.parameters(), {.lr = optim::cosine(0.02, 400, {.warmup = 10})});
 
   auto [first_loss, gradients] = value_and_grad(loss, model.parameters())(x, y);
