@@ -77,13 +77,13 @@ def test_a_sweep_is_summed_up_and_a_network_has_limits():
     cases = {
         "sweep-2-last-fwd": {"weft": timed(1), "torch-graph": timed(8)},
         "sweep-33-first-bwd": {"weft": timed(2), "torch-graph": timed(1)},
-        "gpt": {
+        "resnet18-bf16": {
             "weft": timed(1, 1.005, start_s=9, restart_s=4, peak_mib=700),
             "torch-graph": timed(2, peak_mib=800),
         },
     }
     measured = Results(CARD, cases)
-    assert [race.case for race in verdicts.races(measured)] == ["gpt"]
+    assert [race.case for race in verdicts.races(measured)] == ["resnet18-bf16"]
     summary = f"mean is 2.00{report.TIMES}. The worst is `sweep-33-first-bwd`, at 0.50{report.TIMES}"
     assert summary in report.section(measured, [])
     found = [(limit.value, limit.limit) for limit in verdicts.limits(measured, [])]
