@@ -9,10 +9,6 @@
 
 namespace weft {
 
-namespace model {
-class Model;
-}
-
 /// One entry for each row of the data. The tensors are on the CPU.
 struct Prediction {
   /// A classifier's likeliest class, spelled as in the training data.
@@ -47,9 +43,10 @@ class Predictor {
   Prediction predict_table(const Columns& table) const;
 
  private:
-  explicit Predictor(std::shared_ptr<const model::Model> model) : model_(std::move(model)) {}
+  struct State;
+  explicit Predictor(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
-  std::shared_ptr<const model::Model> model_;
+  std::shared_ptr<const State> state_;
 };
 
 }  // namespace weft

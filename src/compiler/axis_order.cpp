@@ -62,12 +62,6 @@ AxisOrder with_axis_first(const Shape& shape, int axis) {
   return found;
 }
 
-AxisOrder with_axis_last(const Shape& shape, int axis) {
-  AxisOrder found = row_major(shape);
-  std::ranges::stable_partition(found.order, [&](int other) { return other != axis; });
-  return found;
-}
-
 Expr read_in_order(Builder& builder, const Read& read, const Exprs& subscripts, const AxisOrder& order,
                    ValueId stored, DType dtype) {
   Read seen{.view = read.view};

@@ -26,9 +26,8 @@ struct AxisOrder {
   AxisOrder simplest() const;
 };
 
-/// The order in which one axis has moved to the front, or to the end.
+/// The order in which one axis has moved to the front.
 AxisOrder with_axis_first(const Shape& shape, int axis);
-AxisOrder with_axis_last(const Shape& shape, int axis);
 
 /// The same element as `read` at `subscripts`, from `stored`, which holds the value in that order. Empty if
 /// affine subscripts cannot name it.

@@ -12,7 +12,6 @@
 #include "weft/elementwise.hpp"
 #include "weft/indexing.hpp"
 #include "weft/manipulation.hpp"
-#include "weft/random.hpp"
 
 namespace weft::nn::functional {
 
@@ -166,16 +165,6 @@ Tensor glu(const Tensor& input, const LastAxisOptions& options) {
 Tensor softmin(const Tensor& input, const LastAxisOptions& options) {
   detail::check_floating("softmin", "the input", input);
   return softmax(-input, {options.axis});
-}
-
-Tensor dropout(const Tensor& input, const DropoutOptions& options) {
-  detail::check_floating("dropout", "the input", input);
-  detail::check_probability("dropout", "p", options.p);
-  if (!options.training || options.p == 0) return input;
-  const detail::Placement placement = detail::placement_of(input);
-  const Tensor draws = random::uniform(
-      input.shape(), {.device = placement.placed ? std::optional(placement.device) : std::nullopt});
-  return where(draws >= options.p, input * (options.p < 1 ? 1 / (1 - options.p) : 0), 0);
 }
 
 }  // namespace weft::nn::functional

@@ -8,6 +8,7 @@
 #include "nn/checks.hpp"
 #include "nn/layer_name.hpp"
 #include "nn/module_state.hpp"
+#include "nn/spatial.hpp"
 #include "ops/convolve.hpp"
 #include "tensor/autocast.hpp"
 #include "weft/manipulation.hpp"

@@ -6,7 +6,7 @@
 
 #include "core/check.hpp"
 #include "nn/module_state.hpp"
-#include "ops/window.hpp"
+#include "nn/spatial.hpp"
 #include "tensor/call.hpp"
 
 namespace weft::nn {

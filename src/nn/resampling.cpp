@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "core/check.hpp"
+#include "nn/spatial.hpp"
 #include "ops/arguments.hpp"
-#include "ops/window.hpp"
 #include "weft/manipulation.hpp"
 #include "weft/nn/pooling.hpp"
 

@@ -1,11 +1,9 @@
-// Windows that slide along an axis, as in convolution and pooling. `function` is the user's call.
+// Windows that slide along an axis, as in convolution and pooling.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "tensor/apply.hpp"
-#include "weft/nn/spatial.hpp"
 
 namespace weft::detail {
 
@@ -44,16 +42,5 @@ class Fold {
   ir::Expr on_grid_ = nest.integer(1, bool_);
   Shape computed_, first_, kept_;  // along each axis
 };
-
-/// `rank` numbers, each at least `least`.
-Shape per_axis(std::string_view function, std::string_view argument, const nn::Sizes& given, int64_t rank,
-               int64_t least);
-/// "3" or "(3, 5)".
-std::string sizes_text(const nn::Sizes& sizes);
-
-/// Checks that the input is floating, with channels, `rank` axes that are not empty, and perhaps a batch.
-void check_spatial(std::string_view function, const Tensor& input, int64_t rank);
-/// Checks that a window fits the axis once `padding` elements are added in all.
-void check_fits(std::string_view function, const Tensor& input, const Window& window, int64_t padding);
 
 }  // namespace weft::detail

@@ -8,6 +8,8 @@
 
 namespace weft::detail {
 
+MathMode math_mode_named(std::string_view name);
+
 /// Replaces this thread's own mode, and gives the one before. With none, it follows the process.
 std::optional<MathMode> exchange_thread_mode(std::optional<MathMode> mode);
 

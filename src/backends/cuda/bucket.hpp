@@ -1,8 +1,8 @@
 // Sums over processes, for arrays on a card.
 #pragma once
 
+#include "backends/bucket.hpp"
 #include "backends/cuda/nccl.hpp"
-#include "backends/group/bucket.hpp"
 
 namespace weft::cuda {
 

@@ -7,9 +7,14 @@
 #include <optional>
 #include <string>
 
-#include "backends/cuda/library.hpp"
+#include "core/library.hpp"
 
 namespace weft::cuda {
+
+using dynamic::Function;
+using dynamic::Functions;
+using dynamic::Library;
+using dynamic::loaded_library_path;
 
 /// The driver's own types and constants.
 namespace cu {

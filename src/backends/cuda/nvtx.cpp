@@ -1,6 +1,8 @@
 #include "backends/cuda/nvtx.hpp"
 
-#include "backends/cuda/library.hpp"
+#include <filesystem>
+
+#include "backends/cuda/search.hpp"
 #include "core/environment.hpp"
 #include "core/log.hpp"
 #include "weft/error.hpp"
@@ -14,11 +16,12 @@ struct Nvtx {
 };
 
 Nvtx open_nvtx() {
-  // The second is its name before CUDA 12.9.
-  for (const char* folder : {"", "/usr/local/cuda/lib64/"}) {
+  for (const std::filesystem::path folder : library_folders()) {
+    // The second is its name before CUDA 12.9.
     for (const char* file : {"libnvtx3interop.so.1", "libnvToolsExt.so.1"}) {
+      if (std::error_code ignored; !std::filesystem::exists(folder / file, ignored)) continue;
       try {
-        const Library library(std::string(folder) + file);
+        const Library library(folder / file);
         return {reinterpret_cast<decltype(Nvtx::push)>(library.symbol("nvtxRangePushA")),
                 reinterpret_cast<decltype(Nvtx::pop)>(library.symbol("nvtxRangePop"))};
       } catch (const DeviceError& error) {
@@ -26,6 +29,7 @@ Nvtx open_nvtx() {
       }
     }
   }
+  write_log("no NVTX ranges: libnvtx3interop.so.1 was not found. Run: pip install nvidia-nvtx");
   return {};
 }
 

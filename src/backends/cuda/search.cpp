@@ -120,6 +120,13 @@ void add_library_folder(std::string folder) {
   added_folders.push_back(std::move(folder));
 }
 
+Paths library_folders() {
+  Paths folders = chosen_folders();
+  append(folders, system_folders());
+  append(folders, pip_folders());
+  return folders;
+}
+
 Paths paths_matching(const std::string& pattern) {
   glob_t matches{};
   Paths paths;
@@ -155,10 +162,8 @@ Found find_library(const ToolkitLibrary& library, const Card& card, const Inspec
   };
 
   if (find_with(loaded_library_path)) return found;
-  for (const auto list_folders : {chosen_folders, system_folders, pip_folders}) {
-    for (const std::string& folder : list_folders()) {
-      if (find_with([&](const std::string& name) { return folder + '/' + name; })) return found;
-    }
+  for (const std::string& folder : library_folders()) {
+    if (find_with([&](const std::string& name) { return folder + '/' + name; })) return found;
   }
   add_problem(remedy(library, card));
   return found;

@@ -12,6 +12,9 @@ namespace weft::cuda {
 /// Searches a folder in addition to the usual ones. The Python package adds those of its environment.
 void add_library_folder(std::string folder);
 
+/// The folders that are searched, in order.
+std::vector<std::string> library_folders();
+
 struct ToolkitLibrary {
   std::string title;    // "NVRTC"
   std::string stem;     // "nvrtc", as in libnvrtc.so.13

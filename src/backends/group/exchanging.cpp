@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "backends/group/bucket.hpp"
+#include "backends/bucket.hpp"
 #include "compiler/exchanges.hpp"
 #include "core/check.hpp"
 #include "core/log.hpp"

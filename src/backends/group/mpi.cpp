@@ -14,7 +14,7 @@ constexpr const char* mpich_size = "PMI_SIZE";
 
 bool is_set(const char* variable) { return !environment(variable).empty(); }
 
-std::string describe_mpi_status(const cuda::Library& /*library*/, int status) {
+std::string describe_mpi_status(const dynamic::Library& /*library*/, int status) {
   return fmt::format("MPI's error {}", status);
 }
 

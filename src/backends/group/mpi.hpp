@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "backends/cuda/library.hpp"
+#include "core/library.hpp"
 
 namespace weft::group {
 
@@ -17,7 +17,7 @@ int launched_processes();
 /// Open MPI's handles are addresses and those of MPICH's family are ints. Either fits the low end of this.
 using Handle = uintptr_t;
 
-struct Mpi : cuda::Functions {
+struct Mpi : dynamic::Functions {
   explicit Mpi(const std::string& file);
 
   /// Room for an MPI_Status.
@@ -25,7 +25,7 @@ struct Mpi : cuda::Functions {
   static constexpr int thread_serialized = 2;
 
   template <class... Args>
-  using Function = cuda::Function<Args...>;
+  using Function = dynamic::Function<Args...>;
 
   Function<int*> initialized = bind("MPI_Initialized");
   Function<int*> finalized = bind("MPI_Finalized");

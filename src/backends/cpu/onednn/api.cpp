@@ -9,7 +9,7 @@
 namespace weft::cpu::onednn {
 namespace {
 
-std::string status_text(const cuda::Library& /*library*/, int status) {
+std::string status_text(const dynamic::Library& /*library*/, int status) {
   return status == 1 ? "oneDNN is out of memory" : fmt::format("oneDNN's status is {}", status);
 }
 

@@ -4,16 +4,15 @@
 #include <cstdint>
 #include <optional>
 
-#include "backends/cuda/library.hpp"
+#include "core/library.hpp"
 
 namespace weft::cpu::onednn {
 
 template <class... Args>
-using Function = cuda::Function<Args...>;
+using Function = dynamic::Function<Args...>;
 using In = const void*;
-using Dims = const int64_t*;
 
-struct Api : cuda::Functions {
+struct Api : dynamic::Functions {
   explicit Api(const std::string& file);
 
   struct Version {

@@ -1,4 +1,4 @@
-#include "backends/group/bucket.hpp"
+#include "backends/bucket.hpp"
 
 #include <array>
 #include <map>

@@ -1,4 +1,4 @@
-#include "backends/cuda/library.hpp"
+#include "core/library.hpp"
 
 #include <dlfcn.h>
 #ifdef __linux__
@@ -7,7 +7,7 @@
 
 #include "core/check.hpp"
 
-namespace weft::cuda {
+namespace weft::dynamic {
 
 Library::Library(const std::string& file)
     : file_(file), handle_(dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL)) {
@@ -38,4 +38,4 @@ void raise_failed_call(std::string_view function, std::string_view reason) {
   fail<DeviceError>("{} failed: {}", function, reason);
 }
 
-}  // namespace weft::cuda
+}  // namespace weft::dynamic

@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-namespace weft::cuda {
+namespace weft::dynamic {
 
-/// Never closed: NVIDIA's libraries leave threads and exit handlers behind.
+/// Never closed: such libraries leave threads and exit handlers behind.
 class Library {
  public:
   /// Takes a path, or a name for the system's loader. Raises DeviceError with the loader's reason.
@@ -81,4 +81,4 @@ class Functions {
   Describe describe_;
 };
 
-}  // namespace weft::cuda
+}  // namespace weft::dynamic
