@@ -31,6 +31,8 @@ using OptionalType = std::optional<DType>;
 using OptionalDevice = std::optional<Device>;
 using OptionalTensor = std::optional<Tensor>;
 
+inline nb::tuple to_tuple(Tensors tensors) { return nb::tuple(nb::cast(std::move(tensors))); }
+
 /// The base of Tensor and Variable, which has what they share.
 struct Array {};
 using ArrayClass = nb::class_<Array>;
@@ -40,18 +42,29 @@ void bind_interchange(nb::module_& core, ArrayClass& array);
 void bind_indexing(nb::module_& core, ArrayClass& array);
 void bind_elementwise(nb::module_& ops, ArrayClass& array);
 void bind_creation(nb::module_& ops, nb::module_& random);
+void bind_types(nb::module_& ops);
 void bind_manipulation(nb::module_& ops);
 void bind_reduction(nb::module_& ops);
 void bind_formula(nb::module_& core);
 void bind_tree(nb::module_& core);
 void bind_compile(nb::module_& core);
 void bind_transforms(nb::module_& core);
-void bind_nn(nb::module_& core, nb::module_& functional);
+void bind_module(nb::module_& core);
+void bind_layers(nb::module_& core, nb::module_& functional);
+void bind_activations(nb::module_& scope);
+void bind_losses(nb::module_& scope);
+void bind_init(nb::module_& scope);
+void bind_recurrent(nb::module_& core);
+void bind_attention(nb::module_& core, nb::module_& functional);
+void bind_spatial(nb::module_& core, nb::module_& functional);
 void bind_optim(nb::module_& core);
+void bind_loader(nb::module_& core);
 void bind_trainer(nb::module_& core);
 void bind_profile(nb::module_& core);
 void bind_resources(nb::module_& core);
 void bind_numerics(nb::module_& core);
 void bind_files(nb::module_& core);
+void bind_predictor(nb::module_& core);
+void bind_command(nb::module_& core);
 
 }  // namespace weft::python

@@ -2,6 +2,7 @@
 #include "weft/elementwise.hpp"
 
 #include "bind.hpp"
+#include "weft/grad.hpp"
 #include "weft/matmul.hpp"
 
 namespace weft::python {
@@ -152,6 +153,7 @@ void bind_elementwise(nb::module_& ops, ArrayClass& array) {
   }
   def_arithmetic(array, "matmul", matrix_product);
   def(ops, "where", where, "condition"_a, "x1"_a, "x2"_a, "x1 where the condition holds, and x2 elsewhere.");
+  def(ops, "stop_gradient", stop_gradient, "x"_a, "The same values, with no gradient through them.");
   using Bound = std::optional<Operand>;
   def(
       ops, "clip", [](const Tensor& x, const Bound& low, const Bound& high) { return clip(x, {low, high}); },

@@ -1,12 +1,18 @@
 // What the bindings of layers share.
 #pragma once
 
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+
 #include <functional>
 
 #include "bind.hpp"
+#include "weft/nn/functional.hpp"
 #include "weft/nn/module.hpp"
 
 namespace weft::python {
+
+namespace F = nn::functional;
 
 /// A layer of the library, whatever its class.
 struct Layer : nn::Module {
@@ -14,6 +20,14 @@ struct Layer : nn::Module {
   Layer(const Concrete& layer) : Module(layer), forward(layer) {}
   std::function<Tensor(const Tensor&)> forward;
 };
+
+using LayerClass = nb::class_<Layer, nn::Module>;
+
+/// Defines the static method that makes one kind of layer.
+template <class Function, class... Extras>
+void maker(LayerClass& layer, const char* name, Function function, const Extras&... extras) {
+  layer.def_static(name, wrap(name, +function), extras...);
+}
 
 template <>
 struct Convert<Variable> {
@@ -25,8 +39,5 @@ struct Convert<Variable> {
 };
 
 inline Tensor or_none(const OptionalTensor& tensor) { return tensor.value_or(Tensor()); }
-
-void bind_more_layers(nb::module_& core, nb::module_& functional);
-void bind_spatial(nb::module_& core, nb::module_& functional);
 
 }  // namespace weft::python

@@ -61,6 +61,8 @@ NB_MODULE(_core, core) {
   nb::module_ ops = core.def_submodule("ops");
   nb::module_ random = core.def_submodule("random");
   nb::module_ functional = core.def_submodule("functional");
+  nb::module_ init = core.def_submodule("init");
+  core.attr("version") = WEFT_VERSION;
   ArrayClass array = bind_tensor(core);
   bind_devices(core);
   bind_resources(core);
@@ -70,14 +72,25 @@ NB_MODULE(_core, core) {
   bind_indexing(core, array);
   bind_elementwise(ops, array);
   bind_creation(ops, random);
+  bind_types(ops);
   bind_manipulation(ops);
   bind_reduction(ops);
   bind_formula(core);
   bind_tree(core);
   bind_compile(core);
   bind_transforms(core);
-  bind_nn(core, functional);
+  bind_module(core);
+  bind_layers(core, functional);
+  bind_activations(functional);
+  bind_losses(functional);
+  bind_init(init);
+  bind_recurrent(core);
+  bind_attention(core, functional);
+  bind_spatial(core, functional);
   bind_optim(core);
+  bind_loader(core);
   bind_trainer(core);
   bind_files(core);
+  bind_predictor(core);
+  bind_command(core);
 }

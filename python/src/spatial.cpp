@@ -40,17 +40,10 @@ struct Convert<nn::Factors> {
 
 namespace {
 
-namespace F = nn::functional;
 using nn::Padding;
 using nn::Sizes;
 using OptionalReal = std::optional<double>;
 using OptionalVariable = std::optional<Variable>;
-using LayerClass = nb::class_<Layer, nn::Module>;
-
-template <class Function, class... Extras>
-void maker(LayerClass& layer, const char* name, Function function, const Extras&... extras) {
-  layer.def_static(name, wrap(name, +function), extras...);
-}
 
 /// The one of three that is for this many spatial axes.
 template <int Rank, class T>

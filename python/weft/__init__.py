@@ -2,7 +2,7 @@
 
 from math import e as e, inf as inf, nan as nan, pi as pi
 
-from . import _process
+from . import _core, _process
 
 _process.announce_cuda_libraries()  # before anything starts a device
 _process.pickle_functions_by_name()
@@ -59,7 +59,7 @@ from ._profile import (
 from ._sets import unique_all as unique_all, unique_counts as unique_counts, unique_inverse as unique_inverse
 from ._trainer import Trainer as Trainer
 
-__version__ = "0.0.1"
+__version__: str = _core.version
 __array_api_version__ = "2024.12"
 
 newaxis = None

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import _core
 from ._module import Module
 
 
@@ -16,7 +15,7 @@ class Configured(Module):
         self._describe()
 
     def _describe(self) -> None:
-        _core.set_details(self._handle, ", ".join(f"{name}={value}" for name, value in self._options.items()))
+        self._handle.set_details(", ".join(f"{name}={value}" for name, value in self._options.items()))
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self).get("_options", ()):
