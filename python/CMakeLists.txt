@@ -32,6 +32,8 @@ nanobind_add_stub(weft_stubs MODULE weft._core RECURSIVE INCLUDE_PRIVATE PYTHON_
 add_custom_target(weft_python ALL)
 add_dependencies(weft_python weft_stubs)
 
+include(${PROJECT_SOURCE_DIR}/cmake/licences.cmake)
+
 if(WEFT_BUILD_TESTS)
   add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
@@ -51,4 +53,5 @@ if(SKBUILD)
   install(RUNTIME_DEPENDENCY_SET bundled DESTINATION weft/lib COMPONENT python
           PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|z)\\." "^/usr/lib/")
   install(DIRECTORY ${package}/_core DESTINATION weft COMPONENT python)
+  install(DIRECTORY ${weft_licence_folder} DESTINATION ${SKBUILD_METADATA_DIR} COMPONENT python)
 endif()

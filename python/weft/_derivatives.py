@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from . import _core
 from ._core import Gradients, Tensor, Variable, leaves_of, with_leaves
-from ._tree import TreeCall, leaves_like, outline
+from ._tree import TreeCall, leaves_like, like, outline
 
 R = TypeVar("R")
 Wrt: TypeAlias = int | Iterable[int] | Variable | Iterable[Variable]
-
-
-def like(function: Callable[..., Any], wrapper: Callable[..., R]) -> Callable[..., R]:
-    """The wrapper, with the function's name and docstring."""
-    if not callable(function):
-        raise TypeError(f"expected a function, but got {type(function).__name__}.")
-    return functools.update_wrapper(wrapper, function, updated=())
 
 
 def _loss_in(result: Any, has_aux: bool) -> list[Tensor]:

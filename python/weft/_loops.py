@@ -5,8 +5,7 @@ from typing import Any, TypeVar
 
 from . import _core
 from ._core import Tensor, form_of, leaves_of, with_leaves
-from ._derivatives import like
-from ._tree import TreeCall, leaves_like, outline, spread
+from ._tree import TreeCall, leaves_like, like, outline, spread
 
 R = TypeVar("R")
 

@@ -1,6 +1,7 @@
 """What importing the package arranges in the process."""
 
 import copyreg
+import glob
 import os
 import sys
 
@@ -10,10 +11,8 @@ from . import _core
 def announce_cuda_libraries() -> None:
     """Tells the CUDA back end where pip puts NVIDIA's libraries."""
     for root in filter(os.path.isabs, sys.path):
-        for package in ("cu13", "cuda_nvrtc", "cublas", "nccl"):
-            folder = os.path.join(root, "nvidia", package, "lib")
-            if os.path.isdir(folder):
-                _core.add_library_folder(os.fsencode(folder))
+        for folder in sorted(glob.glob(os.path.join(glob.escape(root), "nvidia", "*", "lib"))):
+            _core.add_library_folder(os.fsencode(folder))
 
 
 def pickle_functions_by_name() -> None:

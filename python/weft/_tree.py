@@ -1,9 +1,12 @@
 """Functions on trees, seen as functions on lists of tensors."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from ._core import Gradients, Tensor, form_of, is_leaf, leaves_of, with_leaves
+
+R = TypeVar("R")
 
 
 class TreeCall:
@@ -25,6 +28,13 @@ class TreeCall:
 
     def output(self, leaves: list[Tensor]) -> Any:
         return with_leaves(self.result, leaves)
+
+
+def like(function: Callable[..., Any], wrapper: Callable[..., R]) -> Callable[..., R]:
+    """The wrapper, with the function's name and docstring."""
+    if not callable(function):
+        raise TypeError(f"expected a function, but got {type(function).__name__}.")
+    return functools.update_wrapper(wrapper, function, updated=())
 
 
 def outline(tree: Any) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from . import _core
+from ._arguments import arguments
 from ._core import Array, Gradients, Tensor, Variable, clip_grad_norm
 from ._derivatives import value_and_grad
 from ._schedules import cosine, exponential, linear, one_cycle, step
@@ -141,14 +142,7 @@ class SGD(Optimizer):
         weight_decay: float = 0,
         nesterov: bool = False,
     ) -> None:
-        super().__init__(
-            params,
-            lr=lr,
-            momentum=momentum,
-            dampening=dampening,
-            weight_decay=weight_decay,
-            nesterov=nesterov,
-        )
+        super().__init__(**arguments(locals()))
 
 
 class Adam(Optimizer):
@@ -164,7 +158,7 @@ class Adam(Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 0,
     ) -> None:
-        super().__init__(params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
+        super().__init__(**arguments(locals()))
 
 
 class AdamW(Optimizer):
@@ -180,7 +174,7 @@ class AdamW(Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 1e-2,
     ) -> None:
-        super().__init__(params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
+        super().__init__(**arguments(locals()))
 
 
 class Adamax(Optimizer):
@@ -196,7 +190,7 @@ class Adamax(Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 0,
     ) -> None:
-        super().__init__(params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
+        super().__init__(**arguments(locals()))
 
 
 class NAdam(Optimizer):
@@ -214,15 +208,7 @@ class NAdam(Optimizer):
         momentum_decay: float = 0.004,
         decoupled_weight_decay: bool = False,
     ) -> None:
-        super().__init__(
-            params,
-            lr=lr,
-            betas=betas,
-            eps=eps,
-            weight_decay=weight_decay,
-            momentum_decay=momentum_decay,
-            decoupled_weight_decay=decoupled_weight_decay,
-        )
+        super().__init__(**arguments(locals()))
 
 
 class RAdam(Optimizer):
@@ -239,14 +225,7 @@ class RAdam(Optimizer):
         weight_decay: float = 0,
         decoupled_weight_decay: bool = False,
     ) -> None:
-        super().__init__(
-            params,
-            lr=lr,
-            betas=betas,
-            eps=eps,
-            weight_decay=weight_decay,
-            decoupled_weight_decay=decoupled_weight_decay,
-        )
+        super().__init__(**arguments(locals()))
 
 
 class RMSprop(Optimizer):
@@ -264,15 +243,7 @@ class RMSprop(Optimizer):
         momentum: float = 0,
         centered: bool = False,
     ) -> None:
-        super().__init__(
-            params,
-            lr=lr,
-            alpha=alpha,
-            eps=eps,
-            weight_decay=weight_decay,
-            momentum=momentum,
-            centered=centered,
-        )
+        super().__init__(**arguments(locals()))
 
 
 class Adagrad(Optimizer):
@@ -289,14 +260,7 @@ class Adagrad(Optimizer):
         initial_accumulator_value: float = 0,
         eps: float = 1e-10,
     ) -> None:
-        super().__init__(
-            params,
-            lr=lr,
-            lr_decay=lr_decay,
-            weight_decay=weight_decay,
-            initial_accumulator_value=initial_accumulator_value,
-            eps=eps,
-        )
+        super().__init__(**arguments(locals()))
 
 
 class Adadelta(Optimizer):
@@ -307,7 +271,7 @@ class Adadelta(Optimizer):
     def __init__(
         self, params: Params, lr: Rate = 1.0, rho: float = 0.9, eps: float = 1e-6, weight_decay: float = 0
     ) -> None:
-        super().__init__(params, lr=lr, rho=rho, eps=eps, weight_decay=weight_decay)
+        super().__init__(**arguments(locals()))
 
 
 class Lion(Optimizer):
@@ -322,7 +286,7 @@ class Lion(Optimizer):
         betas: tuple[float, float] = (0.9, 0.99),
         weight_decay: float = 0,
     ) -> None:
-        super().__init__(params, lr=lr, betas=betas, weight_decay=weight_decay)
+        super().__init__(**arguments(locals()))
 
 
 class Muon(Optimizer):
@@ -342,17 +306,8 @@ class Muon(Optimizer):
         ns_steps: int = 5,
         adjust_lr_fn: str | None = None,
     ) -> None:
-        super().__init__(
-            params,
-            lr=lr,
-            weight_decay=weight_decay,
-            momentum=momentum,
-            nesterov=nesterov,
-            ns_coefficients=ns_coefficients,
-            eps=eps,
-            ns_steps=ns_steps,
-            adjust_lr_fn=adjust_lr_fn or "original",
-        )
+        adjust_lr_fn = adjust_lr_fn or "original"
+        super().__init__(**arguments(locals()))
 
 
 class LBFGS:
@@ -375,6 +330,10 @@ class LBFGS:
         self._params = _listed(params)
         limits = (max_iter, max_eval, tolerance_grad, tolerance_change, history_size)
         self._handle = _core.LBFGS.create(self._params, lr, *limits, line_search_fn)
+
+    def parameters(self) -> list[Variable]:
+        """Those that it changes."""
+        return list(self._params)
 
     def step(self, evaluate: Callable[[], tuple[Tensor, Gradients]]) -> Tensor:
         """Takes up to `max_iter` steps, and returns the loss before them. `evaluate` may be compiled."""

@@ -9,8 +9,8 @@ from .. import _core
 from .._convert import asarray
 from .._core import DType, Parameter, Tensor
 from ._configured import Configured
+from ._layer import check_batch_first
 from ._layers import GELU, Dropout, LayerNorm, Linear, ReLU
-from ._recurrent import check_batch_first
 
 if TYPE_CHECKING:
     from .._types import DTypeLike, TensorLike

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
+from .._arguments import arguments
 from .._core import DType, Parameter
-from ._layers import Layer
+from ._layer import Layer
 
 if TYPE_CHECKING:
     from .._types import DTypeLike, Ints
 
 
 class _Conv(Layer):
-    _rank: ClassVar[int]
     weight: Parameter
     bias: Parameter | None
     in_channels: int
     out_channels: int
+    _variables = ("weight", "bias")
 
     def __init__(
         self,
@@ -32,47 +33,27 @@ class _Conv(Layer):
         device: str | None = None,
         dtype: DTypeLike = DType.float32,
     ) -> None:
-        super().__init__(
-            f"Conv{self._rank}d",
-            optional=("weight", "bias"),
-            in_channels=in_channels,
-            out_channels=out_channels,
-            kernel_size=kernel_size,
-            stride=stride,
-            padding=padding,
-            dilation=dilation,
-            groups=groups,
-            bias=bias,
-            padding_mode=padding_mode,
-            device=device,
-            dtype=dtype,
-        )
+        super().__init__(**arguments(locals()))
 
 
 class Conv1d(_Conv):
     """Convolution of (N, C, L). The padding may be "same" or "valid"."""
 
-    _rank = 1
-
 
 class Conv2d(_Conv):
     """Convolution of (N, C, H, W). The padding may be "same" or "valid"."""
-
-    _rank = 2
 
 
 class Conv3d(_Conv):
     """Convolution of (N, C, D, H, W). The padding may be "same" or "valid"."""
 
-    _rank = 3
-
 
 class _ConvTranspose(Layer):
-    _rank: ClassVar[int]
     weight: Parameter
     bias: Parameter | None
     in_channels: int
     out_channels: int
+    _variables = ("weight", "bias")
 
     def __init__(
         self,
@@ -88,36 +69,16 @@ class _ConvTranspose(Layer):
         device: str | None = None,
         dtype: DTypeLike = DType.float32,
     ) -> None:
-        super().__init__(
-            f"ConvTranspose{self._rank}d",
-            optional=("weight", "bias"),
-            in_channels=in_channels,
-            out_channels=out_channels,
-            kernel_size=kernel_size,
-            stride=stride,
-            padding=padding,
-            output_padding=output_padding,
-            groups=groups,
-            bias=bias,
-            dilation=dilation,
-            device=device,
-            dtype=dtype,
-        )
+        super().__init__(**arguments(locals()))
 
 
 class ConvTranspose1d(_ConvTranspose):
     """Transposed convolution of (N, C, L)."""
 
-    _rank = 1
-
 
 class ConvTranspose2d(_ConvTranspose):
     """Transposed convolution of (N, C, H, W)."""
 
-    _rank = 2
-
 
 class ConvTranspose3d(_ConvTranspose):
     """Transposed convolution of (N, C, D, H, W)."""
-
-    _rank = 3

@@ -1,58 +1,15 @@
-"""The standard layers. The library initialises and runs them."""
+"""The standard layers."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING
 
-from .. import _core, random
-from .._core import DType, Parameter, Tensor
-from ._module import Module
+from .._arguments import arguments
+from .._core import DType, Parameter
+from ._layer import Layer
 
 if TYPE_CHECKING:
-    from .._types import DTypeLike, Ints, TensorLike
-
-
-class Layer(Module):
-    """Wraps the library's layer of one kind. Its options become attributes that cannot change."""
-
-    _handle: _core.Layer
-    _makers: ClassVar[type[_core.Module]] = _core.Layer
-
-    def __init__(self, kind: str, *, optional: tuple[str, ...] = (), **options: Any) -> None:
-        self._adopt(getattr(self._makers, kind)(**options))
-        variables = self._handle.own_variables()
-        if "device" in options:
-            options["device"] = "cpu"  # a copy is rebuilt there, and then given its Variables
-        shown = {name: value for name, value in options.items() if name not in ("device", "dtype", *optional)}
-        vars(self).update(
-            {**dict.fromkeys(optional), **variables, **shown}, _recipe=(kind, options, tuple(shown))
-        )
-
-    def forward(self, input: TensorLike) -> Tensor:
-        return self._handle.forward(input)
-
-    if TYPE_CHECKING:
-
-        def __call__(self, input: TensorLike) -> Tensor: ...
-
-    def __setattr__(self, name: str, value: object) -> None:
-        if "_recipe" in vars(self) and name in vars(self)["_recipe"][2]:
-            raise AttributeError(f"{type(self).__name__}: '{name}' cannot change. Make a new layer.")
-        if name in ("weight", "bias") and not (value is None or isinstance(value, Parameter)):
-            raise TypeError(f"'{name}' must be a Parameter or None. For new values, write {name}.assign(x).")
-        super().__setattr__(name, value)
-
-    def _members_changed(self) -> None:
-        self._synced()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        kind, options, _ = state["_recipe"]
-        # The draws for weights that are about to be replaced must not advance the random stream.
-        stream = _core.Module()
-        stream.set_members({"state": random.state})
-        stream.with_state(stream.state_dict(), lambda: self._adopt(getattr(self._makers, kind)(**options)))
-        super().__setstate__(state)
-        self._synced()
+    from .._types import DTypeLike, Ints
 
 
 class Linear(Layer):
@@ -62,6 +19,7 @@ class Linear(Layer):
     bias: Parameter | None
     in_features: int
     out_features: int
+    _variables = ("weight", "bias")
 
     def __init__(
         self,
@@ -71,15 +29,7 @@ class Linear(Layer):
         device: str | None = None,
         dtype: DTypeLike = DType.float32,
     ) -> None:
-        super().__init__(
-            "Linear",
-            optional=("weight", "bias"),
-            in_features=in_features,
-            out_features=out_features,
-            bias=bias,
-            device=device,
-            dtype=dtype,
-        )
+        super().__init__(**arguments(locals()))
 
 
 class LayerNorm(Layer):
@@ -87,6 +37,7 @@ class LayerNorm(Layer):
 
     weight: Parameter | None
     bias: Parameter | None
+    _variables = ("weight", "bias")
 
     def __init__(
         self,
@@ -97,16 +48,7 @@ class LayerNorm(Layer):
         device: str | None = None,
         dtype: DTypeLike = DType.float32,
     ) -> None:
-        super().__init__(
-            "LayerNorm",
-            optional=("weight", "bias"),
-            normalized_shape=normalized_shape,
-            eps=eps,
-            elementwise_affine=elementwise_affine,
-            bias=bias,
-            device=device,
-            dtype=dtype,
-        )
+        super().__init__(**arguments(locals()))
 
 
 class Dropout(Layer):
@@ -115,53 +57,53 @@ class Dropout(Layer):
     p: float
 
     def __init__(self, p: float = 0.5) -> None:
-        super().__init__("Dropout", p=p)
+        super().__init__(**arguments(locals()))
 
 
 class Flatten(Layer):
     """Joins the axes from start to end, both included."""
 
     def __init__(self, start_axis: int = 1, end_axis: int = -1) -> None:
-        super().__init__("Flatten", start_axis=start_axis, end_axis=end_axis)
+        super().__init__(**arguments(locals()))
 
 
 class ReLU(Layer):
     """max(input, 0)."""
 
     def __init__(self) -> None:
-        super().__init__("ReLU")
+        super().__init__()
 
 
 class Sigmoid(Layer):
     """1 / (1 + exp(-input))."""
 
     def __init__(self) -> None:
-        super().__init__("Sigmoid")
+        super().__init__()
 
 
 class Tanh(Layer):
     """The hyperbolic tangent."""
 
     def __init__(self) -> None:
-        super().__init__("Tanh")
+        super().__init__()
 
 
 class GELU(Layer):
     """The input times its normal distribution function, or that function's "tanh" form."""
 
     def __init__(self, approximate: str = "none") -> None:
-        super().__init__("GELU", approximate=approximate)
+        super().__init__(**arguments(locals()))
 
 
 class Softmax(Layer):
     """exp(input), scaled to add up to 1 over an axis, or over several together."""
 
     def __init__(self, axis: Ints = -1) -> None:
-        super().__init__("Softmax", axis=axis)
+        super().__init__(**arguments(locals()))
 
 
 class LogSoftmax(Layer):
     """The logarithm of softmax, without underflow."""
 
     def __init__(self, axis: Ints = -1) -> None:
-        super().__init__("LogSoftmax", axis=axis)
+        super().__init__(**arguments(locals()))

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
+from .._arguments import arguments
 from .._core import DType, Parameter, Variable
-from ._layers import Layer
+from ._layer import Layer
 
 if TYPE_CHECKING:
     from .._types import DTypeLike, Ints
 
 
 class _BatchNorm(Layer):
-    _rank: ClassVar[int]
     weight: Parameter | None
     bias: Parameter | None
     running_mean: Variable | None
     running_var: Variable | None
+    _variables = ("weight", "bias", "running_mean", "running_var", "num_batches_tracked")
 
     def __init__(
         self,
@@ -28,43 +29,27 @@ class _BatchNorm(Layer):
         device: str | None = None,
         dtype: DTypeLike = DType.float32,
     ) -> None:
-        super().__init__(
-            f"BatchNorm{self._rank}d",
-            optional=("weight", "bias", "running_mean", "running_var", "num_batches_tracked"),
-            num_features=num_features,
-            eps=eps,
-            momentum=momentum,
-            affine=affine,
-            track_running_stats=track_running_stats,
-            device=device,
-            dtype=dtype,
-        )
+        super().__init__(**arguments(locals()))
 
 
 class BatchNorm1d(_BatchNorm):
     """Normalises each channel of (N, C) or (N, C, L) over the batch."""
 
-    _rank = 1
-
 
 class BatchNorm2d(_BatchNorm):
     """Normalises each channel of (N, C, H, W) over the batch."""
-
-    _rank = 2
 
 
 class BatchNorm3d(_BatchNorm):
     """Normalises each channel of (N, C, D, H, W) over the batch."""
 
-    _rank = 3
-
 
 class _InstanceNorm(Layer):
-    _rank: ClassVar[int]
     weight: Parameter | None
     bias: Parameter | None
     running_mean: Variable | None
     running_var: Variable | None
+    _variables = ("weight", "bias", "running_mean", "running_var", "num_batches_tracked")
 
     def __init__(
         self,
@@ -76,35 +61,19 @@ class _InstanceNorm(Layer):
         device: str | None = None,
         dtype: DTypeLike = DType.float32,
     ) -> None:
-        super().__init__(
-            f"InstanceNorm{self._rank}d",
-            optional=("weight", "bias", "running_mean", "running_var", "num_batches_tracked"),
-            num_features=num_features,
-            eps=eps,
-            momentum=momentum,
-            affine=affine,
-            track_running_stats=track_running_stats,
-            device=device,
-            dtype=dtype,
-        )
+        super().__init__(**arguments(locals()))
 
 
 class InstanceNorm1d(_InstanceNorm):
     """Normalises each channel of each sample of (N, C, L)."""
 
-    _rank = 1
-
 
 class InstanceNorm2d(_InstanceNorm):
     """Normalises each channel of each sample of (N, C, H, W)."""
 
-    _rank = 2
-
 
 class InstanceNorm3d(_InstanceNorm):
     """Normalises each channel of each sample of (N, C, D, H, W)."""
-
-    _rank = 3
 
 
 class GroupNorm(Layer):
@@ -112,6 +81,7 @@ class GroupNorm(Layer):
 
     weight: Parameter | None
     bias: Parameter | None
+    _variables = ("weight", "bias")
 
     def __init__(
         self,
@@ -122,22 +92,14 @@ class GroupNorm(Layer):
         device: str | None = None,
         dtype: DTypeLike = DType.float32,
     ) -> None:
-        super().__init__(
-            "GroupNorm",
-            optional=("weight", "bias"),
-            num_groups=num_groups,
-            num_channels=num_channels,
-            eps=eps,
-            affine=affine,
-            device=device,
-            dtype=dtype,
-        )
+        super().__init__(**arguments(locals()))
 
 
 class RMSNorm(Layer):
     """Divides by the root mean square over the last axes, then scales."""
 
     weight: Parameter | None
+    _variables = ("weight",)
 
     def __init__(
         self,
@@ -147,12 +109,4 @@ class RMSNorm(Layer):
         device: str | None = None,
         dtype: DTypeLike = DType.float32,
     ) -> None:
-        super().__init__(
-            "RMSNorm",
-            optional=("weight",),
-            normalized_shape=normalized_shape,
-            eps=eps,
-            elementwise_affine=elementwise_affine,
-            device=device,
-            dtype=dtype,
-        )
+        super().__init__(**arguments(locals()))

@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from .. import _core
+from .._arguments import arguments
 from .._core import DType, Tensor
-from ._layers import Layer
+from ._layer import Layer, check_batch_first
 
 if TYPE_CHECKING:
     from .._types import DTypeLike, TensorLike
 
 
-def check_batch_first(module: object, batch_first: bool) -> None:
-    if not batch_first:
-        raise ValueError(
-            f"{type(module).__name__}: sequences are always batch first. "
-            "Leave batch_first out, and pass moveaxis(x, 0, 1)."
-        )
-
-
 class Recurrent(Layer):
     _handle: _core.Recurrent  # type: ignore[assignment]
     _makers = _core.Recurrent
-    _kind: ClassVar[str]
 
     input_size: int
     hidden_size: int
@@ -53,9 +45,7 @@ class Cell(Recurrent):
         device: str | None = None,
         dtype: DTypeLike = DType.float32,
     ) -> None:
-        super().__init__(
-            self._kind, input_size=input_size, hidden_size=hidden_size, bias=bias, device=device, dtype=dtype
-        )
+        super().__init__(**arguments(locals()))
 
     def forward(self, input: TensorLike, hx: Any = None) -> Any:
         """The next state, for an input of shape (batch, features) or (features,). It starts as zeros."""
@@ -64,8 +54,6 @@ class Cell(Recurrent):
 
 class RNNCell(Cell):
     """One step of an RNN."""
-
-    _kind = "RNNCell"
 
     def __init__(
         self,
@@ -76,25 +64,15 @@ class RNNCell(Cell):
         device: str | None = None,
         dtype: DTypeLike = DType.float32,
     ) -> None:
-        options: dict[str, Any] = {
-            "bias": bias,
-            "nonlinearity": nonlinearity,
-            "device": device,
-            "dtype": dtype,
-        }
-        Recurrent.__init__(self, self._kind, input_size=input_size, hidden_size=hidden_size, **options)
+        Recurrent.__init__(self, **arguments(locals()))
 
 
 class GRUCell(Cell):
     """One step of a GRU."""
 
-    _kind = "GRUCell"
-
 
 class LSTMCell(Cell):
     """One step of an LSTM, whose state is the pair (h, c)."""
-
-    _kind = "LSTMCell"
 
 
 class Stack(Recurrent):
@@ -113,23 +91,9 @@ class Stack(Recurrent):
         *,
         device: str | None = None,
         dtype: DTypeLike = DType.float32,
-        **options: Any,
     ) -> None:
         check_batch_first(self, batch_first)
-        if unknown := options.keys() - {"nonlinearity"}:
-            raise TypeError(f"{self._kind}: there is no option '{min(unknown)}'.")
-        super().__init__(
-            self._kind,
-            input_size=input_size,
-            hidden_size=hidden_size,
-            num_layers=num_layers,
-            bias=bias,
-            dropout=dropout,
-            bidirectional=bidirectional,
-            device=device,
-            dtype=dtype,
-            **options,
-        )
+        super().__init__(**arguments(locals(), without=("batch_first",)))
 
     def forward(self, input: TensorLike, hx: Any = None, *, lengths: TensorLike | None = None) -> Any:
         """Gives (the last layer's output at every step, the last state).
@@ -144,27 +108,27 @@ class Stack(Recurrent):
 class RNN(Stack):
     """Layers of h = nonlinearity(W_ih x + b_ih + W_hh h + b_hh), with "tanh" or "relu"."""
 
-    _kind = "RNN"
-
     def __init__(
         self,
         input_size: int,
         hidden_size: int,
         num_layers: int = 1,
         nonlinearity: str = "tanh",
-        *args: Any,
-        **options: Any,
+        bias: bool = True,
+        batch_first: bool = True,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        *,
+        device: str | None = None,
+        dtype: DTypeLike = DType.float32,
     ) -> None:
-        super().__init__(input_size, hidden_size, num_layers, *args, nonlinearity=nonlinearity, **options)
+        check_batch_first(self, batch_first)
+        Recurrent.__init__(self, **arguments(locals(), without=("batch_first",)))
 
 
 class GRU(Stack):
     """Layers of gated recurrent units."""
 
-    _kind = "GRU"
-
 
 class LSTM(Stack):
     """Layers of long short-term memory, whose state is the pair (h, c)."""
-
-    _kind = "LSTM"

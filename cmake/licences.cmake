@@ -1,0 +1,46 @@
+# Gathers the licence of each library whose code goes into the wheel, from the package that supplied it.
+set(weft_licence_folder ${PROJECT_BINARY_DIR}/licenses)
+file(REMOVE_RECURSE ${weft_licence_folder})
+
+# weft_add_licence(NAME FILE...): copies those of the files that exist, and the texts that Debian's refer to.
+function(weft_add_licence name)
+  file(GLOB texts LIST_DIRECTORIES false ${ARGN})
+  if(NOT texts)
+    message(WARNING "The licence of ${name} was not found, so do not pass on a wheel from this build.")
+  endif()
+  foreach(text IN LISTS texts)
+    file(READ ${text} content)
+    string(REGEX MATCHALL "/usr/share/common-licenses/[-+.A-Za-z0-9]*[A-Za-z0-9]" cited "${content}")
+    foreach(file IN LISTS text cited)
+      get_filename_component(leaf ${file} NAME)
+      configure_file(${file} ${weft_licence_folder}/${name}/${leaf} COPYONLY)
+    endforeach()
+  endforeach()
+endfunction()
+
+# The same for a package of apt or Homebrew. Other Linux systems mostly use Homebrew's names.
+function(weft_add_system_licence apt brew)
+  set(places /usr/share/doc/${apt}/copyright /usr/share/licenses/${brew}/*)
+  foreach(prefix IN ITEMS /opt/homebrew /usr/local $ENV{HOMEBREW_PREFIX})
+    list(APPEND places ${prefix}/opt/${brew}/LICENSE* ${prefix}/opt/${brew}/COPYING*)
+  endforeach()
+  weft_add_licence(${brew} ${places})
+endfunction()
+
+weft_add_system_licence(libcli11-dev cli11)
+weft_add_system_licence(libfmt-dev fmt)
+weft_add_system_licence(libhwy-dev highway)
+weft_add_system_licence(libutf8proc-dev utf8proc)
+weft_add_system_licence(nlohmann-json3-dev nlohmann-json)
+if(weft_has_vulkan)
+  weft_add_system_licence(glslang-dev glslang)
+  weft_add_system_licence(libvulkan-dev vulkan-headers)
+  weft_add_system_licence(spirv-headers spirv-headers)
+  weft_add_system_licence(spirv-tools spirv-tools)
+endif()
+
+weft_add_licence(nanobind ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/*)
+# nanobind compiles this hash table in, whose licence is the comment at the top of its header.
+file(READ ${nanobind_ROOT}/../ext/robin_map/include/tsl/robin_map.h header)
+string(REGEX MATCH "^[^#]*" notice "${header}")
+file(WRITE ${weft_licence_folder}/robin-map/LICENSE "${notice}")
