@@ -55,3 +55,33 @@ def test_everything_public_has_a_docstring(module):
     names = [name for name in getattr(module, "__all__", dir(module)) if not name.startswith("_")]
     items = [item for name in names if callable(item := getattr(module, name))]
     assert items and [item.__name__ for item in items if not is_described(item)] == []
+
+
+def test_the_version_is_the_one_of_the_build():
+    assert f"project(weft VERSION {wf.__version__} " in (ROOT / "CMakeLists.txt").read_text()
+
+
+@pytest.mark.parametrize("extra", ["cuda", "cuda12"])
+def test_the_extra_brings_every_library_of_nvidia_that_weft_asks_for(extra):
+    sources = "".join(file.read_text() for file in (ROOT / "src/backends/cuda").rglob("*.cpp"))
+    wanted = set(re.findall(r'(?:"|pip install )(nvidia-[a-z-]+)"', sources))
+    listed = re.search(
+        rf"^{extra} = \[(.*?)\]", (ROOT / "pyproject.toml").read_text(), re.DOTALL | re.MULTILINE
+    )
+    assert "nvidia-cudnn" in wanted
+    assert set(re.findall(r'"(nvidia-[a-z-]+?)(?:-cu\d+)?[="]', listed[1])) == wanted
+
+
+def test_the_build_gathers_a_licence_for_each_library_in_the_wheel():
+    gathered = Path(wf.__file__).parents[2] / "licenses"
+    if not (gathered.parent / "CMakeCache.txt").exists():
+        pytest.skip("the package is not in a build folder")
+    lists = (ROOT / "CMakeLists.txt").read_text() + (ROOT / "cli/CMakeLists.txt").read_text()
+    # The wheel leaves zlib to the system.
+    linked = set(re.findall(r"weft_require\(.* BREW (\S+)\)", lists)) - {"zlib"} | {"nanobind", "robin-map"}
+    if (gathered.parent / "libweft_glslang.so").exists():
+        linked |= {"glslang", "spirv-headers", "spirv-tools", "vulkan-headers"}
+    assert {folder.name for folder in gathered.iterdir()} == linked
+    for name in linked:
+        text = " ".join(" ".join(file.read_text().split()) for file in (gathered / name).iterdir())
+        assert re.search("is hereby granted|Redistribution and use|TERMS AND CONDITIONS", text), name

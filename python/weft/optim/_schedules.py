@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from . import _core
-from ._core import Tensor
+from .. import _core
+from .._core import Tensor
 
 if TYPE_CHECKING:
-    from ._types import TensorLike
+    from .._types import TensorLike
 
 
 class Schedule:

@@ -1,0 +1,29 @@
+"""Optimisers, with PyTorch's arguments and defaults."""
+
+from .._core import clip_grad_norm
+from ._algorithms import SGD, Adadelta, Adagrad, Adam, Adamax, AdamW, Lion, Muon, NAdam, RAdam, RMSprop
+from ._lbfgs import LBFGS
+from ._optimizer import Optimizer
+from ._schedules import cosine, exponential, linear, one_cycle, step
+
+__all__ = [
+    "LBFGS",
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "Lion",
+    "Muon",
+    "NAdam",
+    "Optimizer",
+    "RAdam",
+    "RMSprop",
+    "clip_grad_norm",
+    "cosine",
+    "exponential",
+    "linear",
+    "one_cycle",
+    "step",
+]

@@ -1,0 +1,82 @@
+"""Lists what a user can reach in the package: one line for each name, with its parameters and defaults."""
+
+import ast
+import enum
+import inspect
+import re
+from types import ModuleType
+
+import weft as wf
+
+# What Python's own machinery gives a class, and the hooks of pickle and copy.
+MACHINERY = re.compile(r"__(class_getitem|init_subclass|new|\w*state|reduce\w*|getnewargs|\w*copy|replace)__")
+
+
+def is_public(name):
+    return not name.startswith("_")
+
+
+def parameters(function):
+    """Without annotations, which name private aliases. A function of the extension may have overloads."""
+    if hasattr(function, "__nb_signature__"):
+        return " | ".join(_of_extension(text, defaults) for text, _, defaults in function.__nb_signature__)
+    bare = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
+    return str(inspect.Signature(bare))
+
+
+def _of_extension(text, defaults):
+    filled = re.sub(r"\\=?(\d+)", lambda found: repr(defaults[int(found[1])]), text)
+    arguments = ast.parse(filled + ": ...").body[0].args
+    for node in ast.walk(arguments):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+    return f"({ast.unparse(arguments)})"
+
+
+def _of_class(path, cls, names):
+    bases = [base for base in cls.__mro__[1:] if base in names]
+    yield f"class {path}" + (f"({names[bases[0]]})" if bases else "")
+    if issubclass(cls, enum.Enum):
+        yield from (f"{path}.{name}" for name in cls.__members__)
+    inherited = {ancestor for base in bases for ancestor in base.__mro__}
+    members = {}
+    for owner in reversed(cls.__mro__):
+        if owner.__module__.startswith("weft") and owner not in inherited:
+            members |= dict.fromkeys(inspect.get_annotations(owner)) | dict(vars(owner))
+    for name, member in members.items():
+        is_method = callable(member) or isinstance(member, staticmethod)
+        is_ours = is_method and not (getattr(member, "__module__", None) or "weft").startswith("enum")
+        if is_ours and (is_public(name) or (name.endswith("__") and not MACHINERY.fullmatch(name))):
+            if (
+                is_public(name)
+                or not inspect.ismethoddescriptor(member)
+                or hasattr(member, "__nb_signature__")
+            ):
+                yield f"{path}.{name}{parameters(getattr(cls, name))}"
+        elif is_public(name):
+            yield f"{path}.{name}" + (" (settable)" if getattr(member, "fset", None) else "")
+
+
+def _items(module):
+    for name in filter(is_public, dir(module)):
+        item = getattr(module, name)
+        yield f"{module.__name__}.{name}", item
+        if isinstance(item, ModuleType) and item.__name__.startswith(f"{module.__name__}."):
+            yield from _items(item)
+
+
+def modules():
+    return [wf, *(item for _, item in _items(wf) if isinstance(item, ModuleType))]
+
+
+def lines():
+    x = wf.zeros((1,))
+    items = dict(_items(wf)) | {"weft.Tensor.at": type(x.at), "weft.Tensor.at[]": type(x.at[0])}
+    for name in ("__version__", "__array_api_version__", "__array_namespace_info__"):
+        items[f"weft.{name}"] = getattr(wf, name)
+    names = {item: path for path, item in items.items() if isinstance(item, type)}
+    for path, item in items.items():
+        if isinstance(item, type):
+            yield from _of_class(path, item, names)
+        else:
+            yield path + (parameters(item) if callable(item) else "")

@@ -1,0 +1,105 @@
+"""Each layer imports only from those before it, in C++ and in Python."""
+
+import ast
+import graphlib
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+# The layers of C++, lowest first, each with the public headers that it implements.
+CPP = {
+    "src/core": "axes device dtype error math_mode",
+    "src/ir": "",
+    "src/compiler": "",
+    "src/backends": "",
+    "src/tensor": "cache compile memory numerics profile tensor tree",
+    "src/ops": "creation derivatives elementwise grad indexing loops manipulation matmul ops random "
+    "reduction sorting",
+    "src/notation": "formula",
+    "src/nn": "nn",
+    "src/optim": "lbfgs optim",
+    "src/io": "io",
+    "src/data": "data",
+    "src/train": "distributed trainer",
+    "src/model": "predictor",
+    "cli": "weft",
+    "python/src": "",
+}
+# What a back end may import from the others. The files beside their folders choose among them.
+BACKENDS = {"cpu": [], "gpu": [], "group": [], "cuda": ["gpu", "group"], "vulkan": ["gpu"]}
+
+# The modules of the package, lowest first. Within a subpackage there must only be no cycle.
+PYTHON = """
+    _core _arguments _types _process _convert _tree _inspection _sets _numerics _profile cache memory random
+    _compile _derivatives _loops nn optim data distributed _trainer __init__ __main__
+""".split()
+
+
+def includes():
+    """(the file, the file that it includes), both from the root."""
+    for folder in ("include", "src", "cli", "python/src"):
+        for file in (ROOT / folder).rglob("*.?pp"):
+            for name in re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE):
+                places = [root / name for root in (file.parent, ROOT / "src", ROOT / "include", ROOT / "cli")]
+                found = [place.resolve() for place in places if place.exists()]
+                if found:
+                    yield file.relative_to(ROOT), found[0].relative_to(ROOT.resolve())
+
+
+def height(file):
+    header = Path(file.parts[2]).stem if file.parts[0] == "include" else None
+    found = [
+        at
+        for at, (layer, own) in enumerate(CPP.items())
+        if file.is_relative_to(layer) or header in own.split()
+    ]
+    assert found, f"{file} is in no layer. Give it one in CPP."
+    return found[0]
+
+
+def test_cpp_includes_only_downwards():
+    pairs = list(includes())
+    assert len(pairs) > 1000
+    assert [f"{file} includes {other}" for file, other in pairs if height(other) > height(file)] == []
+
+
+def test_back_ends_keep_apart():
+    def backend(file):
+        return file.parts[2] if file.is_relative_to("src/backends") and len(file.parts) > 3 else None
+
+    pairs = [(backend(file), backend(other), file) for file, other in includes()]
+    between = [(own, other, file) for own, other, file in pairs if own and other and own != other]
+    assert between
+    assert [f"{file} includes {other}" for own, other, file in between if other not in BACKENDS[own]] == []
+
+
+def test_public_headers_include_only_each_other_and_the_standard_library():
+    for header in (ROOT / "include").rglob("*.hpp"):
+        for name in re.findall(r"^#include (.+)", header.read_text(), re.MULTILINE):
+            assert re.fullmatch(r'"weft/[\w/]+\.hpp"|<[a-z_]+>', name), f"{header} includes {name}"
+
+
+def imports():
+    """For each module, those that it imports. A module is a path, such as ("nn", "_module")."""
+    package = ROOT / "python/weft"
+    graph = {}
+    for file in package.rglob("*.py"):
+        own = file.relative_to(package).with_suffix("").parts
+        graph[own] = set()
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level > 0:
+                names = [node.module] if node.module else [alias.name for alias in node.names]
+                graph[own] |= {(*own[: -node.level], *name.split(".")) for name in names}
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                assert not re.match(r"\w+ weft\b", ast.unparse(node)), f"{file} must use a relative import"
+    return graph
+
+
+def test_python_imports_only_downwards():
+    graph = imports()
+    assert {own[0] for own in graph} <= set(PYTHON), "Give the new module a place in PYTHON."
+    pairs = [(own, other) for own, others in graph.items() for other in others]
+    assert len(pairs) > 50
+    assert [(own, other) for own, other in pairs if PYTHON.index(other[0]) > PYTHON.index(own[0])] == []
+    graphlib.TopologicalSorter(graph).prepare()
