@@ -84,7 +84,7 @@ void bind_patterns(nb::module_& ops) {
 }
 
 void bind_random(nb::module_& scope) {
-  def(scope, "seed", random::seed, "value"_a, "Restarts the stream. At first the seed is 0.");
+  def(scope, "seed", random::seed, "n"_a, "Restarts the stream. At first the seed is 0.");
   scope.def("current_state", random::state);
   def_maker(scope, "normal", made<const Shape&, random::normal>, "shape"_a, "With mean 0 and variance 1.");
   def_maker(scope, "permutation", made<int64_t, random::permutation>, "n"_a, "0 to n - 1 in a random order.");

@@ -1,15 +1,16 @@
 """Lists what a user can reach in the package: one line for each name, with its parameters and defaults."""
 
 import ast
-import enum
 import inspect
 import re
 from types import ModuleType
 
 import weft as wf
 
-# What Python's own machinery gives a class, and the hooks of pickle and copy.
-MACHINERY = re.compile(r"__(class_getitem|init_subclass|new|\w*state|reduce\w*|getnewargs|\w*copy|replace)__")
+# Special methods that callers do not spell: those of printing, pickling, copying and Python's own machinery.
+MACHINERY = re.compile(
+    r"__(repr|str|\w*attr|\w*state|reduce\w*|getnewargs|\w*copy|replace|new|\w*class\w*|annotate\w*)__"
+)
 
 
 def is_public(name):
@@ -36,23 +37,15 @@ def _of_extension(text, defaults):
 def _of_class(path, cls, names):
     bases = [base for base in cls.__mro__[1:] if base in names]
     yield f"class {path}" + (f"({names[bases[0]]})" if bases else "")
-    if issubclass(cls, enum.Enum):
-        yield from (f"{path}.{name}" for name in cls.__members__)
     inherited = {ancestor for base in bases for ancestor in base.__mro__}
     members = {}
     for owner in reversed(cls.__mro__):
         if owner.__module__.startswith("weft") and owner not in inherited:
             members |= dict.fromkeys(inspect.get_annotations(owner)) | dict(vars(owner))
     for name, member in members.items():
-        is_method = callable(member) or isinstance(member, staticmethod)
-        is_ours = is_method and not (getattr(member, "__module__", None) or "weft").startswith("enum")
-        if is_ours and (is_public(name) or (name.endswith("__") and not MACHINERY.fullmatch(name))):
-            if (
-                is_public(name)
-                or not inspect.ismethoddescriptor(member)
-                or hasattr(member, "__nb_signature__")
-            ):
-                yield f"{path}.{name}{parameters(getattr(cls, name))}"
+        is_method = inspect.isfunction(member) or hasattr(member, "__nb_signature__")
+        if is_method and (is_public(name) or (name.endswith("__") and not MACHINERY.fullmatch(name))):
+            yield f"{path}.{name}{parameters(member)}"
         elif is_public(name):
             yield f"{path}.{name}" + (" (settable)" if getattr(member, "fset", None) else "")
 

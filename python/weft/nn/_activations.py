@@ -21,6 +21,11 @@ class Activation(Configured):
         return type(self)._function(input, **self._options)
 
 
+class Plain(Activation):
+    def __init__(self) -> None:
+        super().__init__()
+
+
 class LeakyReLU(Activation):
     """The input, times the slope where it is negative."""
 
@@ -48,37 +53,37 @@ class CELU(Activation):
         super().__init__(alpha=alpha)
 
 
-class SELU(Activation):
+class SELU(Plain):
     """An elu, scaled so that it keeps a mean of 0 and a variance of 1."""
 
     _function = staticmethod(F.selu)
 
 
-class SiLU(Activation):
+class SiLU(Plain):
     """input * sigmoid(input)."""
 
     _function = staticmethod(F.silu)
 
 
-class Mish(Activation):
+class Mish(Plain):
     """input * tanh(softplus(input))."""
 
     _function = staticmethod(F.mish)
 
 
-class LogSigmoid(Activation):
+class LogSigmoid(Plain):
     """log(sigmoid(input)), without underflow."""
 
     _function = staticmethod(F.logsigmoid)
 
 
-class Softsign(Activation):
+class Softsign(Plain):
     """input / (1 + abs(input))."""
 
     _function = staticmethod(F.softsign)
 
 
-class Tanhshrink(Activation):
+class Tanhshrink(Plain):
     """input - tanh(input)."""
 
     _function = staticmethod(F.tanhshrink)
@@ -93,19 +98,19 @@ class Hardtanh(Activation):
         super().__init__(min_val=min_val, max_val=max_val)
 
 
-class ReLU6(Activation):
+class ReLU6(Plain):
     """The input, limited to [0, 6]."""
 
     _function = staticmethod(F.relu6)
 
 
-class Hardsigmoid(Activation):
+class Hardsigmoid(Plain):
     """relu6(input + 3) / 6."""
 
     _function = staticmethod(F.hardsigmoid)
 
 
-class Hardswish(Activation):
+class Hardswish(Plain):
     """input * hardsigmoid(input)."""
 
     _function = staticmethod(F.hardswish)
