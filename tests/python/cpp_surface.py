@@ -35,7 +35,7 @@ def _statements(text):
 
 
 def _tidy(text):
-    return re.sub(r"(?<=\() | (?=[),])|\binline ", "", " ".join(text.split()))
+    return re.sub(r"(?<=\() | (?=[),])|\binline |\[\[\w+\]\] ", "", " ".join(text.split()))
 
 
 def _is_field(head):

@@ -1,11 +1,11 @@
 """Lists what a user can reach in the package: one line for each name, with its parameters and defaults."""
 
-import ast
 import inspect
 import re
 from types import ModuleType
 
 import weft as wf
+from scripts.reference import signature
 
 # Special methods that callers do not spell: those of printing, pickling, copying and Python's own machinery.
 MACHINERY = re.compile(
@@ -15,23 +15,6 @@ MACHINERY = re.compile(
 
 def is_public(name):
     return not name.startswith("_")
-
-
-def parameters(function):
-    """Without annotations, which name private aliases. A function of the extension may have overloads."""
-    if hasattr(function, "__nb_signature__"):
-        return " | ".join(_of_extension(text, defaults) for text, _, defaults in function.__nb_signature__)
-    bare = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
-    return str(inspect.Signature(bare))
-
-
-def _of_extension(text, defaults):
-    filled = re.sub(r"\\=?(\d+)", lambda found: repr(defaults[int(found[1])]), text)
-    arguments = ast.parse(filled + ": ...").body[0].args
-    for node in ast.walk(arguments):
-        if isinstance(node, ast.arg):
-            node.annotation = None
-    return f"({ast.unparse(arguments)})"
 
 
 def _of_class(path, cls, names):
@@ -45,7 +28,7 @@ def _of_class(path, cls, names):
     for name, member in members.items():
         is_method = inspect.isfunction(member) or hasattr(member, "__nb_signature__")
         if is_method and (is_public(name) or (name.endswith("__") and not MACHINERY.fullmatch(name))):
-            yield f"{path}.{name}{parameters(member)}"
+            yield f"{path}.{name}{signature(member)}"
         elif is_public(name):
             yield f"{path}.{name}" + (" (settable)" if getattr(member, "fset", None) else "")
 
@@ -72,4 +55,4 @@ def lines():
         if isinstance(item, type):
             yield from _of_class(path, item, names)
         else:
-            yield path + (parameters(item) if callable(item) else "")
+            yield path + (signature(item) if callable(item) else "")

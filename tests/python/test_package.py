@@ -2,10 +2,13 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import weft as wf
+
+ROOT = Path(__file__).parents[2]
 
 
 def command(*arguments):

@@ -37,7 +37,7 @@ def test_nothing_public_was_removed_or_changed(language):
 @pytest.mark.parametrize("language", LISTERS)
 def test_nothing_is_public_by_accident(language):
     new = sorted(set(LISTERS[language].lines()) - recorded(language))
-    remedy = "PYTHONPATH=build/python python tests/python/test_surface.py"
+    remedy = "PYTHONPATH=.:build/python python tests/python/test_surface.py"
     assert not new, f"Make these private, or record them with `{remedy}`:\n" + "\n".join(new)
 
 
