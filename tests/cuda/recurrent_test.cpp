@@ -48,8 +48,9 @@ bool offers_cudnn(const compiler::ChoiceLog& log) {
 }
 
 void expect_cudnn_right(const WideLayer& layer, const compiler::Numerics& numerics = {}) {
-  EXPECT_THAT(check_every_candidate(numerics, layer, layer.operands()),
-              ::testing::IsSupersetOf({"generated", "cudnn standard"}));
+  EXPECT_THAT(
+      check_every_candidate(numerics, layer, layer.operands()),
+      ::testing::IsSupersetOf({"generated", layer.reverse ? "cudnn between flips" : "cudnn standard"}));
 }
 
 void expect_right_both_ways(Cell cell) {
