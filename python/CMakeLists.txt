@@ -32,7 +32,8 @@ foreach(file IN LISTS files)
 endforeach()
 
 nanobind_add_stub(weft_stubs MODULE weft._core RECURSIVE INCLUDE_PRIVATE PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR}
-                  OUTPUT ${package}/_core/__init__.pyi DEPENDS weft_core)
+                  OUTPUT ${package}/_core/__init__.pyi PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/stubs.pattern
+                  DEPENDS weft_core)
 add_custom_target(weft_python ALL)
 add_dependencies(weft_python weft_stubs)
 

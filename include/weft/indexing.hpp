@@ -65,6 +65,11 @@ class IndexedUpdate {
   [[nodiscard]] Tensor set(const Operand& values) const;
   /// A copy with `values` added to those elements. Repeated positions add up.
   [[nodiscard]] Tensor add(const Operand& values) const;
+  /// A copy in which each of those elements is the largest of itself and its values. NaN wins, and of equal
+  /// values the first takes the gradient.
+  [[nodiscard]] Tensor max(const Operand& values) const;
+  /// The same for the smallest.
+  [[nodiscard]] Tensor min(const Operand& values) const;
 
  private:
   Tensor x_;

@@ -61,7 +61,11 @@ void bind_indexing(nb::module_& core, ArrayClass& array) {
       .def("set", updated<&IndexedUpdate::set>, "values"_a,
            "A copy with those elements replaced. Of repeated positions, the last wins.")
       .def("add", updated<&IndexedUpdate::add>, "values"_a,
-           "A copy with values added to those elements. Repeated positions add up.");
+           "A copy with values added to those elements. Repeated positions add up.")
+      .def("max", updated<&IndexedUpdate::max>, "values"_a,
+           "A copy in which each of those elements is the largest of itself and its values.")
+      .def("min", updated<&IndexedUpdate::min>, "values"_a,
+           "A copy in which each of those elements is the smallest of itself and its values.");
   nb::class_<At>(core, "At", "What `x.at` gives.")
       .def(
           "__getitem__",
@@ -69,7 +73,7 @@ void bind_indexing(nb::module_& core, ArrayClass& array) {
           "index"_a.none());
   array.def_prop_ro(
       "at", [](Raw<Tensor> self) { return At{self.get()}; },
-      "`x.at[index].set(v)` and `x.at[index].add(v)` give changed copies.");
+      "`x.at[index].set(v)`, `.add(v)`, `.max(v)` and `.min(v)` give changed copies.");
   def(array, "__getitem__", subscript, "index"_a.none());
   array.def(
       "__setitem__",

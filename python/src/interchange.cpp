@@ -10,6 +10,7 @@
 #include "bind.hpp"
 #include "io/mapping.hpp"
 #include "tensor/context.hpp"
+#include "tensor/escapes.hpp"
 #include "weft/ops.hpp"
 
 namespace weft::python {
@@ -87,6 +88,7 @@ Tensor copied(const Tensor& x, Device device) {
 
 nb::object to_numpy(Raw<Tensor> self) {
   const Tensor x = self.get();
+  detail::check_read(x);
   return exported<nb::numpy>(unlocked([&] {
     const Tensor copy = copied(x, Device());
     const detail::EagerScope eager;
@@ -96,6 +98,7 @@ nb::object to_numpy(Raw<Tensor> self) {
 
 nb::object array_protocol(Raw<Tensor> self, nb::handle dtype, nb::handle copy) {
   if (copy.is(Py_False)) throw ValueError("a tensor becomes an array by copying. Use numpy.from_dlpack.");
+  detail::check_conversion("NumPy", self.get());
   return dtype.is_none() ? to_numpy(self) : to_numpy(self).attr("astype")(dtype, "copy"_a = false);
 }
 
@@ -108,6 +111,7 @@ Device device_of(int64_t kind, int64_t index) {
 nb::object to_dlpack(Raw<Tensor> self, nb::handle /*stream*/, nb::handle max_version, nb::handle dl_device,
                      Raw<std::optional<bool>> copy) {
   Tensor x = self.get();
+  detail::check_read(x);
   const Device device =
       dl_device.is_none() ? x.device() : device_of(from<int64_t>(dl_device[0]), from<int64_t>(dl_device[1]));
   if (device != Device() && !is_gpu(device))

@@ -27,6 +27,10 @@ void bind_layer_class(nb::module_& core) {
   maker(
       layer, "Flatten", [](int64_t start, int64_t end) -> Layer { return nn::Flatten({start, end}); },
       "start_axis"_a, "end_axis"_a);
+  maker(
+      layer, "Unflatten", [](int64_t axis, const Shape& sizes) -> Layer { return nn::Unflatten(axis, sizes); },
+      "axis"_a, "unflattened_size"_a);
+  maker(layer, "Identity", []() -> Layer { return nn::Identity(); });
   maker(layer, "ReLU", []() -> Layer { return nn::ReLU(); });
   maker(layer, "Sigmoid", []() -> Layer { return nn::Sigmoid(); });
   maker(layer, "Tanh", []() -> Layer { return nn::Tanh(); });

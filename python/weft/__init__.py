@@ -8,6 +8,7 @@ _process.announce_cuda_libraries()  # before anything starts a device
 _process.pickle_functions_by_name()
 
 from . import (
+    _habits,
     cache as cache,
     data as data,
     distributed as distributed,
@@ -72,3 +73,5 @@ float16 = DType.float16
 bfloat16 = DType.bfloat16
 float32 = DType.float32
 float64 = DType.float64
+
+_habits.advise_on_missing_names()

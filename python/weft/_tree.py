@@ -33,7 +33,8 @@ class TreeCall:
 def like(function: Callable[..., Any], wrapper: Callable[..., R]) -> Callable[..., R]:
     """The wrapper, with the function's name and docstring."""
     if not callable(function):
-        raise TypeError(f"expected a function, but got {type(function).__name__}.")
+        hint = " Pass the function that computes it, not its result." if is_leaf(function) else ""
+        raise TypeError(f"expected a function, but got {type(function).__name__}.{hint}")
     return functools.update_wrapper(wrapper, function, updated=())
 
 

@@ -153,8 +153,8 @@ BatchNorm<Rank>::BatchNorm(int64_t num_features, const BatchNormOptions& options
 template <int Rank>
 Tensor BatchNorm<Rank>::operator()(const Tensor& input) const {
   const detail::InLayer layer_name(*this);
-  const bool is_flat = Rank == 1 && input.ndim() == 2;
-  check_input(*this, input, is_flat || input.ndim() == Rank + 2, num_features_,
+  const bool is_flat = Rank == 1 && input.ndim() <= 2;
+  check_input(*this, input, input.ndim() == (is_flat ? 2 : Rank + 2), num_features_,
               is_flat ? "" : spatial_axes[Rank - 1]);
   const functional::InstanceNormOptions members = state_of(*this, options_.eps);
   const std::optional<Variable> batches = this->find_buffer("num_batches_tracked");

@@ -10,6 +10,7 @@
 #include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
+#include "tensor/escapes.hpp"
 #include "weft/derivatives.hpp"
 
 namespace weft::detail {
@@ -32,6 +33,7 @@ ArgumentRule checked_rule(FlatBackward backward, size_t arguments, size_t result
     for (size_t i = 0; i < results; ++i) {
       if (!flows[i].defined()) flows[i] = zeros_for(outputs[i]);
     }
+    const InsideBackward inside;
     return checked_flows({transform, "gradient", "input"}, backward(own, part(outputs, 0, results), flows),
                          own);
   };
@@ -140,6 +142,7 @@ Tensors at_once(const FlatFunction& function, const FlatBackward& backward, cons
   }
   Tensors outputs;
   tape.record([&] {
+    const StatedByHand by_hand(tape);
     for (const Tensor& output : function(inputs)) outputs.push_back(strengthened(output));
   });
   std::span<const Tape::Entry> entries;

@@ -3,6 +3,7 @@
 #include "core/check.hpp"
 #include "ops/memo.hpp"
 #include "tensor/apply.hpp"
+#include "tensor/naming.hpp"
 
 namespace weft::detail {
 
@@ -21,6 +22,7 @@ Tensor gather_rows(const Tensor& x, const Tensor& rows) {
 }
 
 Tensor scatter_rows(std::string_view function, const Tensor& rows, const Tensor& updates, int64_t height) {
+  const FunctionName name(function);
   const std::array inputs{rows, updates};
   const ir::OperationPtr operation = ir::make_operation(ir::ScatterAdd{}, {type_of(rows), type_of(updates)},
                                                         {{updates.dtype(), {height, updates.shape()[1]}}});

@@ -1,12 +1,28 @@
 #include "weft/grad.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <cstdio>
 
 #include "core/check.hpp"
 #include "ops/backward.hpp"
 #include "tensor/apply.hpp"
 
 namespace weft {
+namespace {
+
+// Zeros are the right answer, but a training loop that gets them runs on and learns nothing.
+void warn_of_unused_variables() {
+  static std::atomic<bool> has_warned = false;
+  if (has_warned.exchange(true)) return;
+  std::fputs(
+      "weft: warning: the loss depends on none of the Variables that it is differentiated by, so every "
+      "gradient is zero. The loss function must call the model itself and return a tensor, and the optimiser "
+      "must be made after any layer is replaced.\n",
+      stderr);
+}
+
+}  // namespace
 
 Gradients::Gradients(std::vector<Variable> variables, Tensors gradients)
     : variables_(std::move(variables)), gradients_(std::move(gradients)) {
@@ -61,6 +77,7 @@ detail::Differentiated detail::value_and_grad(const std::function<Tensor(const T
     fail<TypeError>("grad: the function must return a floating scalar, but its result is {}.",
                     to_string(value.dtype()));
   }
+  if (tensors.empty() && !variables.empty() && !tape.takes_gradient(value)) warn_of_unused_variables();
   return {value, backward(tape, {value}, {filled(type_of(value), 1, placement_of(value))}, watched)};
 }
 

@@ -1,8 +1,9 @@
-// x.at(indices).set(values) and x.at(indices).add(values).
+// x.at(indices).set(values), and add, max and min.
 #include "core/check.hpp"
 #include "ops/arguments.hpp"
 #include "ops/gather.hpp"
 #include "ops/selection.hpp"
+#include "ops/winners.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
 #include "weft/manipulation.hpp"
@@ -17,7 +18,13 @@ using ir::Expr;
 using ir::Exprs;
 using ir::Op;
 
-enum class Update : uint8_t { set, add };
+enum class Update : uint8_t { set, add, max, min };
+
+Expr combined(Update update, Expr old, Expr value) {
+  if (update == Update::set) return value;
+  if (update == Update::add) return old + value;
+  return select(detail::beats(update == Update::max, value, old), value, old);
+}
 
 /// Sums are made in the type that `x` is computed in, and rounded once.
 Tensor as_values(std::string_view function, Update update, const Tensor& x, const Operand& values) {
@@ -27,7 +34,7 @@ Tensor as_values(std::string_view function, Update update, const Tensor& x, cons
         "{}: floating values would lose their fractions in a tensor of {}. Convert one with astype.",
         function, to_string(x.dtype()));
   }
-  if (update == Update::add && x.dtype() == bool_) {
+  if (update != Update::set && x.dtype() == bool_) {
     fail<TypeError>("{}: takes numbers, but the tensor is bool. Use set, or convert it with astype.",
                     function);
   }
@@ -59,8 +66,7 @@ Tensor update_slices(std::string_view function, Update update, const Tensor& x, 
   }
   const Expr value = nest.at(values, detail::broadcast_subscripts(values.shape(), origin), {.padded = true});
   const Expr old = nest.at(x, domain);
-  return nest.run(domain, select(inside, update == Update::add ? old + value : value, old),
-                  detail::type_of(x));
+  return nest.run(domain, select(inside, combined(update, old, value), old), detail::type_of(x));
 }
 
 /// The selection as whole rows of `x`, seen as a matrix whose rows span the last axes that are taken whole.
@@ -102,6 +108,20 @@ Tensor set_rows(std::string_view function, const Tensor& x, const Rows& rows, co
   return nest.run({row, column}, select(nest.at(sorted, {last}) == row, value, old), detail::type_of(x));
 }
 
+/// Each element reads the update that won it, so the gradient is that of a gather.
+Tensor keep_extremes(std::string_view function, Update update, const Tensor& x, const Rows& rows,
+                     const Tensor& updates) {
+  const Tensor winners = detail::row_winners(update == Update::max, rows.numbers,
+                                             astype(updates, compute_type(x.dtype())), rows.height);
+  TensorNest nest(function);
+  const Expr row = nest.loop(rows.height);
+  const Expr column = nest.loop(rows.width);
+  const Expr winner = nest.at(winners, {row, column});
+  const Expr value = nest.at(updates, {apply(Op::max, winner, nest.integer(0)), column});
+  const Expr old = nest.at(x, {row, column}, {.view = Shape{rows.height, rows.width}});
+  return nest.run({row, column}, select(winner >= 0, combined(update, old, value), old), detail::type_of(x));
+}
+
 /// The mask, if it is the only index and so can be used as it is, also while tracing.
 const Tensor* lone_mask(const Tensor& x, const std::vector<Index>& indices) {
   const Tensor* mask = indices.size() == 1 ? std::get_if<Tensor>(&indices[0].value()) : nullptr;
@@ -112,7 +132,10 @@ Tensor updated(std::string_view function, Update update, const Tensor& x, const 
                const Operand& given) {
   const Tensor values = as_values(function, update, x, given);
   if (const Tensor* mask = lone_mask(x, indices); mask != nullptr && values.ndim() == 0) {
-    return astype(where(*mask, update == Update::add ? x + values : values, x), x.dtype());
+    if (update == Update::set) return where(*mask, values, x);
+    if (update == Update::add) return astype(where(*mask, x + values, x), x.dtype());
+    const Selection everything = detail::resolve_indices(function, x.shape(), {});
+    return where(*mask, update_slices(function, update, x, everything, values), x);
   }
   const Selection selection = detail::resolve_indices(function, x.shape(), indices);
   if (!detail::broadcasts_to(values.shape(), selection.shape)) {
@@ -125,6 +148,7 @@ Tensor updated(std::string_view function, Update update, const Tensor& x, const 
   const Rows rows = selected_rows(function, selection);
   const Tensor updates = reshape(broadcast_to(values, selection.shape), {rows.numbers.size(), rows.width});
   if (update == Update::set) return set_rows(function, x, rows, updates);
+  if (update != Update::add) return keep_extremes(function, update, x, rows, updates);
   return astype(x + reshape(detail::scatter_rows(function, rows.numbers, updates, rows.height), x.shape()),
                 x.dtype());
 }
@@ -136,6 +160,12 @@ Tensor IndexedUpdate::set(const Operand& values) const {
 }
 Tensor IndexedUpdate::add(const Operand& values) const {
   return updated("at.add", Update::add, x_, indices_, values);
+}
+Tensor IndexedUpdate::max(const Operand& values) const {
+  return updated("at.max", Update::max, x_, indices_, values);
+}
+Tensor IndexedUpdate::min(const Operand& values) const {
+  return updated("at.min", Update::min, x_, indices_, values);
 }
 
 }  // namespace weft

@@ -4,6 +4,7 @@
 #include "core/check.hpp"
 #include "core/number.hpp"
 #include "tensor/apply.hpp"
+#include "tensor/escapes.hpp"
 #include "tensor/trace.hpp"
 #include "weft/tree.hpp"
 
@@ -88,6 +89,7 @@ void Tensor::read(void* destination, DType to, bool single) const {
   if (single && size() != 1) {
     fail<ShapeError>("item: the tensor must have one element, but its shape is {}.", shape_text(shape()));
   }
+  detail::check_read(*this);
   const std::byte* data = detail::elements_of(*this).data();
   if (device().kind() == Device::Kind::cpu) return convert_elements(data, dtype(), destination, to, size());
   if (to == dtype() && size() > 0)

@@ -133,7 +133,7 @@ TEST(LossModules, KeepTheirWeightsAsBuffers) {
   loss.load_state_dict({{"weight", asarray({2.0, 5.0})}});
   EXPECT_TRUE(close(loss(asarray({-1.0, -3.0}), asarray(1)), {15.0}));
   EXPECT_EQ(to_string(nn::Hardtanh()), "Hardtanh(min_val=-1, max_val=1)");
-  EXPECT_TRUE(close(nn::Sequential{nn::LeakyReLU({0.5}), nn::ReLU6()}(asarray({-2.0, 9.0})), {0, 6}));
+  EXPECT_TRUE(close(nn::Sequential{nn::LeakyReLU(0.5), nn::ReLU6()}(asarray({-2.0, 9.0})), {0, 6}));
 }
 
 }  // namespace

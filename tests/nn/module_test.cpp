@@ -131,6 +131,12 @@ TEST_P(Modules, FlattenJoinsAxes) {
   EXPECT_EQ(nn::Flatten({0, -2})(zeros({2, 3, 4})).shape(), (Shape{6, 4}));
 }
 
+TEST_P(Modules, UnflattenSplitsAnAxis) {
+  EXPECT_EQ(nn::Unflatten(1, {-1, 4})(zeros({0, 12, 5})).shape(), (Shape{0, 3, 4, 5}));
+  EXPECT_TRUE(raises<ShapeError>([] { nn::Unflatten(1, {-1, 5})(zeros({5, 12})); }, {"(5, 12)", "(-1, 5)"}));
+  EXPECT_TRUE(raises<ValueError>([] { nn::Unflatten(1, {-1, -1}); }, {"at most one -1"}));
+}
+
 TEST_P(Modules, MistakesNameTheLayerAndTheRemedy) {
   const nn::Sequential net{nn::ReLU(), nn::Linear(12, 2)};
   EXPECT_TRUE(raises<ShapeError>([&] { net(zeros({5, 3, 4})); },

@@ -83,6 +83,8 @@ TEST_P(Indexing, RepeatsAddUpAndTheLastSetWins) {
   for (const DType dtype : {uint8, int32, int64, float16, float32}) {
     EXPECT_TRUE(computes(OF_X(zeros({3}, {.dtype = dtype}).at(places).add(x)), v, {3}, {4, 11, 0}));
     EXPECT_TRUE(computes(OF_X(zeros({3}, {.dtype = dtype}).at(places).set(x)), v, {3}, {4, 8, 0}));
+    EXPECT_TRUE(computes(OF_X(full({3}, 3, {.dtype = dtype}).at(places).max(x)), v, {3}, {4, 8, 3}));
+    EXPECT_TRUE(computes(OF_X(full({3}, 3, {.dtype = dtype}).at(places).min(x)), v, {3}, {3, 1, 3}));
   }
   EXPECT_TRUE(
       maps(OF_X(x.at(zeros({3000}, {.dtype = int64})).add(1)), zeros({1}, {.dtype = float16}), {3000}));

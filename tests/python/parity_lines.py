@@ -150,6 +150,10 @@ INDEXING = [
     Line("x.at[picks].set(weight)", "weight[[1, 3, 2]]"),
     Line("x.at[picks].add(weight)", "x.index_add(0, picks, weight)"),
     Line("x.at[picks, picks].add(scalar)", "x.index_put((picks, picks), scalar, True)"),
+    Line("x.at[picks].max(weight)", "x.scatter_reduce(0, picks[:, None].expand(4, 7), weight, 'amax')"),
+    Line("x.at[picks].min(weight)", "x.scatter_reduce(0, picks[:, None].expand(4, 7), weight, 'amin')"),
+    Line("x.at[1].max(row)", "select_scatter(x, maximum(x[1], row), 0, 1)"),
+    Line("x.at[a].min(0.5)", "where(a, clip(x, max=0.5), x)"),
     Line("x.at[a].set(0)", "x.masked_fill(a, 0)"),
 ]
 

@@ -45,3 +45,14 @@ def test_the_gpt_learns_more_than_the_frequencies_of_letters(device):
     sizes = ["--layers=1", "--width=64", "--heads=2", "--context=16", "--batch-size=16"]
     (_, held_out), *_ = figures_of("gpt.py", 400, device, *sizes, *files)
     assert held_out < -sum(share * math.log(share) for share in shares) - 0.3
+
+
+def test_ppo_keeps_the_pole_up_far_longer_than_chance(device):
+    (untrained,), *_, (trained,) = figures_of("ppo.py", 12, device)
+    assert untrained < 40
+    assert trained > 100
+
+
+def test_the_graph_network_beats_the_best_guess_without_edges(device):
+    (without_edges,), (with_edges,) = figures_of("graph.py", 40, device)
+    assert with_edges > without_edges + 0.15

@@ -20,6 +20,7 @@ LAYERS = [
     Line("LayerNorm(7, elementwise_affine=False)"),
     Line("Dropout(1.0)"),
     Line("Flatten()"),
+    Line("Sequential(Flatten(), Unflatten(-1, (7, -1)), Identity())"),
     Line("Flatten(start_axis=0, end_axis=1)", "Flatten(0, 1)"),
     Line("ReLU()"),
     Line("Sigmoid()"),

@@ -178,3 +178,72 @@ def test_custom_gradient_and_recompute_nest_in_the_others(device):
     x = wf.asarray([1.0, 2.0], device=device)
     for run in (slopes, wf.compile(slopes)):
         assert [g.tolist() for g in run(x, x + 1)] == [[20, 30], [1, 1]]
+
+
+def sine_with(backward):
+    return wf.custom_gradient(lambda x: wf.asarray(np.sin(x)), backward)
+
+
+@pytest.mark.parametrize(
+    "leave", [np.asarray, wf.Tensor.numpy, wf.Tensor.item, wf.Tensor.tolist, float, np.from_dlpack]
+)
+def test_a_backward_that_leaves_weft_cannot_be_differentiated(leave):
+    # Half of it stays in weft, so a missing path would not reveal the loss.
+    sine = sine_with(lambda inputs, _, g: (g / 2 + leave(g / 2)) * leave(wf.cos(inputs[0])))
+    assert wf.grad(sine)(0.5).item() == pytest.approx(np.cos(0.5))
+    with pytest.raises(ValueError, match="custom_gradient: backward read the values"):
+        wf.jvp(sine, (0.5,), (1.0,))
+    with pytest.raises(ValueError, match="custom_gradient: backward read the values"):
+        wf.grad(wf.grad(sine))(0.5)
+
+
+def test_a_backward_may_leave_weft_where_no_derivative_is_lost():
+    sine = sine_with(lambda inputs, _, g: g * np.cos(inputs[0]))
+    assert wf.jvp(sine, (0.5,), (2.0,))[1].item() == pytest.approx(2 * np.cos(0.5))
+
+    seen = []
+    cosine = wf.custom_gradient(lambda x: wf.asarray(np.cos(x)), lambda inputs, _, g: -g * sine(inputs[0]))
+
+    def backward(inputs, _, g):
+        seen.append(wf.stop_gradient(inputs[0]).item())
+        return g * cosine(inputs[0])
+
+    assert wf.grad(wf.grad(sine_with(backward)))(0.5).item() == pytest.approx(-np.sin(0.5))
+    assert seen == [0.5]
+
+
+def test_numpy_does_not_drop_a_gradient_silently():
+    x = wf.asarray([1.0, 2.0])
+    with pytest.raises(ValueError, match=r"NumPy was given a float32\(2,\) tensor whose derivative"):
+        wf.grad(lambda x: wf.sum(x * np.exp(x)))(x)
+    for constant in (lambda x: np.exp(wf.stop_gradient(x)), lambda x: np.exp(x.numpy())):
+        assert_allclose(wf.grad(lambda x, f: wf.sum(x * f(x)))(x, constant), np.exp([1, 2]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["max", "min"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "uint8", "int32", "int64"])
+def test_scattered_extremes_follow_numpy(name, dtype, device):
+    rng = np.random.default_rng(0)
+    rows = np.minimum(rng.integers(-2, 20, (2, 70)), 3)
+    x, values = (rng.integers(0, 200, shape).astype(dtype) for shape in ((9, 3), (2, 70, 3)))
+    if dtype.startswith("float"):
+        x[1, 0], values[0, 40, 1], values[1, 5, 2] = np.nan, np.nan, -np.inf
+    expected = np.stack([x, x])
+    with np.errstate(invalid="ignore"):
+        for i in range(2):
+            getattr(np, f"{name}imum").at(expected[i], rows[i], values[i])
+
+    def scatter(rows, values):
+        return getattr(wf.asarray(x, device=device).at[rows], name)(values)
+
+    assert_allclose(scatter(rows[0], values[0]), expected[0])
+    assert_allclose(wf.compile(scatter)(rows[1], values[1]), expected[1])
+    assert_allclose(wf.compile(wf.vmap(scatter))(rows, values), expected)
+
+
+def test_of_equal_scattered_values_the_first_takes_the_gradient(device):
+    slopes = wf.grad(lambda x, v: wf.sum(x.at[[0, 1, 1, 1]].max(v)), wrt=(0, 1))
+    x, v = wf.asarray([5.0, 0.0, 0.0], device=device), wf.asarray([5.0, 1.0, 2.0, 2.0])
+    for run in (slopes, wf.compile(slopes)):
+        assert [g.tolist() for g in run(x, v)] == [[1, 0, 1], [0, 0, 1, 0]]
+    assert wf.vmap(slopes)(x[None], v[None])[1].tolist() == [[0, 0, 1, 0]]

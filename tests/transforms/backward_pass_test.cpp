@@ -141,6 +141,15 @@ TEST_P(CustomGradient, SeesRealValuesOutsideTraces) {
   EXPECT_TRUE(close(grad(outside)(8.0), {1.0 / 12}));
 }
 
+TEST_P(CustomGradient, RefusesToDifferentiateABackwardThatReadsValues) {
+  const auto twice = custom_gradient([](const Tensor& x) { return 2 * x; },
+                                     [](const auto& /*inputs*/, const Tensor& /*output*/, const Tensor& g) {
+                                       return asarray(2 * g.item<double>());
+                                     });
+  EXPECT_TRUE(raises<ValueError>([&] { jvp(twice, ones({}), ones({})); }, {"custom_gradient", "jvp"}));
+  EXPECT_TRUE(close(grad(twice)(1.0), {2}));
+}
+
 TEST_P(CustomGradient, LetsItsBackwardAssignAVariable) {
   const Variable seen(asarray(0.0));
   const auto spy = custom_gradient([](const Tensor& x) { return x; },

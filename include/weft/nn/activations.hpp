@@ -62,6 +62,7 @@ Tensor softmin(const Tensor& input, const LastAxisOptions& options = {});
 struct LeakyReLU : detail::Applying<LeakyReLU, functional::leaky_relu, functional::LeakyReluOptions> {
   explicit LeakyReLU(const functional::LeakyReluOptions& options = {})
       : Applying("LeakyReLU", detail::describe({{"negative_slope", options.negative_slope}}), options) {}
+  explicit LeakyReLU(double negative_slope) : LeakyReLU(functional::LeakyReluOptions{negative_slope}) {}
 };
 
 struct ELU : detail::Applying<ELU, functional::elu, functional::EluOptions> {

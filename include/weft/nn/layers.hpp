@@ -97,6 +97,23 @@ class Flatten : public detail::Layer<Flatten> {
   FlattenOptions options_;
 };
 
+/// Splits one axis into several. One of their sizes may be -1, for whatever is left.
+class Unflatten : public detail::Layer<Unflatten> {
+ public:
+  Unflatten(int64_t axis, Shape unflattened_size);
+  Tensor operator()(const Tensor& input) const;
+
+ private:
+  int64_t axis_;
+  Shape sizes_;
+};
+
+/// Stands in for a layer that has been taken out, such as a network's head.
+struct Identity : detail::Layer<Identity> {
+  Identity() : Layer("Identity") {}
+  Tensor operator()(const Tensor& input) const { return input; }
+};
+
 struct ReLU : detail::Layer<ReLU> {
   ReLU() : Layer("ReLU") {}
   Tensor operator()(const Tensor& input) const { return functional::relu(input); }

@@ -26,7 +26,20 @@ from ._activations import (
 from ._attention import MultiheadAttention, TransformerEncoderLayer
 from ._convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from ._embedding import Embedding
-from ._layers import GELU, Dropout, Flatten, LayerNorm, Linear, LogSoftmax, ReLU, Sigmoid, Softmax, Tanh
+from ._layers import (
+    GELU,
+    Dropout,
+    Flatten,
+    Identity,
+    LayerNorm,
+    Linear,
+    LogSoftmax,
+    ReLU,
+    Sigmoid,
+    Softmax,
+    Tanh,
+    Unflatten,
+)
 from ._losses import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -114,6 +127,7 @@ __all__ = [
     "Hardtanh",
     "HingeEmbeddingLoss",
     "HuberLoss",
+    "Identity",
     "InstanceNorm1d",
     "InstanceNorm2d",
     "InstanceNorm3d",
@@ -156,6 +170,7 @@ __all__ = [
     "Tanh",
     "Tanhshrink",
     "TransformerEncoderLayer",
+    "Unflatten",
     "Upsample",
     "functional",
     "functional_call",

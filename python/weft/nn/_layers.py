@@ -67,6 +67,20 @@ class Flatten(Layer):
         super().__init__(**arguments(locals()))
 
 
+class Unflatten(Layer):
+    """Splits one axis into several. One of their sizes may be -1, for whatever is left."""
+
+    def __init__(self, axis: int, unflattened_size: Ints) -> None:
+        super().__init__(**arguments(locals()))
+
+
+class Identity(Layer):
+    """Stands in for a layer that has been taken out, such as a network's head."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+
 class ReLU(Layer):
     """max(input, 0)."""
 

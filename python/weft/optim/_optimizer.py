@@ -16,6 +16,8 @@ Params: TypeAlias = Iterable[Variable] | Iterable[Mapping[str, Any]]
 
 
 def listed(params: Any) -> list[Any]:
+    if callable(params):
+        raise TypeError(f"an optimiser takes model.parameters(), not a {type(params).__name__}.")
     return [params] if isinstance(params, Array) else list(params)
 
 

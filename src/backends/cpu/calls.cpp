@@ -11,6 +11,7 @@
 
 #include "backends/cpu/convolution/convolve.hpp"
 #include "backends/cpu/row_calls.hpp"
+#include "backends/cpu/scatter.hpp"
 #include "backends/cpu/threads.hpp"
 
 namespace weft::cpu {
@@ -152,7 +153,7 @@ std::optional<RowCall> row_call(const ir::Operation& operation) {
 }
 
 bool bids_for(const ir::Operation& operation, const compiler::Numerics& /*numerics*/) {
-  if (bids_for_convolution(operation) || row_call(operation)) return true;
+  if (bids_for_convolution(operation) || bids_for_row_winners(operation) || row_call(operation)) return true;
   const ir::Call* call = operation.call();
   if (call == nullptr || operation.inputs.size() != 1) return false;
   const Type& type = operation.inputs[0];
@@ -163,6 +164,7 @@ bool bids_for(const ir::Operation& operation, const compiler::Numerics& /*numeri
 RoutinePtr named_call(const PlacedNest& placed, Resources& resources) {
   const ir::Operation& operation = *placed.operation;
   if (bids_for_convolution(operation)) return convolve(placed, resources);
+  if (bids_for_row_winners(operation)) return row_winners(placed, resources);
   const Operand input = placed.inputs[0], output = placed.outputs[0];
   const ir::Call& call = *operation.call();
   const Type& type = operation.inputs[0];
