@@ -18,9 +18,9 @@ CLI::Option* add(CLI::App& app, const std::string& name, const std::string& kind
       ->option_text(kind);
 }
 
-void add_device(CLI::App& app, std::string& device) {
+void add_device(CLI::App& app, std::string& device, const std::string& usual) {
   app.add_option("--device", device,
-                 "cpu, cuda, cuda:N, vulkan, metal or auto (default: WEFT_DEVICE, or else auto)")
+                 "cpu, cuda, cuda:N, vulkan, metal or auto (default: WEFT_DEVICE, or else " + usual + ")")
       ->envname("WEFT_DEVICE")
       ->option_text("NAME");
 }
@@ -45,7 +45,7 @@ CLI::App* add_train(CLI::App& app, TrainArguments& arguments) {
   add(train, "--lr", "X", arguments.lr, "The learning rate at the start");
   add(train, "--optimizer", "NAME", arguments.optimizer, "adamw (default), adam or sgd")
       ->check(CLI::IsMember({"adamw", "adam", "sgd"}));
-  add_device(train, arguments.device);
+  add_device(train, arguments.device, "auto");
   add(train, "--seed", "N", arguments.seed, "For the weights, the holdout and the shuffling (default: 0)");
   add(train, "--out", "MODEL", arguments.out, "Save the model here, also from time to time while it trains");
   add(train, "--save-every", "SECONDS", arguments.save_every,
@@ -62,7 +62,7 @@ CLI::App* add_predict(CLI::App& app, PredictArguments& arguments) {
   predict.add_option("MODEL", arguments.model, "A model that `weft train --out` saved")->required();
   predict.add_option("DATA", arguments.data, "Data of the kind that it was trained on")->required();
   add(predict, "--out", "FILE.csv", arguments.out, "Write here instead of to standard output");
-  add_device(predict, arguments.device);
+  add_device(predict, arguments.device, "cpu");
   return &predict;
 }
 

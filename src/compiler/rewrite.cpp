@@ -220,7 +220,8 @@ bool is_view(const Operation& operation) {
   const Op root = nest.code[nest.results[0]].op;
   if (root == Op::constant || root == Op::index) return true;
   const DType stored = operation.outputs[0].dtype;
-  return root == Op::read && !nest.reads.back().padded && (!is_half(stored) || stored == operation.inputs[nest.reads.back().input].dtype) &&
+  return root == Op::read && !nest.reads.back().padded &&
+         (!is_half(stored) || stored == operation.inputs[nest.reads.back().input].dtype) &&
          strided_address(nest, nest.reads.back()).indirect.empty();
 }
 

@@ -1,5 +1,6 @@
 #include "nn/layer_name.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "nn/module_state.hpp"
@@ -30,7 +31,8 @@ InLayer::InLayer(const nn::Module& module) {
   module_.emplace(module);
   std::optional<std::string> path;
   for (const InLayer* layer = innermost_layer; layer != nullptr && !path; layer = layer->outer_) {
-    if ((path = path_within(*layer->module_, module))) path_ = layer->path_ + *path;
+    path = path_within(*layer->module_, module);
+    if (path) path_ = layer->path_ + *path;
   }
   const auto is_module = [](const auto& member) { return std::holds_alternative<nn::Module>(member.second); };
   if (!path && std::ranges::none_of(module.state().members, is_module)) path_ = "." + module.state().kind;

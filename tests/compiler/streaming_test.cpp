@@ -30,14 +30,16 @@ TEST_P(LargeNests, BatchNormOverColumns) {
     set_default_device(device());
     const Shape shape{rows, columns};
     expect_as_eager_cpu(gradients,
-                        {noise(shape, 1, dtype), noise({columns}, 2, dtype), noise({columns}, 3, dtype), noise(shape, 4, dtype)},
+                        {noise(shape, 1, dtype), noise({columns}, 2, dtype), noise({columns}, 3, dtype),
+                         noise(shape, 4, dtype)},
                         dtype == float32 ? 2e-4 : 2e-2);
   }
 }
 
 TEST_P(LargeNests, PaddedReadsTakeWholeLoadsOrSingleElements) {
   const auto shifted = [](const Tensors& x) {
-    return Tensors{pad(x[0], {{1, 0}, {8, 16}}) + pad(x[0], {{0, 1}, {22, 2}}) + pad(x[0], {{1, 0}, {3, 21}})};
+    return Tensors{pad(x[0], {{1, 0}, {8, 16}}) + pad(x[0], {{0, 1}, {22, 2}}) +
+                   pad(x[0], {{1, 0}, {3, 21}})};
   };
   expect_as_eager_cpu(shifted, {noise({4200, 128}, 1)}, 1e-6);
 }

@@ -21,10 +21,13 @@ int vector_width(const Nest& nest, const std::vector<LoopSet>& free, const Read&
   // Padding must cover all of a load or none of it.
   for (size_t axis = 0; read.padded && axis < read.view.size(); ++axis) {
     const auto& [constant, terms] = read.subscripts[axis];
-    const auto moves = [&](const Affine::Term& term) { return (free[term.expr] & only_loop(tiled.loop)) != 0; };
+    const auto moves = [&](const Affine::Term& term) {
+      return (free[term.expr] & only_loop(tiled.loop)) != 0;
+    };
     if (std::ranges::none_of(terms, moves)) continue;
     multiples |= constant | read.view[axis];
-    for (const Affine::Term& term : terms) multiples |= !moves(term) ? term.coefficient : (term.coefficient == 1 ? 0 : 1);
+    for (const Affine::Term& term : terms)
+      multiples |= !moves(term) ? term.coefficient : (term.coefficient == 1 ? 0 : 1);
   }
   return static_cast<int>(multiples & -multiples);
 }
@@ -157,7 +160,7 @@ void Expressions::write_read(ExprId id) {
   for (Point point : points(id)) {
     if (point[slot] % width != 0) continue;
     const std::string place = affine_text(address, point, "Index");
-    
+
     std::string inside;
     for (size_t axis = 0; read.padded && axis < read.view.size(); ++axis) {
       const std::optional<Range> range = range_of(nest_, read.subscripts[axis]);

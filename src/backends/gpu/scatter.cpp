@@ -10,7 +10,8 @@ std::string first_from(Writer& out, const StagePlan& plan, const std::string& st
   std::string first = out.variable("Index", start, "first");
   out.open("for (Index last = {1}; {0} < last;)", first, out.size(plan.operation->inputs[0].size()));
   out.line("const Index middle = {0} + (last - {0}) / 2;", first);
-  out.line("if ({} < {}) {} = middle + 1; else last = middle;", out.element(plan.inputs[0], "middle"), row, first);
+  out.line("if ({} < {}) {} = middle + 1; else last = middle;", out.element(plan.inputs[0], "middle"), row,
+           first);
   out.close();
   return first;
 }
@@ -24,8 +25,8 @@ Tiling scatter_tiling(const ir::Operation& operation, const Dialect& dialect) {
   const int64_t most = type.shape[1] < 4 ? warp_threads : warp_threads / 4;
   Tiling tiling;
   tiling.shuffles = true;
-  tiling.lanes_k = static_cast<int>(std::bit_floor(
-      static_cast<uint64_t>(std::clamp<int64_t>(mean_length / 2, 1, std::min<int64_t>(most, dialect.shuffle_lanes())))));
+  tiling.lanes_k = static_cast<int>(std::bit_floor(static_cast<uint64_t>(
+      std::clamp<int64_t>(mean_length / 2, 1, std::min<int64_t>(most, dialect.shuffle_lanes())))));
   tiling.blocks_n = ceil_div(type.size() * tiling.lanes_k, block_threads);
   return tiling;
 }
@@ -47,9 +48,11 @@ void write_scatter(Writer& out, const StagePlan& plan) {
   const DType sum_dtype = !is_floating(type.dtype) ? int64 : (compensates ? float32 : float64);
   const std::string total = out.variable(value_type(sum_dtype), "0");
   if (compensates) out.line("precise float lost = 0;");
-  const std::string step = out.open_loop(fmt::format("({} - {} - lane + {}) / {}", end, first, lanes - 1, lanes), loads_in_flight);
+  const std::string step =
+      out.open_loop(fmt::format("({} - {} - lane + {}) / {}", end, first, lanes - 1, lanes), loads_in_flight);
   const std::string place = fmt::format("{} + lane + {} * {}", first, step, lanes);
-  const std::string source = fmt::format("Index({}) * {} + column", out.element(plan.inputs[2], place), width);
+  const std::string source =
+      fmt::format("Index({}) * {} + column", out.element(plan.inputs[2], place), width);
   const std::string term = out.let(value_type(sum_dtype), out.element(plan.inputs[1], source));
   if (compensates) {
     out.line("precise float next = {0} + {1}, kept = next - {0};", total, term);
@@ -61,7 +64,8 @@ void write_scatter(Writer& out, const StagePlan& plan) {
   out.close();
   if (compensates) out.line("if (!isnan(lost)) {} += lost;", total);
   for (int distance = lanes / 2; distance > 0; distance /= 2)
-    out.combine(ir::Op::add, sum_dtype, total, out.let(value_type(sum_dtype), out.dialect().shuffle_xor(sum_dtype, total, distance)));
+    out.combine(ir::Op::add, sum_dtype, total,
+                out.let(value_type(sum_dtype), out.dialect().shuffle_xor(sum_dtype, total, distance)));
   out.store(plan.outputs[0][0], "element", {fmt::format("{}({})", value_type(type.dtype), total)},
             fmt::format("lane == 0 && wanted < {}", size));
 }

@@ -27,6 +27,4 @@ struct StagePlan {
 /// The stage's threads start at `first_thread`, so that small stages can run on different warps at once.
 void write_nest(Writer& out, const StagePlan& plan, int first_thread);
 
-
-
 }  // namespace weft::gpu

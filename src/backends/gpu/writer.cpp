@@ -61,10 +61,12 @@ std::string Writer::element(const Storage& storage, const std::string& address) 
   return dialect_.unpacked(storage.dtype, 1, dialect_.load_pack(storage, address, 1), 0);
 }
 
-std::vector<std::string> Writer::load(const Storage& storage, const std::string& address, int width, const std::string& condition) {
+std::vector<std::string> Writer::load(const Storage& storage, const std::string& address, int width,
+                                      const std::string& condition) {
   const std::string type = dialect_.pack_type(storage.dtype, width);
   const std::string loaded = dialect_.load_pack(storage, address, width);
-  const std::string pack = condition.empty() ? let(type, loaded) : variable(type, dialect_.empty_pack(), "pack");
+  const std::string pack =
+      condition.empty() ? let(type, loaded) : variable(type, dialect_.empty_pack(), "pack");
   if (!condition.empty()) line("if ({}) {} = {};", condition, pack, loaded);
   std::vector<std::string> values(width);
   for (int i = 0; i < width; ++i) values[i] = dialect_.unpacked(storage.dtype, width, pack, i);

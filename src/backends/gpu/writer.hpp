@@ -54,7 +54,8 @@ class Writer {
   std::string element(const Storage& storage, const std::string& address) const;
   /// Reads `width` neighbouring values at once, or zeros where `condition` fails. Dialect::pack_type has the
   /// rules.
-  std::vector<std::string> load(const Storage& storage, const std::string& address, int width, const std::string& condition = "");
+  std::vector<std::string> load(const Storage& storage, const std::string& address, int width,
+                                const std::string& condition = "");
   /// Writes neighbouring values at once. Storage::guarded is left to the caller's `condition`.
   void store(const Storage& storage, const std::string& address, const std::vector<std::string>& values,
              const std::string& condition = "");

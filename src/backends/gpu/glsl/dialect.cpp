@@ -131,7 +131,7 @@ class GlslDialect final : public Dialect {
 
   // GLSL can only ask to unroll all of a loop, so a part is a loop of its own.
   std::string loop(const std::string& name, const std::string& count, int unroll) const override {
-    const std::string plain = fmt::format("for (Index {0} = 0; {0} < {1}; ++{0})", name, count);
+    std::string plain = fmt::format("for (Index {0} = 0; {0} < {1}; ++{0})", name, count);
     int64_t steps = 0;
     const char* end = count.data() + count.size();
     if (!options_.unrolls || unroll == 0 || std::from_chars(count.data(), end, steps).ptr != end)
