@@ -19,7 +19,7 @@ _TENSOR = {
     "view flatten ravel": "Write weft.reshape(x, shape)",
     "unsqueeze": "Write weft.expand_dims(x, axis=...)",
     "permute transpose": "Write weft.permute_dims(x, axes), or x.mT for the last two",
-    "float double long": "Write weft.astype(x, dtype)",
+    "float double half int long bool": "Write weft.astype(x, dtype)",
     "cpu cuda": "Write x.to(device)",
     "clamp": "Write weft.clip(x, min, max)",
     "chunk split": "Take slices, such as x[:, :n] and x[:, n:]",
@@ -55,7 +55,7 @@ def _advice(name: str, table: dict[str, str], namespaces: tuple[ModuleType, ...]
         if name in names.split():
             return f" {advice}."
     for namespace in namespaces:
-        if name in vars(namespace):
+        if callable(vars(namespace).get(name)):
             return f" Use the function {namespace.__name__}.{name}."
     return ""
 
