@@ -31,8 +31,11 @@ target_link_libraries(io_tests PRIVATE ZLIB::ZLIB)
 target_link_libraries(cli_tests PRIVATE weft_cli nlohmann_json::nlohmann_json ZLIB::ZLIB)
 add_dependencies(cli_tests weft_command)
 
+if(WEFT_SANITIZE)
+  set(sanitizer_flag -fsanitize=${WEFT_SANITIZE})
+endif()
 add_test(NAME package COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
-  -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=$<$<BOOL:${WEFT_SANITIZE}>:-fsanitize=${WEFT_SANITIZE}>
+  -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${sanitizer_flag}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
 
 if(weft_has_vulkan)
