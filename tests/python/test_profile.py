@@ -119,18 +119,24 @@ def test_a_step_with_a_nan_changes_nothing(device):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA's tools need Linux")
-def test_an_attached_tool_sees_ranges(tmp_path):
+@pytest.mark.parametrize(
+    ("variable", "folder"), [("LD_LIBRARY_PATH", "."), ("PYTHONPATH", "nvidia/nvtx/lib")]
+)
+def test_an_attached_tool_sees_ranges(tmp_path, variable, folder):
+    (tmp_path / folder).mkdir(parents=True, exist_ok=True)
     (tmp_path / "nvtx.cpp").write_text(
         "#include <stdio.h>\n"
         'extern "C" int nvtxRangePushA(const char* name) { return printf("<%s", name); }\n'
         'extern "C" int nvtxRangePop() { return printf(">"); }'
     )
     subprocess.run(
-        ["c++", "-shared", "-fPIC", "nvtx.cpp", "-o", "libnvtx3interop.so.1"], cwd=tmp_path, check=True
+        ["c++", "-shared", "-fPIC", "nvtx.cpp", "-o", f"{folder}/libnvtx3interop.so.1"],
+        cwd=tmp_path,
+        check=True,
     )
     program = [sys.executable, "-c", "import weft as wf; wf.compile(wf.sin)(wf.exp(wf.asarray([1.0])))"]
-    folders = os.pathsep.join([str(tmp_path), os.environ.get("LD_LIBRARY_PATH", "")])
-    plain = os.environ | {"LD_LIBRARY_PATH": folders}
+    folders = os.pathsep.join([str(tmp_path), os.environ.get(variable, "")])
+    plain = os.environ | {variable: folders}
     assert subprocess.check_output(program, env=plain) == b""
     attached = subprocess.check_output(program, env=plain | {"NVTX_INJECTION64_PATH": "tool"})
     assert attached == b"<exp><a compiled function>"
