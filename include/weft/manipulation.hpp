@@ -1,6 +1,7 @@
 // The same elements in other arrangements.
 #pragma once
 
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <utility>
@@ -33,6 +34,12 @@ Tensor concat(const Tensors& arrays, const ConcatOptions& options = {});
 /// Joins along a new axis.
 Tensor stack(const Tensors& arrays, const AxisOptions& options = {});
 Tensors unstack(const Tensor& x, const AxisOptions& options = {});
+/// Cuts an axis into that many equal parts, as NumPy does.
+Tensors split(const Tensor& x, int64_t sections, const AxisOptions& options = {});
+/// Cuts an axis before each of the positions, which ascend and are read as a slice's bounds.
+Tensors split(const Tensor& x, const std::vector<int64_t>& indices, const AxisOptions& options = {});
+/// Without this, `{3}` would be a number of parts.
+Tensors split(const Tensor& x, std::initializer_list<int64_t> indices, const AxisOptions& options = {});
 
 Tensor flip(const Tensor& x, const AxesOptions& options = {});
 /// Shifts cyclically. Without an axis, the elements move in row-major order.

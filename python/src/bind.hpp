@@ -67,4 +67,7 @@ void bind_files(nb::module_& core);
 void bind_predictor(nb::module_& core);
 void bind_command(nb::module_& core);
 
+/// Makes the module's functions that take `axis` say what to write for PyTorch's `dim` and `keepdim`.
+void advise_on_keywords(const nb::module_& scope);
+
 }  // namespace weft::python

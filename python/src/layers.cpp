@@ -24,12 +24,16 @@ void bind_layer_class(nb::module_& core) {
          DType dtype) -> Layer { return nn::LayerNorm(shape, {eps, affine, bias, device, dtype}); },
       "normalized_shape"_a, "eps"_a, "elementwise_affine"_a, "bias"_a, "device"_a.none(), "dtype"_a);
   maker(layer, "Dropout", [](double p) -> Layer { return nn::Dropout(p); }, "p"_a);
+  maker(layer, "Dropout1d", [](double p) -> Layer { return nn::Dropout1d(p); }, "p"_a);
+  maker(layer, "Dropout2d", [](double p) -> Layer { return nn::Dropout2d(p); }, "p"_a);
+  maker(layer, "Dropout3d", [](double p) -> Layer { return nn::Dropout3d(p); }, "p"_a);
   maker(
       layer, "Flatten", [](int64_t start, int64_t end) -> Layer { return nn::Flatten({start, end}); },
       "start_axis"_a, "end_axis"_a);
   maker(
-      layer, "Unflatten", [](int64_t axis, const Shape& sizes) -> Layer { return nn::Unflatten(axis, sizes); },
-      "axis"_a, "unflattened_size"_a);
+      layer, "Unflatten",
+      [](int64_t axis, const Shape& sizes) -> Layer { return nn::Unflatten(axis, sizes); }, "axis"_a,
+      "unflattened_size"_a);
   maker(layer, "Identity", []() -> Layer { return nn::Identity(); });
   maker(layer, "ReLU", []() -> Layer { return nn::ReLU(); });
   maker(layer, "Sigmoid", []() -> Layer { return nn::Sigmoid(); });
@@ -56,6 +60,30 @@ void bind_functions(nb::module_& scope) {
       scope, "dropout", [](const Tensor& x, double p, bool training) { return F::dropout(x, {p, training}); },
       "input"_a, "p"_a = 0.5, "training"_a = true,
       "Zeroes each element with probability p, and divides the others by 1 - p.");
+  def(
+      scope, "dropout1d",
+      [](const Tensor& x, double p, bool training) { return F::dropout1d(x, {p, training}); }, "input"_a,
+      "p"_a = 0.5, "training"_a = true, "Dropout of whole channels of (N, C, L) or (C, L).");
+  def(
+      scope, "dropout2d",
+      [](const Tensor& x, double p, bool training) { return F::dropout2d(x, {p, training}); }, "input"_a,
+      "p"_a = 0.5, "training"_a = true, "Dropout of whole channels of (N, C, H, W).");
+  def(
+      scope, "dropout3d",
+      [](const Tensor& x, double p, bool training) { return F::dropout3d(x, {p, training}); }, "input"_a,
+      "p"_a = 0.5, "training"_a = true, "Dropout of whole channels of (N, C, D, H, W) or (C, D, H, W).");
+  def(
+      scope, "normalize",
+      [](const Tensor& x, double p, const Axes& axis, double eps) { return F::normalize(x, {p, axis, eps}); },
+      "input"_a, "p"_a = 2.0, "axis"_a = 1, "eps"_a = 1e-12,
+      "Divides by the p-norm, or by eps if that is greater.");
+  def(
+      scope, "cosine_similarity",
+      [](const Tensor& a, const Tensor& b, int64_t axis, double eps) {
+        return F::cosine_similarity(a, b, {axis, eps});
+      },
+      "x1"_a, "x2"_a, "axis"_a = 1, "eps"_a = 1e-8,
+      "The cosine of the angle between the vectors along an axis.");
 }
 
 void bind_embedding(nb::module_& core, nb::module_& functional) {

@@ -15,6 +15,21 @@ ContractedAxes Convert<ContractedAxes>::from(nb::handle object) {
   return {python::from<Shape>(object[0]), python::from<Shape>(object[1])};
 }
 
+/// How `split` cuts: into a number of parts, or else at positions.
+struct Cuts {
+  OptionalInt sections;
+  Shape indices;
+};
+
+WEFT_CONVERT(Cuts, "weft._types.Ints");
+
+Cuts Convert<Cuts>::from(nb::handle object) {
+  // Arrays have __index__ whatever their shape, so only a length tells a list from a number.
+  if (PyObject_Length(object.ptr()) >= 0) return {.indices = python::from<Shape>(object)};
+  PyErr_Clear();
+  return {.sections = python::from<int64_t>(object)};
+}
+
 namespace {
 
 void bind_views(nb::module_& ops) {
@@ -59,6 +74,13 @@ void bind_joining(nb::module_& ops) {
         return nb::tuple(nb::cast(unstack(x.get(), {axis})));
       },
       "x"_a, "axis"_a = 0, "The slices along an axis.");
+  def(
+      ops, "split",
+      [](const Tensor& x, const Cuts& cuts, int64_t axis) {
+        return cuts.sections ? split(x, *cuts.sections, {axis}) : split(x, cuts.indices, {axis});
+      },
+      "x"_a, "indices_or_sections"_a, "axis"_a = 0,
+      "Cuts an axis as NumPy does: into a number of equal parts, or at a list of ascending positions.");
   def(
       ops, "repeat",
       [](const Tensor& x, const Operand& repeats, OptionalInt axis) { return repeat(x, repeats, {axis}); },

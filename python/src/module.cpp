@@ -93,4 +93,5 @@ NB_MODULE(_core, core) {
   bind_files(core);
   bind_predictor(core);
   bind_command(core);
+  for (const nb::module_& scope : {ops, random, functional}) advise_on_keywords(scope);
 }

@@ -80,7 +80,10 @@ void bind_module(nb::module_& core) {
       .def("module_names", [](Self self) { return names_of(self.named_modules()); })
       .def("state_dict", [](Self self) { return to_dict(self.state_dict()); })
       .def("load_state_dict",
-           [](Self self, Raw<TensorDict> state, bool strict) { self.load_state_dict(state.get(), {strict}); })
+           [](Self self, Raw<TensorDict> state, bool strict) {
+             const auto [missing, unexpected] = self.load_state_dict(state.get(), {strict});
+             return std::pair(missing, unexpected);
+           })
       .def("train", &Module::train)
       .def_prop_rw("training", &Module::training,
                    [](Self self, bool mode) { self.state().training.set(mode ? 1 : 0); })

@@ -22,7 +22,7 @@ _TENSOR = {
     "float double half int long bool": "Write weft.astype(x, dtype)",
     "cpu cuda": "Write x.to(device)",
     "clamp": "Write weft.clip(x, min, max)",
-    "chunk split": "Take slices, such as x[:, :n] and x[:, n:]",
+    "chunk split": "Write weft.split(x, n, axis=...) for n equal parts, or give it the positions to cut at",
     "gather": "Write weft.take_along_axis(x, indices, axis=...)",
     "index_select": "Write x[indices]",
     "index_add index_add_ scatter_add scatter_add_ scatter_reduce": "Write x.at[indices].add(v), or .max(v)",

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <array>
+
 #include "core/check.hpp"
 #include "nn/checks.hpp"
 #include "ops/arguments.hpp"
@@ -7,15 +10,53 @@
 #include "weft/random.hpp"
 
 namespace weft::nn {
+namespace {
+
+/// The elements along the last `shared_axes` axes are kept or dropped together.
+Tensor drop(std::string_view function, const Tensor& input, int shared_axes,
+            const functional::DropoutOptions& options) {
+  detail::check_floating(function, "the input", input);
+  detail::check_probability(function, "p", options.p);
+  if (!options.training || options.p == 0) return input;
+  Shape shape = input.shape();
+  std::fill(shape.end() - shared_axes, shape.end(), 1);
+  const detail::Placement placement = detail::placement_of(input);
+  const Tensor draws =
+      random::uniform(shape, {.device = placement.placed ? std::optional(placement.device) : std::nullopt});
+  return where(draws >= options.p, input * (options.p < 1 ? 1 / (1 - options.p) : 0), 0);
+}
+
+Tensor drop_channels(std::string_view function, const Tensor& input, int rank,
+                     const functional::DropoutOptions& options) {
+  // PyTorch's dropout2d reads three axes as (N, C, L), and warns that it will come to read (C, H, W).
+  const bool is_one_sample = rank != 2 && input.ndim() == rank + 1;
+  if (input.ndim() != rank + 2 && !is_one_sample) {
+    constexpr std::array shapes{"(N, C, L) or (C, L)", "(N, C, H, W)", "(N, C, D, H, W) or (C, D, H, W)"};
+    fail<ShapeError>("{}: the input must have shape {}, but it has {}.", function, shapes.at(rank - 1),
+                     shape_text(input.shape()));
+  }
+  return drop(function, input, rank, options);
+}
+
+template <int Rank>
+constexpr const char* channel_dropout_name = std::array{"Dropout1d", "Dropout2d", "Dropout3d"}[Rank - 1];
+
+}  // namespace
 
 Tensor functional::dropout(const Tensor& input, const DropoutOptions& options) {
-  detail::check_floating("dropout", "the input", input);
-  detail::check_probability("dropout", "p", options.p);
-  if (!options.training || options.p == 0) return input;
-  const detail::Placement placement = detail::placement_of(input);
-  const Tensor draws = random::uniform(
-      input.shape(), {.device = placement.placed ? std::optional(placement.device) : std::nullopt});
-  return where(draws >= options.p, input * (options.p < 1 ? 1 / (1 - options.p) : 0), 0);
+  return drop("dropout", input, 0, options);
+}
+
+Tensor functional::dropout1d(const Tensor& input, const DropoutOptions& options) {
+  return drop_channels("dropout1d", input, 1, options);
+}
+
+Tensor functional::dropout2d(const Tensor& input, const DropoutOptions& options) {
+  return drop_channels("dropout2d", input, 2, options);
+}
+
+Tensor functional::dropout3d(const Tensor& input, const DropoutOptions& options) {
+  return drop_channels("dropout3d", input, 3, options);
 }
 
 Dropout::Dropout(const DropoutOptions& options)
@@ -24,5 +65,21 @@ Dropout::Dropout(const DropoutOptions& options)
 }
 
 Tensor Dropout::operator()(const Tensor& input) const { return functional::dropout(input, {p_, training()}); }
+
+template <int Rank>
+ChannelDropout<Rank>::ChannelDropout(const DropoutOptions& options)
+    : detail::Layer<ChannelDropout>(channel_dropout_name<Rank>, fmt::format("p={}", options.p)),
+      p_(options.p) {
+  detail::check_probability(channel_dropout_name<Rank>, "p", p_);
+}
+
+template <int Rank>
+Tensor ChannelDropout<Rank>::operator()(const Tensor& input) const {
+  return drop_channels(channel_dropout_name<Rank>, input, Rank, {p_, this->training()});
+}
+
+template class ChannelDropout<1>;
+template class ChannelDropout<2>;
+template class ChannelDropout<3>;
 
 }  // namespace weft::nn

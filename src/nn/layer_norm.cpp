@@ -74,8 +74,8 @@ class StandardRows {
   Tensor mean_, gain_;
 };
 
-Tensor normalize(std::string_view function, const Tensor& input, const Shape& normalized_shape,
-                 const functional::LayerNormOptions& options, bool centres = true) {
+Tensor by_layer(std::string_view function, const Tensor& input, const Shape& normalized_shape,
+                const functional::LayerNormOptions& options, bool centres = true) {
   detail::check_layer_norm(function, input, normalized_shape, options);
   if (input.size() == 0) return input;
   const int64_t width = element_count(normalized_shape);
@@ -115,15 +115,15 @@ Tensor by_mean_square(std::string_view function, const Tensor& input, const Shap
                       const functional::RMSNormOptions& options) {
   const double least = input.dtype() == float64 ? std::numeric_limits<double>::epsilon()
                                                 : std::numeric_limits<float>::epsilon();
-  return normalize(function, input, normalized_shape, {options.weight, {}, options.eps.value_or(least)},
-                   false);
+  return by_layer(function, input, normalized_shape, {options.weight, {}, options.eps.value_or(least)},
+                  false);
 }
 
 }  // namespace
 
 Tensor functional::layer_norm(const Tensor& input, const Shape& normalized_shape,
                               const LayerNormOptions& options) {
-  return normalize("layer_norm", input, normalized_shape, options);
+  return by_layer("layer_norm", input, normalized_shape, options);
 }
 
 LayerNorm::LayerNorm(Shape normalized_shape, const LayerNormOptions& options)
@@ -139,8 +139,8 @@ LayerNorm::LayerNorm(Shape normalized_shape, const LayerNormOptions& options)
 
 Tensor LayerNorm::operator()(const Tensor& input) const {
   const detail::InLayer layer_name(*this);
-  return normalize("LayerNorm", input, normalized_shape_,
-                   {optional_parameter(*this, "weight"), optional_parameter(*this, "bias"), eps_});
+  return by_layer("LayerNorm", input, normalized_shape_,
+                  {optional_parameter(*this, "weight"), optional_parameter(*this, "bias"), eps_});
 }
 
 Tensor functional::rms_norm(const Tensor& input, const Shape& normalized_shape,

@@ -218,8 +218,8 @@ Named<Module> Module::named_modules() const { return each_once(every_path(*this)
 
 TensorDict Module::state_dict() const { return detail::snapshot(detail::state_variables(*this)); }
 
-void Module::load_state_dict(const TensorDict& state, const LoadStateOptions& options) const {
-  detail::restore("load_state_dict", detail::state_variables(*this), state, options.strict);
+IncompatibleKeys Module::load_state_dict(const TensorDict& state, const LoadStateOptions& options) const {
+  return detail::restore("load_state_dict", detail::state_variables(*this), state, options.strict);
 }
 
 void Module::train(bool mode) const {

@@ -68,8 +68,8 @@ TensorDict snapshot(const nn::Named<Variable>& variables) {
   return state;
 }
 
-void restore(std::string_view function, const nn::Named<Variable>& variables, const TensorDict& state,
-             bool strict) {
+nn::IncompatibleKeys restore(std::string_view function, const nn::Named<Variable>& variables,
+                             const TensorDict& state, bool strict) {
   Match found = match(function, variables, state);
   if (strict && !(found.missing.empty() && found.unknown.empty())) {
     const std::string lacks = found.missing.empty() ? "" : " It lacks " + listed(found.missing) + ".";
@@ -80,6 +80,7 @@ void restore(std::string_view function, const nn::Named<Variable>& variables, co
     value = astype(value, variable.dtype()).to(variable.device());
   }
   for (const auto& [variable, value] : found.assignments) variable.assign(value);
+  return {std::move(found.missing), std::move(found.unknown)};
 }
 
 void with_state(const nn::Module& module, const TensorDict& state, const std::function<void()>& body) {

@@ -11,7 +11,7 @@ TensorDict snapshot(const nn::Named<Variable>& variables);
 
 /// Assigns each value to the Variable of its name, or raises and changes nothing. If `strict`, every name
 /// must be known and every Variable must get a value, under one of its names at least.
-void restore(std::string_view function, const nn::Named<Variable>& variables, const TensorDict& state,
-             bool strict);
+nn::IncompatibleKeys restore(std::string_view function, const nn::Named<Variable>& variables,
+                             const TensorDict& state, bool strict);
 
 }  // namespace weft::detail

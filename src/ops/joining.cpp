@@ -77,6 +77,27 @@ Tensors slices_along(const Tensor& x, int64_t axis) {
   return slices;
 }
 
+/// The parts between each bound and the next, which run from 0 to the axis's size.
+Tensors parts_between(const Tensor& x, int64_t axis, const std::vector<int64_t>& bounds) {
+  const auto cut = [axis, bounds](const Tensors& inputs) {
+    Tensors parts;
+    for (size_t i = 1; i < bounds.size(); ++i) {
+      parts.push_back(detail::narrow(inputs[0], axis, bounds[i - 1], bounds[i] - bounds[i - 1]));
+    }
+    return parts;
+  };
+  if (!detail::is_transforming() || !is_floating(x.dtype()) || bounds.size() - 1 <= most_parts)
+    return cut({x});
+  // The derived gradient would add up one tensor of the whole size for each part.
+  const auto vjp = [axis](const Tensors& /*inputs*/, const Tensors& /*outputs*/, const Tensors& cotangents,
+                          const std::vector<bool>& /*wanted*/) {
+    return Tensors{concat(cotangents, {.axis = axis})};
+  };
+  std::vector<int64_t> attributes = bounds;
+  attributes.push_back(axis);
+  return detail::call({"split", attributes, cut, {vjp}}, {x});
+}
+
 /// The position on an axis of `size` that shows at `place`, which may be beyond either end.
 Expr continued(std::string_view mode, Expr place, int64_t size) {
   const auto number = [&](int64_t value) { return place.builder->integer(value); };
@@ -125,6 +146,39 @@ Tensors unstack(const Tensor& x, const AxisOptions& options) {
   return detail::call(
       {"unstack", {axis}, [axis](const Tensors& inputs) { return slices_along(inputs[0], axis); }, {vjp}},
       {x});
+}
+
+Tensors split(const Tensor& x, int64_t sections, const AxisOptions& options) {
+  const int64_t axis = detail::normalize_axis("split", options.axis, x.shape());
+  const int64_t size = x.shape()[axis];
+  if (sections < 1 || size % sections != 0) {
+    fail<ShapeError>(
+        "split: axis {} of the shape {} cannot be cut into {} equal parts. Give a number of parts that "
+        "divides {}, or a list of the positions to cut at.",
+        axis, shape_text(x.shape()), sections, size);
+  }
+  std::vector<int64_t> bounds(static_cast<size_t>(sections) + 1);
+  for (int64_t i = 0; i <= sections; ++i) bounds[i] = i * (size / sections);
+  return parts_between(x, axis, bounds);
+}
+
+Tensors split(const Tensor& x, const std::vector<int64_t>& indices, const AxisOptions& options) {
+  const int64_t axis = detail::normalize_axis("split", options.axis, x.shape());
+  const int64_t size = x.shape()[axis];
+  std::vector<int64_t> bounds{0};
+  for (const int64_t index : indices) {
+    bounds.push_back(std::clamp<int64_t>(index < 0 ? index + size : index, 0, size));
+  }
+  bounds.push_back(size);
+  if (!std::ranges::is_sorted(bounds)) {
+    fail<ValueError>("split: give the positions to cut at in ascending order, not {}. They are not sizes.",
+                     shape_text(indices));
+  }
+  return parts_between(x, axis, bounds);
+}
+
+Tensors split(const Tensor& x, std::initializer_list<int64_t> indices, const AxisOptions& options) {
+  return split(x, std::vector<int64_t>(indices), options);
 }
 
 Tensor pad(const Tensor& x, const std::vector<std::pair<int64_t, int64_t>>& pad_width,

@@ -130,5 +130,12 @@ TEST_P(Functional, CompiledDropoutDrawsANewMaskThatBackwardShares) {
   EXPECT_TRUE(raises<ValueError>([] { nn::Dropout(1.5); }, {"Dropout", "1.5"}));
 }
 
+TEST_P(Functional, DirectionsSurviveFloat16AndZero) {
+  const Tensor x = astype(reshape(asarray({3000.0, 4000.0, 0.0, 0.0}), {2, 2}), float16);
+  EXPECT_EQ(F::normalize(x).dtype(), float16);
+  EXPECT_TRUE(gives([&] { return astype(F::normalize(x), float32); }, {0.6, 0.8, 0, 0}, 1e-3));
+  EXPECT_TRUE(gives([&] { return astype(F::cosine_similarity(x, flip(x, {1})), float32); }, {0.96, 0}, 1e-3));
+}
+
 }  // namespace
 }  // namespace weft::testing

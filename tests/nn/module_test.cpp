@@ -89,7 +89,10 @@ TEST_P(Modules, AStateThatDoesNotFitChangesNothing) {
   EXPECT_TRUE(raises<ValueError>([&] { layer.load_state_dict({{"bias", bias}, {"wait", bias}}); },
                                  {"weight", "wait"}));
   EXPECT_TRUE(close(*layer.bias(), before.at("bias")));
-  layer.load_state_dict({{"bias", bias}, {"wait", bias}}, {.strict = false});
+  const auto [missing, unexpected] =
+      layer.load_state_dict({{"bias", bias}, {"wait", bias}}, {.strict = false});
+  EXPECT_EQ(missing, std::vector<std::string>{"weight"});
+  EXPECT_EQ(unexpected, std::vector<std::string>{"wait"});
   EXPECT_TRUE(close(*layer.bias(), asarray({7.0})));
   EXPECT_FALSE(close(before.at("bias"), {7.0}));
 }

@@ -56,6 +56,8 @@ TEST_P(Manipulation, JoinsAndSplits) {
                        {3, 4, 5, 0, 1, 2, 3, 4, 5}));
   EXPECT_TRUE(arranges(OF_X(stack(unstack(x), {.axis = 1})), {3, 2}, {0, 3, 1, 4, 2, 5}));
   EXPECT_TRUE(close(concat({asarray({true}), asarray({2}), asarray({0.5})}), asarray({1, 2, 0.5})));
+  EXPECT_TRUE(arranges(OF_X(split(x, 3, {.axis = 1})[1]), {2, 1}, {1, 4}));
+  EXPECT_TRUE(arranges(OF_X(split(x, {1}, {.axis = 1}).at(1)), {2, 2}, {1, 2, 4, 5}));
   EXPECT_TRUE(close(concat({asarray({true}), asarray({false})}), asarray({true, false})));
 }
 

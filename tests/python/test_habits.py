@@ -7,6 +7,7 @@ import pytest
 
 import weft as wf
 from weft import nn, optim
+from weft.nn import functional as F
 
 
 @pytest.mark.parametrize(
@@ -27,6 +28,42 @@ from weft import nn, optim
 def test_a_missing_name_says_what_to_write(statement, advice):
     with pytest.raises(AttributeError, match=advice):
         exec(statement, {"wf": wf, "nn": nn, "optim": optim, "x": wf.ones(2), "layer": nn.Linear(2, 2)})
+
+
+def test_every_function_with_an_axis_says_what_to_write_for_dim():
+    functions = [
+        function
+        for module in (wf, F, wf.random)
+        for function in vars(module).values()
+        if type(function) is type(wf.sum) and "axis:" in function.__doc__.splitlines()[0]
+    ]
+    assert {wf.sum, wf.concat, F.softmax, wf.random.categorical} <= set(functions)
+    for function in functions:
+        with pytest.raises(TypeError, match=f"^{function.__name__}: write axis= in place of dim=.$"):
+            function(wf.ones(2), dim=0)
+
+
+@pytest.mark.parametrize(
+    ("statement", "error", "message"),
+    [
+        (
+            "wf.sum(x, dim=0, keepdim=True)",
+            TypeError,
+            "axis= in place of dim= and keepdims= in place of keepdim=",
+        ),
+        ("wf.max(x, 0, keepdim=True)", TypeError, "write keepdims= in place of keepdim="),
+        ("F.softmax(x, keepdim=True)", TypeError, "incompatible function arguments"),
+        ("wf.sum(x, axis=5)", (ValueError, IndexError), "sum: .*5"),
+        ("wf.split(x, 4, axis=1)", ValueError, "4 equal parts"),
+        ("wf.split(x, 0)", ValueError, "0 equal parts"),
+        ("wf.split(x, [4, 2], axis=1)", ValueError, "They are not sizes"),
+        ("F.dropout2d(x[None])", ValueError, r"\(N, C, H, W\)"),
+        ("F.normalize(x, p=0)", ValueError, "p must be positive"),
+    ],
+)
+def test_an_argument_in_pytorchs_manner_gets_a_clear_error(statement, error, message):
+    with pytest.raises(error, match=message):
+        exec(statement, {"wf": wf, "F": F, "x": wf.ones((2, 6))})
 
 
 def test_a_failing_property_keeps_its_own_error():

@@ -91,6 +91,18 @@ def test_a_pytorch_state_dict_loads_unchanged(device):
     assert list(ours.state_dict()) == list(theirs.state_dict())
 
 
+@pytest.mark.parametrize("names", [[], ["z", "0.bias", "a"]])
+def test_a_lenient_load_reports_the_names_that_pytorch_does(names):
+    torch = pytest.importorskip("torch")
+    theirs, ours = (m.Sequential(m.Linear(2, 3), m.BatchNorm1d(3), m.Linear(3, 1)) for m in (torch.nn, nn))
+    state = {name: theirs.state_dict().get(name, torch.ones(1)) for name in names}
+    # PyTorch takes a plain dict for an old checkpoint, and makes this count up.
+    state["1.num_batches_tracked"] = torch.tensor(2)
+    found, expected = (model.load_state_dict(state, strict=False) for model in (ours, theirs))
+    assert found._asdict() == expected._asdict()
+    assert ours.load_state_dict(theirs.state_dict()) == ([], [])
+
+
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_is_equal_but_separate(duplicate, device):
     net = Net().to(device, dtype=wf.float64).eval()

@@ -19,6 +19,7 @@ LAYERS = [
     Line("LayerNorm((3, 7), eps=0.1, bias=False)"),
     Line("LayerNorm(7, elementwise_affine=False)"),
     Line("Dropout(1.0)"),
+    Line("Sequential(Dropout1d(0.0), Unflatten(-1, (7, 1)), Dropout2d(0.0), Dropout3d(0.0))"),
     Line("Flatten()"),
     Line("Sequential(Flatten(), Unflatten(-1, (7, -1)), Identity())"),
     Line("Flatten(start_axis=0, end_axis=1)", "Flatten(0, 1)"),
@@ -95,6 +96,25 @@ def test_layer_matches_pytorch(line, wrap, device):
     assert list(variables) == list(leaves)
     for name, variable in variables.items():
         assert_close(gradients[variable], leaves[name].grad, f"the gradient by {name}")
+
+
+@in_both_modes
+@pytest.mark.parametrize(
+    ("rank", "leading"), [(1, (40, 25)), (1, (1000,)), (2, (40, 25)), (3, (40, 25)), (3, (1000,))]
+)
+def test_dropout_of_channels_has_pytorchs_outcomes_and_rate(rank, leading, wrap, device):
+    x = np.ones(leading + (2,) * rank, np.float32)
+    ours, theirs = (getattr(package, f"Dropout{rank}d")(0.25) for package in (nn, torch.nn))
+    wf.random.seed(0)
+    run = wrap(lambda x: ours(x))
+    channels = run(wf.asarray(x, device=device)).numpy().reshape(1000, -1)
+    expected = theirs(torch.tensor(x)).numpy().reshape(1000, -1)
+    np.testing.assert_allclose(np.unique(channels, axis=0), np.unique(expected, axis=0), rtol=1e-6)
+    dropped = channels[:, 0].reshape(40, 25) == 0
+    assert 0.2 < dropped.mean() < 0.3
+    assert (dropped != dropped[0]).any() and (dropped != dropped[:, :1]).any()
+    ours.eval()
+    np.testing.assert_array_equal(run(wf.asarray(x, device=device)).numpy(), x)
 
 
 def assert_same_course(line, wrap, device, *, max_norm=None, schedule=None, precision="float64"):

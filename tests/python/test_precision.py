@@ -54,6 +54,11 @@ TYPES = {
     "group norm": (lambda: nn.GroupNorm(2, 4), "float32", "float32"),
     "rms norm": (lambda: nn.RMSNorm(4), "float32", "float32"),
     "softmax": (lambda: nn.Softmax(-1), "float32", "float32"),
+    "directions": (
+        lambda: lambda x: F.normalize(x) * F.cosine_similarity(x, x.mT)[:, None],
+        "float32",
+        "float32",
+    ),
     "sum": (lambda: lambda x: wf.sum(x, axis=0) + wf.mean(x), "float32", "float32"),
     "powers": (lambda: lambda x: wf.exp(x) + x**2, "float32", "float32"),
     "lstm": (lambda: nn.Sequential(nn.LSTM(4, 3), lambda both: both[0]), "float32", "float32"),

@@ -47,6 +47,25 @@ struct DropoutOptions {
 };
 /// Zeroes each element with probability p, and divides the others by 1 - p.
 Tensor dropout(const Tensor& input, const DropoutOptions& options = {});
+/// These drop whole channels: of (N, C, L) or (C, L); of (N, C, H, W); of (N, C, D, H, W) or (C, D, H, W).
+Tensor dropout1d(const Tensor& input, const DropoutOptions& options = {});
+Tensor dropout2d(const Tensor& input, const DropoutOptions& options = {});
+Tensor dropout3d(const Tensor& input, const DropoutOptions& options = {});
+
+struct NormalizeOptions {
+  double p = 2;  ///< positive, and may be infinite
+  Axes axis = 1;
+  double eps = 1e-12;
+};
+/// Divides by the p-norm over the axes, or by eps if that is greater.
+Tensor normalize(const Tensor& input, const NormalizeOptions& options = {});
+
+struct CosineSimilarityOptions {
+  int64_t axis = 1;
+  double eps = 1e-8;  ///< the least that each length counts as
+};
+/// The cosine of the angle between the vectors along an axis, after broadcasting.
+Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, const CosineSimilarityOptions& options = {});
 
 struct LossOptions {
   std::string reduction = "mean";  ///< or "sum" or "none"

@@ -82,6 +82,21 @@ class Dropout : public detail::Layer<Dropout> {
   double p_;
 };
 
+/// Drops whole channels. Does nothing in eval mode.
+template <int Rank>
+class ChannelDropout : public detail::Layer<ChannelDropout<Rank>> {
+ public:
+  explicit ChannelDropout(const DropoutOptions& options = {});
+  explicit ChannelDropout(double p) : ChannelDropout(DropoutOptions{p}) {}
+  Tensor operator()(const Tensor& input) const;
+
+ private:
+  double p_;
+};
+using Dropout1d = ChannelDropout<1>;
+using Dropout2d = ChannelDropout<2>;
+using Dropout3d = ChannelDropout<3>;
+
 struct FlattenOptions {
   int64_t start_axis = 1;
   int64_t end_axis = -1;

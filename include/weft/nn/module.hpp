@@ -41,6 +41,12 @@ struct LoadStateOptions {
   bool strict = true;
 };
 
+/// What `load_state_dict` could not match.
+struct IncompatibleKeys {
+  std::vector<std::string> missing_keys;     ///< the module's Variables that got no value
+  std::vector<std::string> unexpected_keys;  ///< the state's names that the module lacks
+};
+
 struct ToOptions {
   /// For the floating Variables.
   std::optional<DType> dtype;
@@ -99,7 +105,7 @@ class Module {
   /// A snapshot of the parameters and buffers. A shared one appears under each of its names.
   TensorDict state_dict() const;
   /// Each value takes its Variable's type and device. After an error, nothing has changed.
-  void load_state_dict(const TensorDict& state, const LoadStateOptions& options = {}) const;
+  IncompatibleKeys load_state_dict(const TensorDict& state, const LoadStateOptions& options = {}) const;
 
   /// These set the whole tree's mode, also for functions that are already compiled.
   void train(bool mode = true) const;

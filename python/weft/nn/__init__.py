@@ -29,6 +29,9 @@ from ._embedding import Embedding
 from ._layers import (
     GELU,
     Dropout,
+    Dropout1d,
+    Dropout2d,
+    Dropout3d,
     Flatten,
     Identity,
     LayerNorm,
@@ -55,7 +58,7 @@ from ._losses import (
     PoissonNLLLoss,
     SmoothL1Loss,
 )
-from ._module import Module, functional_call
+from ._module import IncompatibleKeys, Module, functional_call
 from ._normalization import (
     BatchNorm1d,
     BatchNorm2d,
@@ -117,6 +120,9 @@ __all__ = [
     "ConvTranspose3d",
     "CrossEntropyLoss",
     "Dropout",
+    "Dropout1d",
+    "Dropout2d",
+    "Dropout3d",
     "Embedding",
     "Flatten",
     "GRUCell",
@@ -128,6 +134,7 @@ __all__ = [
     "HingeEmbeddingLoss",
     "HuberLoss",
     "Identity",
+    "IncompatibleKeys",
     "InstanceNorm1d",
     "InstanceNorm2d",
     "InstanceNorm3d",

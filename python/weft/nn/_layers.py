@@ -60,6 +60,33 @@ class Dropout(Layer):
         super().__init__(**arguments(locals()))
 
 
+class Dropout1d(Layer):
+    """Dropout of whole channels of (N, C, L) or (C, L)."""
+
+    p: float
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__(**arguments(locals()))
+
+
+class Dropout2d(Layer):
+    """Dropout of whole channels of (N, C, H, W)."""
+
+    p: float
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__(**arguments(locals()))
+
+
+class Dropout3d(Layer):
+    """Dropout of whole channels of (N, C, D, H, W) or (C, D, H, W)."""
+
+    p: float
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__(**arguments(locals()))
+
+
 class Flatten(Layer):
     """Joins the axes from start to end, both included."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from .. import _core
 from .._core import DType, Parameter, Tensor, Variable
@@ -13,6 +13,13 @@ if TYPE_CHECKING:
     from .._types import DTypeLike, TensorLike
 
 M = TypeVar("M", bound="Module")
+
+
+class IncompatibleKeys(NamedTuple):
+    """What `load_state_dict` left over: the module's names with no value, and the state's extra ones."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
 
 
 def _members(name: str, value: object) -> Iterator[tuple[str, Module | Variable]]:
@@ -124,9 +131,13 @@ class Module:
         state = self._handle.state_dict()
         return {name: state[name] for name in found if name in state}
 
-    def load_state_dict(self, state: Mapping[str, TensorLike], strict: bool = True) -> None:
+    def load_state_dict(self, state: Mapping[str, TensorLike], strict: bool = True) -> IncompatibleKeys:
         """Each value takes its Variable's type and device. After an error, nothing has changed."""
-        self._synced().load_state_dict(state, strict)
+        missing, unexpected = map(set, self._synced().load_state_dict(state, strict))
+        own = Module.state_dict(self) if missing else ()  # for its order, which is PyTorch's
+        return IncompatibleKeys(
+            [name for name in own if name in missing], [name for name in state if name in unexpected]
+        )
 
     @property
     def training(self) -> bool:
