@@ -93,6 +93,7 @@ inline Words under_mpirun(int processes, const Words& command) {
               "OMPI_MCA_pml=ob1",
               "OMPI_MCA_btl=^tcp,openib,ofi,uct",
               "WEFT_NUM_THREADS=1",
+              "LSAN_OPTIONS=detect_leaks=0",  // Open MPI leaks, from modules that it has unloaded by then
               "mpirun",
               "-n",
               std::to_string(processes)};
