@@ -4,6 +4,7 @@
 #   scripts/setup.sh [GROUP...]
 #
 # What the build needs is always installed. The groups add to it:
+#   python Python, with its headers and venv, for `pip install .`
 #   test   the test libraries and Python
 #   demo   Fashion-MNIST, and English text for examples/gpt.py (apt only)
 #   arm    a compiler for aarch64 and qemu, for scripts/test-arm.sh (apt only)
@@ -22,6 +23,10 @@ apt_packages+=(glslang-dev glslang-tools libvulkan-dev spirv-headers spirv-tools
 brew_packages+=(glslang molten-vk spirv-headers vulkan-headers vulkan-loader)
 for group in "$@"; do
   case $group in
+    python)
+      apt_packages+=(python3-dev python3-venv)
+      brew_packages+=(python)
+      ;;
     test)
       apt_packages+=(libdnnl2 libgtest-dev libgmock-dev openmpi-bin python3-dev python3-venv)
       apt_packages+=(libspirv-cross-c-shared-dev mesa-vulkan-drivers vulkan-validationlayers)
@@ -31,7 +36,7 @@ for group in "$@"; do
     arm) apt_packages+=(g++-aarch64-linux-gnu libgtest-dev qemu-user) ;;
     lint) apt_packages+=(ccache clang-format-19 clang-tidy-19 git python3 python3-venv) ;;
     *)
-      echo "usage: scripts/setup.sh [test] [demo] [arm] [lint]" >&2
+      echo "usage: scripts/setup.sh [python] [test] [demo] [arm] [lint]" >&2
       exit 2
       ;;
   esac
