@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <map>
 
+#include "compiler/axis_order.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/rewrite.hpp"
 #include "ir/contraction.hpp"
@@ -63,10 +65,56 @@ std::vector<Node> fastest_way(Graph& graph, const Node& node, const Target& targ
   return best;
 }
 
+// The node with its reads of `value` turned to `copy`, which holds it in that order.
+Node reading_copy(const Node& node, ValueId value, ValueId copy, const AxisOrder& order, DType dtype) {
+  NestRewriter rewriter(node);
+  const Copier::ReadRule plain = same_reads(rewriter.builder(), node);
+  return rewriter.finish([&](const Read& read, const Exprs& subscripts) {
+    const Expr element = node.inputs[read.input] == value
+                             ? read_in_order(rewriter.builder(), read, subscripts, order, copy, dtype)
+                             : Expr();
+    return element ? element : plain(read, subscripts);
+  });
+}
+
+// One transposed copy of a narrow matrix, for those of its readers that are faster with it.
+void share_transpose(Graph& graph, ValueId value, const std::vector<int>& readers, const Target& target) {
+  const Type type = graph.values[value];
+  if (readers.size() < 2 || type.shape.size() != 2 || type.shape[1] < 2 ||
+      type.shape[1] >= target.vector_lanes || type.shape[0] < 2 * target.vector_lanes) {
+    return;
+  }
+  const AxisOrder order = with_axis_first(type.shape, 1);
+  Builder builder;
+  const Exprs domain = builder.loops(type.shape);
+  Node copy = builder.finish(order.arranged(domain), {builder.read(value, type, domain)},
+                             {{type.dtype, order.arranged(type.shape)}});
+  copy.outputs = {graph.add_value(copy.operation->outputs[0])};
+  std::map<int, Node> faster;
+  double gain = 0;
+  for (const int reader : readers) {
+    const Node& node = graph.nodes[reader];
+    if (node.operation->nest() == nullptr || target.bids(*node.operation)) continue;
+    Node after = reading_copy(node, value, copy.outputs[0], order, type.dtype);
+    const double saved = target.cycles(node.operation) - target.cycles(after.operation);
+    if (saved <= 0) continue;
+    gain += saved;
+    faster.emplace(reader, std::move(after));
+  }
+  if (gain < least_gain * target.cycles(copy.operation)) return;
+  for (auto& [reader, after] : faster) graph.nodes[reader] = std::move(after);
+  graph.set_origin(copy.outputs[0], graph.origin_of(value));
+  graph.nodes.push_back(std::move(copy));
+}
+
 }  // namespace
 
 Graph pack_operands(Graph graph, const Target& target) {
   if (!target.cycles) return graph;
+  const std::vector<std::vector<int>> readers = consumers(graph);
+  const size_t count = graph.nodes.size();
+  for (const ValueId input : graph.inputs) share_transpose(graph, input, readers[input], target);
+  if (graph.nodes.size() > count) restore_order(graph);
   std::vector<Node> nodes;
   nodes.swap(graph.nodes);
   for (const Node& node : nodes)

@@ -54,7 +54,11 @@ class RowTask final : public Divided {
 int64_t rows_in_block(const compiler::Task& task, int parts) {
   const int64_t blocks = round_up(ceil_div(task.rows, task.block_rows), parts);
   const int64_t rows = ceil_div(task.rows, blocks);
-  const int64_t unit = rows > 1024 ? 128 : rows > 56 ? 16 : rows > 4 ? 2 : 1;
+  // On the lanes, 80 rows cost as much as 128.
+  const bool fills_lanes =
+      parts == 1 && rows > 64 &&
+      2 * std::ranges::count(task.stages, 0, &compiler::Stage::row_loop) < std::ssize(task.stages);
+  const int64_t unit = rows > 1024 || fills_lanes ? 128 : rows > 56 ? 16 : rows > 4 ? 2 : 1;
   return std::min(task.rows, round_up(rows, unit));
 }
 

@@ -14,8 +14,8 @@ namespace {
 // slots.
 class SharedLaunch final : public Routine {
  public:
-  SharedLaunch(const Routines& routines, std::vector<Operand> operands, int first_entry)
-      : routines_(routines), operands_(std::move(operands)), first_entry_(first_entry) {}
+  SharedLaunch(const Routines& routines, std::vector<Operand> operands, int first_entry, bool is_first)
+      : routines_(routines), operands_(std::move(operands)), first_entry_(first_entry), is_first_(is_first) {}
 
   void run(Table table) const override {
     for (size_t i = 0; i < operands_.size(); ++i) table[first_entry_ + i] = operands_[i].value(table);
@@ -23,6 +23,7 @@ class SharedLaunch final : public Routine {
   }
   std::string describe() const override {
     std::string text;
+    if (!is_first_) return text;
     for (const RoutinePtr& routine : routines_) text += (text.empty() ? "" : "\n") + routine->describe();
     return text;
   }
@@ -31,6 +32,7 @@ class SharedLaunch final : public Routine {
   const Routines& routines_;
   std::vector<Operand> operands_;
   int first_entry_;
+  bool is_first_;
 };
 
 int spare_slots(const compiler::Program& program) {
@@ -64,12 +66,13 @@ Sequence::Sequence(const compiler::Program& program, int threads)
 
 void Sequence::add_shared(const compiler::Kernel& kernel, Routines& shared, std::vector<Operand> operands) {
   const int first_entry = first_slot_entry + slots_;
-  if (shared.empty()) {
+  const bool is_first = shared.empty();
+  if (is_first) {
     std::vector<Operand> spare;
     for (int i = 0; i < std::ssize(operands); ++i) spare.emplace_back(first_entry + i, 0);
     add_phase(shared, kernel, std::move(spare), resources_);
   }
-  routines_.push_back(std::make_unique<SharedLaunch>(shared, std::move(operands), first_entry));
+  routines_.push_back(std::make_unique<SharedLaunch>(shared, std::move(operands), first_entry, is_first));
 }
 
 Table Sequence::table_for(std::span<std::byte* const> slots) const {
@@ -101,7 +104,9 @@ void Sequence::run(std::span<std::byte* const> slots, int64_t repeats) const {
 
 std::string Sequence::describe() const {
   std::string text = fmt::format("{} kernels", resources_.simd.name);
-  for (const RoutinePtr& routine : routines_) text += indented(routine->describe());
+  for (const RoutinePtr& routine : routines_) {
+    if (const std::string own = routine->describe(); !own.empty()) text += indented(own);
+  }
   return text + "\n";
 }
 
