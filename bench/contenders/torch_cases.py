@@ -73,6 +73,7 @@ class _Residual(nn.Sequential):
 
 
 class _LastHidden(nn.LSTM):
+    @torch.compiler.disable  # torch-compile cannot trace an LSTM, and compiles what is around it
     def forward(self, x: Tensor) -> Any:  # type: ignore[override]
         return super().forward(x)[1][0][0]
 

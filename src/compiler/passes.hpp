@@ -127,6 +127,8 @@ inline constexpr const char* joined_suffix = " with an epilogue";
 ///   before:  d[i,j] = sum(k: abs(x[i,k] - y[j,k]))
 ///   after:   t[k,j] = y[j,k];  d[i,j] = sum(k: abs(x[i,k] - t[k,j]))
 ///
+/// A narrow input that several nests read down its columns gets one copy for all of them.
+///
 /// Needs:     Target::cycles.
 /// Skips:     matrix products, whose kernels arrange their own operands.
 [[nodiscard]] ir::Graph pack_operands(ir::Graph graph, const Target& target);

@@ -66,6 +66,34 @@ TEST(SharedExpressions, AreComputedOnce) {
   for (const double share : shares) EXPECT_NEAR(share, 1.0 / 7, 1e-7);
 }
 
+// Multiples of the transpose of one input.
+Graph transposed_readers(int readers, int64_t width) {
+  Graph graph;
+  const Type table{float32, {150, width}};
+  const ValueId x = graph.add_input(table);
+  for (int reader = 0; reader < readers; ++reader) {
+    Builder b;
+    const Expr j = b.loop(width), n = b.loop(150);
+    const Expr value = b.read(x, table, {n, j}) * (reader + 2);
+    graph.outputs.push_back(graph.add(b.finish({j, n}, {value}, {{float32, {width, 150}}}))[0]);
+  }
+  return graph;
+}
+
+TEST(Packing, GivesTheReadersOfANarrowInputOneTransposedCopy) {
+  const auto copies = [](const Graph& graph) {
+    const Graph packed = compiler::pack_operands(graph, {.vector_lanes = 4, .cycles = estimate_cycles});
+    HostArray x = HostArray::zeros(graph.values[graph.inputs[0]]);
+    for (int64_t i = 0; i < x.type.size(); ++i) store(x.bytes.data(), float32, i, real_number(i / 8.0));
+    const std::vector<HostArray> before = evaluate(graph, {x}), after = evaluate(packed, {x});
+    for (size_t i = 0; i < before.size(); ++i) EXPECT_EQ(values_of(before[i]), values_of(after[i]));
+    return packed.nodes.size() - graph.nodes.size();
+  };
+  EXPECT_EQ(copies(transposed_readers(6, 3)), 1);
+  EXPECT_EQ(copies(transposed_readers(1, 3)), 0);
+  EXPECT_EQ(copies(transposed_readers(6, 40)), 0);
+}
+
 TEST(Layouts, LeaveWideLayersAndOutputsAlone) {
   EXPECT_EQ(stored_layer(layer_and_readers(200, 64)), (Shape{200, 64}));
   EXPECT_EQ(stored_layer(layer_and_readers(64, 3, true)), (Shape{64, 3}));

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <optional>
+#include <set>
 
 #include "backends/cpu/arithmetic.hpp"
+#include "backends/cpu/plain_steps.hpp"
 #include "backends/cpu/sweeps.hpp"
 
 namespace weft::cpu {
@@ -109,10 +112,32 @@ class Lowering {
     const int range = (options_.ranged & ir::only_loop(loop)) != 0 ? first_range_entry + 2 * loop : 0;
     const auto visit = [&](const Sweep& sweep) {
       if (sweep.count > 1) hoist(nest_.results);
-      within(sweep, range == 0 && should_unroll(sweep), [&] { visit_domain(loops.subspan(1)); }, range);
+      const auto body = [&] {
+        if (loop != options_.lane_loop && sweep.count > longest_unrolled_loop) fetch_next_rows(loop);
+        visit_domain(loops.subspan(1));
+      };
+      within(sweep, range == 0 && should_unroll(sweep), body, range);
     };
     if (loop == options_.lane_loop) return for_blocks(loop, options_.block_lanes, visit);
     visit({loop, 0, nest_.extents[loop], 1});
+  }
+
+  /// A processor does not foresee reads that jump between the parts of a row, as those of a cell's gates do.
+  void fetch_next_rows(int loop) {
+    constexpr int64_t shortest = 512, longest = 8192, least_array_bytes = 64 << 10;
+    if (!nest_.reductions.empty() || nest_.rank != 2 || loop != 0) return;
+    std::map<int, std::set<int64_t>> starts;  // by input
+    for (const ir::Read& read : nest_.reads) {
+      const Type& type = placed_.operation->inputs[read.input];
+      const ir::Strided address = ir::strided_address(nest_, read);
+      const int64_t row = address.strides[0] * itemsize(type.dtype);
+      if (address.strides[1] != 1 || row < shortest || row > longest || type.bytes() < least_array_bytes ||
+          !starts[read.input].insert(address.offset).second || starts[read.input].size() != 2) {
+        continue;
+      }
+      const Operand next = out_.address(placed_.inputs[read.input] + 2 * row, std::array<int64_t, 2>{row, 0});
+      out_.call(prefetch_bytes, {.a = next, .count = static_cast<int32_t>(row)});
+    }
   }
 
   /// Calls `visit` on the roots and, where it returns true, on the arguments in turn.

@@ -120,6 +120,10 @@ void evaluate_each(const Step& step, Table table) {
   }
 }
 
+void prefetch_bytes(const Step& step, Table table) {
+  for (int i = 0; i < step.count; i += 64) __builtin_prefetch((step.a + i).as<std::byte>(table));
+}
+
 void fold_each(const Step& step, Table table) {
   Number total = ir::identity(step.op, step.to);
   for (int i = 0; i < step.count; ++i) {

@@ -29,6 +29,11 @@ class Slide final : public Convolver {
     for (int64_t row = 0; row < rows_; ++row)
       row_offsets_.push_back(row * (is_forward_ ? shape.inputs : 1) * taps);
     for (int64_t i = 0; i < (is_forward_ ? 1 : std::ssize(grid_.phases())); ++i) add_target(i);
+    // A link of a chain runs many times, on few stretches.
+    constexpr int64_t most_listed = 8;
+    if (const int64_t count = ceil_div(grid_.size(), stretch_); count <= most_listed) {
+      for (int64_t i = 0; i < count; ++i) find_stretch(i, listed_.emplace_back());
+    }
   }
 
   void run(const std::byte* source, const std::byte* weight, std::byte* result) const override {
@@ -53,6 +58,12 @@ class Slide final : public Convolver {
     int64_t taps = 0, channels = 0;
   };
 
+  // Where a stretch of the grid lies in each source and each target.
+  struct Stretch {
+    std::vector<RunList> source_runs, target_runs;
+    std::vector<std::vector<int64_t>> columns;
+  };
+
   class Worker {
    public:
     Worker(const Slide& slide, const std::byte* source, const std::byte* weight, std::byte* result)
@@ -60,9 +71,6 @@ class Slide final : public Convolver {
           source_(source),
           weight_(weight),
           result_(result),
-          source_runs_(s_.sources_.size()),
-          target_runs_(s_.targets_.size()),
-          columns_(s_.targets_.size()),
           sums_(scratch_memory(
               Scratch::own, (s_.block_rows_ * s_.sums_row_ + s_.channels_ * s_.copy_channel()) * s_.size_)),
           copy_(sums_ + s_.block_rows_ * s_.sums_row_ * s_.size_) {}
@@ -71,30 +79,25 @@ class Slide final : public Convolver {
       const int64_t blocks = ceil_div(s_.rows_, s_.block_rows_), groups = s_.shape_.groups;
       for (int64_t unit = first; unit < last; ++unit) {
         const int64_t group = unit / blocks % groups;
-        if (unit == first || unit % (blocks * groups) == 0) move_to(unit / (blocks * groups) * s_.stretch_);
+        if (unit == first || unit % (blocks * groups) == 0) move_to(unit / (blocks * groups));
         if (unit == first || unit % blocks == 0) copy_source(group);
         for (size_t i = 0; i < s_.targets_.size(); ++i) sum_block(i, group, unit % blocks * s_.block_rows_);
       }
     }
 
    private:
-    void move_to(int64_t position) {
-      const int64_t start = position + s_.first_shift_;
-      for (size_t i = 0; i < source_runs_.size(); ++i)
-        s_.grid_.find_runs(s_.sources_[i], start, start + s_.stretch_ + s_.grid_.reach(), source_runs_[i]);
-      for (size_t i = 0; i < target_runs_.size(); ++i) {
-        s_.grid_.find_runs(s_.targets_[i].plane, position, position + s_.stretch_, target_runs_[i]);
-        cover(target_runs_[i], s_.kernels_.lanes, columns_[i]);
-      }
+    void move_to(int64_t stretch) {
+      if (s_.listed_.empty()) s_.find_stretch(stretch, found_);
+      at_ = s_.listed_.empty() ? &found_ : &s_.listed_[stretch];
     }
 
     void copy_source(int64_t group) {
-      for (size_t i = 0; i < source_runs_.size(); ++i) {
+      for (size_t i = 0; i < at_->source_runs.size(); ++i) {
         const GridPlane& plane = s_.sources_[i];
         s_.kernels_.gather(
             source_ + group * s_.channels_ * plane.channel * itemsize(s_.shape_.dtype),
             copy_ + i * s_.copy_row_ * s_.size_,
-            {source_runs_[i], plane.strides.back(), s_.channels_, plane.channel, s_.copy_channel()},
+            {at_->source_runs[i], plane.strides.back(), s_.channels_, plane.channel, s_.copy_channel()},
             s_.copy_row_);
       }
     }
@@ -108,7 +111,7 @@ class Slide final : public Convolver {
         s_.kernels_.multiply({.a = weight_ + (first_weight + channel * s_.channel_weights_) * s_.size_,
                               .rows = std::span(s_.row_offsets_).subspan(row, rows),
                               .b = copy_ + channel * s_.copy_channel() * s_.size_,
-                              .columns = columns_[i],
+                              .columns = at_->columns[i],
                               .terms = std::span(target.terms).first(terms),
                               .c = sums_,
                               .c_row = s_.sums_row_,
@@ -117,16 +120,29 @@ class Slide final : public Convolver {
       const GridPlane& plane = target.plane;
       s_.kernels_.scatter(sums_,
                           result_ + (group * s_.rows_ + row) * plane.channel * itemsize(s_.shape_.dtype),
-                          {target_runs_[i], plane.strides.back(), rows, plane.channel, s_.sums_row_});
+                          {at_->target_runs[i], plane.strides.back(), rows, plane.channel, s_.sums_row_});
     }
 
     const Slide& s_;
     const std::byte *source_, *weight_;
     std::byte* result_;
-    std::vector<RunList> source_runs_, target_runs_;
-    std::vector<std::vector<int64_t>> columns_;
+    Stretch found_;
+    const Stretch* at_ = nullptr;
     std::byte *sums_, *copy_;
   };
+
+  void find_stretch(int64_t number, Stretch& stretch) const {
+    const int64_t position = number * stretch_, start = position + first_shift_;
+    stretch.source_runs.resize(sources_.size());
+    stretch.target_runs.resize(targets_.size());
+    stretch.columns.resize(targets_.size());
+    for (size_t i = 0; i < sources_.size(); ++i)
+      grid_.find_runs(sources_[i], start, start + stretch_ + grid_.reach(), stretch.source_runs[i]);
+    for (size_t i = 0; i < targets_.size(); ++i) {
+      grid_.find_runs(targets_[i].plane, position, position + stretch_, stretch.target_runs[i]);
+      cover(stretch.target_runs[i], kernels_.lanes, stretch.columns[i]);
+    }
+  }
 
   int64_t copy_channel() const { return std::ssize(sources_) * copy_row_; }
   int64_t units() const {
@@ -199,6 +215,7 @@ class Slide final : public Convolver {
   int64_t channel_weights_ = 0;  // from one channel of the source to the next
   std::vector<int64_t> row_offsets_;
   std::vector<Target> targets_;
+  std::vector<Stretch> listed_;  // all of them, or none
   int64_t stretch_ = 0, block_rows_ = 0, sums_row_ = 0, copy_row_ = 0;
   int parts_ = 1;
 };

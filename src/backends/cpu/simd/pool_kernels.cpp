@@ -129,8 +129,68 @@ void pool_across(const PoolBlock block) {
   }
 }
 
+// Tiled windows of two neighbours, in whole vectors, which need no masks. Returns how many it took.
+template <bool Gradient>
+int64_t pool_neighbours(const PoolBlock block) {
+  const int64_t windows = block.count * block.lines / n * n;
+  for (int64_t i = 0; i < windows; i += n) {
+    const V low = hn::LoadU(d, block.input + 2 * i), high = hn::LoadU(d, block.input + 2 * i + n);
+    const V first = hn::ConcatEven(d, high, low);
+    if constexpr (Gradient) {
+      const Mask wins = hn::Or(first == hn::LoadU(d, block.output + i), hn::IsNaN(first));
+      const V flow = hn::LoadU(d, block.cotangent + i);
+      hn::StoreInterleaved2(hn::IfThenElseZero(wins, flow), hn::IfThenZeroElse(wins, flow), d,
+                            block.result + 2 * i);
+    } else {
+      const V second = hn::ConcatOdd(d, high, low);
+      hn::StoreU(hn::IfThenElse(hn::IsNaN(second), second, at_least(first, second)), d, block.result + i);
+    }
+  }
+  return windows;
+}
+
+// Tiled windows of two rows.
+template <bool Gradient>
+void pool_row_pairs(const PoolBlock block) {
+  const int64_t inner = block.inner;
+  const Mask all = between(0, n), last = between(0, (inner - 1) % n + 1);
+  for (int64_t pair = 0; pair < block.lines * block.count; ++pair) {
+    for (int64_t column = 0; column < inner; column += n) {
+      const Mask own = column + n < inner ? all : last;
+      const int64_t out = pair * inner + column, in = out + pair * inner;
+      const V first = hn::MaskedLoad(own, d, block.input + in);
+      if constexpr (Gradient) {
+        const Mask wins = hn::Or(first == hn::MaskedLoad(own, d, block.output + out), hn::IsNaN(first));
+        const V flow = hn::MaskedLoad(own, d, block.cotangent + out);
+        hn::BlendedStore(hn::IfThenElseZero(wins, flow), own, d, block.result + in);
+        hn::BlendedStore(hn::IfThenZeroElse(wins, flow), own, d, block.result + in + inner);
+      } else {
+        const V second = hn::MaskedLoad(own, d, block.input + in + inner);
+        hn::BlendedStore(hn::IfThenElse(hn::IsNaN(second), second, at_least(first, second)), own, d,
+                         block.result + out);
+      }
+    }
+  }
+}
+
+template <bool Gradient>
+void pool_pairs(PoolBlock block) {
+  if (block.inner > 1) return pool_row_pairs<Gradient>(block);
+  const int64_t done = pool_neighbours<Gradient>(block);
+  block.count = block.count * block.lines - done;
+  block.lines = 1;
+  block.input += 2 * done;
+  block.result += Gradient ? 2 * done : done;
+  if constexpr (Gradient) {
+    block.output += done;
+    block.cotangent += done;
+  }
+  pool_along<Gradient, 2, true>(block);
+}
+
 template <bool Gradient, bool Tiled>
 void pool_lines(const PoolBlock& block) {
+  if (Tiled && block.taps == 2) return pool_pairs<Gradient>(block);
   if (block.inner > 1) return pool_across<Gradient, Tiled>(block);
   block.stride == 1 ? pool_along<Gradient, 1, Tiled>(block) : pool_along<Gradient, 2, Tiled>(block);
 }

@@ -63,6 +63,10 @@ void window_tiles(const Windowed& work, size_t column) {
   };
   for (; fits(work.columns.size() - column); column += Columns) {
     size_t row = 0;
+    // Six sums are too few to hide the latency of a multiplication.
+    if constexpr (Columns == 1 && !Dots) {
+      for (; row + 10 <= rows && row + 12 != rows; row += 10) window_tile<T, Dots, 10, 1>(work, row, column);
+    }
     for (; row + 6 <= rows && row + 8 != rows; row += 6) window_tile<T, Dots, 6, Columns>(work, row, column);
     for (; row + 4 <= rows; row += 4) window_tile<T, Dots, 4, Columns>(work, row, column);
     for (; row + 3 <= rows; row += 3) window_tile<T, Dots, 3, Columns>(work, row, column);
