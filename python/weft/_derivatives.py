@@ -18,7 +18,9 @@ def _loss_in(result: Any, has_aux: bool) -> list[Tensor]:
         raise TypeError(f"grad: with has_aux the function must return (loss, aux), not {outline(result)}.")
     loss = result[0] if has_aux else result
     if not _core.is_leaf(loss):
-        hint = " For (loss, aux), give grad or value_and_grad has_aux=True." if isinstance(loss, tuple) else ""
+        hint = (
+            " For (loss, aux), give grad or value_and_grad has_aux=True." if isinstance(loss, tuple) else ""
+        )
         raise TypeError(f"grad: the function must return a scalar tensor, not {outline(loss)}.{hint}")
     return [_core.to_tensor(loss)]
 
