@@ -116,6 +116,14 @@ Node stored_in_order(const Node& node, const AxisOrder& order) {
   return builder.finish(order.arranged(domain), results, types);
 }
 
+// Row-major values have no axes of one step in their nests, but a call's orders name them.
+Node copy_in_order(ValueId value, const Type& type, const AxisOrder& order) {
+  Builder builder;
+  const Exprs domain = builder.loops(order.shape);
+  return builder.finish(order.arranged(domain), {builder.read(value, type, domain, {order.shape})},
+                        {{type.dtype, order.arranged(order.shape)}});
+}
+
 Node view_from_order(ValueId stored, const AxisOrder& order, const Type& type) {
   Builder builder;
   const Exprs domain = builder.loops(order.shape);

@@ -37,6 +37,9 @@ ir::Expr read_in_order(ir::Builder& builder, const ir::Read& read, const ir::Exp
 /// The nest with its domain's loops in that order, and without output values. `order.shape` is the domain.
 ir::Node stored_in_order(const ir::Node& node, const AxisOrder& order);
 
+/// The nest that copies a row-major value of `type` into that order, without an output value.
+ir::Node copy_in_order(ir::ValueId value, const Type& type, const AxisOrder& order);
+
 /// The view that gives a value of `type` back from `stored`.
 ir::Node view_from_order(ir::ValueId stored, const AxisOrder& order, const Type& type);
 

@@ -66,14 +66,6 @@ Node unpacked(ValueId value, const Type& type, const Layout& layout) {
                         {{type.dtype, layout.shape}});
 }
 
-// Row-major values have no axes of one step in their nests, but a call's orders name them.
-Node packed(ValueId value, const Type& type, const AxisOrder& order) {
-  Builder builder;
-  const Exprs domain = builder.loops(order.shape);
-  return builder.finish(order.arranged(domain), {builder.read(value, type, domain, {order.shape})},
-                        {{type.dtype, order.arranged(order.shape)}});
-}
-
 // A conversion to a narrower type, of a whole input that it reads in another order.
 bool converts_a_permutation(const Operation& operation) {
   const Nest& nest = *operation.nest();
@@ -236,7 +228,7 @@ class Follower {
     }
     if (order.simplest().shape.size() <= 1) return {value, dense};
     ValueIds reached;
-    return {graph_.add(reading_stored(packed(value, type, order), reached))[0], dense};
+    return {graph_.add(reading_stored(copy_in_order(value, type, order), reached))[0], dense};
   }
 
   void add_call(const Node& node, const std::vector<Demand>& demands) {
@@ -262,7 +254,7 @@ class Follower {
       const Type& type = operation.outputs[orders.size()];
       const AxisOrder& order = orders.emplace_back(order_of(inputs.size() + orders.size(), type));
       call.layouts.push_back({order.shape, order.strides()});
-      definition.outputs.push_back(definition.add(packed(result, type, order))[0]);
+      definition.outputs.push_back(definition.add(copy_in_order(result, type, order))[0]);
     }
     std::vector<Type> outputs = definition.types_of(definition.outputs);
     call.definition = std::make_shared<const Graph>(std::move(definition));

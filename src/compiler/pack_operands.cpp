@@ -85,10 +85,7 @@ void share_transpose(Graph& graph, ValueId value, const std::vector<int>& reader
     return;
   }
   const AxisOrder order = with_axis_first(type.shape, 1);
-  Builder builder;
-  const Exprs domain = builder.loops(type.shape);
-  Node copy = builder.finish(order.arranged(domain), {builder.read(value, type, domain)},
-                             {{type.dtype, order.arranged(type.shape)}});
+  Node copy = copy_in_order(value, type, order);
   copy.outputs = {graph.add_value(copy.operation->outputs[0])};
   std::map<int, Node> faster;
   double gain = 0;

@@ -51,40 +51,27 @@ class LayerNorm(Layer):
         super().__init__(**arguments(locals()))
 
 
-class Dropout(Layer):
+class _Dropout(Layer):
+    p: float
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__(**arguments(locals()))
+
+
+class Dropout(_Dropout):
     """Zeroes each element with probability p, and divides the others by 1 - p. Does nothing in eval mode."""
 
-    p: float
 
-    def __init__(self, p: float = 0.5) -> None:
-        super().__init__(**arguments(locals()))
-
-
-class Dropout1d(Layer):
+class Dropout1d(_Dropout):
     """Dropout of whole channels of (N, C, L) or (C, L)."""
 
-    p: float
 
-    def __init__(self, p: float = 0.5) -> None:
-        super().__init__(**arguments(locals()))
-
-
-class Dropout2d(Layer):
+class Dropout2d(_Dropout):
     """Dropout of whole channels of (N, C, H, W)."""
 
-    p: float
 
-    def __init__(self, p: float = 0.5) -> None:
-        super().__init__(**arguments(locals()))
-
-
-class Dropout3d(Layer):
+class Dropout3d(_Dropout):
     """Dropout of whole channels of (N, C, D, H, W) or (C, D, H, W)."""
-
-    p: float
-
-    def __init__(self, p: float = 0.5) -> None:
-        super().__init__(**arguments(locals()))
 
 
 class Flatten(Layer):

@@ -113,7 +113,7 @@ class Lowering {
     const auto visit = [&](const Sweep& sweep) {
       if (sweep.count > 1) hoist(nest_.results);
       const auto body = [&] {
-        if (loop != options_.lane_loop && sweep.count > longest_unrolled_loop) fetch_next_rows(loop);
+        fetch_next_rows(sweep);
         visit_domain(loops.subspan(1));
       };
       within(sweep, range == 0 && should_unroll(sweep), body, range);
@@ -123,18 +123,20 @@ class Lowering {
   }
 
   /// A processor does not foresee reads that jump between the parts of a row, as those of a cell's gates do.
-  void fetch_next_rows(int loop) {
+  void fetch_next_rows(const Sweep& sweep) {
     constexpr int64_t shortest = 512, longest = 8192, least_array_bytes = 64 << 10;
-    if (!nest_.reductions.empty() || nest_.rank != 2 || loop != 0) return;
+    const bool steps_through_rows = nest_.rank == 2 && sweep.loop == 0 && sweep.loop != options_.lane_loop;
+    if (!steps_through_rows || !nest_.reductions.empty() || sweep.count <= longest_unrolled_loop) return;
     std::map<int, std::set<int64_t>> starts;  // by input
     for (const ir::Read& read : nest_.reads) {
       const Type& type = placed_.operation->inputs[read.input];
       const ir::Strided address = ir::strided_address(nest_, read);
       const int64_t row = address.strides[0] * itemsize(type.dtype);
-      if (address.strides[1] != 1 || row < shortest || row > longest || type.bytes() < least_array_bytes ||
-          !starts[read.input].insert(address.offset).second || starts[read.input].size() != 2) {
+      if (address.strides[1] != 1 || row < shortest || row > longest || type.bytes() < least_array_bytes)
         continue;
-      }
+      // Once for each input, when its second part turns up.
+      const bool is_new_part = starts[read.input].insert(address.offset).second;
+      if (!is_new_part || starts[read.input].size() != 2) continue;
       const Operand next = out_.address(placed_.inputs[read.input] + 2 * row, std::array<int64_t, 2>{row, 0});
       out_.call(prefetch_bytes, {.a = next, .count = static_cast<int32_t>(row)});
     }

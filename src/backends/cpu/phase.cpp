@@ -10,6 +10,7 @@
 #include "backends/cpu/plan.hpp"
 #include "backends/cpu/row_calls.hpp"
 #include "backends/cpu/row_task.hpp"
+#include "backends/cpu/scatter.hpp"
 
 namespace weft::cpu {
 namespace {

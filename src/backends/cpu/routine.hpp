@@ -60,7 +60,4 @@ DividedPtr multiply(const PlacedNest& placed, double cycles_to_beat, Resources& 
 DividedPtr reduce_pairs(const PlacedNest& placed, double cycles_to_beat, Resources& resources);
 DividedPtr transpose(const PlacedNest& placed, double cycles_to_beat, Resources& resources);
 
-RoutinePtr scatter_add(const ir::Operation& operation, std::span<const Operand> inputs, Operand output,
-                       Resources& resources);
-
 }  // namespace weft::cpu

@@ -1,9 +1,12 @@
-// The scatter that keeps an extreme. `routine.hpp` declares the one that adds.
+// The scatters that add, and that keep an extreme.
 #pragma once
 
 #include "backends/cpu/routine.hpp"
 
 namespace weft::cpu {
+
+RoutinePtr scatter_add(const ir::Operation& operation, std::span<const Operand> inputs, Operand output,
+                       Resources& resources);
 
 bool bids_for_row_winners(const ir::Operation& operation);
 RoutinePtr row_winners(const PlacedNest& placed, Resources& resources);

@@ -27,6 +27,13 @@ HWY_INLINE Mask between(int64_t first, int64_t last) {
       d, hn::AndNot(lane < splat(static_cast<int32_t>(first)), lane < splat(static_cast<int32_t>(last))));
 }
 
+HWY_INLINE V larger_or_nan(V greatest, V value) {
+  return hn::IfThenElse(hn::IsNaN(value), value, at_least(greatest, value));
+}
+
+// Whether the value is its window's result.
+HWY_INLINE Mask attains(V value, V greatest) { return hn::Or(value == greatest, hn::IsNaN(value)); }
+
 // One tap of a vector of windows, `Stride` elements apart. Only the elements from `first` up to `last` exist.
 template <int Stride>
 struct Tap {
@@ -73,7 +80,7 @@ HWY_INLINE void pool_vector(const PoolBlock& block, int64_t out, int count, cons
     for (int64_t i = 0; i < block.taps; ++i) {
       const Tap<Stride> tap = tap_at(i);
       const V value = tap.load(block.input);
-      Mask wins = hn::Or(value == greatest, hn::IsNaN(value));
+      Mask wins = attains(value, greatest);
       if constexpr (!Tiled) wins = hn::And(wins, tap.inside());
       tap.put(hn::IfThenElseZero(wins, flow), block.result, !Tiled);
       flow = hn::IfThenZeroElse(wins, flow);
@@ -84,7 +91,7 @@ HWY_INLINE void pool_vector(const PoolBlock& block, int64_t out, int count, cons
       const Tap<Stride> tap = tap_at(i);
       V value = tap.load(block.input);
       if constexpr (!Tiled) value = hn::IfThenElse(tap.inside(), value, greatest);
-      greatest = hn::IfThenElse(hn::IsNaN(value), value, at_least(greatest, value));
+      greatest = larger_or_nan(greatest, value);
     }
     store_first<float>(greatest, block.result + out, count);
   }
@@ -137,13 +144,13 @@ int64_t pool_neighbours(const PoolBlock block) {
     const V low = hn::LoadU(d, block.input + 2 * i), high = hn::LoadU(d, block.input + 2 * i + n);
     const V first = hn::ConcatEven(d, high, low);
     if constexpr (Gradient) {
-      const Mask wins = hn::Or(first == hn::LoadU(d, block.output + i), hn::IsNaN(first));
+      const Mask wins = attains(first, hn::LoadU(d, block.output + i));
       const V flow = hn::LoadU(d, block.cotangent + i);
       hn::StoreInterleaved2(hn::IfThenElseZero(wins, flow), hn::IfThenZeroElse(wins, flow), d,
                             block.result + 2 * i);
     } else {
       const V second = hn::ConcatOdd(d, high, low);
-      hn::StoreU(hn::IfThenElse(hn::IsNaN(second), second, at_least(first, second)), d, block.result + i);
+      hn::StoreU(larger_or_nan(first, second), d, block.result + i);
     }
   }
   return windows;
@@ -160,14 +167,13 @@ void pool_row_pairs(const PoolBlock block) {
       const int64_t out = pair * inner + column, in = out + pair * inner;
       const V first = hn::MaskedLoad(own, d, block.input + in);
       if constexpr (Gradient) {
-        const Mask wins = hn::Or(first == hn::MaskedLoad(own, d, block.output + out), hn::IsNaN(first));
+        const Mask wins = attains(first, hn::MaskedLoad(own, d, block.output + out));
         const V flow = hn::MaskedLoad(own, d, block.cotangent + out);
         hn::BlendedStore(hn::IfThenElseZero(wins, flow), own, d, block.result + in);
         hn::BlendedStore(hn::IfThenZeroElse(wins, flow), own, d, block.result + in + inner);
       } else {
         const V second = hn::MaskedLoad(own, d, block.input + in + inner);
-        hn::BlendedStore(hn::IfThenElse(hn::IsNaN(second), second, at_least(first, second)), own, d,
-                         block.result + out);
+        hn::BlendedStore(larger_or_nan(first, second), own, d, block.result + out);
       }
     }
   }
