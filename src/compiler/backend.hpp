@@ -31,6 +31,7 @@ struct Target {
   /// are fused, long reductions are split and scatter-adds are sorted.
   int blocks = 0;
   int64_t shared_bytes = 0;  // that a block can have
+  int largest_team = 1;      // of blocks that can reach each other's shared memory
   int vector_lanes = 0;      // of float32 on a CPU
   /// On a CPU: about how long a nest takes on one thread.
   std::function<double(const ir::OperationPtr&)> cycles;

@@ -75,10 +75,14 @@ class SweepFinder {
     const Type& largest = *std::ranges::max_element(reduction.inputs, {}, &Type::size);
     const int64_t together = std::min(frame.inner, least_run_bytes / itemsize(largest.dtype));
     const int64_t elements = frame.width * together;
-    if (elements <= (frame.inner == 1 ? held_elements : held_elements * 5 / 8)) return true;
-    // Reading short runs several times is slower than splitting the reductions.
-    if (frame.inner > together && elements > held_elements) return false;
-    return 5 * (frame.rows() / together) >= int64_t{2} * target_.blocks;
+    const int64_t team = target_.largest_team;
+    if (elements <= (frame.inner == 1 ? held_elements * team : held_elements * 5 / 8)) return true;
+    // Reading short runs several times is slower than splitting the reductions. A team takes runs twice
+    // as long, and gains only while it is half full.
+    const bool has_short_runs = frame.inner > together;
+    if (has_short_runs && elements > held_elements * std::max<int64_t>(team / 4, 1)) return false;
+    return 5 * (frame.rows() / together) * (has_short_runs ? std::max<int64_t>(team / 2, 1) : 1) >=
+           int64_t{2} * target_.blocks;
   }
 
   // How many rows each block should take, so that all blocks run at once; 0 if tallies would not pay.

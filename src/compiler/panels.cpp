@@ -20,6 +20,8 @@ constexpr double most_unrolled_cost = 3072;
 constexpr double least_filling = 0.7;
 // A thread's registers: for its totals and what stays beside them, and for the next steps on their way.
 constexpr int tile_registers = 64, fetch_registers = 12;
+// A cheap term leaves more of them free, and needs more steps to outweigh a barrier.
+constexpr int cheap_term_cost = 4, cheap_fetch_registers = 20;
 constexpr int panel_threads = 256;
 // In the time of one instruction in every thread of a block.
 constexpr double per_shared_load = 3, per_fetched_word = 4, per_block = 300, per_result = 8;
@@ -114,8 +116,9 @@ class PanelPlanner {
       blocks = blocks / nest_.extents[side.loop] * ceil_div(nest_.extents[side.loop], side.span());
     }
     const auto bytes = [&](int depth) { return int64_t{2} * 4 * held * depth; };
+    const int registers = pairing_.term_cost <= cheap_term_cost ? cheap_fetch_registers : fetch_registers;
     const auto fits = [&](int depth) {
-      return fetched * depth <= fetch_registers * panel_threads && bytes(depth) <= target_.shared_bytes / 2;
+      return fetched * depth <= registers * panel_threads && bytes(depth) <= target_.shared_bytes / 2;
     };
     plan.depth = fits(16) && points < tile_registers ? 16 : 8;
     if (!fits(plan.depth)) return;

@@ -78,11 +78,32 @@ TEST_P(Sweeps, RandomFramesGiveTheReferenceResults) {
   }
 }
 
+TEST_P(Sweeps, SeveralBlocksShareALongRowWhateverItsTotalsAre) {
+  const Chain chain = [](const Tensors& x) {
+    const ReduceOptions along{.axis = 1, .keepdims = true};
+    const Tensor peak = max(x[0], along);
+    const Tensor steps = astype(x[0] * 100, int32);
+    return Tensors{functional::softmax(x[0], {1}) * 1000, peak,
+                   where(any(x[0] > 0.99995, along), x[0], x[0] - peak) +
+                       sum(x[0] > 0.999, {.axis = 1, .keepdims = true}),
+                   steps - min(steps, along)};
+  };
+  const std::vector<std::pair<Shape, DType>> inputs{{{3, 13'001}, float32},
+                                                    {{2, 20'000}, bfloat16},
+                                                    {{2, 7002}, float64},
+                                                    {{1, 801, 37}, float32},
+                                                    {{2, 900, 40}, float32}};
+  for (const auto& [shape, dtype] : inputs) {
+    for (const bool is_eager : {false, true})
+      EXPECT_TRUE(sweeps_rightly(chain, {noise(shape, 0, dtype)}, is_eager));
+  }
+}
+
 TEST_P(Sweeps, RowsThatAreTooLongForRegistersAreReadAgain) {
   const Chain chain = [](const Tensors& x) {
     return Tensors{functional::log_softmax(x[0] + x[1], {1}) * x[0] * x[1]};
   };
-  for (const Shape& shape : std::vector<Shape>{{1, 24'001}, {1, 32'000}, {1, 2499, 8}}) {
+  for (const Shape& shape : std::vector<Shape>{{1, 24'001}, {1, 32'000}, {1, 2499, 8}, {1, 200'003}}) {
     EXPECT_TRUE(sweeps_rightly(chain, {noise(shape, 0), noise(shape, 1)}));
   }
 }

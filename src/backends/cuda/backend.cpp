@@ -13,6 +13,7 @@ class CudaBackend final : public compiler::Backend {
   explicit CudaBackend(int index) : runtime_(index) {
     target_.blocks = runtime_.context.card().multiprocessors;
     target_.shared_bytes = runtime_.context.card().shared_bytes;
+    target_.largest_team = runtime_.context.card().architecture >= 90 ? cu::portable_cluster : 1;
     target_.bidder = [this](const ir::Operation& operation, const compiler::Numerics& numerics) {
       return runtime_.supplier_for(operation, numerics) != nullptr;
     };

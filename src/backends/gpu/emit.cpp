@@ -79,7 +79,8 @@ Source emit(const Dialect& dialect, const Kernel& kernel, const compiler::Target
     const int processors = std::max(static_cast<int>(share * target.blocks), 1);
     const bool is_last = task == tasks.back().second;
     if (task->frame) {
-      SweepWriter writer(out, kernel, *task, processors);
+      SweepWriter writer(out, kernel, *task, target, processors);
+      source.cluster = writer.tiling().team;
       source.threads = writer.tiling().threads;
       if (tasks.size() == 1) at_once = writer.tiling().blocks_at_once;
       add_task(out, source, writer, is_last);
@@ -106,7 +107,9 @@ Source emit(const Dialect& dialect, const Kernel& kernel, const compiler::Target
       .resident = kernel.resident,
       .rereads = rereads(kernel),
       .blocks_at_once = source.blocks <= target.blocks && !options.sizes_as_arguments ? 1 : at_once,
-      .overlapping_blocks = options.dependent_launch ? blocks_at_once * target.blocks : 0};
+      .overlapping_blocks = options.dependent_launch ? blocks_at_once * target.blocks : 0,
+      .cluster = source.cluster,
+      .definitions = source.cluster > 1 ? team_text : ""};
   source.text = dialect.kernel(frame, out.text());
   return source;
 }

@@ -25,7 +25,7 @@ void Meetings::write(const Party& party, ir::Op combine, DType dtype, const Text
   busy_end_ = busy_begin_ + bytes;
   shared_bytes_ = std::max(shared_bytes_, busy_end_);
   const Storage partials{.pointer = out_.new_name("partials"), .dtype = dtype, .shared = true};
-  out_.place_in_shared(partials, busy_begin_);
+  out_.place_in_shared(partials, taken_ + busy_begin_);
 
   const int span = party.apart * party.count;
   const std::string first =

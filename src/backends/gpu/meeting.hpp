@@ -14,18 +14,20 @@ struct Party {
 
 class Meetings {
  public:
-  Meetings(Writer& out, int threads) : out_(out), threads_(threads) {}
+  /// They leave the first `taken` bytes of shared memory alone.
+  Meetings(Writer& out, int threads, int64_t taken = 0) : out_(out), threads_(threads), taken_(taken) {}
 
   /// Every thread of the block must get here. The totals are variables.
   void write(const Party& party, ir::Op combine, DType dtype, const Texts& totals);
   /// At the end of a loop's body, so that its first meeting can come again.
   void write_repeat();
 
-  int64_t shared_bytes() const { return shared_bytes_; }
+  int64_t shared_bytes() const { return taken_ + shared_bytes_; }
 
  private:
   Writer& out_;
   int threads_;
+  int64_t taken_;
   int64_t busy_begin_ = 0, busy_end_ = 0;  // what slower threads may still be reading
   int64_t shared_bytes_ = 0;
 };

@@ -59,6 +59,7 @@ class PanelWriter {
     take_steps(std::to_string(plan_.depth), plan_.unroll, first_k, half);
     if (ends_early) out_.close();
     out_.close();
+    release_totals();
   }
 
  private:
@@ -193,6 +194,17 @@ class PanelWriter {
       values.accumulate(reduction_);
     }
     out_.close();
+  }
+
+  // Totals that go straight into a vector store are tied to neighbouring registers, and ptxas then copies
+  // them in every turn. Adding 0 unties them, and changes no sum that began at 0.
+  void release_totals() {
+    const DType dtype = nest_.code[reduction_].dtype;
+    if (nest_.reduction_at(reduction_).combine != Op::add) return;
+    for (const Strip& strip : strips_) {
+      for (const Point& point : strip.values->points(reduction_))
+        out_.combine(Op::add, dtype, strip.values->at(reduction_, point), out_.constant({}, dtype));
+    }
   }
 
   Writer& out_;

@@ -7,13 +7,14 @@ namespace weft::gpu {
 using namespace ir;
 
 SweepWriter::SweepWriter(Writer& out, const compiler::Kernel& kernel, const compiler::Task& task,
-                         int processors)
+                         const compiler::Target& target, int processors)
     : out_(out),
       frame_(*task.frame),
       code_(kernel, task),
       t_(choose_sweep_tiling(code_, frame_, kernel.tasks.size() == 1 && out.dialect().sizes_blocks(),
-                             processors)),
-      meetings_(out, t_.threads) {
+                             processors, target.largest_team)),
+      team_meetings_(out, t_.team, t_.side_by_side, static_cast<int>(code_.reductions().size()), t_.lanes),
+      meetings_(out, t_.threads, team_meetings_.shared_bytes()) {
   if (out.dialect().shuffle_lanes() < warp_threads) t_.row_steps = 1;
 }
 
@@ -37,8 +38,8 @@ SweepWriter::Steps SweepWriter::steps_from(const std::string& first, int count, 
 
 void SweepWriter::bind_rows(Expressions& values, const std::string& turn) {
   const int side = t_.side_by_side, span = t_.rows_at_once() * t_.row_steps;
-  const std::string begin =
-      fmt::format("block * {}", code_.tallied_rows > 0 ? out_.size(block_rows()) : std::to_string(span));
+  const std::string begin = fmt::format(
+      "(block / {}) * {}", t_.team, code_.tallied_rows > 0 ? out_.size(block_rows()) : std::to_string(span));
   const std::string first = fmt::format("{} + {} * {} + {} * {} + {}", begin, turn, span,
                                         field("thread", side * t_.row_threads, t_.rows_at_once() / side),
                                         side, field("thread", 1, side));
@@ -60,10 +61,10 @@ void SweepWriter::bind_rows(Expressions& values, const std::string& turn) {
 }
 
 void SweepWriter::bind_columns(Expressions& values, const std::string& turn) {
-  const int span = t_.row_threads * t_.column_steps;
+  const int span = t_.team_threads() * t_.column_steps;
   const bool fits = !out_.sizes_as_arguments() && code_.extent(code_.column) % span == 0;
   const int safe = fits ? t_.column_steps : (t_.turns == 1 ? t_.column_steps - 1 : 0);
-  columns_ = steps_from(fmt::format("{} * {} + {}", turn, span, share_), t_.column_steps, t_.row_threads,
+  columns_ = steps_from(fmt::format("{} * {} + {}", turn, span, share_), t_.column_steps, t_.team_threads(),
                         out_.size(code_.extent(code_.column)), safe);
   if (code_.column >= 0) values.bind(code_.column, columns_.indices);
 }
@@ -157,8 +158,10 @@ void SweepWriter::write_pass(Expressions& values, const SweepCode::Pass& pass) {
   for (const ExprId reduction : pass.reductions) {
     Texts totals;
     for (const Point& point : values.points(reduction)) totals.push_back(values.at(reduction, point));
-    meetings_.write({t_.side_by_side, t_.row_threads}, code_.nest.reduction_at(reduction).combine,
-                    code_.nest.code[reduction].dtype, totals);
+    const Op combine = code_.nest.reduction_at(reduction).combine;
+    const DType dtype = code_.nest.code[reduction].dtype;
+    meetings_.write({t_.side_by_side, t_.row_threads}, combine, dtype, totals);
+    team_meetings_.write(combine, dtype, totals);
   }
 }
 
@@ -203,7 +206,9 @@ void SweepWriter::write() {
   Expressions values(out_, code_.nest, code_.inputs,
                      {Tiled{code_.row, code_.row < 0 ? 1 : t_.row_steps, false},
                       Tiled{code_.column, t_.column_steps, false}, Tiled{code_.lane, t_.lanes}});
-  share_ = out_.let("int", field("thread", t_.side_by_side, t_.row_threads));
+  team_meetings_.write_opening();
+  share_ = out_.let("int", fmt::format("int({}) * {} + {}", field("block", 1, t_.team), t_.row_threads,
+                                       field("thread", t_.side_by_side, t_.row_threads)));
   Texts lanes(t_.lanes);
   for (int lane = 0; lane < t_.lanes; ++lane) lanes[lane] = std::to_string(lane);
   if (code_.lane >= 0) values.bind(code_.lane, lanes);

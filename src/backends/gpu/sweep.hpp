@@ -6,16 +6,18 @@
 #include "backends/gpu/expressions.hpp"
 #include "backends/gpu/meeting.hpp"
 #include "backends/gpu/sweep_tiling.hpp"
+#include "backends/gpu/team.hpp"
 
 namespace weft::gpu {
 
 class SweepWriter {
  public:
   /// The task may count on `processors` multiprocessors.
-  SweepWriter(Writer& out, const compiler::Kernel& kernel, const compiler::Task& task, int processors);
+  SweepWriter(Writer& out, const compiler::Kernel& kernel, const compiler::Task& task,
+              const compiler::Target& target, int processors);
 
   const SweepTiling& tiling() const { return t_; }
-  int64_t blocks() const { return ceil_div(code_.extent(code_.row), block_rows()); }
+  int64_t blocks() const { return ceil_div(code_.extent(code_.row), block_rows()) * t_.team; }
 
   /// Expects `block`, the block's number within the task.
   void write();
@@ -49,6 +51,7 @@ class SweepWriter {
   compiler::RowFrame frame_;
   SweepCode code_;
   SweepTiling t_;
+  TeamMeetings team_meetings_;
   Meetings meetings_;
   std::string share_;  // of the row's columns
   Steps rows_, columns_;

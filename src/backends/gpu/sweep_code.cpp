@@ -85,6 +85,12 @@ SweepCode::SweepCode(const compiler::Kernel& kernel, const compiler::Task& task)
   study(results);
 }
 
+std::vector<ExprId> SweepCode::reductions() const {
+  std::vector<ExprId> found;
+  for (const Pass& pass : passes) found.insert(found.end(), pass.reductions.begin(), pass.reductions.end());
+  return found;
+}
+
 std::vector<ExprId> SweepCode::roots(const Pass& pass) const {
   std::vector<ExprId> found;
   for (const ExprId reduction : pass.reductions) found.push_back(nest.code[reduction].args[0]);

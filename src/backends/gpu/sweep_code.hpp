@@ -21,6 +21,7 @@ struct SweepCode {
   };
 
   int64_t extent(int loop) const { return loop < 0 ? 1 : nest.extents[loop]; }
+  std::vector<ir::ExprId> reductions() const;
   /// What a pass evaluates for each element of a row.
   std::vector<ir::ExprId> roots(const Pass& pass) const;
 

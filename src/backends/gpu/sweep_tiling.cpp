@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 
 namespace weft::gpu {
 namespace {
@@ -12,6 +13,10 @@ constexpr int largest_block = 1024, smallest_block = 64;
 constexpr int most_words = 80;
 // How many elements a thread takes: where its row stays within a warp, and where it does not.
 constexpr int few_elements = 8, many_elements = 16;
+// Small blocks in a team overlap their loads and stores better than one large block. A team takes over from
+// so many registers' worth of a row, or of a run of rows, and grows until a thread has `team_words`.
+constexpr int64_t long_row_words = 12288, long_run_words = 24576;
+constexpr int team_words = 32;
 constexpr int64_t cached_bytes = 24 << 20;
 // Unrolled code beyond this takes long to compile, and no longer waits for memory.
 constexpr double most_instructions = 16384;
@@ -22,15 +27,22 @@ int power_at_least(int64_t value, int limit) {
 
 class SweepTiler {
  public:
-  SweepTiler(const SweepCode& code, bool may_size_blocks, int processors)
+  SweepTiler(const SweepCode& code, bool may_size_blocks, int processors, int largest_team)
       : code_(code),
         rows_(code.extent(code.row)),
         columns_(code.extent(code.column)),
         lanes_(static_cast<int>(code.extent(code.lane))),
         may_size_blocks_(may_size_blocks),
-        processors_(processors) {}
+        processors_(processors),
+        largest_team_(may_size_blocks && code.tallied_rows == 0 ? largest_team : 1) {}
 
   SweepTiling along_memory() const {
+    if (largest_team_ > 1 && row_words() > long_row_words) {
+      for (const int threads : {block_threads, largest_block / 2}) {
+        if (const auto t = held_by_team(1, threads)) return *t;
+      }
+      return finished(looping(1, largest_team_));
+    }
     // The cache delivers one array faster than blocks with little to do can start.
     const bool is_cached =
         code_.held_words == 1 && rows_ * columns_ * lanes_ * code_.item_bytes <= cached_bytes;
@@ -42,23 +54,35 @@ class SweepTiler {
     SweepTiling t = with_threads(1, power_at_least(ceil_div(columns_, steps), warp_threads));
     if (t.row_threads <= warp_threads && code_.tallied_rows == 0)
       t.row_steps = static_cast<int>(std::max<int64_t>(wanted / t.column_steps, 1));
-    return finished(t.turns == 1 ? t : looping(1));
+    return finished(t.turns == 1 ? t : looping(1, 1));
   }
 
   // Longer runs of neighbouring rows suit the memory, and shorter ones give more blocks with less to hold.
   SweepTiling across_memory(int64_t inner) const {
     const int most = power_at_least(inner / lanes_, warp_threads);
     const auto with_run = [&](int bytes) { return std::clamp(bytes / (lanes_ * code_.item_bytes), 1, most); };
+    if (largest_team_ > 1 && row_words() * with_run(128) > long_run_words) {
+      for (const int threads : {block_threads, largest_block / 2}) {
+        for (const int run : {128, 64}) {
+          const auto t = held_by_team(with_run(run), threads);
+          if (t && (run == 64 || fills_card(t->side_by_side, t->team))) return *t;
+        }
+      }
+    }
     for (int side = columns_ <= many_elements ? most : with_run(128); side >= with_run(32); side /= 2) {
       const int64_t wanted = std::min<int64_t>(spare_steps(), many_elements);
       const int threads = side < warp_threads ? warp_threads / side : 1;
       const SweepTiling t = with_threads(side, power_at_least(ceil_div(columns_, wanted), threads));
-      const bool fills = 10 * ceil_div(rows_, side) >= int64_t{9} * processors_;
-      if (t.turns == 1 && (fills || side == with_run(32))) return finished(t);
+      if (t.turns == 1 && (fills_card(side, 1) || side == with_run(32))) return finished(t);
     }
     int side = with_run(128);
-    while (side > with_run(32) && 5 * ceil_div(rows_, side) < int64_t{2} * processors_) side /= 2;
-    return finished(looping(side));
+    const auto is_sparse = [&](int team) {
+      return 5 * ceil_div(rows_, side) * team < int64_t{2} * processors_;
+    };
+    int team = 1;
+    while (team < largest_team_ && is_sparse(team)) team *= 2;
+    while (side > with_run(32) && is_sparse(team)) side /= 2;
+    return finished(looping(side, team));
   }
 
  private:
@@ -69,30 +93,50 @@ class SweepTiler {
   int steps_for(int elements) const { return std::max(elements / lanes_, 1); }
   int most_threads() const { return may_size_blocks_ ? largest_block : block_threads; }
 
+  int64_t row_words() const { return columns_ * lanes_ * code_.held_words; }
+  bool fills_card(int side, int team) const {
+    return 10 * ceil_div(rows_, side) * team >= int64_t{9} * processors_;
+  }
+  bool can_hold(int64_t steps) const {
+    const int64_t elements = steps * lanes_;
+    return elements * code_.held_words <= most_words &&
+           static_cast<double>(elements) * code_.instructions <= most_instructions;
+  }
+
+  std::optional<SweepTiling> held_by_team(int side, int threads) const {
+    SweepTiling t{.side_by_side = side, .row_threads = threads / side, .team = 2};
+    const auto steps = [&] { return ceil_div(columns_, t.team_threads()); };
+    while (t.team < largest_team_ && (row_words() > int64_t{team_words} * t.team_threads() ||
+                                      !can_hold(steps()) || !fills_card(side, t.team)))
+      t.team *= 2;
+    if (!can_hold(steps())) return std::nullopt;
+    t.column_steps = static_cast<int>(steps());
+    return finished(t);
+  }
+
   // At least so many threads for a row. It has one turn if they can hold the row.
   SweepTiling with_threads(int side, int threads) const {
     const int most = may_size_blocks_ && code_.tallied_rows == 0 ? largest_block / 2 : block_threads;
     const auto steps = [&] { return ceil_div(columns_, threads); };
     const int enough = steps_for(code_.tallied_rows > 0 ? many_elements * 3 / 4 : many_elements);
     while (steps() > enough && threads * side < most) threads *= 2;
-    const int64_t elements = steps() * lanes_;
-    const bool is_held = steps() == 1 || code_.tallied_rows > 0 ||
-                         (elements * code_.held_words <= most_words &&
-                          static_cast<double>(elements) * code_.instructions <= most_instructions);
+    const bool is_held = steps() == 1 || code_.tallied_rows > 0 || can_hold(steps());
     return {.side_by_side = side,
             .row_threads = threads,
             .column_steps = is_held ? static_cast<int>(steps()) : 1,
             .turns = is_held ? 1 : steps()};
   }
 
-  SweepTiling looping(int side) const {
-    const int threads = power_at_least(columns_ / 2, most_threads() / side);
+  SweepTiling looping(int side, int team) const {
+    const int threads =
+        team > 1 ? most_threads() / side : power_at_least(columns_ / 2, most_threads() / side);
     const auto affordable = static_cast<int>(most_instructions / 4 / (lanes_ * code_.instructions + 1));
     const int64_t steps =
         std::clamp(std::min(128 / (lanes_ * std::max(code_.streamed_bytes, 4)), affordable), 1, 16);
     return {.side_by_side = side,
             .row_threads = threads,
-            .column_steps = static_cast<int>(std::min(steps, ceil_div(columns_, threads)))};
+            .team = team,
+            .column_steps = static_cast<int>(std::min(steps, ceil_div(columns_, int64_t{threads} * team)))};
   }
 
   SweepTiling finished(SweepTiling t) const {
@@ -102,9 +146,10 @@ class SweepTiler {
     while (may_size_blocks_ && code_.tallied_rows == 0 && t.threads > std::max(smallest_block, together) &&
            2 * rows_ <= int64_t{processors_} * t.rows_at_once())
       t.threads /= 2;
-    t.turns = ceil_div(columns_, int64_t{t.row_threads} * t.column_steps);
+    t.turns = ceil_div(columns_, int64_t{t.team_threads()} * t.column_steps);
     const bool is_light = t.column_steps * lanes_ * code_.held_words <= most_words / 2;
     t.blocks_at_once = t.threads <= block_threads || (t.threads < largest_block && is_light) ? 2 : 1;
+    if (t.team > 1 && is_light) t.blocks_at_once = largest_block / t.threads;
     return t;
   }
 
@@ -112,14 +157,14 @@ class SweepTiler {
   int64_t rows_, columns_;
   int lanes_;
   bool may_size_blocks_;
-  int processors_;
+  int processors_, largest_team_;
 };
 
 }  // namespace
 
 SweepTiling choose_sweep_tiling(const SweepCode& code, const compiler::RowFrame& frame, bool may_size_blocks,
-                                int processors) {
-  const SweepTiler tiler(code, may_size_blocks, processors);
+                                int processors, int largest_team) {
+  const SweepTiler tiler(code, may_size_blocks, processors, largest_team);
   return frame.inner == 1 ? tiler.along_memory() : tiler.across_memory(frame.inner);
 }
 

@@ -11,6 +11,7 @@ namespace weft::gpu {
 struct SweepTiling {
   int lanes = 1;  // neighbours in memory that a thread takes at once
   int side_by_side = 1, row_threads = 1, threads = block_threads;
+  int team = 1;       // blocks that share their rows, each with `row_threads`
   int row_steps = 1;  // a thread's rows
   int column_steps =
       1;              // the columns that it has in registers at a time; with one turn, no more than it needs
@@ -18,10 +19,12 @@ struct SweepTiling {
   int blocks_at_once = 1;
 
   int rows_at_once() const { return threads / row_threads; }
+  int team_threads() const { return row_threads * team; }
 };
 
-/// `may_size_blocks` frees it from `block_threads`. It may count on `processors` multiprocessors.
+/// `may_size_blocks` frees it from `block_threads`, and allows teams. It may count on `processors`
+/// multiprocessors.
 SweepTiling choose_sweep_tiling(const SweepCode& code, const compiler::RowFrame& frame, bool may_size_blocks,
-                                int processors);
+                                int processors, int largest_team);
 
 }  // namespace weft::gpu

@@ -9,6 +9,7 @@
 #include "backends/gpu/cuda_primitives.hpp"
 #include "backends/gpu/expressions.hpp"
 #include "backends/gpu/loops/product_text.hpp"
+#include "backends/gpu/team.hpp"
 
 namespace weft::gpu {
 namespace {

@@ -2,51 +2,6 @@
 
 namespace weft::gpu {
 
-const std::string_view team_text = R"cuda(
-#ifdef __CUDA_ARCH__
-F unsigned w_near(const void* pointer) { return (unsigned)__cvta_generic_to_shared(pointer); }
-F unsigned w_far(const void* pointer, int rank) {
-  unsigned address;
-  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(w_near(pointer)), "r"(rank));
-  return address;
-}
-F void w_open(void* barrier) {
-  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(w_near(barrier)) : "memory");
-  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-}
-F void w_meet_team() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
-F void w_leave_team() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
-F void w_expect(void* barrier, int bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(w_near(barrier)), "r"(bytes)
-               : "memory");
-}
-F void w_await(void* barrier, int parity) {
-  asm volatile("{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"
-               "@!done bra again; }" ::"r"(w_near(barrier)), "r"(parity) : "memory");
-}
-#define SEND "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes"
-F void w_send(void* to, void* barrier, int rank, Pack<float, 1> v) {
-  asm volatile(SEND ".f32 [%0], %2, [%1];" ::"r"(w_far(to, rank)), "r"(w_far(barrier, rank)), "f"(v.at[0])
-               : "memory");
-}
-F void w_send(void* to, void* barrier, int rank, Pack<double, 1> v) {
-  asm volatile(SEND ".f64 [%0], %2, [%1];" ::"r"(w_far(to, rank)), "r"(w_far(barrier, rank)), "d"(v.at[0])
-               : "memory");
-}
-F void w_send(void* to, void* barrier, int rank, Pack<float, 4> v) {
-  asm volatile(SEND ".v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(w_far(to, rank)), "r"(w_far(barrier, rank)),
-               "f"(v.at[0]), "f"(v.at[1]), "f"(v.at[2]), "f"(v.at[3]) : "memory");
-}
-#else
-F void w_open(void*) {}
-F void w_meet_team() { __cluster_sync(); }
-F void w_leave_team() { __cluster_sync(); }
-F void w_expect(void*, int) {}
-F void w_await(void*, int) { __cluster_sync(); }
-template <class T> F void w_send(void* to, void*, int rank, T v) { *(T*)__cluster_map_shared_rank(to, rank) = v; }
-#endif
-)cuda";
-
 // A unit's parts of the factor lie together if they fill a vector. Either way a warp's stores have no gaps,
 // which would slow them on their way to another block. Four neighbouring lanes read the same elements of the
 // factor, and have neighbouring columns.
