@@ -94,6 +94,22 @@ TEST_P(Pairs, KeepNaNAndInfinities) {
   }
 }
 
+TEST_P(Pairs, GiveNeitherZeroASign) {
+  for (int example = 0; example < 12; ++example) {
+    Example e(example);
+    const Expr i = e.loop(example < 6 ? 23 : 285), j = e.loop(example < 6 ? 61 : 4), k = e.loop(131);
+    const Expr total = build_term(e, forward_terms, i, j, k, [&](Expr a, Expr b) {
+      std::vector<double> values(e.extent(a) * e.extent(b));
+      const double zero = e.pick({0.0, -0.0});
+      for (double& value : values) value = e.pick({zero, zero, 1.0, -1.0});
+      return e.read(e.input(float32, values), {a * e.builder.integer(e.extent(b)) + b});
+    });
+    e.finish({i, j}, {total});
+    EXPECT_TRUE(e.matches_reference()) << "example " << example;
+    EXPECT_THAT(e.plan(), HasSubstr("pairs")) << "example " << example;
+  }
+}
+
 TEST_P(Pairs, TurnAGradientWithFewColumns) {
   for (int term = forward_terms; term < terms; ++term) {
     Example e(term);
