@@ -169,23 +169,14 @@ HWY_INLINE V reciprocal(V x) {
 #endif
 }
 
-/// Beyond this the normal distribution has nothing that a float32 can hold.
-inline constexpr double normal_reach = 15;
-
-/// |x| up to the reach, the normal distribution's mass beyond that, and e^(-x^2 / 2).
+/// The normal distribution's mass beyond |x|.
 template <class V>
-struct NormalTail {
-  V distance, mass, bell;
-};
-
-template <class V>
-HWY_INLINE NormalTail<V> normal_tail(V x) {
-  const V a = at_most(hn::Abs(x), number<V>(normal_reach));
-  const V bell = bounded_exp(a * a * number<V>(-0.5));
+HWY_INLINE V normal_tail(V x) {
+  const V a = at_most(hn::Abs(x), number<V>(15));  // a float32 can hold nothing beyond
   const V t = reciprocal(hn::MulAdd(a, number<V>(0.23125), number<V>(1)));
   const V ratio = polynomial(t, 0.0923778242, 0.0900831769, 0.103660815, 0.00956013917, 0.233080381,
                              -0.210747038, 0.253407289, -0.0714225259);
-  return {a, ratio * (t * bell), bell};
+  return ratio * (t * bounded_exp(a * a * number<V>(-0.5)));
 }
 
 #if HWY_TARGET == HWY_AVX3
@@ -218,30 +209,39 @@ HWY_INLINE V gelu_slope(V x) {
   return hn::IfThenElse(x > number<V>(0), number<V>(1) - below, below);
 }
 #else
+// factor * 2^exponent, or zero from the reach on. The tails' logarithms are smooth enough for one polynomial.
 template <class V>
-HWY_INLINE V normal_mass_below(V x, const NormalTail<V>& tail) {
-  return hn::IfThenElse(x > number<V>(0), number<V>(1) - tail.mass, tail.mass);
+HWY_INLINE V fading(V distance, V factor, V exponent) {
+  const V n = (exponent + rounder<V>()) - rounder<V>();
+  const V fraction =
+      polynomial(exponent - n, 1, 0.693146978, 0.240222421, 0.055507338, 0.00967151238, 0.00132647097);
+  return hn::IfThenZeroElse(distance >= number<V>(PiecewiseCurve::reach),
+                            factor * power_of_two(n) * fraction);
 }
 
 template <class V>
 HWY_INLINE V gelu(V x) {
-  return at_least(x, number<V>(-normal_reach)) * normal_mass_below(x, normal_tail(x));
+  const V a = hn::Abs(x);
+  const V exponent = polynomial(a, -1, -1.15111853, -0.459099752, -0.0528039752, 0.00747985841,
+                                -0.000436683949, -6.88681452e-05, 1.59071639e-05, -9.62292935e-07);
+  return hn::Max(x, number<V>(0)) - fading(a, a, exponent);
 }
 
 template <class V>
 HWY_INLINE V gelu_slope(V x) {
-  const NormalTail<V> tail = normal_tail(x);
-  const V height = number<V>(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
-  return hn::MulAdd(hn::CopySignToAbs(tail.distance, x) * height, tail.bell, normal_mass_below(x, tail));
+  const V a = hn::Abs(x);
+  const V exponent = polynomial(a, -0.588404634, -0.383195875, -0.56061568, -0.0550269898, 0.0150631799,
+                                -0.00313096147, 0.000453589773, -3.98276166e-05, 1.56304434e-06);
+  const V below = fading(a, number<V>(0.7517915247) - a, exponent);  // where the slope crosses zero
+  return hn::IfThenElse(x > number<V>(0), number<V>(1) - below, below);
 }
-
 #endif
 
 template <class V>
 HWY_INLINE V erf(V x) {
   const V near = x * polynomial(x * x, 1.12837917, -0.376126258, 0.112835851, -0.0268538119, 0.00518832756,
                                 -0.000801019252, 7.8538577e-05);
-  const V mass = normal_tail(x * number<V>(std::numbers::sqrt2)).mass;
+  const V mass = normal_tail(x * number<V>(std::numbers::sqrt2));
   return hn::IfThenElse(hn::Abs(x) < number<V>(1), near, hn::CopySign(number<V>(1) - (mass + mass), x));
 }
 

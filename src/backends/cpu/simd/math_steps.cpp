@@ -1,5 +1,7 @@
 // The steps that apply an elementary function to the registers. The portable target has none, and calls
 // the C library instead.
+#include "backends/cpu/simd/interleave.hpp"
+
 #include <cmath>
 
 #include "backends/cpu/simd/kernels.hpp"

@@ -1,3 +1,5 @@
+#include "backends/cpu/simd/interleave.hpp"
+
 #include "backends/cpu/simd/pair_kernels.hpp"
 
 #include <array>

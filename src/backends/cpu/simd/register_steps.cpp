@@ -79,8 +79,13 @@ struct Move {
     }
     const int count = step.count;
     WEFT_UNROLL for (int i = 0; i < Width; ++i, at += lanes<T>) {
-      const bool whole = Kind == store || i < Width / 2;
-      if constexpr (Kind == load_short) {
+      const int left = count - i * lanes<T>;
+      // Only AVX-512 masks a vector for nothing.
+      const bool branches = HWY_TARGET != HWY_AVX3;
+      const bool whole = Kind == store || i < Width / 2 || (branches && left >= lanes<T>);
+      if (!whole && branches && left <= 0) {
+        if constexpr (Kind == load_short) r[i] = hn::Zero(Tag<T>());
+      } else if constexpr (Kind == load_short) {
         r[i] =
             whole ? hn::LoadU(Tag<T>(), at) : HWY_NAMESPACE::load_first(at, elements_in<T, Width>(i, count));
       } else if (whole) {

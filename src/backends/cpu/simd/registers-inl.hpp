@@ -55,8 +55,28 @@ HWY_INLINE Vec<T> load_first(const T* from, int count) {
 template <class T>
 HWY_INLINE void store_first(Vec<T> value, T* to, int count) {
   const Tag<T> d;
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX3
   hn::BlendedStore(value, hn::FirstN(d, count), d, to);
+#elif HWY_TARGET == HWY_AVX2
+  // A masked store takes dozens of cycles on AMD's processors.
+  const size_t bytes = count * sizeof(T);
+  if (bytes == 32) return hn::StoreU(value, d, to);
+  const __m256i all = hn::BitCast(Tag<uint8_t>(), value).raw;
+  __m128i rest = _mm256_castsi256_si128(all);
+  auto* at = reinterpret_cast<std::byte*>(to);
+  const auto take = [&](size_t piece) {
+    std::memcpy(at, &rest, piece);
+    at += piece;
+  };
+  if ((bytes & 16) != 0) {
+    take(16);
+    rest = _mm256_extracti128_si256(all, 1);
+  }
+  if ((bytes & 8) != 0) {
+    take(8);
+    rest = _mm_srli_si128(rest, 8);
+  }
+  if ((bytes & 4) != 0) take(4);
 #else
   HWY_ALIGN T buffer[lanes<T>];
   hn::Store(value, d, buffer);

@@ -1,3 +1,5 @@
+#include "backends/cpu/simd/interleave.hpp"
+
 #include "backends/cpu/simd/softmax_kernels.hpp"
 
 #include "backends/cpu/simd/targets.hpp"
