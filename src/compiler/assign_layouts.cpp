@@ -11,6 +11,9 @@ namespace {
 
 using namespace ir;
 
+// However short the vectors are, a row below this is too little work for one of the interpreter's steps.
+constexpr int least_wide_row = 32;
+
 // A node's domain, and the axis of it that moves to the end.
 struct Turn {
   Shape domain;
@@ -66,7 +69,8 @@ class Layouts {
     const auto extents = node.operation->nest()->domain();
     Turn turn{{extents.begin(), extents.end()},
               static_cast<int>(std::ranges::max_element(extents) - extents.begin())};
-    if (extents.back() >= 2 * target_.vector_lanes || extents[turn.axis] < 2 * extents.back())
+    if (extents.back() >= std::max(2 * target_.vector_lanes, least_wide_row) ||
+        extents[turn.axis] < 2 * extents.back())
       return std::nullopt;
     for (const ValueId value : node.outputs) {
       const auto follows = [&](int reader) { return can_follow(graph_.nodes[reader], value, turn.domain); };

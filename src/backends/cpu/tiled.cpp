@@ -40,13 +40,17 @@ void Tiled::cut_into_blocks(const Needs& needs, int wanted_parts) {
   const int64_t rows = reach(shape_.rows);
   const int64_t columns = reach(shape_.columns);
   const int64_t units = ceil_div(columns, needs.column_unit);
+  const int64_t widest_step = int64_t{max_width} * resources().simd.lanes(shape_.dtype);
   double least = std::numeric_limits<double>::infinity();
   for (int64_t down = 0; down < wanted_parts; ++down) {
     const int64_t height = round_up(ceil_div(rows, ceil_div(rows, most_block_rows) + down), 2);
     const int64_t most_units =
         std::max<int64_t>(1, needs.block_bytes / (height * needs.column_unit * itemsize(shape_.dtype)));
     for (int64_t across = 0; across < wanted_parts; ++across) {
-      const int64_t width = ceil_div(units, ceil_div(units, most_units) + across) * needs.column_unit;
+      int64_t width = ceil_div(units, ceil_div(units, most_units) + across) * needs.column_unit;
+      // The epilogue is quickest in the interpreter's widest steps.
+      if (shape_.has_epilogue && wanted_parts == 1 && width < columns && width > widest_step)
+        width = round_up(width, widest_step);
       const int64_t blocks = batches_in_reach() * ceil_div(rows, height) * ceil_div(columns, width);
       // A part that takes whole rows of blocks gets its share of the narrow ones too.
       const int64_t in_row = ceil_div(columns, width);
