@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import fnmatch
+import itertools
 import math
 import os
 import signal
@@ -41,6 +42,7 @@ def make_parser() -> argparse.ArgumentParser:
     run.add_argument("--skip", nargs="+", default=[], help="cases or contenders to leave out")
     run.add_argument("--quick", action="store_true", help="one variant, three samples, and no torch-compile")
     run.add_argument("--untuned", action="store_true", help="no cudnn.benchmark, as with --quick")
+    run.add_argument("--rounds", type=int, default=1, help="repeat the run, and keep each contender's best")
     run.add_argument("--timeout", type=float, default=300, help="seconds a case and contender")
     run.add_argument("--deadline", type=float, default=math.inf, help="seconds in all")
     run.add_argument("--cache", type=Path, help="a folder that keeps the compilers' output between runs")
@@ -93,11 +95,13 @@ def pin_to_cores(threads: int) -> None:
 
 
 def run_command(args: argparse.Namespace) -> int:
+    if args.rounds < 1:
+        raise ValueError(f"--rounds must be at least 1, but it is {args.rounds}")
     chosen = plan(args)
     end = time.monotonic() + args.deadline
     with empty_caches() as temporary:
         caches = str(args.cache.resolve()) if args.cache else temporary
-        kept = caches if args.cache or args.warm_up > 0 else None
+        kept = caches if args.cache or args.warm_up > 0 or args.rounds > 1 else None
         tune_cudnn = not (args.quick or args.untuned)
         settings = Settings(args.device, args.threads, args.quick, args.timeout, end, tune_cudnn, kept)
         if args.warm_up > 0:
@@ -113,8 +117,9 @@ def measure_all(args: argparse.Namespace, chosen: dict[str, list[str]], settings
     measured = results.Results(machine.describe(args.device, args.threads))
     machines = results.update(args.out, measured)
 
-    for contender, name, figures in run_contenders(chosen, settings):
-        measured.put(name, contender, figures | stamp)
+    rounds = (run_contenders(chosen, settings) for _ in range(args.rounds) if not settings.time_is_up())
+    for contender, name, figures in itertools.chain.from_iterable(rounds):
+        measured.put_if_faster(name, contender, figures | stamp)
         machines = results.update(args.out, measured)
         keys = ("median_us", "peak_mib", "start_s", "restart_s", *verdicts.CACHES, "import_ms", "error")
         brief = ", ".join(f"{key} {figures[key]}" for key in keys if key in figures)

@@ -22,6 +22,12 @@ def cpu_name() -> str:
     return next(names, platform.machine())
 
 
+def vector_width() -> str:
+    """Virtual machines give one name to several generations of processors."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    return " with AVX-512" if "avx512f" in flags else " with AVX2" if "avx2" in flags else ""
+
+
 def has_vulkan() -> bool:
     try:
         ctypes.CDLL("libvulkan.so.1")
@@ -33,7 +39,7 @@ def has_vulkan() -> bool:
 def describe(device: str, threads: int) -> dict[str, Any]:
     """Figures are compared only where all of this is equal."""
     if device == "cpu":
-        return {"device": device, "cpu": cpu_name(), "threads": threads}
+        return {"device": device, "cpu": cpu_name() + vector_width(), "threads": threads}
     return {
         "device": device,
         "gpu": query_gpu("name"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import json
+import math
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -44,6 +45,19 @@ class Results:
         if "error" in figures and old and "error" not in old and not contender.startswith("weft"):
             return
         self.cases.setdefault(name, {})[contender] = figures
+
+    def put_if_faster(self, name: str, contender: str, figures: Figures) -> None:
+        """For a later round of one run. A failure of weft's stays, whatever the other rounds gave."""
+        old = self.get(name, contender)
+        if contender.startswith("weft") and "error" in old | figures:
+            self.put(name, contender, old if "error" in old else figures)
+        elif _time(figures) <= _time(old):
+            self.put(name, contender, figures)
+
+
+def _time(figures: Figures) -> float:
+    keys = ("median_us", "empty_cache_s", "import_ms")
+    return next((figures[key] for key in keys if key in figures), math.inf)
 
 
 def load(path: Path) -> list[Results]:

@@ -102,6 +102,19 @@ def test_an_update_replaces_only_its_own_figures(tmp_path):
     ]
 
 
+def test_rounds_keep_each_contenders_best_and_any_failure_of_wefts():
+    measured, failed = Results({"device": "cpu"}), {"error": "timed out"}
+    rounds = {
+        "weft": [timed(3), timed(2), timed(4)],
+        "jax-scan": [failed, timed(9), timed(8), failed],
+        "weft-step": [timed(3), failed, timed(2)],
+    }
+    for contender, each in rounds.items():
+        for figures in each:
+            measured.put_if_faster("xor", contender, figures)
+    assert measured.cases["xor"] == {"weft": timed(2), "jax-scan": timed(8), "weft-step": failed}
+
+
 def test_the_page_shows_the_current_figures():
     expected = report.page(results.load(results.CURRENT), "performance.svg")
     assert (ROOT / "docs/performance.md").read_text() == expected, "Run `python -m bench record`."

@@ -30,8 +30,8 @@ HWY_INLINE void multiply_tile(const Panel& panel, int64_t first_row) {
   }
   const intptr_t* lines = panel.lines;
   const intptr_t lines_offset = panel.lines_offset + first_row * panel.lines_row;
-  int64_t depth = panel.depth;
-  do {
+#pragma GCC unroll 2
+  for (int64_t depth = panel.depth; depth > 0; --depth) {
     if constexpr (Prefetches)
       // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not be moved out of its array
       __builtin_prefetch(reinterpret_cast<const void*>(*lines++ + lines_offset), 0, 2);
@@ -43,7 +43,7 @@ HWY_INLINE void multiply_tile(const Panel& panel, int64_t first_row) {
     }
     a += a_depth;
     b += b_depth;
-  } while (--depth > 0);
+  }
 
   const int64_t c_row = panel.c_row;
   T* c = static_cast<T*>(panel.c) + first_row * c_row;
@@ -144,6 +144,13 @@ void pack(const void* source, int64_t from_depth, int64_t from_column, int64_t d
   T* to = static_cast<T*>(destination);
   if (from_column != 1 && from_depth == 1)
     return pack_transposed<S>(from, from_column, depth, columns, to, to_depth);
+  if (from_column == 1 && columns == most_vectors * lanes<T>) {
+    for (int64_t k = 0; k < depth; ++k, from += from_depth, to += to_depth) {
+      WEFT_UNROLL for (int j = 0; j < most_vectors; ++j)
+          hn::StoreU(S::load(from + j * lanes<T>), d, to + j * lanes<T>);
+    }
+    return;
+  }
   const int64_t whole = columns / lanes<T> * lanes<T>;
   const int rest = static_cast<int>(columns - whole);
   for (int64_t k = 0; k < depth; ++k, from += from_depth, to += to_depth) {
