@@ -33,6 +33,16 @@ def _members(name: str, value: object) -> Iterator[tuple[str, Module | Variable]
                 yield from _members(f"{name}.{key}", item)
 
 
+def _advise_on_keywords(cls: type[Module], keywords: Mapping[str, object]) -> None:
+    """PyTorch's `dim` is `axis` in the library's own modules."""
+    if not keywords or not getattr(cls.__init__, "__module__", "").startswith("weft.nn."):
+        return
+    parameters = cls.__init__.__code__.co_varnames
+    for theirs in keywords:
+        if theirs not in parameters and (ours := theirs.replace("dim", "axis")) in parameters:
+            raise TypeError(f"{cls.__name__}: write {ours}= in place of {theirs}=.")
+
+
 class Module:
     """Subclass it and write `forward`.
 
@@ -44,6 +54,7 @@ class Module:
     _handle: _core.Module
 
     def __new__(cls: type[M], *args: Any, **kwargs: Any) -> M:
+        _advise_on_keywords(cls, kwargs)
         module = super().__new__(cls)
         module._adopt(_core.Module())
         return module
