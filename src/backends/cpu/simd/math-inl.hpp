@@ -45,11 +45,11 @@ HWY_INLINE V rounder() {
   return number<V>(1.5 * static_cast<double>(int64_t{1} << mantissa_bits<V>));
 }
 
-/// 2^n, for an integer in the range of normal exponents.
-template <class V>
+/// 2^(n + More), for an integer in the range of normal exponents.
+template <int More = 0, class V>
 HWY_INLINE V power_of_two(V n) {
   const hn::DFromV<V> d;
-  const V biased = n + (rounder<V>() + number<V>(is_single<V> ? 127 : 1023));
+  const V biased = n + (rounder<V>() + number<V>(More + (is_single<V> ? 127 : 1023)));
   return hn::BitCast(
       d, hn::ShiftLeft<mantissa_bits<V>>(hn::BitCast(hn::RebindToUnsigned<decltype(d)>(), biased)));
 }
@@ -60,8 +60,13 @@ HWY_INLINE V scale_up(V x, V n) {
 #if HWY_TARGET == HWY_AVX3
   if constexpr (is_single<V>) return V{_mm512_scalef_ps(x.raw, n.raw)};
 #endif
-  const V half = hn::MulAdd(n, number<V>(0.5), rounder<V>()) - rounder<V>();
-  return x * power_of_two(half) * power_of_two(n - half);
+  // In two factors, each with about half of the exponent.
+  const hn::DFromV<V> d;
+  const hn::RebindToUnsigned<decltype(d)> integers;
+  const auto both = hn::BitCast(integers, n + (rounder<V>() + number<V>(is_single<V> ? 254 : 2046)));
+  const auto half = hn::ShiftRight<1>(both);
+  return x * hn::BitCast(d, hn::ShiftLeft<mantissa_bits<V>>(half)) *
+         hn::BitCast(d, hn::ShiftLeft<mantissa_bits<V>>(both - half));
 }
 
 // ln 2 in two parts, the first so short that its product with an exponent is exact.
@@ -87,6 +92,16 @@ HWY_INLINE V bounded_exp(V x) {
   V n;
   const V fraction = reduced_expm1(x, n);
   return scale_up(fraction + number<V>(1), n);
+}
+
+/// For a float32 of at most 0, whose range of exponents one factor can cover.
+template <class V>
+HWY_INLINE V exp_below_zero(V x) {
+  const V bounded = at_least(x, number<V>(-120));
+  if constexpr (HWY_TARGET == HWY_AVX3) return bounded_exp(bounded);
+  V n;
+  const V fraction = reduced_expm1(bounded, n), small = number<V>(0x1p-64);
+  return hn::MulAdd(fraction, small, small) * power_of_two<64>(n);
 }
 
 template <class V>

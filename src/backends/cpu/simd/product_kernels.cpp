@@ -74,12 +74,14 @@ void multiply_rows(const Panel& panel) {
   if constexpr (Vectors == 1) {
     row = multiply_tiles<T, 8, 1>(panel, row, rows);  // fewer sums would wait for each other
   } else {
-    // Two tiles of four rows are quicker than six rows and two.
-    const int64_t end = rows % tile_rows == 2 ? rows - 8 : rows;
+    // Two middling tiles are quicker than a whole one and a few rows.
+    const int64_t end = rows % tile_rows != 0 && rows % tile_rows < 4 ? rows - tile_rows : rows;
     row = panel.lines != nullptr ? multiply_tiles<T, tile_rows, Vectors, true>(panel, row, end)
                                  : multiply_tiles<T, tile_rows, Vectors>(panel, row, end);
   }
+  if (rows - row == 5 || rows - row == 9) row = multiply_tiles<T, 5, Vectors>(panel, row, rows);
   row = multiply_tiles<T, 4, Vectors>(panel, row, rows);
+  row = multiply_tiles<T, 3, Vectors>(panel, row, rows);
   row = multiply_tiles<T, 2, Vectors>(panel, row, rows);
   multiply_tiles<T, 1, Vectors>(panel, row, rows);
 }

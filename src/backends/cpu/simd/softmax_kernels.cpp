@@ -168,7 +168,7 @@ HWY_NOINLINE void normalise(const Rows rows, const SoftmaxBlock& block) {
   rows.template fold<Total>(totals, [&](auto spot) WEFT_INLINED {
     spot.fetch(x);
     spot.fetch(y, !Logarithm);
-    const V weight = math::bounded_exp(at_least(shifted(spot), splat(-120.0F)));
+    const V weight = math::exp_below_zero(shifted(spot));
     if constexpr (!Logarithm) spot.store(weight, y);
     return weight;
   });
