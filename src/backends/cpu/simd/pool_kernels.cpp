@@ -49,6 +49,10 @@ struct Tap {
   }
 
   HWY_INLINE void put(V value, float* array, bool adds) const {
+    if (Stride == 1 && first == 0) {
+      return store_first<float>(adds ? value + part(array, 0) : value, address(array, 0),
+                                static_cast<int>(last));
+    }
     const auto lane = hn::Iota(Tag<int32_t>(), 0);
     WEFT_UNROLL for (int i = 0; i < Stride * n; i += n) {
       Mask own = between(first - i, last - i);
@@ -160,22 +164,25 @@ int64_t pool_neighbours(const PoolBlock block) {
 template <bool Gradient>
 void pool_row_pairs(const PoolBlock block) {
   const int64_t inner = block.inner;
-  const Mask all = between(0, n), last = between(0, (inner - 1) % n + 1);
+  const auto rest = static_cast<int>(inner % n);
   for (int64_t pair = 0; pair < block.lines * block.count; ++pair) {
-    for (int64_t column = 0; column < inner; column += n) {
-      const Mask own = column + n < inner ? all : last;
+    const auto take = [&](int64_t column, int count) __attribute__((always_inline)) {
+      const auto load = [&](const float* at) {
+        return count == n ? hn::LoadU(d, at) : load_first(at, count);
+      };
       const int64_t out = pair * inner + column, in = out + pair * inner;
-      const V first = hn::MaskedLoad(own, d, block.input + in);
+      const V first = load(block.input + in);
       if constexpr (Gradient) {
-        const Mask wins = attains(first, hn::MaskedLoad(own, d, block.output + out));
-        const V flow = hn::MaskedLoad(own, d, block.cotangent + out);
-        hn::BlendedStore(hn::IfThenElseZero(wins, flow), own, d, block.result + in);
-        hn::BlendedStore(hn::IfThenZeroElse(wins, flow), own, d, block.result + in + inner);
+        const Mask wins = attains(first, load(block.output + out));
+        const V flow = load(block.cotangent + out);
+        store_first<float>(hn::IfThenElseZero(wins, flow), block.result + in, count);
+        store_first<float>(hn::IfThenZeroElse(wins, flow), block.result + in + inner, count);
       } else {
-        const V second = hn::MaskedLoad(own, d, block.input + in + inner);
-        hn::BlendedStore(larger_or_nan(first, second), own, d, block.result + out);
+        store_first<float>(larger_or_nan(first, load(block.input + in + inner)), block.result + out, count);
       }
-    }
+    };
+    for (int64_t column = 0; column + n <= inner; column += n) take(column, n);
+    if (rest != 0) take(inner - rest, rest);
   }
 }
 
