@@ -15,6 +15,13 @@ constexpr auto formulas = std::to_array<std::string_view>({
   const Word top = Word(1) << [:31 :: 63:];
   return w_real$(w_bits$(size) & ~top | w_bits$(like) & top);
 })",
+    // With AVX2, lavapipe's `trunc` and `roundEven` keep a double's fraction beyond 2^24, and lose -0.
+    "Real w_trunc$(Real x) { return [:trunc(x) :: w_copysign$(floor(abs(x)), x):]; }",
+    R"(Real w_round$(Real x) {
+  [:return roundEven(x); :: const Real below = floor(abs(x)), rest = abs(x) - below;
+  const bool goes_up = rest > 0.5@ || (rest == 0.5@ && below != 2 * floor(0.5@ * below));
+  return w_copysign$(goes_up ? below + 1 : below, x);:]
+})",
     "Real w_max$(Real a, Real b) { return a > b || isnan(a) ? a : b; }",
     "Real w_min$(Real a, Real b) { return a < b || isnan(a) ? a : b; }",
     "Real w_clamp$(Real x, Real limit) { return x > limit ? limit : x < -limit ? -limit : x; }",
@@ -102,7 +109,7 @@ constexpr auto formulas = std::to_array<std::string_view>({
     R"(Real w_pow$(Real x, Real y) {
   if (y == 0 || x == 1) return 1;
   if (isnan(x) || isnan(y)) return x + y;
-  const bool is_whole = y == trunc(y), is_odd = is_whole && y * 0.5@ != trunc(y * 0.5@);
+  const bool is_whole = y == floor(y), is_odd = is_whole && y * 0.5@ != floor(y * 0.5@);
   if (is_whole && y > 0 && y < 8) {
     const int n = int(y);
     const Real square = x * x;
@@ -132,7 +139,7 @@ constexpr auto formulas = std::to_array<std::string_view>({
 })",
     // x = result + quarter pi / 2, up to whole turns. A large x is multiplied by 2 / pi in fixed point.
     R"(Real w_quarters$(Real x, out int quarter) {
-  const Real turns = roundEven(x * 0.63661977236758134@);
+  const Real turns = w_round$(x * 0.63661977236758134@);
   precise Real r = x - turns * [:1.5703125 :: 1.5707963267341256@:];
   r -= turns * [:4.837512969970703e-4 :: 6.077100506303966e-11@:];
   r -= turns * [:7.549533620476723e-8 :: 2.0222662487111665e-21@:];
@@ -239,7 +246,7 @@ constexpr auto formulas = std::to_array<std::string_view>({
 })",
     R"(Real w_floor_div$(Real a, Real b) {
   const Real plain = w_div$(a, b), rest = w_remainder$(a, b);
-  const Real whole = roundEven(w_div$(a - rest, b)) - (rest != 0 && (rest < 0) != (b < 0) ? 1.0@ : 0.0@);
+  const Real whole = w_round$(w_div$(a - rest, b)) - (rest != 0 && (rest < 0) != (b < 0) ? 1.0@ : 0.0@);
   return isnan(rest) ? plain : whole == 0 ? w_copysign$(0, plain) : whole;
 })",
 });

@@ -111,9 +111,7 @@ std::string on_reals(Op op, DType dtype, const std::string& a, const std::string
     case Op::neg: return "-" + a;
     case Op::abs:
     case Op::floor:
-    case Op::ceil:
-    case Op::trunc: return fmt::format("{}({})", name(op), a);
-    case Op::round: return fmt::format("roundEven({})", a);
+    case Op::ceil: return fmt::format("{}({})", name(op), a);
     case Op::add: return a + " + " + b;
     case Op::sub: return a + " - " + b;
     case Op::mul: return unless_zero(dtype, a) + " * " + unless_zero(dtype, b);
