@@ -2,15 +2,11 @@
 
 #include <algorithm>
 
-#include "core/pool.hpp"
 #include "core/type.hpp"
 
 namespace weft::compiler {
-namespace {
 
-int64_t padded(int64_t bytes) { return round_up(std::max<int64_t>(bytes, 1), Pool::alignment); }
-
-}  // namespace
+int64_t Arena::padded(int64_t bytes) const { return round_up(std::max<int64_t>(bytes, 1), alignment_); }
 
 int64_t Arena::allocate(int64_t bytes) {
   const int64_t length = padded(bytes);

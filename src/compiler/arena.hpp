@@ -4,15 +4,23 @@
 #include <cstdint>
 #include <map>
 
+#include "core/pool.hpp"
+
 namespace weft::compiler {
 
 class Arena {
  public:
+  /// Every offset is a multiple of `alignment`.
+  explicit Arena(int64_t alignment = Pool::alignment) : alignment_(alignment) {}
+
   int64_t allocate(int64_t bytes);
   void free(int64_t offset, int64_t bytes);
   int64_t size() const { return size_; }
 
  private:
+  int64_t padded(int64_t bytes) const;
+
+  int64_t alignment_;
   std::map<int64_t, int64_t> gaps_;  // offset to length
   int64_t size_ = 0;
 };

@@ -18,17 +18,21 @@ using namespace ir;
 // Of shared memory, for the values that stay inside a row task.
 constexpr int64_t local_row_bytes = 16 << 10;
 
+// In an array that starts within a cache line, each access of a warp touches one line more.
+constexpr int64_t gpu_line_bytes = 128;
+
 Place shifted(Place place, int64_t bytes) { return {place.slot, place.offset + bytes}; }
 
 class Lowering {
  public:
-  Lowering(const OrderedGraph& ordered, const std::vector<Group>& groups)
+  Lowering(const OrderedGraph& ordered, const std::vector<Group>& groups, const Target& target)
       : graph_(ordered.graph),
         home_(ordered.home),
         readers_(consumers(graph_)),
         origins_(node_origins(graph_)),
         places_(graph_.values.size()),
-        last_use_(graph_.values.size()) {
+        last_use_(graph_.values.size()),
+        arena_(target.blocks > 0 ? gpu_line_bytes : Pool::alignment) {
     for (const ValueId input : graph_.inputs) {
       places_[input].slot = static_cast<int>(program_.inputs.size());
       program_.inputs.push_back(graph_.values[input]);
@@ -245,7 +249,7 @@ class Lowering {
 
 Program lower(const OrderedGraph& ordered, const std::vector<Group>& groups, const Target& target,
               const std::function<Program(const Graph&)>& compile_body) {
-  Lowering lowering(ordered, groups);
+  Lowering lowering(ordered, groups, target);
   for (size_t g = 0; g < groups.size(); ++g) {
     const Node& first = ordered.graph.nodes[groups[g].chains[0].nodes[0]];
     if (const Loop* loop = first.operation->loop(); loop != nullptr && !target.bids(*first.operation)) {

@@ -167,5 +167,14 @@ TEST(Arena, LiveArraysNeverOverlap) {
   EXPECT_LT(arena.size(), 30 * 1024);
 }
 
+TEST(Arena, KeepsItsAlignmentInGapsToo) {
+  compiler::Arena arena(128);
+  EXPECT_EQ(arena.allocate(300), 0);
+  EXPECT_EQ(arena.allocate(4), 384);
+  arena.free(0, 300);
+  EXPECT_EQ(arena.allocate(4), 0);
+  EXPECT_EQ(arena.allocate(130), 128);
+}
+
 }  // namespace
 }  // namespace weft::testing
