@@ -72,6 +72,7 @@ int cuDeviceGetName(char* name, int size, int) {
 int cuDeviceGetAttribute(int* value, int attribute, int) {
   switch (attribute) {
     case cu::multiprocessor_count: return give(value, setting("WEFT_EMULATOR_SMS", 4));
+    case cu::l2_cache_size: return give(value, 48 << 10);  // so that small arrays outgrow it
     case cu::capability_major: return give(value, 9);
     case cu::capability_minor: return give(value, 0);
     case cu::shared_bytes_opt_in: return give(value, most_shared_bytes);

@@ -106,6 +106,7 @@ Card card_at(int index) {
   card.memory_bytes = static_cast<int64_t>(memory);
   card.architecture = 10 * attribute(cu::capability_major) + attribute(cu::capability_minor);
   card.multiprocessors = attribute(cu::multiprocessor_count);
+  card.cache_bytes = attribute(cu::l2_cache_size);
   card.shared_bytes = attribute(cu::shared_bytes_opt_in);
   card.driver_version = driver_version();
   return card;

@@ -49,7 +49,8 @@ struct Edge {
 inline constexpr Edge programmatic_edge{.from_port = 1, .type = 1};
 
 inline constexpr int out_of_memory = 2, no_device = 100, not_ready = 600;  // statuses
-inline constexpr int multiprocessor_count = 16, capability_major = 75, capability_minor = 76,
+inline constexpr int multiprocessor_count = 16, l2_cache_size = 38, capability_major = 75,
+                     capability_minor = 76,
                      shared_bytes_opt_in = 97;                           // attributes of a device
 inline constexpr int max_dynamic_shared_bytes = 8, large_clusters = 14;  // attributes of a kernel
 inline constexpr unsigned non_blocking_stream = 1, event_without_timing = 2;
@@ -136,6 +137,7 @@ struct Card {
   int64_t memory_bytes = 0;
   int architecture = 0;  // 90 for sm_90
   int multiprocessors = 0;
+  int cache_bytes = 0;     // of the second level
   int shared_bytes = 0;    // that a block can ask for
   int driver_version = 0;  // the newest CUDA that its driver runs: 12030 for 12.3
 };

@@ -60,7 +60,8 @@ std::vector<LoadedKernel> KernelTable::load(std::span<const gpu::Source> sources
                        .blocks = static_cast<unsigned>(source.blocks),
                        .threads = static_cast<unsigned>(source.threads),
                        .shared_bytes = static_cast<unsigned>(source.shared_bytes),
-                       .scalars = source.scalars});
+                       .scalars = source.scalars,
+                       .reversible = source.reversible});
   }
   drop_unused();
   return kernels;

@@ -42,6 +42,18 @@ std::string key_of(const Job& job, const Card& card) {
   return key;
 }
 
+// What a kernel touched last is still in the cache, so the next one starts at that end of its arrays.
+void alternate_directions(std::vector<Step>& steps) {
+  bool backwards = false;
+  for (Step& step : steps) {
+    if (step.library) {
+      backwards = false;
+    } else if (step.kernel->reversible) {
+      step.backwards = backwards = !backwards;
+    }
+  }
+}
+
 // Turns a program into steps. Its kernels' routines have the kernels' operands as their slots.
 class Planner {
  public:
@@ -77,7 +89,8 @@ class Planner {
   std::vector<Routine> plan_kernels(const compiler::Program& program, const compiler::Target& target) {
     const gpu::EmitOptions options{
         .sizes_as_arguments = program.eager,
-        .dependent_launch = !program.eager && !is_resident(program) && runtime_.dependent_launch()};
+        .dependent_launch = !program.eager && !is_resident(program) && runtime_.dependent_launch(),
+        .reversible_above = runtime_.context.card().cache_bytes / 3};
     std::vector<Routine> routines;
     std::vector<gpu::Source> sources;
     std::vector<size_t> generated;
@@ -210,6 +223,7 @@ Schedule make_schedule(Runtime& runtime, const compiler::Program& program, const
   const int64_t reserved = runtime.pool.stats().reserved;
   Planner planner(runtime);
   Routine routine = planner.plan(program, target);
+  alternate_directions(routine.steps);
   // Scratch operands and outgrown workspaces have sizes that no tensor may ask for.
   if (runtime.pool.stats().reserved > reserved) runtime.pool.trim();
 

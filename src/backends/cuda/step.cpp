@@ -18,6 +18,7 @@ KernelCall::KernelCall(const Step& step, Slots slots, cu::Address fault, int64_t
   add(repeats);
   for (const compiler::Place& place : step.places) add(cu::address(step.address(place, slots)));
   for (const uint64_t scalar : kernel.scalars) add(scalar);
+  if (step.backwards) values_[count - 1] = 1;
   node_ = {.kernel = kernel.handle,
            .grid = {kernel.blocks, 1, 1},
            .block = {kernel.threads, 1, 1},

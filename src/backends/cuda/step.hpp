@@ -30,6 +30,7 @@ struct Step {
   std::vector<compiler::Place> places;
   /// The kernel was emitted with `dependent_launch`, so a graph starts it while the one before it still runs.
   bool starts_early = false;
+  bool backwards = false;             // for a reversible kernel
   std::shared_ptr<Buffer> workspace;  // set when the step joins a Schedule
   cu::Event mark = nullptr;
 

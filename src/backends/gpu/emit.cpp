@@ -47,12 +47,25 @@ bool rereads(const Kernel& kernel) {
          });
 }
 
+int64_t operand_bytes(const Kernel& kernel) {
+  int64_t total = 0;
+  for (const compiler::KernelOperand& operand : kernel.operands)
+    total += operand.local ? 0 : operand.size * itemsize(operand.dtype);
+  return total;
+}
+
 template <class AnyWriter>
 void add_task(Writer& out, Source& source, AnyWriter& writer, bool is_last) {
   const int64_t first = source.blocks;
   source.blocks += writer.blocks();
   out.open("{}", is_last ? "" : fmt::format("if (block_number < {})", out.size(source.blocks)));
-  out.line("const Index block = block_number - {};", out.size(first));
+  if (source.reversible) {
+    // A block keeps its rank in its cluster.
+    out.line("const Index block = a0 != 0 ? {} - block_number + block_number % {} * 2 : block_number - {};",
+             source.blocks - source.cluster, source.cluster, first);
+  } else {
+    out.line("const Index block = block_number - {};", out.size(first));
+  }
   writer.write();
   source.shared_bytes = std::max(source.shared_bytes, static_cast<int>(writer.shared_bytes()));
   if (!is_last) out.line("return;");
@@ -71,6 +84,8 @@ Source emit(const Dialect& dialect, const Kernel& kernel, const compiler::Target
 
   Writer out(dialect, options.sizes_as_arguments);
   Source source{.blocks = 0, .threads = block_threads};
+  source.reversible =
+      !kernel.resident && !options.sizes_as_arguments && operand_bytes(kernel) > options.reversible_above;
   int at_once = blocks_at_once;
   if (std::ranges::any_of(kernel.operands, &compiler::KernelOperand::variable))
     out.line("bool sound = {};", kernel.resident ? "true" : "!fault_raised()");
@@ -97,7 +112,7 @@ Source emit(const Dialect& dialect, const Kernel& kernel, const compiler::Target
   for (int i = 0; i < std::ssize(kernel.operands); ++i) {
     if (!kernel.operands[i].local) source.operands.push_back(i);
   }
-  source.scalars = out.arguments();
+  source.scalars = source.reversible ? std::vector<uint64_t>{0} : out.arguments();
   const Frame frame{
       .operands = kernel.operands,
       .scalars = static_cast<int>(source.scalars.size()),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct EmitOptions {
   bool sizes_as_arguments = false;
   /// The kernel may be started before the one ahead of it ends, and waits for that one by itself.
   bool dependent_launch = false;
+  /// A kernel whose operands have more bytes than this is reversible.
+  int64_t reversible_above = std::numeric_limits<int64_t>::max();
 };
 
 /// The kernel takes the IndexFault, `repeats` (1 unless it is resident), the operands and the scalars.
@@ -26,6 +29,8 @@ struct Source {
   std::vector<int> operands;  // the kernel's operands that are passed, in order
   std::vector<uint64_t> scalars;
   int cluster = 1;  // blocks in each, which the text states too
+  /// If the last scalar is set to 1, its blocks take their parts from the last to the first.
+  bool reversible = false;
 };
 
 Source emit(const Dialect& dialect, const compiler::Kernel& kernel, const compiler::Target& target,

@@ -51,7 +51,10 @@ class SweepTiler {
     // With several arrays, a thread has enough loads under way sooner.
     const int64_t steps =
         std::min<int64_t>(wanted, steps_for(code_.held_words > 1 ? few_elements / 2 : few_elements));
-    SweepTiling t = with_threads(1, power_at_least(ceil_div(columns_, steps), warp_threads));
+    // Each load of a row's threads should fill the 32 bytes that the cache delivers.
+    const int64_t fewest = lanes_ * code_.item_bytes == 16 && columns_ > 1 ? 2 : 1;
+    SweepTiling t =
+        with_threads(1, power_at_least(std::max(ceil_div(columns_, steps), fewest), warp_threads));
     if (t.row_threads <= warp_threads && code_.tallied_rows == 0)
       t.row_steps = static_cast<int>(std::max<int64_t>(wanted / t.column_steps, 1));
     return finished(t.turns == 1 ? t : looping(1, 1));
