@@ -48,6 +48,16 @@ def _goal(goal: str, met: bool) -> str:
     return goal if met else f"{goal}, missed"
 
 
+def _ratio(race: Race) -> str:
+    return number(race.ratio) + TIMES + "†" * (not race.side_by_side)
+
+
+def _footnote(races: Iterable[Race]) -> str:
+    return (
+        "" if all(race.side_by_side for race in races) else "† From a quick run, or from two separate runs."
+    )
+
+
 def _races(results: Results) -> str:
     races = verdicts.races(results)
     rows = (
@@ -55,14 +65,12 @@ def _races(results: Results) -> str:
             _label(race),
             _amount(race.weft, race.unit),
             f"{race.peer} {_amount(race.peer_time, race.unit)}",
-            number(race.ratio) + TIMES + "†" * (not race.side_by_side),
+            _ratio(race),
             _goal(f"{race.target:g}{TIMES}", race.met) if race.target else "",
         ]
         for race in races
     )
-    parts = [_table(["Case", "weft", "Fastest peer", "Ratio", "Target"], rows)]
-    if not all(race.side_by_side for race in races):
-        parts.append("† From a quick run, or from two separate runs.")
+    parts = [_table(["Case", "weft", "Fastest peer", "Ratio", "Target"], rows), _footnote(races)]
     if mean := verdicts.varied_mean(results):
         target = _goal(f"{verdicts.VARIED_TARGET}{TIMES}", mean >= verdicts.VARIED_TARGET)
         parts.append(
@@ -86,7 +94,7 @@ def _sweep(results: Results) -> str:
     columns = [f"{side}-{way}" for side in ("last", "first") for way in ("fwd", "bwd")]
 
     def cell(race: Race | None) -> str:
-        return f"{number(race.weft)} µs, {number(race.ratio)}{TIMES}" if race else ""
+        return f"{number(race.weft)} µs, {_ratio(race)}" if race else ""
 
     rows = ([f"{n:,}", *(cell(races.get(f"sweep-{n}-{c}")) for c in columns)] for n in SWEPT_LENGTHS)
     return _join(
@@ -94,6 +102,7 @@ def _sweep(results: Results) -> str:
         f" the geometric mean is {number(mean)}{TIMES}. The worst is `{worst.case}`,"
         f" at {number(worst.ratio)}{TIMES} (target: {_goal(f'{worst.target}{TIMES}', worst.met)}).",
         _table(["Length", *columns], (row for row in rows if any(row[1:]))),
+        _footnote(races.values()),
     )
 
 

@@ -39,6 +39,7 @@ template <bool Across, bool Whole>
 struct Spot {
   int64_t at, row, ahead;
   int count = n;
+  int64_t number = 0;  // among the vectors of a block of short rows
 
   HWY_INLINE V load(const float* array) const {
     return Whole ? hn::LoadU(d, array + at) : load_first(array + at, count);
@@ -56,22 +57,37 @@ struct Spot {
   }
 };
 
+// Rows of fewer whole vectors than this are unrolled, since their loops would cost as much as their work.
+constexpr int many = 5;
+
 // At most a vector's worth of contiguous rows. Their lanes are combined together, at a few instructions each.
-template <bool Short>  // a row is at most one vector
+template <int Vectors>  // whole ones in a row, or `many`
 struct Along {
-  static constexpr int64_t most_rows = n;
+  static constexpr int64_t most_rows = n, short_vectors = Vectors < many ? n * (Vectors + 1) : 0;
   int64_t rows, width;
+
+  template <bool Whole>
+  HWY_INLINE Spot<false, Whole> short_spot(int64_t row, int vector) const {
+    return {row * width + vector * n, row, rows * width, Whole ? n : static_cast<int>(width) - Vectors * n,
+            row * (Vectors + 1) + vector};
+  }
 
   template <class Combine, class Term>
   HWY_INLINE V fold_row(int64_t row, const Term& term) const {
     const V neutral = splat(Combine::neutral);
-    const int64_t ahead = std::min<int64_t>(rows * width, 2048), end = (row + 1) * width;
     V total = neutral;
-    int64_t at = row * width;
-    if constexpr (Short) {
-      const auto count = static_cast<int>(width);
-      return hn::IfThenElse(hn::FirstN(d, count), term(Spot<false, false>{at, row, ahead, count}), neutral);
+    if constexpr (Vectors < many) {
+      WEFT_UNROLL for (int i = 0; i < Vectors; ++i) {
+        const V value = term(short_spot<true>(row, i));
+        total = i == 0 ? value : Combine::of(total, value);
+      }
+      const auto last = short_spot<false>(row, Vectors);
+      if (Vectors > 0 && last.count == 0) return total;
+      const V rest = hn::IfThenElse(hn::FirstN(d, last.count), term(last), neutral);
+      return Vectors == 0 ? rest : Combine::of(total, rest);
     }
+    const int64_t ahead = std::min<int64_t>(rows * width, 2048), end = (row + 1) * width;
+    int64_t at = row * width;
     while (at + 2 * n <= end) {
       V even = neutral, odd = neutral;
       for (const int64_t stop = std::min(end, at + plain_terms * n); at + 2 * n <= stop; at += 2 * n) {
@@ -105,17 +121,22 @@ struct Along {
   HWY_INLINE void each(const Visit& visit) const {
     const int64_t ahead = std::min<int64_t>(rows * width, 2048);
     for (int64_t row = 0; row < rows; ++row) {
-      const int64_t end = (row + 1) * width;
-      int64_t at = row * width;
-      for (; !Short && at + n <= end; at += n) visit(Spot<false, true>{at, row, ahead});
-      if (Short || at < end) visit(Spot<false, false>{at, row, ahead, static_cast<int>(end - at)});
+      if constexpr (Vectors < many) {
+        WEFT_UNROLL for (int i = 0; i < Vectors; ++i) visit(short_spot<true>(row, i));
+        if (Vectors == 0 || width > Vectors * n) visit(short_spot<false>(row, Vectors));
+      } else {
+        const int64_t end = (row + 1) * width;
+        int64_t at = row * width;
+        for (; at + n <= end; at += n) visit(Spot<false, true>{at, row, ahead});
+        if (at < end) visit(Spot<false, false>{at, row, ahead, static_cast<int>(end - at)});
+      }
     }
   }
 };
 
 // Rows that lie side by side, on the lanes.
 struct Across {
-  static constexpr int64_t most_rows = SoftmaxBlock::most_columns;
+  static constexpr int64_t most_rows = SoftmaxBlock::most_columns, short_vectors = 0;
   int64_t rows, width, step;
 
   template <class Visit>
@@ -153,6 +174,9 @@ HWY_NOINLINE void normalise(const Rows rows, const SoftmaxBlock& block) {
   const float* x = block.first;
   float* y = block.result;
   HWY_ALIGN float peaks[Rows::most_rows], totals[Rows::most_rows];
+  // A load from the result would wait for the partial stores that it overlaps.
+  constexpr bool holds = Rows::short_vectors > 0;
+  V weights[holds ? Rows::short_vectors : 1];
   rows.template fold<Greatest>(peaks, [&](auto spot) WEFT_INLINED {
     if constexpr (std::is_same_v<Rows, Across>) spot.fetch(x);
     return spot.load(x);
@@ -169,7 +193,8 @@ HWY_NOINLINE void normalise(const Rows rows, const SoftmaxBlock& block) {
     spot.fetch(x);
     spot.fetch(y, !Logarithm);
     const V weight = math::exp_below_zero(shifted(spot));
-    if constexpr (!Logarithm) spot.store(weight, y);
+    if constexpr (!Logarithm && holds) weights[spot.number] = weight;
+    if constexpr (!Logarithm && !holds) spot.store(weight, y);
     return weight;
   });
   for (int64_t row = 0; row < rows.rows; row += n) {
@@ -182,7 +207,8 @@ HWY_NOINLINE void normalise(const Rows rows, const SoftmaxBlock& block) {
   }
   rows.each([&](auto spot) WEFT_INLINED {
     if constexpr (std::is_same_v<Rows, Across>) spot.fetch(Logarithm ? x : y);
-    spot.store(Logarithm ? shifted(spot) - spot.of_row(totals) : spot.load(y) * spot.of_row(totals), y);
+    const V total = spot.of_row(totals);
+    spot.store(Logarithm ? shifted(spot) - total : (holds ? weights[spot.number] : spot.load(y)) * total, y);
   });
 }
 
@@ -220,6 +246,14 @@ void run_rows(const Rows& rows, const SoftmaxBlock& block) {
   }
 }
 
+template <int Vectors = 0>
+void run_along(int64_t rows, const SoftmaxBlock& block) {
+  if constexpr (Vectors < many) {
+    if (block.width >= int64_t{Vectors + 1} * n) return run_along<Vectors + 1>(rows, block);
+  }
+  run_rows(Along<Vectors>{rows, block.width}, block);
+}
+
 void run_softmax(const SoftmaxBlock& whole) {
   if (whole.step != 1) return run_rows(Across{whole.rows, whole.width, whole.step}, whole);
   constexpr int64_t elements_in_group = 1024;
@@ -230,8 +264,7 @@ void run_softmax(const SoftmaxBlock& whole) {
     block.second = whole.second + row * (whole.kind == SoftmaxKind::weighted ? 1 : whole.width);
     block.result = whole.result + row * whole.width;
     const int64_t rows = std::min(group, whole.rows - row);
-    whole.width <= n ? run_rows(Along<true>{rows, whole.width}, block)
-                     : run_rows(Along<false>{rows, whole.width}, block);
+    run_along(rows, block);
   }
 }
 
