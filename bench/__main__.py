@@ -141,7 +141,7 @@ def record_command(args: argparse.Namespace) -> int:
     machines, picture = results.load(results.CURRENT), PAGE.with_suffix(".svg")
     PAGE.write_text(report.page(machines, picture.name))
     if machines:
-        picture.write_text(chart(machines))
+        picture.write_text(chart(machines, only_training=True))
     return 0
 
 

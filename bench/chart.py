@@ -6,16 +6,26 @@ import math
 from xml.etree import ElementTree
 
 from bench import verdicts
+from bench.cases import CASES
 from bench.report import TIMES, number
 from bench.results import Results
+from bench.workloads import Training
 
 WIDTH, ROW = 860, 20
 LEFT, RIGHT = 230, 610  # of the bars
 INK, FAINT, WIN, LOSS = "#1f2328", "#d1d9e0", "#2a78c2", "#d9730d"
 
 
-def chart(machines: list[Results]) -> str:
-    groups = [(results.title, races) for results in machines if (races := verdicts.races(results))]
+def _is_fit(race: verdicts.Race) -> bool:
+    return isinstance(CASES[race.case], Training) and not race.detail
+
+
+def chart(machines: list[Results], only_training: bool = False) -> str:
+    groups = [
+        (results.title, races)
+        for results in machines
+        if (races := [race for race in verdicts.races(results) if _is_fit(race) or not only_training])
+    ]
     values = [v for _, races in groups for race in races for v in (race.ratio, race.target or 1)]
     low = math.floor(math.log2(min([1, *values])))
     high = math.ceil(math.log2(max([2, *values])))
@@ -52,7 +62,8 @@ def chart(machines: list[Results]) -> str:
         add("text", times, x=RIGHT + 68, y=y)
 
     add("rect", width=WIDTH, height=height, fill="white")
-    add("text", "The fastest peer's time over weft's", x=10, y=ROW + 2, font_size=16)
+    heading = "The fastest peer's time over weft's" + ", for a training step" * only_training
+    add("text", heading, x=10, y=ROW + 2, font_size=16)
     add("text", "Right of the line, weft is faster. A tick marks the target.", x=10, y=2 * ROW)
     y = 2 * ROW
     for title, races in groups:

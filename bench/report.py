@@ -156,7 +156,7 @@ def section(results: Results, machines: list[Results]) -> str:
 def page(machines: list[Results], chart: str) -> str:
     """The performance page. `chart` is the name of the picture beside it."""
     sections = (section(results, machines) for results in machines)
-    figures = _join(f"![The ratios in the tables below]({chart})", *sections)
+    figures = _join(f"![The ratios of the training cases]({chart})", *sections)
     return Template(Path(__file__).with_name("page.md").read_text()).substitute(
         figures=figures if machines else "No figures are recorded.",
         cases="\n".join(f"| `{name}` | {case.about} |" for name, case in CASES.items() if name not in SWEEP),

@@ -42,6 +42,8 @@ def test_a_ratio_is_against_the_fastest_peer_that_works_the_same_way():
     )
     texts = [element.text for element in ElementTree.fromstring(chart([measured]))]
     assert {CARD["gpu"], f"4.00{report.TIMES}", f"0.80{report.TIMES}†"} <= set(texts)
+    brief = chart([measured], only_training=True)
+    assert (f"4.00{report.TIMES}" in brief, f"0.80{report.TIMES}" in brief) == (True, False)
 
 
 @pytest.mark.parametrize("loss", [1.01, float("nan")])
