@@ -80,6 +80,20 @@ class Pairs final : public Tiled {
     if (operand.negated) kernels_.negate(to, to_row, down.count, across.count);
   }
 
+  // One strip for each column of tiles. Memory is quickest if a few of its rows are read from end to end.
+  void copy_strips(const PairOperand& operand, const Origin& origin, Stretch slice, Stretch columns,
+                   std::byte* to) const {
+    const int64_t width = kernels_.tile_columns;
+    const int64_t band = operand.strides[columns.loop] == 1 ? 16 : slice.count;
+    for (int64_t k = 0; k < slice.count; k += band) {
+      for (int64_t j = 0; j < columns.count; j += width) {
+        copy(operand, origin, {slice.loop, slice.first + k, std::min(band, slice.count - k)},
+             {columns.loop, columns.first + j, std::min(width, columns.count - j)},
+             to + (j * most_depth + k * width) * size_, width);
+      }
+    }
+  }
+
   void fill(const Block& block, Table table, std::byte* memory) const override {
     for (int64_t column = 0; column < block.columns; column += most_columns) {
       fill_columns(block, {table, block.position},
@@ -89,7 +103,6 @@ class Pairs final : public Tiled {
 
   void fill_columns(const Block& block, const Origin& origin, Stretch columns, std::byte* memory) const {
     const Stretch rows{shape().rows.loop, 0, block.rows};
-    const int64_t width = kernels_.tile_columns;
     PairBlock work{.results = block.values + columns.first * size_,
                    .results_row = block.values_row,
                    .rows = block.rows,
@@ -103,10 +116,7 @@ class Pairs final : public Tiled {
         std::byte* to = memory + copies_at_[operand.place];
         if (plane == Plane::ij && k == 0) copy(operand, origin, rows, columns, to, most_columns);
         if (plane == Plane::ik) copy(operand, origin, rows, slice, to, most_depth);
-        for (int64_t j = 0; plane == Plane::kj && j < columns.count; j += width) {
-          copy(operand, origin, slice, {columns.loop, columns.first + j, std::min(width, columns.count - j)},
-               to + j * most_depth * size_, width);
-        }
+        if (plane == Plane::kj) copy_strips(operand, origin, slice, columns, to);
       }
       work.depth = slice.count;
       work.accumulate = k > 0;

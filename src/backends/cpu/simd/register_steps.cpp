@@ -78,6 +78,17 @@ struct Move {
       return;
     }
     const int count = step.count;
+#if HWY_TARGET == HWY_AVX3
+    if constexpr (Width == 1 && (Kind == load_short || Kind == store_short)) {
+      // A plain access is quicker than a masked one, above all when it misses the cache.
+      const hn::Half<Tag<T>> half;
+      if (count == lanes<T> / 2) {
+        if constexpr (Kind == load_short) r[0] = hn::ZeroExtendVector(Tag<T>(), hn::LoadU(half, at));
+        if constexpr (Kind == store_short) hn::StoreU(hn::LowerHalf(half, r[0]), half, at);
+        return;
+      }
+    }
+#endif
     WEFT_UNROLL for (int i = 0; i < Width; ++i, at += lanes<T>) {
       const int left = count - i * lanes<T>;
       // Only AVX-512 masks a vector for nothing.
