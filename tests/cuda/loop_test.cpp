@@ -1,4 +1,6 @@
 // Loops that one kernel holds. Every candidate is forced, and compared with the reference evaluator.
+#include <fmt/core.h>
+
 #include <random>
 #include <set>
 

@@ -1,6 +1,8 @@
 // Recurrent layers that cuDNN bids for.
 #include "nn/recurrence.hpp"
 
+#include <fmt/core.h>
+
 #include <cmath>
 
 #include "cuda/candidates.hpp"

@@ -122,7 +122,7 @@ SourceCompiler::SourceCompiler(const Card& card)
   options_ = {fmt::format("--gpu-architecture=sm_{}", card.architecture), "--std=c++17"};
   // From version 13 on, NVRTC would keep a second copy of each kernel in a cache of its own.
   if (std::stoi(found_.version) >= 13) options_.emplace_back("--no-cache");
-  key_prefix_ = fmt::format("{}\ndriver {}\nNVRTC {} {}\n", card.name, driver_version(), found_.version,
+  key_prefix_ = fmt::format("{}\ndriver {}\nNVRTC {} {}\n", card.name, card.driver_version, found_.version,
                             file_identity(found_.path));
   for (const std::string& option : options_) key_prefix_ += option + '\n';
 }

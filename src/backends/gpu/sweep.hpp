@@ -7,6 +7,7 @@
 #include "backends/gpu/meeting.hpp"
 #include "backends/gpu/sweep_tiling.hpp"
 #include "backends/gpu/team.hpp"
+#include "compiler/backend.hpp"
 
 namespace weft::gpu {
 

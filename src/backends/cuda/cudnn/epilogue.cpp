@@ -2,6 +2,8 @@
 // with the call's definition, which is the convolution and then one generated kernel.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "backends/cuda/cudnn/convolution.hpp"
 #include "backends/cuda/cudnn/engines.hpp"
 #include "backends/cuda/cudnn/suppliers.hpp"
