@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from bench import verdicts
 from bench.cases import CASES
-from bench.report import TIMES, number
+from bench.report import number, ratio_text
 from bench.results import Results
 from bench.workloads import Training
 
@@ -57,8 +57,7 @@ def chart(machines: list[Results], only_training: bool = False) -> str:
         add("rect", x=start, y=y - 11, width=stop - start, height=14, fill=colour)
         if race.target:
             add("rect", x=x_of(race.target) - 1, y=y - 13, width=2, height=18)
-        ratio = number(race.ratio) + TIMES + "†" * (not race.side_by_side)
-        add("text", ratio, x=RIGHT + 58, y=y, text_anchor="end", font_weight="bold")
+        add("text", ratio_text(race), x=RIGHT + 58, y=y, text_anchor="end", font_weight="bold")
         add("text", times, x=RIGHT + 68, y=y)
 
     add("rect", width=WIDTH, height=height, fill="white")

@@ -48,7 +48,7 @@ def _goal(goal: str, met: bool) -> str:
     return goal if met else f"{goal}, missed"
 
 
-def _ratio(race: Race) -> str:
+def ratio_text(race: Race) -> str:
     return number(race.ratio) + TIMES + "†" * (not race.side_by_side)
 
 
@@ -65,7 +65,7 @@ def _races(results: Results) -> str:
             _label(race),
             _amount(race.weft, race.unit),
             f"{race.peer} {_amount(race.peer_time, race.unit)}",
-            _ratio(race),
+            ratio_text(race),
             _goal(f"{race.target:g}{TIMES}", race.met) if race.target else "",
         ]
         for race in races
@@ -94,7 +94,7 @@ def _sweep(results: Results) -> str:
     columns = [f"{side}-{way}" for side in ("last", "first") for way in ("fwd", "bwd")]
 
     def cell(race: Race | None) -> str:
-        return f"{number(race.weft)} µs, {_ratio(race)}" if race else ""
+        return f"{number(race.weft)} µs, {ratio_text(race)}" if race else ""
 
     rows = ([f"{n:,}", *(cell(races.get(f"sweep-{n}-{c}")) for c in columns)] for n in SWEPT_LENGTHS)
     return _join(

@@ -54,8 +54,7 @@ std::vector<LaunchCost> launch_costs(const Program& program) {
   std::vector<LaunchCost> of_kernels;
   for (const Kernel& kernel : program.kernels) {
     LaunchCost& cost = of_kernels.emplace_back(LaunchCost{.name = kernel.name});
-    for (const KernelOperand& operand : kernel.operands)
-      cost.bytes += operand.local ? 0 : operand.size * itemsize(operand.dtype);
+    cost.bytes = operand_bytes(kernel);
     for (const Task& task : kernel.tasks) {
       for (const Stage& stage : task.stages) cost.operations += work(*stage.operation);
     }

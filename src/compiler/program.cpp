@@ -42,6 +42,13 @@ std::string kernel_text(const Program& program, const Launch& launch) {
 
 }  // namespace
 
+int64_t operand_bytes(const Kernel& kernel) {
+  int64_t total = 0;
+  for (const KernelOperand& operand : kernel.operands)
+    total += operand.local ? 0 : operand.size * itemsize(operand.dtype);
+  return total;
+}
+
 std::string to_string(const Program& program) {
   std::string text =
       fmt::format("{} launches of {} kernels, with an arena of {} bytes (atN lies N bytes into it)\n",

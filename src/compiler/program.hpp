@@ -72,6 +72,9 @@ struct Kernel {
   ir::Origin name;
 };
 
+/// Of all the operands that are not local.
+int64_t operand_bytes(const Kernel& kernel);
+
 /// Where an operand lies. Slots are the program's inputs, then its outputs, then the arena.
 struct Place {
   int slot = -1;       // -1 for a local operand

@@ -27,7 +27,7 @@ Tensor hard_logits(Example& draw, const Shape& shape) {
 
 TEST_P(Softmaxes, MatchTheirDefinitionsOnAnyNumberOfThreads) {
   Example draw;
-  std::vector<Shape> shapes{{150, 8, 1}, {5, 2100, 1}, {3, 40, 9}, {1, 300, 21}, {1, 2, 2100}};
+  std::vector<Shape> shapes{{150, 8, 1}, {45, 37, 1}, {5, 2100, 1}, {3, 40, 9}, {1, 300, 21}, {1, 2, 2100}};
   // Each number of whole vectors that is unrolled, with and without a rest.
   for (const int64_t width : {11, 16, 21, 24, 32, 37, 48, 50, 64, 79, 80}) shapes.push_back({150, width, 1});
   for (const Shape& shape : shapes) {

@@ -47,13 +47,6 @@ bool rereads(const Kernel& kernel) {
          });
 }
 
-int64_t operand_bytes(const Kernel& kernel) {
-  int64_t total = 0;
-  for (const compiler::KernelOperand& operand : kernel.operands)
-    total += operand.local ? 0 : operand.size * itemsize(operand.dtype);
-  return total;
-}
-
 template <class AnyWriter>
 void add_task(Writer& out, Source& source, AnyWriter& writer, bool is_last) {
   const int64_t first = source.blocks;
