@@ -26,7 +26,11 @@ include(cmake/require.cmake)
 find_package(Threads REQUIRED)
 weft_require(fmt APT libfmt-dev BREW fmt)
 weft_require(hwy APT libhwy-dev BREW highway)
+weft_require(Iconv APT libc6-dev BREW libiconv)
 weft_require(nlohmann_json APT nlohmann-json3-dev BREW nlohmann-json)
+weft_require(PNG APT libpng-dev BREW libpng)
+weft_require(turbojpeg APT libturbojpeg0-dev BREW jpeg-turbo)
+weft_require(uchardet APT libuchardet-dev BREW uchardet)
 weft_require(utf8proc APT libutf8proc-dev BREW utf8proc)
 weft_require(ZLIB APT zlib1g-dev BREW zlib)
 
@@ -44,7 +48,8 @@ target_include_directories(weft
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE src)
 target_link_libraries(weft PRIVATE
-  fmt::fmt hwy::hwy nlohmann_json::nlohmann_json utf8proc::utf8proc ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
+  fmt::fmt hwy::hwy nlohmann_json::nlohmann_json utf8proc::utf8proc ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS}
+  Iconv::Iconv PNG::PNG turbojpeg::turbojpeg uchardet::uchardet)
 if(weft_has_vulkan)
   target_link_libraries(weft PRIVATE $<BUILD_INTERFACE:weft_vulkan_headers>)
   add_dependencies(weft ${weft_modules})

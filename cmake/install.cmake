@@ -10,5 +10,5 @@ install(TARGETS weft EXPORT weftTargets)
 install(DIRECTORY include/weft TYPE INCLUDE)
 install(EXPORT weftTargets NAMESPACE weft:: DESTINATION ${weft_package_dir})
 install(FILES ${PROJECT_BINARY_DIR}/weftConfig.cmake ${PROJECT_BINARY_DIR}/weftConfigVersion.cmake
-              cmake/Findutf8proc.cmake
+              cmake/Findturbojpeg.cmake cmake/Finduchardet.cmake cmake/Findutf8proc.cmake cmake/plain_library.cmake
         DESTINATION ${weft_package_dir})

@@ -18,6 +18,9 @@ fail() {
 
 apt_packages=(g++ cmake ninja-build libcli11-dev libfmt-dev libhwy-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev)
 brew_packages=(cmake ninja cli11 fmt highway utf8proc nlohmann-json)
+# For the encodings of text, and for images.
+apt_packages+=(libpng-dev libturbojpeg0-dev libuchardet-dev)
+brew_packages+=(jpeg-turbo libpng uchardet)
 # For Vulkan, and through MoltenVK for Metal. Linux gets its driver with the GPU's own packages.
 apt_packages+=(glslang-dev glslang-tools libvulkan-dev spirv-headers spirv-tools)
 brew_packages+=(glslang molten-vk spirv-headers vulkan-headers vulkan-loader)

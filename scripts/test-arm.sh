@@ -15,10 +15,10 @@ root=$packages/root
 if [[ ! -d $root ]]; then
   apt=(-o APT::Architecture=arm64 -o APT::Architectures=arm64 -o "Dir::State::Lists=$packages"
     -o Dir::State::status=/dev/null -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o "APT::Sandbox::User=$(id -un)")
-  wanted=(libfmt-dev libhwy-dev libutf8proc-dev zlib1g-dev libgtest-dev libgmock-dev)
+  wanted=(libfmt-dev libhwy-dev libpng-dev libturbojpeg0-dev libuchardet-dev libutf8proc-dev zlib1g-dev libgtest-dev libgmock-dev)
   apt-get "${apt[@]}" update -q
   mapfile -t libraries < <(apt-cache "${apt[@]}" depends "${wanted[@]}" |
-    awk '$1 == "Depends:" && $2 ~ /^(libfmt|libhwy|libutf8proc|zlib1g)/ { print $2 }')
+    awk '$1 == "Depends:" && $2 ~ /^(libfmt|libhwy|libpng|libturbojpeg|libuchardet|libutf8proc|zlib1g)/ { print $2 }')
   (cd "$packages" && apt-get "${apt[@]}" download -q "${wanted[@]}" "${libraries[@]}")
   for package in "$packages"/*.deb; do dpkg -x "$package" "$root.new"; done
   # Debian 12 keeps zlib apart from the rest, behind an absolute link.

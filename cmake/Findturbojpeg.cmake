@@ -1,0 +1,2 @@
+include(${CMAKE_CURRENT_LIST_DIR}/plain_library.cmake)
+weft_find_plain_library(turbojpeg turbojpeg.h)
