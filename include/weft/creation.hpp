@@ -1,4 +1,4 @@
-// Making tensors, and converting between element types.
+// Making tensors, and converting between element types. The default floating type is `default_dtype()`.
 #pragma once
 
 #include <initializer_list>
@@ -39,7 +39,9 @@ Tensor asarray(const Values& values, const CreationOptions& options = {}) {
   return asarray(values, Shape{static_cast<int64_t>(std::span(values).size())}, options);
 }
 
-/// Literals: float32 if any is floating, or else int64 or bool.
+/// Literals: of the default floating type if any is floating, or else int64 or bool. With a `double` variable
+/// among them they stay plain numbers, which are held in float64 and are as wide as the tensor that they
+/// meet.
 Tensor asarray(Scalar value, const CreationOptions& options = {});
 Tensor asarray(std::initializer_list<Scalar> values, const CreationOptions& options = {});
 Tensor asarray(std::initializer_list<Scalar> values, const Shape& shape, const CreationOptions& options = {});
@@ -49,7 +51,7 @@ Tensor asarray(std::initializer_list<std::initializer_list<Scalar>> rows,
 /// `x`, converted and moved as the options ask.
 Tensor asarray(const Tensor& x, const CreationOptions& options = {});
 
-/// float32 by default. A tensor never changes, so `empty` gives zeros too.
+/// Floating by default. A tensor never changes, so `empty` gives zeros too.
 Tensor zeros(const Shape& shape, const CreationOptions& options = {});
 Tensor ones(const Shape& shape, const CreationOptions& options = {});
 Tensor empty(const Shape& shape, const CreationOptions& options = {});
@@ -62,7 +64,7 @@ Tensor ones_like(const Tensor& x, const CreationOptions& options = {});
 Tensor empty_like(const Tensor& x, const CreationOptions& options = {});
 Tensor full_like(const Tensor& x, Scalar fill_value, const CreationOptions& options = {});
 
-/// start, start + step, ... up to but without stop. int64 if all are integers, or else float32.
+/// start, start + step, ... up to but without stop. int64 if all are integers, or else floating.
 Tensor arange(Scalar stop, const CreationOptions& options = {});
 Tensor arange(Scalar start, Scalar stop, const CreationOptions& options = {});
 Tensor arange(Scalar start, Scalar stop, Scalar step, const CreationOptions& options = {});
@@ -72,7 +74,7 @@ struct LinspaceOptions {
   std::optional<Device> device;
   bool endpoint = true;
 };
-/// `num` evenly spaced values, float32 by default.
+/// `num` evenly spaced values, floating by default.
 Tensor linspace(double start, double stop, int64_t num, const LinspaceOptions& options = {});
 
 struct EyeOptions {
@@ -97,7 +99,7 @@ struct MeshgridOptions {
 Tensors meshgrid(const Tensors& arrays, const MeshgridOptions& options = {});
 
 struct OneHotOptions {
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 /// Adds a last axis that is 1 at each label. A label outside [0, num_classes) is an error.
 Tensor one_hot(const Tensor& labels, int64_t num_classes, const OneHotOptions& options = {});

@@ -19,7 +19,7 @@ Tensor trunc(const Tensor& x);
 /// Ties go to the even neighbour.
 Tensor round(const Tensor& x);
 
-/// These give float32 for integers.
+/// These give the default floating type for integers.
 Tensor reciprocal(const Tensor& x);
 Tensor sqrt(const Tensor& x);
 Tensor exp(const Tensor& x);
@@ -70,7 +70,7 @@ Tensor remainder(const Operand& a, const Operand& b);
 Tensor maximum(const Operand& a, const Operand& b);
 Tensor minimum(const Operand& a, const Operand& b);
 
-/// These give float32 for integers.
+/// These give the default floating type for integers.
 Tensor divide(const Operand& a, const Operand& b);
 Tensor atan2(const Operand& a, const Operand& b);
 Tensor copysign(const Operand& a, const Operand& b);

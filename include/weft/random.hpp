@@ -16,7 +16,7 @@ void seed(int64_t value);
 /// int64 [seed, draws so far]. Keep its value and assign it later to repeat the draws in between.
 Variable state();
 
-/// With mean 0 and variance 1; float32 by default.
+/// With mean 0 and variance 1.
 Tensor normal(const Shape& shape, const CreationOptions& options = {});
 
 struct UniformOptions {
@@ -25,7 +25,7 @@ struct UniformOptions {
   std::optional<DType> dtype;
   std::optional<Device> device;
 };
-/// In [low, high); float32 by default.
+/// In [low, high).
 Tensor uniform(const Shape& shape, const UniformOptions& options = {});
 
 /// In [low, high); int64 by default.

@@ -26,7 +26,7 @@ Tensor prod(const Tensor& x, const SumOptions& options = {});
 Tensor max(const Tensor& x, const ReduceOptions& options = {});
 Tensor min(const Tensor& x, const ReduceOptions& options = {});
 
-/// float32 for integers; NaN of nothing.
+/// The default floating type for integers; NaN of nothing.
 Tensor mean(const Tensor& x, const ReduceOptions& options = {});
 
 /// log(sum(exp(x))), without overflow.

@@ -120,24 +120,32 @@ class Variable {
 class Scalar {
  public:
   template <class T>
-    requires std::is_arithmetic_v<T>
+    requires(std::is_arithmetic_v<T> && !std::is_same_v<T, double>)
   constexpr Scalar(T value)
       : real_(static_cast<double>(value)),
         integer_(std::is_floating_point_v<T> ? 0 : static_cast<int64_t>(value)),
         dtype_(std::is_same_v<T, bool>       ? bool_
                : std::is_floating_point_v<T> ? float32
                                              : int64) {}
+  template <class T>
+    requires std::is_same_v<std::remove_cvref_t<T>, double>
+  constexpr Scalar(T&& value)  // NOLINT(bugprone-forwarding-reference-overload): it only takes doubles
+      : real_(value), integer_(0), dtype_(float32), is_double_variable_(std::is_lvalue_reference_v<T>) {}
 
-  /// The type that it takes when nothing else decides: bool, int64 or float32.
-  constexpr DType dtype() const { return dtype_; }
+  /// The type that it takes when nothing else decides: bool, int64 or the default floating type.
+  constexpr DType dtype() const { return dtype_ == float32 ? default_dtype() : dtype_; }
   constexpr double real() const { return real_; }
   /// The exact value of a bool or an integer.
   constexpr int64_t integer() const { return integer_; }
+
+  /// For weft's own use.
+  constexpr bool is_double_variable() const { return is_double_variable_; }
 
  private:
   double real_;
   int64_t integer_;
   DType dtype_;
+  bool is_double_variable_ = false;
 };
 
 /// An argument that may be a tensor, a Variable or a number.

@@ -18,12 +18,13 @@ void bind_attention(nb::module_& core, nb::module_& functional) {
   core.def(
       "add_projections",
       [](const nn::Module& module, const nn::Module& out_proj, int64_t width, int64_t heads, double dropout,
-         bool bias, int64_t kdim, int64_t vdim, Raw<OptionalDevice> device, Raw<DType> dtype) {
-        const nn::MultiheadAttentionOptions options{dropout, bias, kdim, vdim, device.get(), dtype.get()};
+         bool bias, int64_t kdim, int64_t vdim, Raw<OptionalDevice> device, Raw<OptionalType> dtype) {
+        const nn::MultiheadAttentionOptions options{
+            dropout, bias, kdim, vdim, device.get(), dtype.get().value_or(default_dtype())};
         unlocked([&] { detail::add_projections(module, out_proj, width, heads, options); });
       },
       "module"_a, "out_proj"_a, "width"_a, "heads"_a, "dropout"_a, "bias"_a, "kdim"_a, "vdim"_a,
-      "device"_a.none(), "dtype"_a);
+      "device"_a.none(), "dtype"_a.none());
   core.def(
       "attend",
       [](const nn::Module& module, Raw<Tensors> given, int64_t heads, double dropout,

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "core/type.hpp"
 #include "interchange.hpp"
 #include "weft/creation.hpp"
 
@@ -54,7 +55,7 @@ bool is_numpy_array(nb::handle object) {
 std::optional<Scalar> if_scalar(nb::handle object) {
   static PyTypeObject* const numpy_scalar = numpy_type("generic");
   PyObject* const number = object.ptr();
-  if (PyFloat_Check(number)) return PyFloat_AS_DOUBLE(number);
+  if (PyFloat_Check(number)) return PyFloat_AsDouble(number);
   if (PyBool_Check(number)) return number == Py_True;
   if (PyLong_Check(number)) return from<int64_t>(object);
   if (!PyObject_TypeCheck(number, numpy_scalar)) return std::nullopt;
@@ -81,7 +82,7 @@ Tensor to_tensor(nb::handle object, std::optional<DType> dtype, std::optional<De
 
 bool Convert<bool>::from(nb::handle object) {
   const std::optional<Scalar> scalar = if_scalar(object);
-  if (!scalar || scalar->dtype() == float32) unexpected("True or False", object);
+  if (!scalar || is_floating(scalar->dtype())) unexpected("True or False", object);
   return scalar->integer() != 0;
 }
 

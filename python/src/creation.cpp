@@ -19,8 +19,10 @@ Tensor made(First first, OptionalType dtype, OptionalDevice device) {
 }
 
 void bind_filled(nb::module_& ops) {
-  def_maker(ops, "zeros", made<const Shape&, zeros>, "shape"_a, "Zeros, float32 by default.");
-  def_maker(ops, "ones", made<const Shape&, ones>, "shape"_a, "Ones, float32 by default.");
+  def_maker(ops, "zeros", made<const Shape&, zeros>, "shape"_a,
+            "Zeros, of the default floating type unless told otherwise.");
+  def_maker(ops, "ones", made<const Shape&, ones>, "shape"_a,
+            "Ones, of the default floating type unless told otherwise.");
   def_maker(ops, "empty", made<const Shape&, empty>, "shape"_a, "Zeros, since a tensor never changes.");
   def_maker(ops, "zeros_like", made<const Tensor&, zeros_like>, "x"_a, "Zeros with the shape of x.");
   def_maker(ops, "ones_like", made<const Tensor&, ones_like>, "x"_a, "Ones with the shape of x.");
@@ -52,7 +54,7 @@ void bind_patterns(nb::module_& ops) {
         return linspace(start, stop, num, {dtype, device, endpoint});
       },
       "start"_a, "stop"_a, "num"_a, nb::kw_only(), "dtype"_a = nb::none(), "device"_a = nb::none(),
-      "endpoint"_a = true, "Evenly spaced values, float32 by default.");
+      "endpoint"_a = true, "Evenly spaced values, of the default floating type unless told otherwise.");
   def_maker(
       ops, "eye",
       [](int64_t rows, OptionalInt columns, int64_t k, OptionalType dtype, OptionalDevice device) {
@@ -77,10 +79,10 @@ void bind_patterns(nb::module_& ops) {
   def(
       ops, "one_hot",
       [](const Tensor& labels, int64_t classes, OptionalType dtype) {
-        return one_hot(labels, classes, {dtype.value_or(float32)});
+        return one_hot(labels, classes, {dtype.value_or(default_dtype())});
       },
       "labels"_a, "num_classes"_a, nb::kw_only(), "dtype"_a = nb::none(),
-      "Adds a last axis that is 1 at each label; float32 by default.");
+      "Adds a last axis that is 1 at each label; of the default floating type unless told otherwise.");
 }
 
 void bind_random(nb::module_& scope) {

@@ -68,7 +68,7 @@ constexpr Binary binary[] = {
     {"add", add, "x1 + x2.", "add"},
     {"subtract", subtract, "x1 - x2.", "sub"},
     {"multiply", multiply, "x1 * x2.", "mul"},
-    {"divide", divide, "x1 / x2; float32 for integers.", "truediv"},
+    {"divide", divide, "x1 / x2; floating for integers.", "truediv"},
     {"floor_divide", floor_divide, "x1 // x2. An integer divided by zero is 0.", "floordiv"},
     {"remainder", remainder, "x1 % x2, with the sign of x2.", "mod"},
     {"pow", pow, "x1 ** x2.", "pow"},

@@ -25,7 +25,7 @@ struct Spelling {
   Code code;
   const char* formats;  // the buffer protocol's letters for this kind of number
 };
-constexpr std::array<Spelling, 8> spellings{{
+constexpr std::array<Spelling, detail::dtype_table.size()> spellings{{
     {bool_, Code::Bool, "?"},
     {uint8, Code::UInt, "B"},
     {int32, Code::Int, "ilq"},
@@ -37,7 +37,7 @@ constexpr std::array<Spelling, 8> spellings{{
 }};
 
 nb::dlpack::dtype dlpack_type(DType dtype) {
-  return {static_cast<uint8_t>(spellings.at(static_cast<size_t>(dtype)).code),
+  return {static_cast<uint8_t>(std::ranges::find(spellings, dtype, &Spelling::dtype)->code),
           static_cast<uint8_t>(8 * itemsize(dtype)), 1};
 }
 

@@ -14,15 +14,17 @@ void bind_layer_class(nb::module_& core) {
   });
   maker(
       layer, "Linear",
-      [](int64_t in, int64_t out, bool bias, OptionalDevice device, DType dtype) -> Layer {
-        return nn::Linear(in, out, {bias, device, dtype});
+      [](int64_t in, int64_t out, bool bias, OptionalDevice device, OptionalType dtype) -> Layer {
+        return nn::Linear(in, out, {bias, device, dtype.value_or(default_dtype())});
       },
-      "in_features"_a, "out_features"_a, "bias"_a, "device"_a.none(), "dtype"_a);
+      "in_features"_a, "out_features"_a, "bias"_a, "device"_a.none(), "dtype"_a.none());
   maker(
       layer, "LayerNorm",
       [](const Shape& shape, double eps, bool affine, bool bias, OptionalDevice device,
-         DType dtype) -> Layer { return nn::LayerNorm(shape, {eps, affine, bias, device, dtype}); },
-      "normalized_shape"_a, "eps"_a, "elementwise_affine"_a, "bias"_a, "device"_a.none(), "dtype"_a);
+         OptionalType dtype) -> Layer {
+        return nn::LayerNorm(shape, {eps, affine, bias, device, dtype.value_or(default_dtype())});
+      },
+      "normalized_shape"_a, "eps"_a, "elementwise_affine"_a, "bias"_a, "device"_a.none(), "dtype"_a.none());
   maker(layer, "Dropout", [](double p) -> Layer { return nn::Dropout(p); }, "p"_a);
   maker(layer, "Dropout1d", [](double p) -> Layer { return nn::Dropout1d(p); }, "p"_a);
   maker(layer, "Dropout2d", [](double p) -> Layer { return nn::Dropout2d(p); }, "p"_a);
@@ -96,10 +98,10 @@ void bind_embedding(nb::module_& core, nb::module_& functional) {
       "The rows of weight at integer positions. The row padding_idx gets no gradient.");
   def(
       core, "embedding_table",
-      [](int64_t rows, int64_t width, OptionalInt padding, OptionalDevice device, DType dtype) {
-        return nn::Embedding(rows, width, {padding, device, dtype}).weight();
+      [](int64_t rows, int64_t width, OptionalInt padding, OptionalDevice device, OptionalType dtype) {
+        return nn::Embedding(rows, width, {padding, device, dtype.value_or(default_dtype())}).weight();
       },
-      "rows"_a, "width"_a, "padding"_a.none(), "device"_a.none(), "dtype"_a);
+      "rows"_a, "width"_a, "padding"_a.none(), "device"_a.none(), "dtype"_a.none());
 }
 
 }  // namespace

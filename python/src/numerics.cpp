@@ -1,7 +1,8 @@
-// Math modes, by name.
+// Math modes and precisions, by name, and the default type.
 #include "tensor/numerics.hpp"
 
 #include "bind.hpp"
+#include "tensor/autocast.hpp"
 
 namespace weft::python {
 
@@ -20,6 +21,19 @@ void bind_numerics(nb::module_& core) {
         return outer ? std::optional<std::string>(to_string(*outer)) : std::nullopt;
       },
       "mode"_a.none());
+  def(
+      core, "current_precision", [] { return std::string(current_precision()); },
+      "The precision that holds on this thread.");
+  def(
+      core, "enter_precision",
+      [](const std::string& name) { return std::string(detail::enter_precision(name)); }, "name"_a);
+  def(
+      core, "leave_precision", [](const std::string& outer) { detail::exchange_precision(outer); },
+      "outer"_a);
+  def(core, "default_dtype", default_dtype,
+      "The type of floating literals, of new tensors and layers, and of floating functions of integers.");
+  def(core, "set_default_dtype", set_default_dtype, "dtype"_a,
+      "Makes float32 or float64 the default floating type, for every thread.");
 }
 
 }  // namespace weft::python

@@ -9,19 +9,21 @@ void bind_recurrent(nb::module_& core) {
   nb::class_<Recurrent, nn::Module> recurrent(core, "Recurrent");
   const auto add = [&]<class Cell, class Layer>(const char* cell, const char* layer) {
     const auto make_cell = [](int64_t in, int64_t hidden, bool bias, const std::string& nonlinearity,
-                              OptionalDevice device, DType dtype) -> Recurrent {
-      return Cell(in, hidden, {bias, nonlinearity, device, dtype});
+                              OptionalDevice device, OptionalType dtype) -> Recurrent {
+      return Cell(in, hidden, {bias, nonlinearity, device, dtype.value_or(default_dtype())});
     };
     const auto make_layer = [](int64_t in, int64_t hidden, int64_t layers, const std::string& nonlinearity,
                                bool bias, double dropout, bool bidirectional, OptionalDevice device,
-                               DType dtype) -> Recurrent {
-      return Layer(in, hidden, {layers, nonlinearity, bias, dropout, bidirectional, device, dtype});
+                               OptionalType dtype) -> Recurrent {
+      return Layer(
+          in, hidden,
+          {layers, nonlinearity, bias, dropout, bidirectional, device, dtype.value_or(default_dtype())});
     };
     recurrent.def_static(cell, wrap(cell, +make_cell), "input_size"_a, "hidden_size"_a, "bias"_a,
-                         "nonlinearity"_a = "tanh", nb::kw_only(), "device"_a.none(), "dtype"_a);
+                         "nonlinearity"_a = "tanh", nb::kw_only(), "device"_a.none(), "dtype"_a.none());
     recurrent.def_static(layer, wrap(layer, +make_layer), "input_size"_a, "hidden_size"_a, "num_layers"_a,
                          "nonlinearity"_a = "tanh", nb::kw_only(), "bias"_a, "dropout"_a, "bidirectional"_a,
-                         "device"_a.none(), "dtype"_a);
+                         "device"_a.none(), "dtype"_a.none());
   };
   add.operator()<nn::RNNCell, nn::RNN>("RNNCell", "RNN");
   add.operator()<nn::GRUCell, nn::GRU>("GRUCell", "GRU");

@@ -29,7 +29,7 @@ void bind_statistics(nb::module_& ops) {
   const auto correction = "correction"_a = 0.0;
   def_on_axis(ops, "max", reduced<max>, keepdims, "The greatest element. NaN wins; ties share the gradient.");
   def_on_axis(ops, "min", reduced<min>, keepdims, "The least element. NaN wins; ties share the gradient.");
-  def_on_axis(ops, "mean", reduced<mean>, keepdims, "The average; float32 for integers.");
+  def_on_axis(ops, "mean", reduced<mean>, keepdims, "The average; floating for integers.");
   def_on_axis(ops, "logsumexp", reduced<logsumexp>, keepdims, "log(sum(exp(x))), without overflow.");
   def_on_axis(ops, "any", reduced<any>, keepdims, "Whether any element is true.");
   def_on_axis(ops, "all", reduced<all_of>, keepdims, "Whether every element is true.");

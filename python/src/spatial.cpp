@@ -78,22 +78,24 @@ void bind_convolution(LayerClass& layer, nb::module_& scope) {
       layer, WEFT_NAME(Conv),
       [](int64_t in, int64_t out, const Sizes& kernel, const Sizes& stride, const Padding& padding,
          const Sizes& dilation, int64_t groups, bool bias, const std::string& mode, OptionalDevice device,
-         DType dtype) -> Layer {
-        return nn::Conv<Rank>(in, out, kernel,
-                              {stride, padding, dilation, groups, bias, mode, device, dtype});
+         OptionalType dtype) -> Layer {
+        return nn::Conv<Rank>(
+            in, out, kernel,
+            {stride, padding, dilation, groups, bias, mode, device, dtype.value_or(default_dtype())});
       },
       "in_channels"_a, "out_channels"_a, "kernel_size"_a, "stride"_a, "padding"_a, "dilation"_a, "groups"_a,
-      "bias"_a, "padding_mode"_a, "device"_a.none(), "dtype"_a);
+      "bias"_a, "padding_mode"_a, "device"_a.none(), "dtype"_a.none());
   maker(
       layer, WEFT_NAME(ConvTranspose),
       [](int64_t in, int64_t out, const Sizes& kernel, const Sizes& stride, const Sizes& padding,
          const Sizes& extra, int64_t groups, bool bias, const Sizes& dilation, OptionalDevice device,
-         DType dtype) -> Layer {
-        return nn::ConvTranspose<Rank>(in, out, kernel,
-                                       {stride, padding, extra, groups, bias, dilation, device, dtype});
+         OptionalType dtype) -> Layer {
+        return nn::ConvTranspose<Rank>(
+            in, out, kernel,
+            {stride, padding, extra, groups, bias, dilation, device, dtype.value_or(default_dtype())});
       },
       "in_channels"_a, "out_channels"_a, "kernel_size"_a, "stride"_a, "padding"_a, "output_padding"_a,
-      "groups"_a, "bias"_a, "dilation"_a, "device"_a.none(), "dtype"_a);
+      "groups"_a, "bias"_a, "dilation"_a, "device"_a.none(), "dtype"_a.none());
 }
 
 template <int Rank>
@@ -143,9 +145,11 @@ void bind_running_norm(LayerClass& layer, const char* name) {
   maker(
       layer, name,
       [](int64_t features, double eps, Momentum momentum, bool affine, bool tracks, OptionalDevice device,
-         DType dtype) -> Layer { return Norm(features, {eps, momentum, affine, tracks, device, dtype}); },
+         OptionalType dtype) -> Layer {
+        return Norm(features, {eps, momentum, affine, tracks, device, dtype.value_or(default_dtype())});
+      },
       "num_features"_a, "eps"_a, "momentum"_a.none(), "affine"_a, "track_running_stats"_a, "device"_a.none(),
-      "dtype"_a);
+      "dtype"_a.none());
 }
 
 template <int Rank>
@@ -222,14 +226,15 @@ void bind_normalization(LayerClass& layer, nb::module_& scope) {
   maker(
       layer, "GroupNorm",
       [](int64_t groups, int64_t channels, double eps, bool affine, OptionalDevice device,
-         DType dtype) -> Layer { return nn::GroupNorm(groups, channels, {eps, affine, device, dtype}); },
-      "num_groups"_a, "num_channels"_a, "eps"_a, "affine"_a, "device"_a.none(), "dtype"_a);
+         OptionalType dtype) -> Layer {
+        return nn::GroupNorm(groups, channels, {eps, affine, device, dtype.value_or(default_dtype())});
+      },
+      "num_groups"_a, "num_channels"_a, "eps"_a, "affine"_a, "device"_a.none(), "dtype"_a.none());
   maker(
       layer, "RMSNorm",
-      [](const Shape& shape, OptionalReal eps, bool affine, OptionalDevice device, DType dtype) -> Layer {
-        return nn::RMSNorm(shape, {eps, affine, device, dtype});
-      },
-      "normalized_shape"_a, "eps"_a.none(), "elementwise_affine"_a, "device"_a.none(), "dtype"_a);
+      [](const Shape& shape, OptionalReal eps, bool affine, OptionalDevice device, OptionalType dtype)
+          -> Layer { return nn::RMSNorm(shape, {eps, affine, device, dtype.value_or(default_dtype())}); },
+      "normalized_shape"_a, "eps"_a.none(), "elementwise_affine"_a, "device"_a.none(), "dtype"_a.none());
 }
 
 }  // namespace

@@ -62,9 +62,8 @@ std::string representation(Self self) {
 
 void bind_dtype(nb::module_& core) {
   nb::enum_<DType> dtype(core, "DType", "The type of a tensor's elements.");
-  for (const DType each : {bool_, uint8, int32, int64, float16, bfloat16, float32, float64}) {
-    dtype.value(std::string(to_string(each)).c_str(), each);
-  }
+  for (const detail::DTypeTraits& row : detail::dtype_table)
+    dtype.value(std::string(row.name).c_str(), row.dtype);
   dtype.def("__str__", [](DType self) { return std::string(to_string(self)); });
   dtype.def("__repr__", [](DType self) { return "weft." + std::string(to_string(self)); });
   dtype.def_prop_ro("itemsize", itemsize, "The bytes that one element takes.");

@@ -1,6 +1,7 @@
 #include "tree.hpp"
 
 #include "bind.hpp"
+#include "core/type.hpp"
 
 namespace weft::python {
 namespace {
@@ -18,7 +19,7 @@ Node node_of(nb::handle tree) {
   if (is_numpy_array(tree) || if_variable(tree) != nullptr) return Node::leaf;
   if (nb::isinstance<BoundGradients>(tree)) return Node::gradients;
   if (const std::optional<Scalar> number = if_scalar(tree)) {
-    return number->dtype() == float32 ? Node::leaf : Node::constant;
+    return is_floating(number->dtype()) ? Node::leaf : Node::constant;
   }
   return nb::hasattr(tree.type(), "__dlpack__") && !tree.is_type() ? Node::leaf : Node::constant;
 }

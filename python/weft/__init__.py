@@ -29,13 +29,16 @@ from ._core import (
     Tensor as Tensor,
     Variable as Variable,
     current_math_mode as current_math_mode,
+    current_precision as current_precision,
     default_device as default_device,
+    default_dtype as default_dtype,
     devices as devices,
     einsum as einsum,
     formula as formula,
     load as load,
     save as save,
     set_default_device as set_default_device,
+    set_default_dtype as set_default_dtype,
     set_math_mode as set_math_mode,
     synchronize as synchronize,
 )
@@ -50,7 +53,7 @@ from ._derivatives import (
 )
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
 from ._loops import scan as scan, vmap as vmap
-from ._numerics import math_mode as math_mode
+from ._numerics import math_mode as math_mode, precision as precision
 from ._profile import (
     KernelProfile as KernelProfile,
     Profile as Profile,

@@ -12,7 +12,6 @@ from ._core import Array, DType, Tensor, ops
 if TYPE_CHECKING:
     from ._types import DTypeLike, SupportsDLPack
 
-_PYTHON_TYPES = {bool: DType.bool, int: DType.int64, float: DType.float32}
 _DLPACK_CUDA = 2
 _DEFAULT_STREAM = 1
 
@@ -20,8 +19,8 @@ _DEFAULT_STREAM = 1
 def dtype_of(spelling: Any) -> DType:
     """weft's type for a name, a NumPy type or one of Python's."""
     name = spelling
-    if isinstance(spelling, type) and spelling in _PYTHON_TYPES:
-        return _PYTHON_TYPES[spelling]
+    if spelling is bool or spelling is int or spelling is float:
+        return ops.result_type(spelling(0))
     if isinstance(spelling, np.dtype) or (isinstance(spelling, type) and issubclass(spelling, np.generic)):
         name = np.dtype(spelling).name
     if isinstance(name, str) and name in DType.__members__:
@@ -33,7 +32,7 @@ def _holds_tensor(obj: object) -> bool:
     if not isinstance(obj, list | tuple):
         return isinstance(obj, Array)
     kinds = set(map(type, obj))
-    return not kinds <= _PYTHON_TYPES.keys() and any(map(_holds_tensor, obj))
+    return not kinds <= {bool, int, float} and any(map(_holds_tensor, obj))
 
 
 def _stacked(items: Any, dtype: DType | None, device: str | None) -> Tensor:
@@ -73,7 +72,7 @@ def convert(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
         return _core.to_tensor(_core.from_bytes(array.tobytes(), DType.bfloat16, array.shape), dtype, device)
     if _is_literal(obj):
         if dtype is None and array.dtype == np.float64:
-            dtype = DType.float32
+            dtype = _core.default_dtype()
         elif dtype in (DType.uint8, DType.int32) or array.dtype == np.uint64:
             array = np.asarray(obj, dtype=str(dtype or DType.int64))  # refuses an integer that does not fit
     if array.dtype.name not in DType.__members__:
@@ -111,8 +110,9 @@ def asarray(
 ) -> Tensor:
     """A tensor from numbers, nested lists, or an array of NumPy or of any library that supports DLPack.
 
-    An array keeps its type, and Python's numbers become float32, int64 or bool. Without a device, the tensor
-    follows the other operand to its own. `copy=False` shares an array's memory, as in `from_dlpack`.
+    An array keeps its type, and Python's numbers become `default_dtype()`, int64 or bool. Without a device,
+    the tensor follows the other operand to its own. `copy=False` shares an array's memory, as in
+    `from_dlpack`.
     """
     if copy is not False:
         return _core.to_tensor(obj, dtype, device)

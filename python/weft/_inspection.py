@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ._core import DType, default_device, devices, ops
+from ._core import DType, default_device, default_dtype, devices, ops
 
 
 class Info:
@@ -18,7 +18,7 @@ class Info:
         return devices()
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
-        return {"real floating": DType.float32, "integral": DType.int64, "indexing": DType.int64}
+        return {"real floating": default_dtype(), "integral": DType.int64, "indexing": DType.int64}
 
     def dtypes(
         self, *, device: str | None = None, kind: str | tuple[str, ...] | None = None

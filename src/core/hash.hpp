@@ -14,7 +14,7 @@ class Hasher {
     state_ ^= state_ >> 32;
   }
   void add(const Type& type) {
-    add(static_cast<uint64_t>(type.dtype) + 8 * type.shape.size());
+    add(static_cast<uint64_t>(type.dtype) + detail::dtype_table.size() * type.shape.size());
     for (const int64_t size : type.shape) add(size);
   }
   uint64_t value() const { return state_; }

@@ -1,15 +1,29 @@
 #include "core/type.hpp"
 
-#include <array>
+#include <atomic>
 
 #include "core/check.hpp"
 
 namespace weft {
+namespace {
 
-std::string_view to_string(DType dtype) {
-  static constexpr std::array names{"bool",    "uint8",    "int32",   "int64",
-                                    "float16", "bfloat16", "float32", "float64"};
-  return names.at(static_cast<size_t>(dtype));
+std::atomic<DType> default_floating_type = float32;
+
+}  // namespace
+
+std::string_view to_string(DType dtype) { return detail::traits_of(dtype).name; }
+
+DType default_dtype() { return default_floating_type.load(std::memory_order_relaxed); }
+
+void set_default_dtype(DType dtype) {
+  if (dtype != float32 && dtype != float64) {
+    fail<TypeError>(
+        "set_default_dtype: takes float32 or float64, not {}. For a half type, use precision() or convert "
+        "the "
+        "model with to().",
+        to_string(dtype));
+  }
+  default_floating_type = dtype;
 }
 
 int64_t element_count(std::span<const int64_t> shape) {

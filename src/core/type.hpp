@@ -8,17 +8,27 @@
 
 namespace weft {
 
-constexpr bool is_floating(DType dtype) { return dtype >= float16; }
-constexpr bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat16; }
-constexpr bool is_integer(DType dtype) { return dtype != bool_ && !is_floating(dtype); }
+using detail::NumberKind;
+
+constexpr NumberKind kind_of(DType dtype) { return detail::traits_of(dtype).kind; }
+constexpr bool is_floating(DType dtype) { return kind_of(dtype) == NumberKind::floating; }
+constexpr bool is_half(DType dtype) { return is_floating(dtype) && itemsize(dtype) == 2; }
+constexpr bool is_integer(DType dtype) {
+  return kind_of(dtype) == NumberKind::signed_integer || kind_of(dtype) == NumberKind::unsigned_integer;
+}
 
 /// Half types are stored narrow and computed in float32.
 constexpr DType compute_type(DType dtype) { return is_half(dtype) ? float32 : dtype; }
 
 /// The type of a result that mixes the two. An integer never widens a floating type.
 constexpr DType promote(DType a, DType b) {
-  if (is_half(a) && is_half(b) && a != b) return float32;
-  return a > b ? a : b;
+  const int rank = detail::traits_of(a).rank;
+  const int other = detail::traits_of(b).rank;
+  if (a == b || rank != other) return rank > other ? a : b;
+  for (const detail::DTypeTraits& next : detail::dtype_table) {
+    if (next.rank == rank + 1) return next.dtype;
+  }
+  return a;
 }
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

@@ -42,8 +42,8 @@ Encoding encoding_of(DType dtype) {
 }
 
 std::optional<DType> dtype_for(const Encoding& encoding) {
-  for (const DType dtype : {bool_, uint8, int32, int64, float16, bfloat16, float32, float64}) {
-    if (encoding_of(dtype) == Encoding{encoding.kind, encoding.size}) return dtype;
+  for (const detail::DTypeTraits& row : detail::dtype_table) {
+    if (encoding_of(row.dtype) == Encoding{encoding.kind, encoding.size}) return row.dtype;
   }
   if (encoding.kind != 'i' && encoding.kind != 'u') return std::nullopt;
   if (encoding.size == 1 || encoding.size == 2) return int32;

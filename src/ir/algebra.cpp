@@ -54,6 +54,7 @@ Expr Builder::simplified(Op op, Expr a, Expr b, Expr c) {
     if (inner.op == Op::sub && is_zero(other)) return Expr{this, inner.args[0]} < Expr{this, inner.args[1]};
     if (other.op == Op::sub && is_zero(inner)) return Expr{this, other.args[1]} < Expr{this, other.args[0]};
   }
+  if (op == Op::chain && inner.op == Op::constant) return inner.number().real == 0 ? a.like(0) : a * b;
   const std::optional<Number> number = constant_value(b);
   return number ? simplified_real(op, a, number->real) : Expr{};
 }
@@ -66,6 +67,7 @@ Expr Builder::simplified_real(Op op, Expr a, double b) {
     case Op::scale:
       if (b == 0) return a.like(0);
       return std::isfinite(b) ? a * b : Expr{};
+    case Op::chain: return std::isfinite(b) ? a * b : Expr{};
     case Op::div: {
       int exponent = 0;
       const bool exact = std::fabs(std::frexp(b, &exponent)) == 0.5 && std::abs(exponent) < 100;

@@ -128,7 +128,7 @@ Expr pull_back(Op op, int which, const std::array<Expr, 3>& arguments, Expr y, E
   }
   if (arity(op) == 2) return pull_back_binary(op, which == 0, a, b, y, g);
   const Expr factor = slope(op, a, y);
-  return factor ? times(g, factor) : Expr{};
+  return factor ? under_mask(g, [&](Expr x) { return apply(Op::chain, x, factor); }) : Expr{};
 }
 
 Expr pull_back_square(Expr a, Expr g) {

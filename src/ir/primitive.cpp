@@ -52,6 +52,7 @@ constexpr std::array names{"constant",
                            "sub",
                            "mul",
                            "scale",
+                           "chain",
                            "div",
                            "floor_div",
                            "mod",
@@ -131,6 +132,7 @@ double on_reals(Op op, DType dtype, double a, double b) {
     case Op::sub: return a - b;
     case Op::mul: return a * b;
     case Op::scale: return scale(a, b);
+    case Op::chain: return a == 0 ? 0 : a * b;
     case Op::div: return a / b;
     case Op::floor_div: return real_floor_div(a, b);
     case Op::mod: return real_mod(a, b);

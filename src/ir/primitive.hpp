@@ -57,8 +57,9 @@ enum class Op : uint8_t {
   add,
   sub,
   mul,
-  scale,      // floating: a product in which zero times anything, even NaN, is zero
-  div,        // floating
+  scale,  // floating: a product in which zero times anything, even NaN, is zero
+  chain,  // floating: a gradient times a slope. If the first is zero so is the result, whatever the second
+  div,    // floating
   floor_div,  // rounds down; an integer divided by zero is 0
   mod,        // takes the divisor's sign; an integer modulo zero is 0
   pow,

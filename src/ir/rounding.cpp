@@ -94,7 +94,7 @@ class Slacks {
     const double own = unit(value.dtype());
     const bool nonnegative = a.nonnegative && b.nonnegative;
     // Even a product of exact values has a unit of slack, as a sum may take it unrounded.
-    if (op == Op::mul || op == Op::scale || op == Op::div) {
+    if (op == Op::mul || op == Op::scale || op == Op::chain || op == Op::div) {
       return {a.relative + b.relative + own, carried(op, arguments, value, {a.absolute, b.absolute}),
               nonnegative || arguments[0].id == arguments[1].id};
     }

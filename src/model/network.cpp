@@ -257,6 +257,7 @@ int64_t count_parameters(const Schema& schema) { return std::lround(plan_network
 nn::Sequential build_network(const Schema& schema) {
   const nn::Sequential network;
   for (const auto& make : plan_network(schema).makers) network.append(make());
+  network.to(float32);  // whatever the default type is
   return network;
 }
 

@@ -21,8 +21,8 @@ Tensor drop(std::string_view function, const Tensor& input, int shared_axes,
   Shape shape = input.shape();
   std::fill(shape.end() - shared_axes, shape.end(), 1);
   const detail::Placement placement = detail::placement_of(input);
-  const Tensor draws =
-      random::uniform(shape, {.device = placement.placed ? std::optional(placement.device) : std::nullopt});
+  const Tensor draws = random::uniform(
+      shape, {.dtype = float32, .device = placement.placed ? std::optional(placement.device) : std::nullopt});
   return where(draws >= options.p, input * (options.p < 1 ? 1 / (1 - options.p) : 0), 0);
 }
 

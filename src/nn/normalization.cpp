@@ -36,6 +36,19 @@ void follow(const Variable& running, const Tensor& values, const Operand& moment
   running.assign(astype(old + (mean(stop_gradient(values), {.axis = 0}) - old) * momentum, running.dtype()));
 }
 
+void check_statistics(std::string_view function, const Tensor& input, const Moments& running) {
+  detail::check_companion(function, "running_mean", input, running.mean, {input.shape()[1]});
+  detail::check_companion(function, "running_var", input, running.variance, {input.shape()[1]});
+}
+
+Tensor by_statistics(std::string_view function, const Tensor& input, const Moments& running,
+                     const functional::LayerNormOptions& affine) {
+  check_channels(function, input, affine);
+  check_statistics(function, input, running);
+  if (input.size() == 0) return input;
+  return detail::normalize({input.shape(), input.shape()[1], true}, input, running, false, affine);
+}
+
 /// Batch norm or instance norm. `momentum` stands in for the options' own.
 Tensor by_channel(std::string_view function, const Tensor& input, bool whole_batch,
                   const functional::InstanceNormOptions& options, const Operand& momentum) {
@@ -47,15 +60,10 @@ Tensor by_channel(std::string_view function, const Tensor& input, bool whole_bat
     fail<ValueError>("{}: give both running_mean and running_var. Only training can do without them.",
                      function);
   }
-  if (tracks) {
-    detail::check_companion(function, "running_mean", input, *options.running_mean, {channels});
-    detail::check_companion(function, "running_var", input, *options.running_var, {channels});
-  }
+  if (!options.use_input_stats)
+    return by_statistics(function, input, {*options.running_mean, *options.running_var}, affine);
+  if (tracks) check_statistics(function, input, {*options.running_mean, *options.running_var});
   if (input.size() == 0) return input;
-  if (!options.use_input_stats) {
-    return detail::normalize({input.shape(), channels, true}, input,
-                             {*options.running_mean, *options.running_var}, false, affine);
-  }
   const Grouping grouping(input.shape(), channels, whole_batch);
   const auto values = static_cast<double>(grouping.values());
   if (values == 1) {
@@ -133,6 +141,19 @@ Tensor functional::batch_norm(const Tensor& input, const std::optional<Variable>
                      options.momentum, options.eps},
                     options.momentum);
 }
+
+template <std::same_as<Tensor> Statistic>
+Tensor functional::batch_norm(const Tensor& input, const Statistic& running_mean,
+                              const Statistic& running_var, const BatchNormOptions& options) {
+  if (options.training) {
+    fail<TypeError>(
+        "batch_norm: training updates running_mean and running_var, so they must be Variables. Make them "
+        "Variables, or leave them out.");
+  }
+  return by_statistics("batch_norm", input, {running_mean, running_var},
+                       {options.weight, options.bias, options.eps});
+}
+template Tensor functional::batch_norm(const Tensor&, const Tensor&, const Tensor&, const BatchNormOptions&);
 
 Tensor functional::instance_norm(const Tensor& input, const InstanceNormOptions& options) {
   return by_channel("instance_norm", input, false, options, options.momentum);

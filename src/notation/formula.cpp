@@ -60,6 +60,7 @@ class Arguments {
   std::string key() const {
     std::string bytes;
     const auto add = [&](int64_t word) { bytes.append(reinterpret_cast<const char*>(&word), sizeof word); };
+    add(static_cast<int64_t>(default_dtype()));
     for (const auto& [name, symbol] : symbols) {
       add(std::ssize(name));
       bytes += name;

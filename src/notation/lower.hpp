@@ -37,7 +37,7 @@ class Translation {
   const Resolved& resolved_;
   const Symbols& symbols_;
   Tables tables_;
-  DType real_ = float32;
+  DType real_ = default_dtype();
   ir::Builder builder_;
   ir::Exprs loops_;
   Value value_;

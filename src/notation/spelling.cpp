@@ -33,6 +33,7 @@ constexpr auto spelled_infixes = std::to_array<Infix>({
     {Op::sub, "-", as_summed},
     {Op::mul, "*", as_multiplied},
     {Op::scale, "*", as_multiplied},
+    {Op::chain, "*", as_multiplied},
     {Op::div, "/", as_multiplied},
     {Op::floor_div, "//", as_multiplied},
     {Op::mod, "%", as_multiplied},

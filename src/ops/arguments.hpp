@@ -37,8 +37,8 @@ DType common_type(const Tensors& tensors);
 
 /// The type that sums and products of this type have by default.
 constexpr DType total_type(DType dtype) { return is_floating(dtype) ? dtype : int64; }
-/// The type itself if it is floating, or else float32.
-constexpr DType floating_type(DType dtype) { return is_floating(dtype) ? dtype : float32; }
+/// The type itself if it is floating, or else the default.
+inline DType floating_type(DType dtype) { return is_floating(dtype) ? dtype : default_dtype(); }
 
 /// Whether the number, less any fraction, is within the type's range. Only integer types have one.
 bool holds(DType dtype, Scalar scalar);

@@ -26,7 +26,7 @@ void check_count(const Shape& shape, int64_t count) {
 
 Tensor from_literals(std::span<const Scalar> values, const Shape& shape, const CreationOptions& options) {
   check_count(shape, std::ssize(values));
-  DType widest = values.empty() ? float32 : bool_;
+  DType widest = values.empty() ? default_dtype() : bool_;
   for (const Scalar value : values) widest = promote(widest, value.dtype());
   HostArray array = HostArray::zeros({options.dtype.value_or(widest), shape});
   const DType dtype = array.type.dtype;
@@ -163,7 +163,7 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, const CreationOptions& opt
                      stop.real());
   }
   const auto count = static_cast<int64_t>(std::max(steps, 0.0));
-  const DType dtype = options.dtype.value_or(real ? float32 : int64);
+  const DType dtype = options.dtype.value_or(real ? default_dtype() : int64);
   if (count > 0 && dtype != int64) {
     detail::scalar_value("arange", start, dtype);
     detail::scalar_value("arange", start.real() + (steps - 1) * step.real(), dtype);
@@ -181,7 +181,7 @@ Tensor linspace(double start, double stop, int64_t num, const LinspaceOptions& o
   TensorNest nest("linspace");
   const Expr i = nest.loop(num);
   const Expr value = cast(i, float64) * ((stop - start) / static_cast<double>(steps)) + start;
-  return nest.run({i}, select(i == steps, stop, value), {options.dtype.value_or(float32), {num}},
+  return nest.run({i}, select(i == steps, stop, value), {options.dtype.value_or(default_dtype()), {num}},
                   placement_for(options.device));
 }
 
@@ -190,8 +190,8 @@ Tensor eye(int64_t n_rows, const EyeOptions& options) {
   detail::check_shape("eye", shape);
   TensorNest nest("eye");
   const Exprs indices = nest.loops(shape);
-  return nest.run(indices, indices[1] - indices[0] == options.k, {options.dtype.value_or(float32), shape},
-                  placement_for(options.device));
+  return nest.run(indices, indices[1] - indices[0] == options.k,
+                  {options.dtype.value_or(default_dtype()), shape}, placement_for(options.device));
 }
 
 Tensor tril(const Tensor& x, const TriangleOptions& options) { return triangle("tril", x, options.k, true); }

@@ -1,6 +1,5 @@
 // Questions about element types, and conversion between them.
 #include <cmath>
-#include <limits>
 
 #include "core/check.hpp"
 #include "ops/arguments.hpp"
@@ -8,21 +7,6 @@
 #include "weft/creation.hpp"
 
 namespace weft {
-namespace {
-
-FloatInfo binary_format(DType dtype, int fraction_bits, int largest_exponent) {
-  const double eps = std::ldexp(1.0, -fraction_bits);
-  const double largest = std::ldexp(2 - eps, largest_exponent);
-  return {static_cast<int>(8 * itemsize(dtype)), eps,  largest, -largest,
-          std::ldexp(1.0, 1 - largest_exponent), dtype};
-}
-
-template <class T>
-IntegerInfo integer_format() {
-  return {8 * sizeof(T), std::numeric_limits<T>::max(), std::numeric_limits<T>::min(), detail::dtype_of<T>()};
-}
-
-}  // namespace
 
 Tensor astype(const Tensor& x, DType dtype) {
   if (x.dtype() == dtype && !x.state().weak) return x;
@@ -51,8 +35,8 @@ bool can_cast(DType from, DType to) {
 
 bool isdtype(DType dtype, std::string_view kind) {
   if (kind == "bool") return dtype == bool_;
-  if (kind == "signed integer") return dtype == int32 || dtype == int64;
-  if (kind == "unsigned integer") return dtype == uint8;
+  if (kind == "signed integer") return kind_of(dtype) == NumberKind::signed_integer;
+  if (kind == "unsigned integer") return kind_of(dtype) == NumberKind::unsigned_integer;
   if (kind == "integral") return is_integer(dtype);
   if (kind == "real floating") return is_floating(dtype);
   if (kind == "complex floating") return false;
@@ -64,23 +48,21 @@ bool isdtype(DType dtype, std::string_view kind) {
 }
 
 FloatInfo finfo(DType dtype) {
-  switch (dtype) {
-    case float16: return binary_format(dtype, 10, 15);
-    case bfloat16: return binary_format(dtype, 7, 127);
-    case float32: return binary_format(dtype, 23, 127);
-    case float64: return binary_format(dtype, 52, 1023);
-    default: fail<TypeError>("finfo: {} is not a floating type. For integers, use iinfo.", to_string(dtype));
-  }
+  if (!is_floating(dtype))
+    fail<TypeError>("finfo: {} is not a floating type. For integers, use iinfo.", to_string(dtype));
+  const detail::DTypeTraits& traits = detail::traits_of(dtype);
+  const double eps = std::ldexp(1.0, -traits.fraction_bits);
+  const double largest = std::ldexp(2 - eps, traits.largest_exponent);
+  return {8 * traits.bytes, eps, largest, -largest, std::ldexp(1.0, 1 - traits.largest_exponent), dtype};
 }
 
 IntegerInfo iinfo(DType dtype) {
-  switch (dtype) {
-    case uint8: return integer_format<uint8_t>();
-    case int32: return integer_format<int32_t>();
-    case int64: return integer_format<int64_t>();
-    default:
-      fail<TypeError>("iinfo: {} is not an integer type. For floating types, use finfo.", to_string(dtype));
-  }
+  if (!is_integer(dtype))
+    fail<TypeError>("iinfo: {} is not an integer type. For floating types, use finfo.", to_string(dtype));
+  const int bits = 8 * detail::traits_of(dtype).bytes;
+  const bool is_signed = kind_of(dtype) == NumberKind::signed_integer;
+  const auto largest = static_cast<int64_t>(~uint64_t{0} >> (64 - bits + (is_signed ? 1 : 0)));
+  return {bits, largest, is_signed ? -largest - 1 : 0, dtype};
 }
 
 }  // namespace weft

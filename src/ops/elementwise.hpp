@@ -23,7 +23,7 @@ enum class Takes : uint8_t {
   numbers,     // the same, but not bool
   integers,    // only integers
   bits,        // integers and bool
-  reals,       // integers and bool become float32
+  reals,       // integers and bool take the default floating type
   truths,      // everything becomes bool
   comparands,  // numbers are rounded as the tensors' elements are, and need not fit an integer type
   choices,     // a bool condition, then anything

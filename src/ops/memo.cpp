@@ -71,7 +71,7 @@ Tensor apply_memoised(std::string_view function, std::span<const Tensor> inputs,
     const TensorState& state = input.state();
     key.add(static_cast<int64_t>(state.type.dtype) * 2 + (state.weak ? 1 : 0)).add(state.type.shape);
   }
-  key.add(std::ssize(inputs));
+  key.add(std::ssize(inputs)).add(default_dtype());
   const auto built = [&] {
     InputNest nest(inputs);
     return build(nest);

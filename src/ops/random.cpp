@@ -37,7 +37,7 @@ Tensor draw(std::string_view function, const Type& type, std::optional<Device> d
 }
 
 DType floating_dtype(std::string_view function, std::optional<DType> dtype) {
-  if (!dtype || is_floating(*dtype)) return dtype.value_or(float32);
+  if (!dtype || is_floating(*dtype)) return dtype.value_or(default_dtype());
   fail<TypeError>("{}: dtype must be floating, but it is {}. For whole numbers, use random::integers.",
                   function, to_string(*dtype));
 }

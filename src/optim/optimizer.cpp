@@ -8,6 +8,7 @@
 #include "core/check.hpp"
 #include "nn/state_dict.hpp"
 #include "ops/host_values.hpp"
+#include "tensor/autocast.hpp"
 #include "tensor/naming.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
@@ -186,6 +187,7 @@ namespace optim {
 
 void Optimizer::update(const Gradients& gradients) const {
   follow_types(*state_);
+  const detail::Autocast as_written(std::nullopt);
   // On its own it is still one fused program.
   state_->programs.run({own_gradients(*state_, gradients), {}, [this](const Tensors& inputs) {
                           update_all(*state_, inputs);

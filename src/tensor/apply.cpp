@@ -45,7 +45,7 @@ Tensor strengthened(const Tensor& tensor) {
   TensorNest nest("astype");
   const ir::Exprs domain = nest.loops(tensor.shape());
   return nest.run(domain, nest.at(tensor, domain),
-                  {is_floating(tensor.dtype()) ? float32 : tensor.dtype(), tensor.shape()});
+                  {is_floating(tensor.dtype()) ? default_dtype() : tensor.dtype(), tensor.shape()});
 }
 
 Tensor filled(const Type& type, double value, Placement placement) {

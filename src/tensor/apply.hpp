@@ -26,7 +26,7 @@ Tensor moved(const Tensor& tensor, Placement placement);
 /// The same elements in a shape of equal size.
 Tensor with_shape(const Tensor& tensor, const Shape& shape);
 
-/// A tensor that is not weak: a weak one becomes float32.
+/// A tensor that is not weak: a weak one takes the default floating type.
 Tensor strengthened(const Tensor& tensor);
 
 /// Every element is `value`.

@@ -1,8 +1,9 @@
-// Mixed precision, decided while a Trainer traces its loss. Products take their factors `lowered`, and what
+// Mixed precision, as `precision` and a Trainer ask for it. Products take their factors `lowered`, and what
 // needs range or accuracy takes its input `widened`. Everything else keeps the types that it is given.
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "weft/tensor.hpp"
 
@@ -21,7 +22,13 @@ class Autocast {
 
  private:
   std::optional<DType> outer_;
+  bool was_reduced_;
 };
+
+/// Replaces this thread's precision, and gives the one before.
+std::string_view exchange_precision(std::string_view name);
+/// Whether this thread's precision lets float32 products use TF32. An Autocast does not change that.
+bool precision_allows_tf32();
 
 /// Whether an Autocast converts between the two types. It never touches float64.
 bool autocasts(DType from, DType to);

@@ -33,6 +33,7 @@ ir::OperationPtr define(const NamedFunction& function, const Tensors& inputs) {
 ir::OperationPtr operation_for(const NamedFunction& function, const Tensors& inputs) {
   std::pair key{function.name, function.attributes};
   key.second.push_back(std::ssize(function.attributes));
+  key.second.push_back(static_cast<int64_t>(default_dtype()));
   for (const Tensor& input : inputs) {
     key.second.insert(key.second.end(), input.shape().begin(), input.shape().end());
     key.second.push_back(-1 - 2 * static_cast<int64_t>(input.dtype()) - (input.state().weak ? 1 : 0));

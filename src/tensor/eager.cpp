@@ -17,28 +17,29 @@ namespace {
 struct Prepared {
   ir::OperationPtr operation;
   Device device;
-  MathMode mode;
+  compiler::Numerics numerics;
   std::shared_ptr<Runner> runner;  // null for a reshape, which shares its input's buffer
 
-  bool is(const ir::Operation& other, Device on, MathMode in) const {
-    return operation != nullptr && device == on && mode == in && ir::same_operation(*operation, other);
+  bool is(const ir::Operation& other, Device on, compiler::Numerics in) const {
+    return operation != nullptr && device == on && numerics == in && ir::same_operation(*operation, other);
   }
 };
 
-Prepared prepare(const ir::OperationPtr& operation, Device device, MathMode mode) {
+Prepared prepare(const ir::OperationPtr& operation, Device device, compiler::Numerics numerics) {
   constexpr size_t most_kept = 4096;
   static auto& table = *new std::unordered_multimap<uint64_t, Prepared>;
   static std::mutex mutex;
   {
     const std::lock_guard lock(mutex);
     for (auto [found, end] = table.equal_range(operation->hash); found != end; ++found) {
-      if (found->second.is(*operation, device, mode)) return {operation, device, mode, found->second.runner};
+      if (found->second.is(*operation, device, numerics))
+        return {operation, device, numerics, found->second.runner};
     }
   }
-  Prepared prepared{operation, device, mode};
+  Prepared prepared{operation, device, numerics};
   if (!ir::is_reshape(*operation)) {
-    prepared.runner = std::make_shared<Runner>(
-        ir::graph_of(operation), device, compiler::Options{.eager = true, .numerics = numerics_of(mode)});
+    prepared.runner = std::make_shared<Runner>(ir::graph_of(operation), device,
+                                               compiler::Options{.eager = true, .numerics = numerics});
   }
   const std::lock_guard lock(mutex);
   if (table.size() >= most_kept) table.clear();
@@ -50,8 +51,9 @@ Prepared prepare(const ir::OperationPtr& operation, Device device, MathMode mode
 Runner* runner_for(const ir::OperationPtr& operation, Device device) {
   thread_local std::vector<Prepared> recent(512);
   Prepared& entry = recent[operation->hash % 512];
-  const MathMode mode = current_math_mode();
-  if (!entry.is(*operation, device, mode)) entry = prepare(ir::without_rules(operation), device, mode);
+  const compiler::Numerics numerics = current_numerics();
+  if (!entry.is(*operation, device, numerics))
+    entry = prepare(ir::without_rules(operation), device, numerics);
   return entry.runner.get();
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/check.hpp"
+#include "tensor/autocast.hpp"
 
 namespace weft {
 namespace {
@@ -28,7 +29,21 @@ MathModeScope::~MathModeScope() { detail::exchange_thread_mode(outer_); }
 
 MathModeScope math_mode(std::string_view mode) { return MathModeScope(detail::math_mode_named(mode)); }
 
+PrecisionScope::PrecisionScope(std::string_view name) : outer_(detail::enter_precision(name)) {}
+PrecisionScope::~PrecisionScope() { detail::exchange_precision(outer_); }
+
+std::string_view current_precision() {
+  if (const std::optional<DType> half = detail::Autocast::half()) return to_string(*half);
+  return detail::precision_allows_tf32() ? "tf32" : "float32";
+}
+
 namespace detail {
+
+std::string_view enter_precision(std::string_view name) {
+  const std::string_view outer = exchange_precision(name);
+  if (!precision_allows_tf32()) TracedNumerics::forbid_tf32();
+  return outer;
+}
 
 MathMode math_mode_named(std::string_view name) {
   const auto* found = std::ranges::find(mode_names, name);
@@ -40,24 +55,31 @@ std::optional<MathMode> exchange_thread_mode(std::optional<MathMode> mode) {
   return std::exchange(thread_mode, mode);
 }
 
-compiler::Numerics numerics_of(MathMode mode) { return {mode, mode == MathMode::fast}; }
+compiler::Numerics current_numerics() {
+  const MathMode mode = current_math_mode();
+  return {mode, mode == MathMode::fast || precision_allows_tf32()};
+}
 
 TracedNumerics::TracedNumerics() : outer_(std::exchange(gathering, this)) {}
 TracedNumerics::~TracedNumerics() { gathering = outer_; }
 
 compiler::Numerics TracedNumerics::gathered() const {
-  compiler::Numerics numerics = numerics_of(strictest_.value_or(current_math_mode()));
-  numerics.tf32 |= tf32_;
-  return numerics;
+  const MathMode mode = strictest_.value_or(current_math_mode());
+  return {mode, mode == MathMode::fast || stated_tf32_.value_or(strictest_ && all_allow_tf32_)};
 }
 
 void TracedNumerics::note_operation() {
   if (gathering == nullptr) return;
   gathering->strictest_ = std::min(gathering->strictest_.value_or(MathMode::fast), current_math_mode());
+  gathering->all_allow_tf32_ &= precision_allows_tf32();
 }
 
 void TracedNumerics::allow_tf32() {
-  if (gathering != nullptr) gathering->tf32_ = true;
+  if (gathering != nullptr) gathering->stated_tf32_ = gathering->stated_tf32_.value_or(true);
+}
+
+void TracedNumerics::forbid_tf32() {
+  if (gathering != nullptr) gathering->stated_tf32_ = false;
 }
 
 }  // namespace detail

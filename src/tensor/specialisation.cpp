@@ -6,7 +6,6 @@
 #include "core/check.hpp"
 #include "ir/print.hpp"
 #include "tensor/apply.hpp"
-#include "tensor/autocast.hpp"
 #include "tensor/nan.hpp"
 #include "tensor/numerics.hpp"
 
@@ -21,9 +20,7 @@ bool has_bids(const compiler::Program& program, const compiler::Target& target) 
 
 }  // namespace
 
-Specialisation::Specialisation(const ProgramCache::Call& call)
-    : fixed_(call.fixed), mode_(current_math_mode()) {
-  const Autocast as_written(std::nullopt);
+Specialisation::Specialisation(const ProgramCache::Call& call) : fixed_(call.fixed) {
   const TracedNumerics numerics;
   for (const Tensor& input : call.inputs)
     arguments_.push_back({type_of(input), placement_of(input), input.state().weak});
@@ -55,7 +52,7 @@ const char* Specialisation::mismatch(const ProgramCache::Call& call) const {
       return "an argument's shape or type";
     if (given.placement != arguments_[i].placement) return "an argument's device";
   }
-  if (current_math_mode() != mode_) return "the math mode";
+  if (NumericModes() != modes_) return "the math mode, the precision or the default type";
   for (const auto& [setting, value] : traced_.settings) {
     if (setting.peek() != value) return "a module's training flag or another mode";
   }

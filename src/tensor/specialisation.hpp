@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "tensor/context.hpp"
+#include "tensor/numerics.hpp"
 #include "tensor/runner.hpp"
 #include "weft/compile.hpp"
 
@@ -33,7 +34,7 @@ class Specialisation {
   };
 
   std::vector<int64_t> fixed_;
-  MathMode mode_;  // of the caller
+  NumericModes modes_;  // of the caller
   std::vector<TensorState> arguments_;
   Traced traced_;
   std::shared_ptr<const std::any> structure_;

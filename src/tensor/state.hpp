@@ -22,16 +22,21 @@ struct Placement {
 /// `device` if one was asked for, or else the default device, unplaced.
 Placement placement_for(std::optional<Device> device);
 
+/// What a floating value in a Trainer's loss is computed from; see tensor/narrowing.hpp. The later one wins.
+enum class Lineage : uint8_t { other, batch, weights };
+
 struct TensorState {
   Type type;
   Placement placement;
-  /// A float passed to a compiled function: float64, but like a Scalar it never widens a tensor.
+  /// Computed from plain numbers alone: float64, but like a Scalar it never widens a tensor.
   bool weak = false;
   std::shared_ptr<Buffer> buffer;  // null while tracing
   uint64_t trace = 0;              // the trace that it belongs to, and its value there
   ir::ValueId value = ir::no_value;
   /// Set by an operation that knows a more exact way to its result's logarithm, as softmax does.
   mutable std::function<Tensor()> logarithm;
+  /// Only set on a traced tensor, as it is made.
+  mutable Lineage lineage = Lineage::other;
 };
 
 struct VariableState {

@@ -7,6 +7,7 @@
 #include "optim/optimizer.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
+#include "weft/numerics.hpp"
 #include "weft/reduction.hpp"
 
 namespace weft::detail {
@@ -67,15 +68,19 @@ nn::Named<Variable> LossScale::variables() const {
 }
 
 Precision::Precision(std::string_view name) : is_reduced(name != "float32") {
-  if (name == "bfloat16") {
-    half = bfloat16;
-  } else if (name == "float16") {
-    half = float16;
+  if (name == "float16") {
     loss_scale.emplace();
-  } else if (name != "float32" && name != "tf32") {
+  } else if (name != "float32" && name != "tf32" && name != "bfloat16") {
     fail<ValueError>(R"(Trainer: precision must be "float32", "tf32", "bfloat16" or "float16", not "{}".)",
                      name);
   }
+}
+
+void Precision::check_scaling() const {
+  if (is_reduced || current_precision() != "float16") return;
+  fail<ValueError>(
+      "Trainer: it was called under precision(\"float16\"), where small gradients vanish unless the loss is "
+      "scaled. Give the Trainer itself the precision \"float16\".");
 }
 
 void Precision::adapt(TensorDict& state) const {

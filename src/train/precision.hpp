@@ -33,8 +33,11 @@ struct Precision {
   /// Makes a saved Trainer of any precision fit this one.
   void adapt(TensorDict& state) const;
 
+  /// An error if the Trainer would take float16 from the thread, since it then has no loss scale.
+  void check_scaling() const;
+
+  /// Otherwise the precision of the calling thread holds.
   bool is_reduced;
-  std::optional<DType> half;
   std::optional<LossScale> loss_scale;
 };
 

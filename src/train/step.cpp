@@ -38,15 +38,16 @@ void check_batch_arity(size_t given, size_t expected) {
 
 TensorDict measure(const TrainerState& trainer, const Tensors& batch) {
   const DType dtype = trainer.optimizer.parameters().front().dtype();
+  std::optional<PrecisionScope> own_precision;
   if (trainer.precision.is_reduced) {
     if (dtype != float32) {
       fail<TypeError>(
           "Trainer: precision \"{}\" needs float32 weights, but they are {}. Convert the model with to().",
           trainer.options.precision, to_string(dtype));
     }
-    TracedNumerics::allow_tf32();
+    own_precision.emplace(trainer.options.precision);
   }
-  const Autocast autocast(trainer.precision.half);
+  if (precision_allows_tf32()) TracedNumerics::allow_tf32();
   Tensors arguments;
   for (const Tensor& part : batch)
     arguments.push_back(is_floating(part.dtype()) ? astype(part, dtype) : part);
@@ -72,6 +73,7 @@ TensorDict evaluate_share(const TrainerState& trainer, const Tensors& share, int
 }
 
 TensorDict train_on(const TrainerState& trainer, const Tensors& batch, int64_t rows, bool update) {
+  trainer.precision.check_scaling();
   const Averaging averaging(trainer.team, trainer.model, batch, rows);
   TensorDict values;
   const std::vector<Variable>& parameters = trainer.optimizer.parameters();

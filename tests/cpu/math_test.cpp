@@ -73,7 +73,8 @@ TEST_P(VectorMath, GeluIsAccurateAndKeepsItsTails) {
 TEST_P(VectorMath, SpecialValuesPassThroughBinaryOperations) {
   const std::vector<double> values{0, -1.5, 2, infinity, -infinity, std::nan("")};
   for (const DType dtype : {float32, float64}) {
-    for (const Op op : {Op::max, Op::min, Op::scale, Op::div, Op::pow, Op::eq, Op::ne, Op::lt, Op::le}) {
+    for (const Op op :
+         {Op::max, Op::min, Op::scale, Op::chain, Op::div, Op::pow, Op::eq, Op::ne, Op::lt, Op::le}) {
       Example e;
       const ir::Expr i = e.loop(6), j = e.loop(6);
       const ir::ValueId input = e.input(dtype, values);

@@ -32,7 +32,7 @@ Expr reduce_term(int term, Expr k, Expr t, Expr y, Expr g) {
     case 7: return sum(select(y < t, 0.0, t.like(1)));
     case 8: return sum(select(t > 0, g, select(t < 0, -g, 0.0)));
     case 9: return sum(apply(Op::scale, g, t) + apply(Op::scale, g, t));
-    case 10: return sum(apply(Op::scale, g, apply(Op::exp, t - y)));
+    case 10: return sum(apply(Op::chain, g, apply(Op::exp, t - y)));
     case 11: return sum(select(t < y, 0.0, g));
     default: return sum(select(y < t, 0.0, g));
   }

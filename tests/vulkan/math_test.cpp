@@ -75,7 +75,8 @@ TEST_P(Math, ExactOperationsAreExact) {
     for (const Op op : {Op::add, Op::sub, Op::mul, Op::neg, Op::abs, Op::floor, Op::ceil, Op::trunc,
                         Op::round, Op::copysign, Op::nextafter, Op::mod, Op::eq, Op::ne, Op::lt, Op::le})
       expect_within(op, dtype, 0);
-    for (const Op op : {Op::max, Op::min, Op::relu, Op::scale}) expect_within(op, dtype, 0, 1e-300);
+    for (const Op op : {Op::max, Op::min, Op::relu, Op::scale, Op::chain})
+      expect_within(op, dtype, 0, 1e-300);
     for (const Op op : {Op::div, Op::sqrt}) expect_within(op, dtype, dtype == float64 ? 0 : 1);
     expect_within(Op::floor_div, dtype, 2);
   }

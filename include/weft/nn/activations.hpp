@@ -146,7 +146,7 @@ struct PReLUOptions {
   int64_t num_parameters = 1;
   double init = 0.25;
   std::optional<Device> device;
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 struct PReLU : detail::Layer<PReLU> {

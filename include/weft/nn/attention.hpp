@@ -31,7 +31,7 @@ struct MultiheadAttentionOptions {
   std::optional<int64_t> kdim;  ///< the keys' features; by default embed_dim
   std::optional<int64_t> vdim;
   std::optional<Device> device;
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 /// As in PyTorch's modules, a bool mask is true where attention is *not* allowed.
@@ -64,7 +64,7 @@ struct TransformerLayerOptions {
   bool norm_first = false;
   bool bias = true;
   std::optional<Device> device;
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 /// The masks are those of AttendOptions.

@@ -57,7 +57,7 @@ struct ConvOptions {
   bool bias = true;
   std::string padding_mode = "zeros";  ///< or "reflect", "replicate" or "circular"
   std::optional<Device> device;
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 template <int Rank>
@@ -84,7 +84,7 @@ struct ConvTransposeOptions {
   bool bias = true;
   Sizes dilation = 1;
   std::optional<Device> device;
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 template <int Rank>

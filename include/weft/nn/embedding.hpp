@@ -17,7 +17,7 @@ Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptio
 struct EmbeddingOptions {
   std::optional<int64_t> padding_idx;  ///< a row that starts as zeros and gets no gradient
   std::optional<Device> device;
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 class Embedding : public detail::Layer<Embedding> {

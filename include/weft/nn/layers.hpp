@@ -29,7 +29,7 @@ namespace nn {
 struct LinearOptions {
   bool bias = true;
   std::optional<Device> device;
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 class Linear : public detail::Layer<Linear> {
@@ -47,7 +47,7 @@ struct LayerNormOptions {
   bool elementwise_affine = true;
   bool bias = true;
   std::optional<Device> device;
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 class LayerNorm : public detail::Layer<LayerNorm> {

@@ -1,6 +1,8 @@
 // Batch, instance, group and RMS normalisation, with PyTorch's arguments and parameter names.
 #pragma once
 
+#include <concepts>
+
 #include "weft/nn/layers.hpp"
 
 namespace weft::nn {
@@ -17,6 +19,10 @@ struct BatchNormOptions {
 /// ones, if they are given. Otherwise the running ones are used.
 Tensor batch_norm(const Tensor& input, const std::optional<Variable>& running_mean,
                   const std::optional<Variable>& running_var, const BatchNormOptions& options = {});
+/// Outside training, the statistics may be plain tensors.
+template <std::same_as<Tensor> Statistic>
+Tensor batch_norm(const Tensor& input, const Statistic& running_mean, const Statistic& running_var,
+                  const BatchNormOptions& options = {});
 
 struct InstanceNormOptions {
   std::optional<Variable> running_mean;
@@ -48,7 +54,7 @@ struct BatchNormOptions {
   bool affine = true;
   bool track_running_stats = true;
   std::optional<Device> device;
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 /// Its buffers are running_mean, running_var and num_batches_tracked.
@@ -75,7 +81,7 @@ struct InstanceNormOptions {
   bool affine = false;
   bool track_running_stats = false;
   std::optional<Device> device;
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 template <int Rank>
@@ -99,7 +105,7 @@ struct GroupNormOptions {
   double eps = 1e-5;
   bool affine = true;
   std::optional<Device> device;
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 class GroupNorm : public detail::Layer<GroupNorm> {
@@ -119,7 +125,7 @@ struct RMSNormOptions {
   std::optional<double> eps;
   bool elementwise_affine = true;
   std::optional<Device> device;
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 class RMSNorm : public detail::Layer<RMSNorm> {

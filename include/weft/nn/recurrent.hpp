@@ -13,7 +13,7 @@ struct CellOptions {
   bool bias = true;
   std::string nonlinearity = "tanh";  ///< or, for RNNCell only, "relu"
   std::optional<Device> device;
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 struct RecurrentOptions {
@@ -23,7 +23,7 @@ struct RecurrentOptions {
   double dropout = 0;  ///< between the layers
   bool bidirectional = false;
   std::optional<Device> device;
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 /// An LSTM's (h, c).

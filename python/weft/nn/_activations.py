@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar
 
-from .._core import DType, Parameter, Tensor
+from .._core import Parameter, Tensor
 from .._core.ops import full
 from . import functional as F
 from ._configured import Configured
@@ -169,7 +169,7 @@ class PReLU(Configured):
         num_parameters: int = 1,
         init: float = 0.25,
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(num_parameters=num_parameters)
         self.weight = Parameter(full(num_parameters, init, dtype=dtype, device=device))

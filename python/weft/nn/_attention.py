@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _core
 from .._convert import asarray
-from .._core import DType, Parameter, Tensor
+from .._core import Parameter, Tensor
 from ._configured import Configured
 from ._layer import check_batch_first
 from ._layers import GELU, Dropout, LayerNorm, Linear, ReLU
@@ -36,7 +36,7 @@ class MultiheadAttention(Configured):
         vdim: int | None = None,
         batch_first: bool = True,
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         check_batch_first(self, batch_first)
         super().__init__(embed_dim=embed_dim, num_heads=num_heads, dropout=dropout)
@@ -93,7 +93,7 @@ class TransformerEncoderLayer(Configured):
         norm_first: bool = False,
         bias: bool = True,
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         check_batch_first(self, batch_first)
         if isinstance(activation, str):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .._arguments import arguments
-from .._core import DType, Parameter
+from .._core import Parameter
 from ._layer import Layer
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class _Conv(Layer):
         bias: bool = True,
         padding_mode: str = "zeros",
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(**arguments(locals()))
 
@@ -67,7 +67,7 @@ class _ConvTranspose(Layer):
         bias: bool = True,
         dilation: Ints = 1,
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(**arguments(locals()))
 

@@ -3,7 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .. import _core
-from .._core import DType, Tensor
+from .._core import Tensor
 from . import functional as F
 from ._configured import Configured
 
@@ -25,7 +25,7 @@ class Embedding(Configured):
         padding_idx: int | None = None,
         *,
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(num_embeddings=num_embeddings, embedding_dim=embedding_dim, padding_idx=padding_idx)
         self.weight = _core.embedding_table(num_embeddings, embedding_dim, padding_idx, device, dtype)

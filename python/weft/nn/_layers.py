@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .._arguments import arguments
-from .._core import DType, Parameter
+from .._core import Parameter
 from ._layer import Layer
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Linear(Layer):
         out_features: int,
         bias: bool = True,
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(**arguments(locals()))
 
@@ -46,7 +46,7 @@ class LayerNorm(Layer):
         elementwise_affine: bool = True,
         bias: bool = True,
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(**arguments(locals()))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .._arguments import arguments
-from .._core import DType, Parameter, Variable
+from .._core import Parameter, Variable
 from ._layer import Layer
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class _BatchNorm(Layer):
         affine: bool = True,
         track_running_stats: bool = True,
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(**arguments(locals()))
 
@@ -59,7 +59,7 @@ class _InstanceNorm(Layer):
         affine: bool = False,
         track_running_stats: bool = False,
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(**arguments(locals()))
 
@@ -90,7 +90,7 @@ class GroupNorm(Layer):
         eps: float = 1e-5,
         affine: bool = True,
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(**arguments(locals()))
 
@@ -107,6 +107,6 @@ class RMSNorm(Layer):
         eps: float | None = None,
         elementwise_affine: bool = True,
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(**arguments(locals()))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _core
 from .._arguments import arguments
-from .._core import DType, Tensor
+from .._core import Tensor
 from ._layer import Layer, check_batch_first
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Cell(Recurrent):
         hidden_size: int,
         bias: bool = True,
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(**arguments(locals()))
 
@@ -62,7 +62,7 @@ class RNNCell(Cell):
         bias: bool = True,
         nonlinearity: str = "tanh",
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         Recurrent.__init__(self, **arguments(locals()))
 
@@ -90,7 +90,7 @@ class Stack(Recurrent):
         bidirectional: bool = False,
         *,
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         check_batch_first(self, batch_first)
         super().__init__(**arguments(locals(), without=("batch_first",)))
@@ -120,7 +120,7 @@ class RNN(Stack):
         bidirectional: bool = False,
         *,
         device: str | None = None,
-        dtype: DTypeLike = DType.float32,
+        dtype: DTypeLike | None = None,
     ) -> None:
         check_batch_first(self, batch_first)
         Recurrent.__init__(self, **arguments(locals(), without=("batch_first",)))

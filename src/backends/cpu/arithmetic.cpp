@@ -48,6 +48,7 @@ std::optional<BinarySteps> binary_steps(Op op, DType dtype) {
       case Op::sub: return BinarySteps{sub, sub_from};
       case Op::mul: return BinarySteps{mul, mul};
       case Op::scale: return BinarySteps{scale, scale};
+      case Op::chain: return BinarySteps{chain, chain_into};
       case Op::div: return BinarySteps{div, div_into};
       case Op::max: return BinarySteps{max, max};
       case Op::min: return BinarySteps{min, min};

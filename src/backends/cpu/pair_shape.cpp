@@ -33,7 +33,7 @@ const std::vector<Rule>& rules() {
   constexpr Symbol a{Op::read, 3}, b{Op::read, 4};  // where the builder has turned a - b < 0 into a < b
   constexpr Symbol zero{Op::constant, 0}, one{Op::constant, 1}, two{Op::constant, 2};
   constexpr Symbol abs{Op::abs}, neg{Op::neg}, exp{Op::exp}, add{Op::add}, sub{Op::sub}, mul{Op::mul};
-  constexpr Symbol scale{Op::scale}, less{Op::lt}, select{Op::select};
+  constexpr Symbol scale{Op::scale}, chain{Op::chain}, less{Op::lt}, select{Op::select};
   static const std::vector<Rule> all{
       {sum_abs, Op::add, 1, {abs, t}},
       {sum_square, Op::add, 1, {mul, t, t}},
@@ -47,7 +47,7 @@ const std::vector<Rule>& rules() {
       {by_sign, Op::add, 1.5, {select, less, b, a, g, select, less, a, b, neg, g, zero}},
       {by_double, Op::add, 1.5, {scale, mul, g, two, t}},
       {by_double, Op::add, 1.5, {add, scale, g, t, scale, g, t}},
-      {by_exp, Op::add, 11, {scale, g, exp, sub, t, y}},
+      {by_exp, Op::add, 11, {chain, g, exp, sub, t, y}},
       {if_not_below, Op::add, 1.5, {select, less, t, y, zero, g}},
       {if_not_above, Op::add, 1.5, {select, less, y, t, zero, g}},
   };

@@ -98,6 +98,8 @@ enum class StepKind : uint8_t {
   sub_from,  // a - r
   mul,
   scale,
+  chain,
+  chain_into,  // chain(a, r)
   div,
   div_into,  // a / r
   max,

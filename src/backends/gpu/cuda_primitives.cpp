@@ -26,6 +26,7 @@ template <> F float w_max(float a, float b) { asm("max.NaN.f32 %0, %0, %1;" : "+
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
 template <> F float w_min(float a, float b) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
 #endif)"},
+    {"w_chain", "template <class T> F T w_chain(T a, T b) { return a == 0 ? T(0) : a * b; }"},
     {"w_scale", "template <class T> F T w_scale(T a, T b) { return a == 0 || b == 0 ? T(0) : a * b; }"},
     {"w_rough_exp", R"(F float w_rough_exp(float x) {
 #ifdef __CUDA_ARCH__
@@ -163,6 +164,7 @@ std::string real_text(Op op, DType dtype, const std::string& a, const std::strin
     case Op::sub: return a + " - " + b;
     case Op::mul: return a + " * " + b;
     case Op::div: return a + " / " + b;
+    case Op::chain: return fmt::format("w_chain({}, {})", a, b);
     case Op::scale: return fmt::format("w_scale({}, {})", a, b);
     case Op::floor_div:
     case Op::mod: return fmt::format("w_real_{}({}, {})", name(op), a, b);

@@ -207,6 +207,8 @@ void Expressions::add_term(const std::string& total, ExprId term, const Point& p
   } else if (op == Op::scale) {
     out_.line("{0}if (both({1} != 0, {2} != 0)) {3} += {1} * {2};", guards, at(args[0], point),
               at(args[1], point), total);
+  } else if (op == Op::chain) {
+    out_.line("{0}if ({1} != 0) {3} += {1} * {2};", guards, at(args[0], point), at(args[1], point), total);
   } else {
     out_.line("{}{} += {};", guards, total, at(term, point));
   }

@@ -65,7 +65,8 @@ SweepCode::SweepCode(const compiler::Kernel& kernel, const compiler::Task& task)
       Expr value = builder.cast(found[i], operand.dtype);
       // A product that is fused into `t - max(t)` is not rounded, and the difference could be far above zero.
       const Op op = builder.draft().code[value.id].op;
-      if (compared.contains(output) && is_floating(operand.dtype) && (op == Op::mul || op == Op::scale))
+      if (compared.contains(output) && is_floating(operand.dtype) &&
+          (op == Op::mul || op == Op::scale || op == Op::chain))
         value = value + 0.0;
       values[output] = value;
       const int64_t rows = compiler::tallied_rows(*stage.operation->nest(), frame);

@@ -103,7 +103,8 @@ HWY_INLINE V advance(V total, V t, V y, V g) {
   if constexpr (Term == count_not_above || Term == if_not_above)
     return add_where(is_not_below(y, t), total, g);
   if constexpr (Term == by_double) return add_scaled(total, g, t);
-  if constexpr (Term == by_exp) return add_scaled(total, g, math::exp(t - y));
+  if constexpr (Term == by_exp)
+    return hn::IfThenElse(g == math::number<V>(0), total, hn::MulAdd(g, math::exp(t - y), total));
   if constexpr (Term == by_sign) {
     return add_where(has_sign(t), total, hn::Xor(g, hn::And(t, hn::SignBit(hn::DFromV<V>()))));
   }

@@ -30,6 +30,8 @@ HWY_INLINE V compute(V r, V a, V b) {
   if constexpr (Kind == sub_from) return a - r;
   if constexpr (Kind == mul) return r * a;
   if constexpr (Kind == scale) return hn::IfThenZeroElse(hn::Or(r == hn::Zero(d), a == hn::Zero(d)), r * a);
+  if constexpr (Kind == chain) return hn::IfThenZeroElse(r == hn::Zero(d), r * a);
+  if constexpr (Kind == chain_into) return hn::IfThenZeroElse(a == hn::Zero(d), r * a);
   if constexpr (Kind == StepKind::div) return r / a;
   if constexpr (Kind == div_into) return a / r;
   if constexpr (Kind == max) return hn::IfThenElse(hn::IsNaN(a), a, at_least(r, a));

@@ -25,6 +25,7 @@ constexpr auto formulas = std::to_array<std::string_view>({
     "Real w_max$(Real a, Real b) { return a > b || isnan(a) ? a : b; }",
     "Real w_min$(Real a, Real b) { return a < b || isnan(a) ? a : b; }",
     "Real w_clamp$(Real x, Real limit) { return x > limit ? limit : x < -limit ? -limit : x; }",
+    "Real w_chain$(Real a, Real b) { return mix(a * b, Real(0), a == 0); }",
     "Real w_scale$(Real a, Real b) { return mix(a * b, Real(0), a == 0 || b == 0); }",
     "Real w_relu$(Real x) { return mix(x, Real(0), x < 0); }",
     R"(Real w_nextafter$(Real a, Real b) {
