@@ -68,6 +68,7 @@ Expr pull_back_binary(Op op, bool first, Expr a, Expr b, Expr y, Expr g) {
     case Op::add: return g;
     case Op::sub: return first ? g : -g;
     case Op::mul:
+    case Op::chain:
     case Op::scale: return times(g, first ? b : a);
     case Op::div: return times(g, first ? 1 / b : -(y / b));
     case Op::mod: return first ? g : times(g, -apply(Op::floor_div, a, b));
