@@ -16,6 +16,7 @@ EXEMPT = {
     *("recompute", "custom_gradient"),
     *("devices", "default_device", "set_default_device", "synchronize"),
     *("set_math_mode", "math_mode", "current_math_mode"),
+    *("precision", "current_precision", "default_dtype", "set_default_dtype"),
     *("save", "load", "from_dlpack"),
     *("detect_nan", "profile"),
     *("can_cast", "finfo", "iinfo", "isdtype", "result_type"),
