@@ -24,6 +24,8 @@ class ProgramCache {
     Tensors inputs;
     std::vector<int64_t> fixed;  // all else about the arguments; a change traces again
     std::function<Result(const Tensors&)> function;
+    std::vector<int64_t>
+        objects;  // the addresses of objects among the arguments; others may share the program
   };
 
   ProgramCache();
@@ -107,7 +109,7 @@ class Compiled {
 ///
 /// Tensors and floats are inputs (the function receives a float as a Tensor), and Variables that it reads
 /// or assigns stay live. It traces again when a shape, type or device changes, or an integer, boolean or
-/// string argument, or the `training` flag of a module that it used. Other captured values are constants.
+/// string argument, or a module or an optimiser that it used. Other captured values are constants.
 template <class Function>
 Compiled<Function> compile(Function function) {
   return Compiled<Function>(std::move(function));

@@ -45,6 +45,10 @@ class LBFGS {
 
   const std::vector<Variable>& parameters() const;
 
+  const LBFGSOptions& options() const;
+  /// They hold from the next `step` on.
+  void set_options(const LBFGSOptions& options) const;
+
  private:
   std::shared_ptr<detail::LBFGSState> state_;
 };

@@ -7,8 +7,10 @@
 #include <initializer_list>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "weft/grad.hpp"
@@ -88,6 +90,12 @@ struct Group {
   Options options;
 };
 
+/// The value of one option. A pair or an array, such as `betas`, is a vector.
+struct Option : std::variant<bool, int64_t, double, std::string, std::vector<double>> {
+  using variant::variant;
+  Option(std::initializer_list<double> numbers) : variant(std::vector<double>(numbers)) {}
+};
+
 /// A shared handle: a copy is the same optimiser. Its state follows the parameters' device and type, and is
 /// float32 for half types.
 class Optimizer {
@@ -112,6 +120,13 @@ class Optimizer {
   /// For every group, or for one. A number takes effect in a compiled step without recompiling.
   void set_lr(const LearningRate& rate) const;
   void set_lr(const LearningRate& rate, size_t group) const;
+
+  /// An option by its name in the optimiser's struct of options, such as "weight_decay".
+  Option option(std::string_view name, size_t group = 0) const;
+  /// For every group, or for one. A compiled step follows. It compiles again only for an option that is not
+  /// a real number, or for a momentum that leaves or becomes 0.
+  void set_option(std::string_view name, const Option& value) const;
+  void set_option(std::string_view name, const Option& value, size_t group) const;
 
   /// A snapshot: "step", "param_groups.0.lr", "state.0.exp_avg" and so on.
   TensorDict state_dict() const;

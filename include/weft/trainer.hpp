@@ -152,6 +152,10 @@ class Trainer {
   }
   std::string explain(const data::Loader& loader, const ExplainOptions& options = {}) const;
 
+  /// The option of that name. From one number to another, it changes without compiling.
+  std::optional<double> clip_grad_norm() const;
+  void set_clip_grad_norm(std::optional<double> limit) const;
+
   /// How many programs it has built for training.
   int64_t compilations() const;
   /// Where it trains. "auto" chooses when it first sees data; until then this is the model's device.

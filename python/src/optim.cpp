@@ -1,7 +1,10 @@
 // The library's side of optimisers and schedules.
 #include "optim.hpp"
 
+#include <nanobind/stl/optional.h>
+
 #include "bind.hpp"
+#include "optim/options.hpp"
 #include "tree.hpp"
 #include "weft/lbfgs.hpp"
 
@@ -40,27 +43,24 @@ void read(nb::handle group, const char* name, T& option) {
   }
 }
 
-/// Reads those of the options that this optimiser has.
-void read_options(nb::handle group, auto& options) {
-#define WEFT_READ(name) \
-  if constexpr (requires { options.name; }) read(group, #name, options.name)
-  WEFT_READ(weight_decay);
-  WEFT_READ(momentum);
-  WEFT_READ(dampening);
-  WEFT_READ(nesterov);
-  WEFT_READ(betas);
-  WEFT_READ(eps);
-  WEFT_READ(momentum_decay);
-  WEFT_READ(decoupled_weight_decay);
-  WEFT_READ(alpha);
-  WEFT_READ(centered);
-  WEFT_READ(lr_decay);
-  WEFT_READ(initial_accumulator_value);
-  WEFT_READ(rho);
-  WEFT_READ(ns_coefficients);
-  WEFT_READ(ns_steps);
-  WEFT_READ(adjust_lr_fn);
-#undef WEFT_READ
+/// The value for an option that is now `like`.
+optim::Option to_option(const char* name, nb::handle value, const optim::Option& like) {
+  const auto convert = [&]<class T>(const T& /*like*/) -> optim::Option {
+    if constexpr (std::is_same_v<T, std::vector<double>>) {
+      T numbers;
+      for (const nb::handle item : value) numbers.push_back(argument<double>(name, item));
+      return numbers;
+    } else {
+      return argument<T>(name, value);
+    }
+  };
+  return std::visit(convert, static_cast<const optim::Option::variant&>(like));
+}
+
+nb::object from_option(const optim::Option& option) {
+  const nb::object value = std::visit([](const auto& held) { return nb::cast(held); },
+                                      static_cast<const optim::Option::variant&>(option));
+  return nb::isinstance<nb::list>(value) ? nb::tuple(value) : value;
 }
 
 void bind_schedules(nb::module_& core) {
@@ -88,14 +88,23 @@ void bind_schedules(nb::module_& core) {
 }
 
 void bind_lbfgs(nb::module_& core) {
-  const auto create = [](const std::vector<Variable>& params, double lr, int64_t iterations,
-                         OptionalInt evaluations, double of_gradient, double of_change, int64_t history,
-                         const std::optional<std::string>& search) {
-    return optim::LBFGS(params, {lr, iterations, evaluations, of_gradient, of_change, history, search});
+  const auto options_in = [](nb::handle given) {
+    return optim::LBFGSOptions{setting<double>(given, "lr"),
+                               setting<int64_t>(given, "max_iter"),
+                               setting<OptionalInt>(given, "max_eval"),
+                               setting<double>(given, "tolerance_grad"),
+                               setting<double>(given, "tolerance_change"),
+                               setting<int64_t>(given, "history_size"),
+                               setting<std::optional<std::string>>(given, "line_search_fn")};
   };
   nb::class_<optim::LBFGS>(core, "LBFGS")
-      .def_static("create", wrap("LBFGS", +create), "params"_a, "lr"_a, "max_iter"_a, "max_eval"_a.none(),
-                  "tolerance_grad"_a, "tolerance_change"_a, "history_size"_a, "line_search_fn"_a.none())
+      .def_static("create",
+                  [=](nb::handle params, const Settings& options) {
+                    return optim::LBFGS(argument<std::vector<Variable>>("LBFGS", params),
+                                        options_in(options));
+                  })
+      .def("set_options",
+           [=](const optim::LBFGS& self, const Settings& options) { self.set_options(options_in(options)); })
       .def("step", [](const optim::LBFGS& self, nb::handle evaluate) {
         const auto checked = [evaluate] {
           const Locked scope;
@@ -117,7 +126,7 @@ BoundOptimizer make(const nb::typed<nb::list, Settings>& settings) {
   std::vector<optim::Group<Options>> groups;
   for (const nb::handle group : settings) {
     Options options{.lr = to_rate(group["lr"], kept)};
-    read_options(group, options);
+    detail::visit_options(options, [&](const char* name, auto& option) { read(group, name, option); });
     groups.push_back({setting<std::vector<Variable>>(group, "params"), std::move(options)});
   }
   return {Optimizer(groups), kept};
@@ -146,6 +155,15 @@ void bind_optim(nb::module_& core) {
       .def("lr", [](Self self, size_t group) { return unlocked([&] { return self.optimizer.lr(group); }); })
       .def("set_lr", [](Self self, nb::handle rate,
                         size_t group) { self.optimizer.set_lr(to_rate(rate, self.kept), group); })
+      .def("option", [](Self self, const std::string& name,
+                        size_t group) { return from_option(self.optimizer.option(name, group)); })
+      .def(
+          "set_option",
+          [](Self self, const std::string& name, nb::handle value, OptionalInt group) {
+            const optim::Option option = to_option(name.c_str(), value, self.optimizer.option(name));
+            group ? self.optimizer.set_option(name, option, *group) : self.optimizer.set_option(name, option);
+          },
+          "name"_a, "value"_a.none(), "group"_a.none())
       .def("state_dict", [](Self self) { return to_dict(self.optimizer.state_dict()); })
       .def("load_state_dict",
            [](Self self, Raw<TensorDict> state) { self.optimizer.load_state_dict(state.get()); });

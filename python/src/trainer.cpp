@@ -215,6 +215,13 @@ void bind_trainer(nb::module_& core) {
              const Path path = raw.get();
              exclusively(self, [&](const Trainer& trainer) { trainer.load(path.bytes); });
            })
+      .def_prop_rw(
+          "clip_grad_norm", [](Self self) { return self.trainer.clip_grad_norm(); },
+          [](Self self, Raw<std::optional<double>> raw) {
+            const auto limit = argument<std::optional<double>>("clip_grad_norm", raw.object);
+            exclusively(self, [&](const Trainer& trainer) { trainer.set_clip_grad_norm(limit); });
+          },
+          nb::for_setter("limit"_a.none()), "The limit on the gradients' norm, or None. It can be assigned.")
       .def_prop_ro(
           "compilations", [](Self self) { return self.trainer.compilations(); },
           "How many programs it has built for training.")

@@ -34,7 +34,10 @@ _MODULE = {
     "register_buffer": "Make a weft.Variable an attribute",
     "cpu cuda": "Write module.to(device)",
 }
-_OPTIMIZER = {"step zero_grad": _MINIMIZE, "param_groups": "Read or assign optimizer.lr"}
+_OPTIMIZER = {
+    "step zero_grad": _MINIMIZE,
+    "param_groups": "Read or assign optimizer.lr, or any other option; set_option changes one group's",
+}
 _WEFT = {
     "no_grad inference_mode": "Leave it out: gradients are only recorded inside grad and minimize",
     "tensor array from_numpy": "Write weft.asarray(x)",

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _core
+from ._arguments import check_assignment
 from ._core import History, Tensor
 from .nn import Module
 from .optim import Optimizer
@@ -56,6 +57,11 @@ class Trainer(_core.Trainer):
         )
         self._model = model
         self._optimizer = optimizer
+
+    def __setattr__(self, name: str, value: object) -> None:
+        fixed = ("model", "loss", "optimizer", "device", "precision", "accumulate", "distributed")
+        check_assignment(self, name, ["clip_grad_norm"], fixed)
+        super().__setattr__(name, value)
 
     @property
     def model(self) -> Module:

@@ -69,6 +69,7 @@ std::optional<Kind> find_member(ModuleState& state, std::string_view name) {
 
 /// Parents come before their children, and a shared module comes once for each path to it.
 void collect_paths(const Module& module, const std::string& path, Named<Module>& paths) {
+  module.state().revision.get();
   paths.emplace_back(path, module);
   for (const auto& [name, member] : module.state().members) {
     if (const auto* child = std::get_if<Module>(&member)) collect_paths(*child, joined(path, name), paths);

@@ -53,7 +53,10 @@ Tensor Sequential::operator()(const Tensor& input) const {
   return value;
 }
 
-int64_t Sequential::size() const { return std::ssize(state().sequence); }
+int64_t Sequential::size() const {
+  state().revision.get();
+  return std::ssize(state().sequence);
+}
 
 void Sequential::append(const Item& layer) const {
   register_layer(*this, state().sequence.size(), layer);
@@ -61,7 +64,6 @@ void Sequential::append(const Item& layer) const {
 }
 
 Sequential::Item Sequential::at(int64_t position) const {
-  state().revision.get();
   return state().sequence[checked_position(position, size())];
 }
 

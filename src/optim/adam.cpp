@@ -10,111 +10,126 @@
 namespace weft::optim {
 namespace {
 
-using detail::blend;
 using detail::UpdateRule;
+using Scalars = UpdateRule::Scalars;
 
 /// 1 - beta^count, which this form keeps accurate in float32.
-Tensor bias_correction(double beta, const Tensor& count) { return -expm1(count * std::log(beta)); }
+Tensor bias_correction(const Tensor& log_beta, const Tensor& count) { return -expm1(count * log_beta); }
+
+/// The numbers that the whole family has.
+struct Moments {
+  UpdateRule::Decay first, second;
+  UpdateRule::Number log_first, log_second, eps, weight_decay;
+};
+
+template <class Options>
+Moments moments_of(UpdateRule& rule, const char* name, const Options& options) {
+  detail::check_betas(name, options.betas);
+  detail::check_not_negative(name, "eps", options.eps);
+  detail::check_not_negative(name, "weight_decay", options.weight_decay);
+  const auto [first, second] = options.betas;
+  return {rule.decay(first),
+          rule.decay(second),
+          rule.number(std::log(first)),
+          rule.number(std::log(second)),
+          rule.number(options.eps),
+          rule.number(options.weight_decay)};
+}
 
 /// What to subtract from a parameter, given its gradient and the running means of that and of its square.
 using Change = std::function<Tensor(const Tensor& slope, const Tensor& mean, const Tensor& mean_square)>;
 
-template <class Options>
-void check_options(const char* name, const Options& options) {
-  detail::check_betas(name, options.betas);
-  detail::check_not_negative(name, "eps", options.eps);
-  detail::check_not_negative(name, "weight_decay", options.weight_decay);
-}
-
-template <class Options>
-UpdateRule moment_rule(const char* name, const Options& options, bool decoupled,
-                       const std::function<Change(const Tensor& rate, const Tensor& count)>& change_for) {
-  check_options(name, options);
-  const auto begin = [=, betas = options.betas, decay = options.weight_decay](
-                         const Tensor& rate, const Tensor& count) -> UpdateRule::Step {
-    const Change change = change_for(rate, count);
-    const Tensor shrink = decoupled && decay != 0 ? 1 - rate * decay : Tensor();
+UpdateRule moment_rule(UpdateRule rule, const Moments& m, bool decoupled,
+                       const std::function<Change(const Scalars&)>& change_for) {
+  rule.slots = {"exp_avg", "exp_avg_sq"};
+  rule.begin = [=](const Scalars& s) -> UpdateRule::Step {
+    const Change change = change_for(s);
+    const Tensor shrink = 1 - s.rate * s[m.weight_decay];
     return [=](const Tensor& parameter, const Tensor& gradient, Tensors& slots) {
-      const Tensor slope = detail::with_penalty(gradient, parameter, decoupled ? 0 : decay);
-      slots[0] = blend(slots[0], betas.first, slope);
-      slots[1] = blend(slots[1], betas.second, slope * slope);
-      const Tensor start = shrink.defined() ? shrink * parameter : parameter;
+      const Tensor slope = decoupled ? gradient : s.with_penalty(gradient, parameter, m.weight_decay);
+      slots[0] = s.blend(slots[0], m.first, slope);
+      slots[1] = s.blend(slots[1], m.second, slope * slope);
+      const Tensor start = decoupled ? shrink * parameter : parameter;
       return start - change(slope, slots[0], slots[1]);
     };
   };
-  return {{"exp_avg", "exp_avg_sq"}, begin};
+  return rule;
 }
 
 template <class Options>
 UpdateRule adam_rule(const Options& options) {
   constexpr bool decoupled = std::is_same_v<Options, AdamWOptions>;
-  const auto change_for = [options](const Tensor& rate, const Tensor& count) -> Change {
-    const Tensor root = sqrt(bias_correction(options.betas.second, count));
-    const Tensor step_size = rate * root / bias_correction(options.betas.first, count);
-    const Tensor offset = options.eps * root;
+  UpdateRule rule;
+  const Moments m = moments_of(rule, decoupled ? "AdamW" : "Adam", options);
+  return moment_rule(rule, m, decoupled, [m](const Scalars& s) -> Change {
+    const Tensor root = sqrt(bias_correction(s[m.log_second], s.count));
+    const Tensor step_size = s.rate * root / bias_correction(s[m.log_first], s.count);
+    const Tensor offset = s[m.eps] * root;
     return [=](const Tensor& /*slope*/, const Tensor& mean, const Tensor& mean_square) {
       return step_size * mean / (sqrt(mean_square) + offset);
     };
-  };
-  return moment_rule(decoupled ? "AdamW" : "Adam", options, decoupled, change_for);
+  });
 }
 
-/// The product of beta * (1 - q^i / 2) for i up to `count`, where q = exp(-decay). Each factor's logarithm is
-/// a power series, whose terms add up over i as geometric series; so the product needs no state.
-Tensor momentum_product(double beta, double decay, const Tensor& count) {
+/// The product of beta * (1 - q^i / 2) for i up to `count`. Each factor's logarithm is a power series, whose
+/// terms add up over i as geometric series; so the product needs no state.
+Tensor momentum_product(const Tensor& log_beta, const Tensor& log_q, const Tensor& count) {
   const Tensor k = arange(1, 49, {.dtype = count.dtype()});
-  const Tensor exponent = k * -std::max(decay, 1e-30);
+  const Tensor exponent = k * log_q;
   const Tensor series = exp(exponent) * expm1(exponent * count) / expm1(exponent);
-  return exp(count * std::log(beta) - sum(pow(0.5, k) / k * series));
+  return exp(count * log_beta - sum(pow(0.5, k) / k * series));
 }
 
 UpdateRule nadam_rule(const NAdamOptions& options) {
   detail::check_not_negative("NAdam", "momentum_decay", options.momentum_decay);
-  const auto change_for = [options](const Tensor& rate, const Tensor& count) -> Change {
-    const double beta = options.betas.first, decay = -std::log(0.96) * options.momentum_decay;
-    const auto momentum = [&](const Tensor& at) { return beta * (1 - 0.5 * exp(at * -decay)); };
-    const Tensor product = momentum_product(beta, decay, count), next = momentum(count + 1);
-    const Tensor root = sqrt(bias_correction(options.betas.second, count));
-    const Tensor of_slope = rate * root * (1 - momentum(count)) / (1 - product);
-    const Tensor of_mean = rate * root * next / (1 - product * next);
-    const Tensor offset = options.eps * root;
+  UpdateRule rule;
+  const Moments m = moments_of(rule, "NAdam", options);
+  const auto log_q = rule.number(std::min(std::log(0.96) * options.momentum_decay, -1e-30));
+  return moment_rule(rule, m, options.decoupled_weight_decay, [=](const Scalars& s) -> Change {
+    const auto momentum = [&](const Tensor& at) { return s[m.first.kept] * (1 - 0.5 * exp(at * s[log_q])); };
+    const Tensor product = momentum_product(s[m.log_first], s[log_q], s.count), next = momentum(s.count + 1);
+    const Tensor root = sqrt(bias_correction(s[m.log_second], s.count));
+    const Tensor of_slope = s.rate * root * (1 - momentum(s.count)) / (1 - product);
+    const Tensor of_mean = s.rate * root * next / (1 - product * next);
+    const Tensor offset = s[m.eps] * root;
     return [=](const Tensor& slope, const Tensor& mean, const Tensor& mean_square) {
       return (of_slope * slope + of_mean * mean) / (sqrt(mean_square) + offset);
     };
-  };
-  return moment_rule("NAdam", options, options.decoupled_weight_decay, change_for);
+  });
 }
 
 UpdateRule radam_rule(const RAdamOptions& options) {
-  const auto change_for = [options](const Tensor& rate, const Tensor& count) -> Change {
+  UpdateRule rule;
+  const Moments m = moments_of(rule, "RAdam", options);
+  const auto most_samples = rule.number(2 / (1 - options.betas.second) - 1);
+  return moment_rule(rule, m, options.decoupled_weight_decay, [=](const Scalars& s) -> Change {
     // The number of samples behind the mean square is a small difference of large terms, so it needs float64.
-    const Tensor steps = astype(count, float64);
-    const Tensor correction = bias_correction(options.betas.second, steps);
-    const double limit = 2 / (1 - options.betas.second) - 1;
+    const Tensor steps = astype(s.count, float64), limit = s.in_float64(most_samples);
+    const Tensor correction = bias_correction(s.in_float64(m.log_second), steps);
     const Tensor samples = limit - 2 * steps * (1 - correction) / correction;
     const Tensor trust =
         sqrt(correction * (samples - 4) * (samples - 2) * limit / ((limit - 4) * (limit - 2) * samples));
-    const Tensor plain = rate / bias_correction(options.betas.first, count);
-    const Tensor adaptive = plain * astype(trust, rate.dtype()), has_settled = samples > 5;
-    return [=, eps = options.eps](const Tensor& /*slope*/, const Tensor& mean, const Tensor& mean_square) {
-      return mean * where(has_settled, adaptive / (sqrt(mean_square) + eps), plain);
+    const Tensor plain = s.rate / bias_correction(s[m.log_first], s.count);
+    const Tensor adaptive = plain * astype(trust, s.rate.dtype()), has_settled = samples > 5;
+    return [=](const Tensor& /*slope*/, const Tensor& mean, const Tensor& mean_square) {
+      return mean * where(has_settled, adaptive / (sqrt(mean_square) + s[m.eps]), plain);
     };
-  };
-  return moment_rule("RAdam", options, options.decoupled_weight_decay, change_for);
+  });
 }
 
 UpdateRule adamax_rule(const AdamaxOptions& options) {
-  check_options("Adamax", options);
-  const auto begin = [options](const Tensor& rate, const Tensor& count) -> UpdateRule::Step {
-    const Tensor step_size = rate / bias_correction(options.betas.first, count);
+  UpdateRule rule{{"exp_avg", "exp_inf"}};
+  const Moments m = moments_of(rule, "Adamax", options);
+  rule.begin = [m](const Scalars& s) -> UpdateRule::Step {
+    const Tensor step_size = s.rate / bias_correction(s[m.log_first], s.count);
     return [=](const Tensor& parameter, const Tensor& gradient, Tensors& slots) {
-      const Tensor slope = detail::with_penalty(gradient, parameter, options.weight_decay);
-      slots[0] = blend(slots[0], options.betas.first, slope);
-      slots[1] = maximum(options.betas.second * slots[1], abs(slope) + options.eps);
+      const Tensor slope = s.with_penalty(gradient, parameter, m.weight_decay);
+      slots[0] = s.blend(slots[0], m.first, slope);
+      slots[1] = maximum(s[m.second.kept] * slots[1], abs(slope) + s[m.eps]);
       return parameter - step_size * slots[0] / slots[1];
     };
   };
-  return {{"exp_avg", "exp_inf"}, begin};
+  return rule;
 }
 
 }  // namespace

@@ -11,31 +11,34 @@
 namespace weft::optim {
 namespace {
 
-using detail::blend;
 using detail::check_not_negative;
 using detail::check_probability;
 using detail::UpdateRule;
-using detail::with_penalty;
+using Scalars = UpdateRule::Scalars;
 
 UpdateRule rmsprop_rule(const RMSpropOptions& options) {
   check_probability("RMSprop", "alpha", options.alpha);
   check_not_negative("RMSprop", "eps", options.eps);
   check_not_negative("RMSprop", "weight_decay", options.weight_decay);
   check_not_negative("RMSprop", "momentum", options.momentum);
-  UpdateRule rule{{"square_avg"}, {}};
+  UpdateRule rule{{"square_avg"}};
   if (options.centered) rule.slots.emplace_back("grad_avg");
   if (options.momentum != 0) rule.slots.emplace_back("momentum_buffer");
-  rule.begin = [options](const Tensor& rate, const Tensor& /*count*/) -> UpdateRule::Step {
+  const auto alpha = rule.decay(options.alpha);
+  const auto eps = rule.number(options.eps), decay = rule.number(options.weight_decay);
+  const auto momentum = rule.number(options.momentum);
+  rule.begin = [=, centered = options.centered,
+                has_momentum = options.momentum != 0](const Scalars& s) -> UpdateRule::Step {
     return [=](const Tensor& parameter, const Tensor& gradient, Tensors& slots) {
-      const Tensor slope = with_penalty(gradient, parameter, options.weight_decay);
-      Tensor spread = slots[0] = blend(slots[0], options.alpha, slope * slope);
-      if (options.centered) {
-        slots[1] = blend(slots[1], options.alpha, slope);
+      const Tensor slope = s.with_penalty(gradient, parameter, decay);
+      Tensor spread = slots[0] = s.blend(slots[0], alpha, slope * slope);
+      if (centered) {
+        slots[1] = s.blend(slots[1], alpha, slope);
         spread = maximum(spread - slots[1] * slots[1], 0);  // rounding can take it below zero
       }
-      Tensor direction = slope / (sqrt(spread) + options.eps);
-      if (options.momentum != 0) direction = slots.back() = options.momentum * slots.back() + direction;
-      return parameter - rate * direction;
+      Tensor direction = slope / (sqrt(spread) + s[eps]);
+      if (has_momentum) direction = slots.back() = s[momentum] * slots.back() + direction;
+      return parameter - s.rate * direction;
     };
   };
   return rule;
@@ -46,59 +49,72 @@ UpdateRule adagrad_rule(const AdagradOptions& options) {
   check_not_negative("Adagrad", "weight_decay", options.weight_decay);
   check_not_negative("Adagrad", "initial_accumulator_value", options.initial_accumulator_value);
   check_not_negative("Adagrad", "eps", options.eps);
-  const auto begin = [options](const Tensor& rate, const Tensor& count) -> UpdateRule::Step {
-    const Tensor step_size = rate / (1 + (count - 1) * options.lr_decay);
-    const Tensor head_start = where(count == 1, count * options.initial_accumulator_value, 0);
+  UpdateRule rule{{"sum"}};
+  const auto eps = rule.number(options.eps), decay = rule.number(options.weight_decay);
+  const auto lr_decay = rule.number(options.lr_decay), start = rule.number(options.initial_accumulator_value);
+  rule.begin = [=](const Scalars& s) -> UpdateRule::Step {
+    const Tensor step_size = s.rate / (1 + (s.count - 1) * s[lr_decay]);
+    const Tensor head_start = where(s.count == 1, s[start], 0);
     return [=](const Tensor& parameter, const Tensor& gradient, Tensors& slots) {
-      const Tensor slope = with_penalty(gradient, parameter, options.weight_decay);
+      const Tensor slope = s.with_penalty(gradient, parameter, decay);
       slots[0] = slots[0] + head_start + slope * slope;
-      return parameter - step_size * slope / (sqrt(slots[0]) + options.eps);
+      return parameter - step_size * slope / (sqrt(slots[0]) + s[eps]);
     };
   };
-  return {{"sum"}, begin};
+  return rule;
 }
 
 UpdateRule adadelta_rule(const AdadeltaOptions& options) {
   check_probability("Adadelta", "rho", options.rho);
   check_not_negative("Adadelta", "eps", options.eps);
   check_not_negative("Adadelta", "weight_decay", options.weight_decay);
-  const auto begin = [options](const Tensor& rate, const Tensor& /*count*/) -> UpdateRule::Step {
+  UpdateRule rule{{"square_avg", "acc_delta"}};
+  const auto rho = rule.decay(options.rho);
+  const auto eps = rule.number(options.eps), decay = rule.number(options.weight_decay);
+  rule.begin = [=](const Scalars& s) -> UpdateRule::Step {
     return [=](const Tensor& parameter, const Tensor& gradient, Tensors& slots) {
-      const Tensor slope = with_penalty(gradient, parameter, options.weight_decay);
-      slots[0] = blend(slots[0], options.rho, slope * slope);
-      const Tensor change = sqrt((slots[1] + options.eps) / (slots[0] + options.eps)) * slope;
-      slots[1] = blend(slots[1], options.rho, change * change);
-      return parameter - rate * change;
+      const Tensor slope = s.with_penalty(gradient, parameter, decay);
+      slots[0] = s.blend(slots[0], rho, slope * slope);
+      const Tensor change = sqrt((slots[1] + s[eps]) / (slots[0] + s[eps])) * slope;
+      slots[1] = s.blend(slots[1], rho, change * change);
+      return parameter - s.rate * change;
     };
   };
-  return {{"square_avg", "acc_delta"}, begin};
+  return rule;
 }
 
 UpdateRule lion_rule(const LionOptions& options) {
   detail::check_betas("Lion", options.betas);
   check_not_negative("Lion", "weight_decay", options.weight_decay);
-  const auto begin = [options](const Tensor& rate, const Tensor& /*count*/) -> UpdateRule::Step {
+  UpdateRule rule{{"exp_avg"}};
+  const auto first = rule.decay(options.betas.first), second = rule.decay(options.betas.second);
+  const auto decay = rule.number(options.weight_decay);
+  rule.begin = [=](const Scalars& s) -> UpdateRule::Step {
     return [=](const Tensor& parameter, const Tensor& gradient, Tensors& slots) {
-      const Tensor direction = sign(blend(slots[0], options.betas.first, gradient));
-      slots[0] = blend(slots[0], options.betas.second, gradient);
-      return parameter - rate * with_penalty(direction, parameter, options.weight_decay);
+      const Tensor direction = sign(s.blend(slots[0], first, gradient));
+      slots[0] = s.blend(slots[0], second, gradient);
+      return parameter - s.rate * s.with_penalty(direction, parameter, decay);
     };
   };
-  return {{"exp_avg"}, begin};
+  return rule;
 }
 
 /// Newton-Schulz steps, which bring the singular values near 1. They work with the smaller Gram matrix.
-Tensor orthogonalised(const Tensor& matrix, const MuonOptions& options) {
-  const auto [a, b, c] = options.ns_coefficients;
-  const bool is_tall = matrix.shape()[0] > matrix.shape()[1];
-  Tensor x = matrix / maximum(sqrt(sum(matrix * matrix)), options.eps);
-  for (int64_t step = 0; step < options.ns_steps; ++step) {
-    const Tensor gram = is_tall ? matmul(matrix_transpose(x), x) : matmul(x, matrix_transpose(x));
-    const Tensor factor = b * gram + c * matmul(gram, gram);
-    x = a * x + (is_tall ? matmul(x, factor) : matmul(factor, x));
+struct NewtonSchulz {
+  UpdateRule::Number a, b, c, eps;
+  int64_t steps;
+
+  Tensor operator()(const Scalars& s, const Tensor& matrix) const {
+    const bool is_tall = matrix.shape()[0] > matrix.shape()[1];
+    Tensor x = matrix / maximum(sqrt(sum(matrix * matrix)), s[eps]);
+    for (int64_t step = 0; step < steps; ++step) {
+      const Tensor gram = is_tall ? matmul(matrix_transpose(x), x) : matmul(x, matrix_transpose(x));
+      const Tensor factor = s[b] * gram + s[c] * matmul(gram, gram);
+      x = s[a] * x + (is_tall ? matmul(x, factor) : matmul(factor, x));
+    }
+    return x;
   }
-  return x;
-}
+};
 
 UpdateRule muon_rule(const MuonOptions& options) {
   check_not_negative("Muon", "weight_decay", options.weight_decay);
@@ -111,19 +127,24 @@ UpdateRule muon_rule(const MuonOptions& options) {
     fail<ValueError>(R"(Muon: adjust_lr_fn must be "original" or "match_rms_adamw", but it is "{}".)",
                      options.adjust_lr_fn);
   }
-  const auto begin = [=](const Tensor& rate, const Tensor& /*count*/) -> UpdateRule::Step {
+  UpdateRule rule{{"momentum_buffer"}};
+  const auto [a, b, c] = options.ns_coefficients;
+  const NewtonSchulz orthogonalised{rule.number(a), rule.number(b), rule.number(c), rule.number(options.eps),
+                                    options.ns_steps};
+  const auto momentum = rule.decay(options.momentum);
+  const auto decay = rule.number(options.weight_decay);
+  rule.begin = [=, nesterov = options.nesterov](const Scalars& s) -> UpdateRule::Step {
     return [=](const Tensor& parameter, const Tensor& gradient, Tensors& slots) {
       const auto rows = static_cast<double>(parameter.shape()[0]),
                  columns = static_cast<double>(parameter.shape()[1]);
       const double gain =
           is_original ? std::sqrt(std::max(1.0, rows / columns)) : 0.2 * std::sqrt(std::max(rows, columns));
-      slots[0] = blend(slots[0], options.momentum, gradient);
-      const Tensor momentum = options.nesterov ? blend(slots[0], options.momentum, gradient) : slots[0];
-      return parameter -
-             rate * with_penalty(gain * orthogonalised(momentum, options), parameter, options.weight_decay);
+      slots[0] = s.blend(slots[0], momentum, gradient);
+      const Tensor direction = nesterov ? s.blend(slots[0], momentum, gradient) : slots[0];
+      return parameter - s.rate * s.with_penalty(gain * orthogonalised(s, direction), parameter, decay);
     };
   };
-  return {{"momentum_buffer"}, begin};
+  return rule;
 }
 
 }  // namespace

@@ -1,14 +1,17 @@
+#include "optim/clip.hpp"
+
 #include "core/check.hpp"
 #include "core/type.hpp"
+#include "ops/host_values.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
 #include "weft/optim.hpp"
 #include "weft/reduction.hpp"
 
-namespace weft::optim {
+namespace weft {
+namespace {
 
-std::tuple<Gradients, Tensor> clip_grad_norm(const Gradients& gradients, double max_norm) {
-  if (!(max_norm > 0)) fail<ValueError>("clip_grad_norm: max_norm must be positive, but it is {}.", max_norm);
+std::tuple<Gradients, Tensor> clipped_to(const Gradients& gradients, const Operand& limit) {
   if (gradients.size() == 0) return {gradients, zeros({})};
   Tensor squares;
   for (const Tensor& gradient : gradients) {
@@ -16,7 +19,8 @@ std::tuple<Gradients, Tensor> clip_grad_norm(const Gradients& gradients, double 
     squares = squares.defined() ? squares + part : part;
   }
   const Tensor norm = sqrt(squares);
-  const Tensor factor = minimum(max_norm / (norm + 1e-6), 1);
+  const Operand allowed = limit.is_scalar() ? limit : astype(limit.tensor(), norm.dtype());
+  const Tensor factor = minimum(divide(allowed, norm + 1e-6), 1);
   Gradients clipped = gradients;
   for (Tensor& gradient : clipped.leaves()) {
     gradient = astype(gradient * astype(factor, compute_type(gradient.dtype())), gradient.dtype());
@@ -24,4 +28,41 @@ std::tuple<Gradients, Tensor> clip_grad_norm(const Gradients& gradients, double 
   return {clipped, norm};
 }
 
-}  // namespace weft::optim
+}  // namespace
+
+std::tuple<Gradients, Tensor> optim::clip_grad_norm(const Gradients& gradients, double max_norm) {
+  if (!(max_norm > 0)) fail<ValueError>("clip_grad_norm: max_norm must be positive, but it is {}.", max_norm);
+  return clipped_to(gradients, max_norm);
+}
+
+namespace detail {
+
+GradientLimit::GradientLimit(std::optional<double> limit) : value_(roaming_variable(host_scalar(0.0))) {
+  set(limit);
+}
+
+std::optional<double> GradientLimit::get() const {
+  changes_.get();
+  return limit_;
+}
+
+void GradientLimit::set(std::optional<double> limit) {
+  if (limit && !(*limit > 0))
+    fail<ValueError>("Trainer: clip_grad_norm must be positive, but it is {}.", *limit);
+  if (limit == limit_) return;
+  if (is_tracing()) {
+    fail<ValueError>(
+        "Trainer: clip_grad_norm cannot change while a function is being traced. Change it between steps.");
+  }
+  if (limit) value_.assign(host_scalar(*limit));
+  limit_ = limit;
+  is_on_.set(limit ? 1 : 0);
+  changes_.set(changes_.peek() + 1);
+}
+
+std::tuple<Gradients, Tensor> GradientLimit::apply(const Gradients& gradients) const {
+  return is_on_.get() != 0 ? clipped_to(gradients, value_) : std::tuple(gradients, Tensor());
+}
+
+}  // namespace detail
+}  // namespace weft

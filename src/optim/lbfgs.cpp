@@ -58,7 +58,7 @@ void remember(LBFGSState& state, const Tensor& gradient) {
   const double curvature = dot(state.last_step, change);
   if (!(curvature > 1e-10)) return;  // it would make the Hessian indefinite
   state.history.push_back({state.last_step, change, curvature});
-  if (std::ssize(state.history) > state.options.history_size) state.history.pop_front();
+  while (std::ssize(state.history) > state.options.history_size) state.history.pop_front();
   state.scale = curvature / dot(change, change);
 }
 
@@ -115,6 +115,15 @@ Point search_line(const Point& start, double length, const std::function<Point(d
 }  // namespace
 
 LBFGS::LBFGS(const Parameters& params, const LBFGSOptions& options) : state_(std::make_shared<LBFGSState>()) {
+  set_options(options);
+  const auto no_slots = [](const LBFGSOptions& /*unused*/) { return detail::UpdateRule{}; };
+  state_->parameters =
+      detail::make_optimizer<LBFGSOptions>("LBFGS", {{params, options}}, no_slots)->parameters;
+}
+
+const LBFGSOptions& LBFGS::options() const { return state_->options; }
+
+void LBFGS::set_options(const LBFGSOptions& options) const {
   detail::check_not_negative("LBFGS", "lr", options.lr);
   detail::check_positive("LBFGS", "max_iter", static_cast<double>(options.max_iter));
   detail::check_positive("LBFGS", "history_size", static_cast<double>(options.history_size));
@@ -122,9 +131,6 @@ LBFGS::LBFGS(const Parameters& params, const LBFGSOptions& options) : state_(std
     fail<ValueError>(R"(LBFGS: line_search_fn must be "strong_wolfe" or left out, but it is "{}".)",
                      *options.line_search_fn);
   }
-  const auto no_slots = [](const LBFGSOptions& /*unused*/) { return detail::UpdateRule{}; };
-  state_->parameters =
-      detail::make_optimizer<LBFGSOptions>("LBFGS", {{params, options}}, no_slots)->parameters;
   state_->options = options;
 }
 

@@ -27,7 +27,7 @@ Tensor rate_tensor(std::string_view function, const optim::LearningRate& rate) {
 }
 
 Tensor current_rate(const OptimizerState& state, const OptimizerState::Group& group, DType dtype) {
-  state.schedule_changes.get();
+  state.rule_changes.get();
   Tensor number = astype(group.rate, dtype);
   if (!group.schedule) return number;
   const Tensor scheduled = group.schedule(state.updates);
@@ -88,49 +88,34 @@ void update_all(const OptimizerState& state, const Tensors& gradients) {
     for (const size_t i : group.members) {
       const DType dtype = compute_type(state.parameters[i].dtype());
       UpdateRule::Step& step = steps[dtype];
-      if (!step) step = group.rule.begin(current_rate(state, group, dtype), astype(count, dtype));
+      if (!step)
+        step = group.rule.begin({current_rate(state, group, dtype), astype(count, dtype), group.numbers});
       update_parameter(step, state.parameters[i], gradients[i], state.slots[i]);
     }
   }
   state.updates.assign(count);
 }
 
-OptimizerState::Group& group_at(OptimizerState& state, size_t group) {
-  if (group >= state.groups.size()) {
-    fail<IndexError>("{}: there is no group {} among {}.", state.name, group, state.groups.size());
-  }
-  return state.groups[group];
-}
-
 std::string rate_name(size_t group) { return fmt::format("param_groups.{}.lr", group); }
 
 }  // namespace
 
-void detail::check_not_negative(std::string_view function, std::string_view argument, double value) {
-  if (value >= 0 && std::isfinite(value)) return;
-  fail<ValueError>("{}: {} must be finite and not negative, but it is {}.", function, argument, value);
-}
-
-void detail::check_betas(std::string_view function, std::pair<double, double> betas) {
-  const auto [first, second] = betas;
-  if (first >= 0 && first < 1 && second >= 0 && second < 1) return;
-  fail<ValueError>("{}: the betas must be in [0, 1), but they are {} and {}.", function, first, second);
-}
-
-Tensor detail::with_penalty(const Tensor& gradient, const Tensor& parameter, double decay) {
-  return decay == 0 ? gradient : gradient + decay * parameter;
-}
-
-Tensor detail::blend(const Tensor& mean, double kept, const Tensor& value) {
-  return kept * mean + (1 - kept) * value;
+Variable detail::new_slot(const Variable& parameter) {
+  return roaming_variable(host_zeros({compute_type(parameter.dtype()), parameter.shape()}));
 }
 
 OptimizerState::OptimizerState(std::string_view optimizer)
     : name(optimizer), updates(roaming_variable(host_scalar(int64_t{0}))) {}
 
 void OptimizerState::add_group(const optim::Parameters& members, const optim::LearningRate& rate,
-                               UpdateRule rule) {
-  Group group{std::move(rule), {}, roaming_variable(rate_tensor(name, rate)), rate.schedule};
+                               NamedOptions options) {
+  const UpdateRule rule = rule_for(options);
+  Group group{rule,
+              {},
+              roaming_variable(rate_tensor(name, rate)),
+              rate.schedule,
+              std::move(options),
+              RuleNumbers(rule.numbers)};
   const size_t first = parameters.size();
   std::unordered_map<const VariableState*, size_t> positions;
   for (size_t i = 0; i < first; ++i) positions.emplace(&parameters[i].state(), i);
@@ -148,11 +133,15 @@ void OptimizerState::add_group(const optim::Parameters& members, const optim::Le
     group.members.push_back(parameters.size());
     parameters.push_back(parameter);
     std::vector<Variable>& own = slots.emplace_back();
-    while (own.size() < group.rule.slots.size()) {
-      own.push_back(roaming_variable(host_zeros({compute_type(parameter.dtype()), parameter.shape()})));
-    }
+    while (own.size() < group.rule.slots.size()) own.push_back(new_slot(parameter));
   }
   groups.push_back(std::move(group));
+}
+
+OptimizerState::Group& OptimizerState::group_at(size_t index) {
+  if (index >= groups.size())
+    fail<IndexError>("{}: there is no group {} among {}.", name, index, groups.size());
+  return groups[index];
 }
 
 nn::Named<Variable> OptimizerState::variables() const {
@@ -200,7 +189,7 @@ const std::vector<Variable>& Optimizer::parameters() const { return state_->para
 size_t Optimizer::group_count() const { return state_->groups.size(); }
 
 double Optimizer::lr(size_t group) const {
-  return current_rate(*state_, group_at(*state_, group), float64).item<double>();
+  return current_rate(*state_, state_->group_at(group), float64).item<double>();
 }
 
 void Optimizer::set_lr(const LearningRate& rate) const {
@@ -208,11 +197,11 @@ void Optimizer::set_lr(const LearningRate& rate) const {
 }
 
 void Optimizer::set_lr(const LearningRate& rate, size_t group) const {
-  OptimizerState::Group& chosen = group_at(*state_, group);
+  OptimizerState::Group& chosen = state_->group_at(group);
   chosen.rate.assign(rate_tensor(state_->name, rate));
   if (!rate.schedule) return;
   chosen.schedule = rate.schedule;
-  state_->schedule_changes.set(state_->schedule_changes.peek() + 1);
+  state_->rule_changes.set(state_->rule_changes.peek() + 1);
 }
 
 TensorDict Optimizer::state_dict() const { return detail::snapshot(state_->variables()); }

@@ -15,16 +15,19 @@ detail::UpdateRule sgd_rule(const SGDOptions& options) {
   }
   detail::UpdateRule rule;
   if (options.momentum != 0) rule.slots = {"momentum_buffer"};
-  rule.begin = [options](const Tensor& rate, const Tensor& count) -> detail::UpdateRule::Step {
+  const auto momentum = rule.number(options.momentum), undamped = rule.number(1 - options.dampening);
+  const auto decay = rule.number(options.weight_decay);
+  rule.begin = [=, nesterov =
+                       options.nesterov](const detail::UpdateRule::Scalars& s) -> detail::UpdateRule::Step {
     // The first gradient enters the buffer undamped.
-    const Tensor intake = options.dampening == 0 ? Tensor() : where(count == 1, count, 1 - options.dampening);
+    const Tensor intake = where(s.count == 1, s.count, s[undamped]);
     return [=](const Tensor& parameter, const Tensor& gradient, Tensors& slots) {
-      Tensor direction = options.weight_decay == 0 ? gradient : gradient + options.weight_decay * parameter;
-      if (options.momentum != 0) {
-        slots[0] = options.momentum * slots[0] + (intake.defined() ? intake * direction : direction);
-        direction = options.nesterov ? direction + options.momentum * slots[0] : slots[0];
+      Tensor direction = s.with_penalty(gradient, parameter, decay);
+      if (!slots.empty()) {
+        slots[0] = s[momentum] * slots[0] + intake * direction;
+        direction = nesterov ? direction + s[momentum] * slots[0] : slots[0];
       }
-      return parameter - rate * direction;
+      return parameter - s.rate * direction;
     };
   };
   return rule;

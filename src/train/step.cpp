@@ -89,9 +89,7 @@ TensorDict train_on(const TrainerState& trainer, const Tensors& batch, int64_t r
     gradients = accumulate(trainer.accumulated, gradients, rows, update);
   }
   if (!update) return values;
-  if (const std::optional<double> limit = trainer.options.clip_grad_norm) {
-    gradients = std::get<0>(optim::clip_grad_norm(gradients, *limit));
-  }
+  gradients = std::get<0>(trainer.gradient_limit.apply(gradients));
   scale ? scale->update(trainer.optimizer, gradients) : trainer.optimizer.update(gradients);
   return values;
 }

@@ -18,9 +18,15 @@ void check_options(const TrainerOptions& options) {
   if (options.accumulate < 1) {
     fail<ValueError>("Trainer: accumulate must be positive, but it is {}.", options.accumulate);
   }
-  if (options.clip_grad_norm && !(*options.clip_grad_norm > 0)) {
-    fail<ValueError>("Trainer: clip_grad_norm must be positive, but it is {}.", *options.clip_grad_norm);
-  }
+}
+
+/// A program would keep the count that its trace saw.
+int64_t untraced_count(std::string_view name, int64_t count) {
+  if (!detail::is_tracing()) return count;
+  fail<ValueError>(
+      "Trainer: {} changes between calls, so a function that is being traced cannot read it. Count in a "
+      "Variable, or set an attribute of the model in on_epoch.",
+      name);
 }
 
 /// The kept call, bound to a batch for as long as this lives.
@@ -119,6 +125,9 @@ std::string Trainer::explain(const data::Loader& loader, const ExplainOptions& o
       ->explain(options.stage);
 }
 
+std::optional<double> Trainer::clip_grad_norm() const { return state_->gradient_limit.get(); }
+void Trainer::set_clip_grad_norm(std::optional<double> limit) const { state_->gradient_limit.set(limit); }
+
 int64_t Trainer::compilations() const {
   const detail::Stepper& stepper = state_->training;
   return state_->on_steps.compilations() + stepper.on_batches.compilations() +
@@ -129,7 +138,7 @@ Device Trainer::device() const {
   return state_->has_device ? state_->training.device : state_->optimizer.parameters().front().device();
 }
 
-int64_t Trainer::steps() const { return state_->training.steps; }
-int64_t Trainer::epochs() const { return state_->training.epochs; }
+int64_t Trainer::steps() const { return untraced_count("steps", state_->training.steps); }
+int64_t Trainer::epochs() const { return untraced_count("epochs", state_->training.epochs); }
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "data/loader.hpp"
+#include "optim/clip.hpp"
 #include "train/pace.hpp"
 #include "train/precision.hpp"
 #include "train/stepper.hpp"
@@ -40,6 +41,7 @@ struct TrainerState {
   optim::Optimizer optimizer;
   TrainerOptions options;
   Precision precision{options.precision};
+  GradientLimit gradient_limit{options.clip_grad_norm};
   Team team{options.distributed};
   bool has_device = false;
   double planned_steps = 0;  // what "auto" last chose for

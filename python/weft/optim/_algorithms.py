@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from .. import _core
 from .._arguments import arguments
-from ._optimizer import Optimizer, Params, Rate
+from ._optimizer import Optimizer, Option, Params, Rate
 
 
 class SGD(Optimizer):
     """Stochastic gradient descent, with optional momentum."""
 
     _make = _core.Optimizer.SGD
+    momentum = Option()
+    dampening = Option()
+    weight_decay = Option()
+    nesterov = Option()
 
     def __init__(
         self,
@@ -28,6 +32,9 @@ class Adam(Optimizer):
     """Scales each step by running means of the gradient and of its square."""
 
     _make = _core.Optimizer.Adam
+    betas = Option()
+    eps = Option()
+    weight_decay = Option()
 
     def __init__(
         self,
@@ -44,6 +51,9 @@ class AdamW(Optimizer):
     """Adam whose weight decay shrinks the parameters directly, not through the gradient."""
 
     _make = _core.Optimizer.AdamW
+    betas = Option()
+    eps = Option()
+    weight_decay = Option()
 
     def __init__(
         self,
@@ -60,6 +70,9 @@ class Adamax(Optimizer):
     """Adam with a decaying maximum of the gradient's size in place of the root mean square."""
 
     _make = _core.Optimizer.Adamax
+    betas = Option()
+    eps = Option()
+    weight_decay = Option()
 
     def __init__(
         self,
@@ -76,6 +89,11 @@ class NAdam(Optimizer):
     """Adam with Nesterov momentum."""
 
     _make = _core.Optimizer.NAdam
+    betas = Option()
+    eps = Option()
+    weight_decay = Option()
+    momentum_decay = Option()
+    decoupled_weight_decay = Option()
 
     def __init__(
         self,
@@ -94,6 +112,10 @@ class RAdam(Optimizer):
     """Adam that trusts the mean square only as far as its estimate has settled."""
 
     _make = _core.Optimizer.RAdam
+    betas = Option()
+    eps = Option()
+    weight_decay = Option()
+    decoupled_weight_decay = Option()
 
     def __init__(
         self,
@@ -111,6 +133,11 @@ class RMSprop(Optimizer):
     """Divides each step by a running root mean square of the gradient."""
 
     _make = _core.Optimizer.RMSprop
+    alpha = Option()
+    eps = Option()
+    weight_decay = Option()
+    momentum = Option()
+    centered = Option()
 
     def __init__(
         self,
@@ -129,6 +156,10 @@ class Adagrad(Optimizer):
     """Divides each step by the root of the sum of all squared gradients."""
 
     _make = _core.Optimizer.Adagrad
+    lr_decay = Option()
+    weight_decay = Option()
+    initial_accumulator_value = Option()
+    eps = Option()
 
     def __init__(
         self,
@@ -146,6 +177,9 @@ class Adadelta(Optimizer):
     """Scales the gradient by the ratio of the recent steps' size to the recent gradients'."""
 
     _make = _core.Optimizer.Adadelta
+    rho = Option()
+    eps = Option()
+    weight_decay = Option()
 
     def __init__(
         self, params: Params, lr: Rate = 1.0, rho: float = 0.9, eps: float = 1e-6, weight_decay: float = 0
@@ -157,6 +191,8 @@ class Lion(Optimizer):
     """Steps by the sign of the momentum. Its weight decay is decoupled."""
 
     _make = _core.Optimizer.Lion
+    betas = Option()
+    weight_decay = Option()
 
     def __init__(
         self,
@@ -172,6 +208,13 @@ class Muon(Optimizer):
     """Steps by the momentum, made nearly orthogonal. Every parameter must be a matrix."""
 
     _make = _core.Optimizer.Muon
+    weight_decay = Option()
+    momentum = Option()
+    nesterov = Option()
+    ns_coefficients = Option()
+    eps = Option()
+    ns_steps = Option()
+    adjust_lr_fn = Option()
 
     def __init__(
         self,

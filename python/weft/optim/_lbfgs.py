@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import _core
+from .._arguments import arguments, check_assignment
 from .._core import Gradients, Tensor, Variable
 from .._derivatives import value_and_grad
 from ._optimizer import listed
@@ -28,9 +29,19 @@ class LBFGS:
         history_size: int = 100,
         line_search_fn: str | None = None,
     ) -> None:
+        self._options = arguments(locals(), without=("params",))
         self._params = listed(params)
-        limits = (max_iter, max_eval, tolerance_grad, tolerance_change, history_size)
-        self._handle = _core.LBFGS.create(self._params, lr, *limits, line_search_fn)
+        self._handle = _core.LBFGS.create(self._params, self._options)
+        vars(self).update(self._options)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        options = vars(self).get("_options", {})
+        if name in options:
+            self._handle.set_options({**options, name: value})
+            options[name] = value
+        else:
+            check_assignment(self, name, options)
+        super().__setattr__(name, value)
 
     def parameters(self) -> list[Variable]:
         """Those that it changes."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
+from .._arguments import check_assignment
 from .._core import Array, Gradients, Tensor, Variable
 from .._derivatives import value_and_grad
 
@@ -21,11 +22,24 @@ def listed(params: Any) -> list[Any]:
     return [params] if isinstance(params, Array) else list(params)
 
 
+# An optimiser's attribute for the option of the same name. The reference would repeat a docstring for each.
+class Option:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, optimizer: Optimizer | None, owner: type | None = None) -> Any:
+        return self if optimizer is None else optimizer.get_option(self._name)
+
+    def __set__(self, optimizer: Optimizer, value: object) -> None:
+        optimizer.set_option(self._name, value)
+
+
 class Optimizer:
     """The base of the optimisers. Its state follows the parameters' device and type.
 
     `params` holds Variables, or groups: dicts with "params" and options of their own. `lr` is a number or a
     schedule, which is a function from the number of updates so far (a tensor) to a rate.
+    Each option is an attribute: reading gives the first group's, and assigning sets every group's.
     """
 
     _make: ClassVar[Any]
@@ -70,8 +84,7 @@ class Optimizer:
 
     @lr.setter
     def lr(self, rate: Rate) -> None:
-        for group in range(len(self._groups)):
-            self.set_lr(rate, group)
+        self.set_option("lr", rate)
 
     def get_lr(self, group: int) -> float:
         """The rate of one group's next update. Waits for the device."""
@@ -81,6 +94,27 @@ class Optimizer:
         """Sets the rate of one group."""
         self._handle.set_lr(rate, range(len(self._groups))[group])
         self._groups[group]["lr"] = rate
+
+    def get_option(self, name: str, group: int = 0) -> Any:
+        """One group's option, such as "weight_decay"."""
+        return self._handle.option(name, range(len(self._groups))[group])
+
+    def set_option(self, name: str, value: Any, group: int | None = None) -> None:
+        """Sets an option of one group, or of all. A number takes effect without recompiling."""
+        everyone = range(len(self._groups))
+        groups = everyone if group is None else [everyone[group]]
+        if name == "lr":
+            for each in groups:
+                self.set_lr(value, each)
+            return
+        self._handle.set_option(name, value, None if group is None else groups[0])
+        for each in groups:
+            self._groups[each][name] = self.get_option(name, each)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        options = (option for group in vars(self).get("_groups", ())[:1] for option in group)
+        check_assignment(self, name, (option for option in options if option != "params"))
+        super().__setattr__(name, value)
 
     def state_dict(self) -> dict[str, Tensor]:
         """A snapshot: "step", "param_groups.0.lr", "state.0.exp_avg" and so on."""
