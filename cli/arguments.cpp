@@ -25,16 +25,22 @@ void add_device(CLI::App& app, std::string& device, const std::string& usual) {
       ->option_text("NAME");
 }
 
+void add_encoding(CLI::App& app, std::optional<std::string>& encoding) {
+  add(app, "--encoding", "NAME", encoding,
+      "A table's encoding, such as SHIFT_JIS or WINDOWS-1251 (default: from its text)");
+}
+
 CLI::App* add_train(CLI::App& app, TrainArguments& arguments) {
   CLI::App& train = *app.add_subcommand("train", "Train a network and report how well it does on test rows");
   train
       .add_option("DATA", arguments.data,
-                  "A CSV or TSV table, a folder of IDX files, or an .npz with x and y")
+                  "A table (CSV, TSV or JSON Lines), an .npz, or a folder of IDX files or of images by class")
       ->required();
   add(train, "--target", "COLUMN", arguments.target, "The column to predict (default: the last)");
   train.add_option("--column", arguments.columns, "A column's role: ignore, number, category or date")
       ->allow_extra_args(false)
       ->option_text("NAME=ROLE");
+  add_encoding(train, arguments.encoding);
   add(train, "--model", "SPEC", arguments.model,
       "The hidden layers, such as \"linear(64) gelu dropout(0.1)\"");
   add(train, "--test", "DATA", arguments.test, "Data to test on");
@@ -51,6 +57,7 @@ CLI::App* add_train(CLI::App& app, TrainArguments& arguments) {
   add(train, "--save-every", "SECONDS", arguments.save_every,
       "The time between those saves (default: 20 times that of a save, and 1 or more)");
   train.add_flag("--resume", arguments.resume, "Go on from the model that --out names");
+  train.add_flag("--overwrite", arguments.overwrite, "Let --out and --plot replace a file that exists");
   add(train, "--plot", "FILE.svg", arguments.plot, "Draw the loss of each epoch");
   train.add_flag("--json", arguments.json, "Print the result as one JSON object");
   return &train;
@@ -62,12 +69,20 @@ CLI::App* add_predict(CLI::App& app, PredictArguments& arguments) {
   predict.add_option("MODEL", arguments.model, "A model that `weft train --out` saved")->required();
   predict.add_option("DATA", arguments.data, "Data of the kind that it was trained on")->required();
   add(predict, "--out", "FILE.csv", arguments.out, "Write here instead of to standard output");
+  predict.add_flag("--overwrite", arguments.overwrite,
+                   "Let --out replace a file that does not hold earlier predictions");
+  add_encoding(predict, arguments.encoding);
   add_device(predict, arguments.device, "cpu");
   return &predict;
 }
 
 void check_device(const std::string& name) {
   if (name != "auto") static_cast<void>(Device(name));
+}
+
+void check_encoding(const std::optional<std::string>& name) {
+  if (name && !io::is_encoding(*name))
+    fail<UsageError>("--encoding {} is not known. `iconv -l` lists the names.", io::quote(*name));
 }
 
 void check_train(const TrainArguments& arguments) {
@@ -89,6 +104,7 @@ void check_train(const TrainArguments& arguments) {
     fail<UsageError>("--save-every needs --out, and 0 or more seconds.");
   }
   if (arguments.model) model::parse_layers(*arguments.model);
+  check_encoding(arguments.encoding);
   check_device(arguments.device);
 }
 
@@ -115,6 +131,7 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
       return train;
     }
     if (*predict_command) {
+      check_encoding(predict.encoding);
       check_device(predict.device);
       return predict;
     }

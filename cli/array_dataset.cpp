@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "core/check.hpp"
@@ -6,7 +7,7 @@
 #include "dataset.hpp"
 #include "holdout.hpp"
 #include "io/file.hpp"
-#include "model/arrays.hpp"
+#include "model/sources.hpp"
 #include "roles.hpp"
 
 namespace weft::cli {
@@ -29,7 +30,37 @@ std::optional<Role> asked_role(const TrainArguments& arguments) {
   return asked;
 }
 
-Targets read_values(const ArrayData& data) {
+// astype(str) makes "nan" of a missing label.
+bool is_missing_label(const std::string& label) { return label.empty() || label == "nan"; }
+
+// One spelling of each, sorted. Systems differ in how they store accents.
+std::vector<std::string> distinct_labels(const ArrayData& data) {
+  std::map<std::string, std::string> spellings;
+  for (const std::string& label : data.labels) {
+    if (!is_missing_label(label)) spellings.try_emplace(io::plain_form(label), label);
+  }
+  std::vector<std::string> labels;
+  for (const auto& [key, label] : spellings) labels.push_back(label);
+  return labels;
+}
+
+// Each label's position among the classes, or NaN.
+Targets read_labels(const ArrayData& data, const std::vector<std::string>& classes) {
+  std::map<std::string, double> positions;
+  for (size_t i = 0; i < classes.size(); ++i) positions[io::plain_form(classes[i])] = static_cast<double>(i);
+  Targets targets;
+  for (const std::string& label : data.labels) {
+    const auto found = positions.find(io::plain_form(label));
+    if (found == positions.end() && !is_missing_label(label)) {
+      io::damaged(data.path, fmt::format("{} is not a class of the training data.", io::quote(label)));
+    }
+    targets.values.push_back(found == positions.end() ? NAN : found->second);
+  }
+  return targets;
+}
+
+Targets read_values(const ArrayData& data, const std::vector<std::string>& labels) {
+  if (!data.y) return read_labels(data, labels);
   Targets targets{.values = std::vector<double>(data.y->type.size())};
   targets.outputs = targets.values.size() / data.size();
   convert_elements(data.y->bytes.data(), data.y->type.dtype, targets.values.data(), float64,
@@ -81,12 +112,13 @@ std::vector<double> find_classes(const ArrayData& data, const Targets& targets, 
   if (targets.outputs > 1 || role == Role::number) return {};
   std::set<double> distinct;
   for (const size_t row : rows) distinct.insert(targets.values[row]);
+  if (role) return {distinct.begin(), distinct.end()};
   const bool whole = std::ranges::all_of(distinct, [](double value) { return value == std::floor(value); });
   // Integers that run from 0 without a gap are labels, however many there are.
   const bool numbered = !is_floating(data.y->type.dtype) && 2 * distinct.size() <= rows.size() &&
                         *distinct.begin() == 0 &&
                         *distinct.rbegin() + 1 == static_cast<double>(distinct.size());
-  if (!role && !numbered && !(whole && are_few_labels(distinct.size(), rows.size()))) return {};
+  if (!numbered && !(whole && are_few_labels(distinct.size(), rows.size()))) return {};
   return {distinct.begin(), distinct.end()};
 }
 
@@ -111,14 +143,13 @@ Dataset load_arrays(const TrainArguments& arguments, io::Notes& notes) {
   std::optional<std::string> test_path = arguments.test;
   if (test_path && !model::holds_arrays(*test_path))
     fail<UsageError>("the data is arrays, so --test must be too.");
-  if (!test_path && !arguments.holdout && model::has_part(arguments.data, model::Part::train) &&
-      model::has_part(arguments.data, model::Part::test)) {
-    test_path = arguments.data;
-  }
+  if (!test_path && !arguments.holdout && model::has_both_parts(arguments.data)) test_path = arguments.data;
 
-  const ArrayData data = model::read_arrays(arguments.data, model::Part::train, true);
-  Targets targets = read_values(data);
-  if (role != Role::number && collapse_one_hot(targets)) role = Role::category;
+  const ArrayData data = model::read_arrays(arguments.data, {}, notes);
+  if (!data.y && role == Role::number) fail<UsageError>("the targets are text, so they cannot be y=number.");
+  const std::vector<std::string> labels = distinct_labels(data);
+  Targets targets = read_values(data, labels);
+  if (!data.y || (role != Role::number && collapse_one_hot(targets))) role = Role::category;
   const std::vector<size_t> rows = rows_with_target(data, targets, notes);
   const std::vector<double> classes = find_classes(data, targets, rows, role);
   assign_labels(data, targets, rows, classes);
@@ -127,9 +158,11 @@ Dataset load_arrays(const TrainArguments& arguments, io::Notes& notes) {
 
   Dataset dataset{.rows = std::ssize(rows)};
   model::Schema& schema = dataset.schema;
-  for (const double value : classes) schema.classes.push_back(fmt::format("{}", value));
+  for (const double value : classes)
+    schema.classes.push_back(data.y ? fmt::format("{}", value) : labels[static_cast<size_t>(value)]);
   fit_target(data.path, targets, split.train, schema);
   schema.row_shape = data.row_shape();
+  schema.takes_images = !data.files.empty();
   schema.row_scales = model::fit_scales(data, split.train);
   dataset.columns = {
       {"x", "number", "each row has the shape " + shape_text(schema.row_shape)},
@@ -141,8 +174,15 @@ Dataset load_arrays(const TrainArguments& arguments, io::Notes& notes) {
   };
   dataset.train = encode(data, targets, split.train);
   if (test_path) {
-    const ArrayData other = model::read_arrays(*test_path, model::Part::test, true);
-    Targets answers = read_values(other);
+    const ArrayData other = model::read_arrays(
+        *test_path,
+        {.preferred = model::Part::test, .image_shape = schema.takes_images ? schema.row_shape : Shape()},
+        notes);
+    if (other.y.has_value() != data.y.has_value()) {
+      io::damaged(other.path, fmt::format("its targets are {}, but those of the training data are not.",
+                                          other.y ? "numbers" : "text"));
+    }
+    Targets answers = read_values(other, labels);
     if (schema.classifies()) collapse_one_hot(answers);
     if (answers.outputs != targets.outputs) {
       io::damaged(other.path, fmt::format("y has the shape {}, but in the training data it has {}.",
@@ -151,6 +191,7 @@ Dataset load_arrays(const TrainArguments& arguments, io::Notes& notes) {
     const std::vector<size_t> chosen = rows_with_target(other, answers, notes);
     assign_labels(other, answers, chosen, classes);
     dataset.test = encode(other, answers, chosen);
+    model::note_unlike(schema.row_scales, other, notes);
   } else if (!split.test.empty()) {
     dataset.test = encode(data, targets, split.test);
   }

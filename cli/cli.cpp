@@ -3,8 +3,6 @@
 #include <new>
 
 #include "commands.hpp"
-#include "core/check.hpp"
-#include "io/file.hpp"
 #include "io/text.hpp"
 
 namespace weft::cli {
@@ -13,18 +11,6 @@ namespace {
 void execute(const Text& text, const Console& console) { console.out << text.text; }
 
 }  // namespace
-
-void check_output(const std::optional<std::string>& path,
-                  const std::vector<std::optional<std::string>>& inputs) {
-  if (!path) return;
-  for (const std::optional<std::string>& input : inputs) {
-    if (input && (*input == *path || io::same_file(*input, *path))) {
-      fail<UsageError>("writing \"{}\" would replace a file that this command needs. Choose another name.",
-                       *path);
-    }
-  }
-  io::check_writable(*path);
-}
 
 int run(const std::vector<std::string>& arguments, std::ostream& out, std::ostream& err) {
   const auto report = [&](std::string_view message, int status) {

@@ -40,6 +40,8 @@ struct TrainArguments {
   std::optional<std::string> out;
   std::optional<double> save_every;
   bool resume = false;
+  bool overwrite = false;
+  std::optional<std::string> encoding;
   std::optional<std::string> plot;
   bool json = false;
 };
@@ -48,6 +50,8 @@ struct PredictArguments {
   std::string model;
   std::string data;
   std::optional<std::string> out;
+  bool overwrite = false;
+  std::optional<std::string> encoding;
   std::string device = "auto";
 };
 
@@ -73,9 +77,5 @@ void execute(TrainArguments arguments, const Console& console);
 void execute(const PredictArguments& arguments, const Console& console);
 void execute(const DevicesArguments& arguments, const Console& console);
 void execute(const CacheArguments& arguments, const Console& console);
-
-/// Fails now, not after the work, if `path` cannot be written or is one of the `inputs`.
-void check_output(const std::optional<std::string>& path,
-                  const std::vector<std::optional<std::string>>& inputs);
 
 }  // namespace weft::cli

@@ -31,8 +31,18 @@ struct Dataset {
   std::vector<ColumnReport> columns;
 };
 
-Dataset load_table(const TrainArguments& arguments, io::Notes& notes);
+/// How a saved run turned its table into rows. It goes on so, whatever would be chosen for a new run.
+struct SavedReading {
+  model::Schema schema;
+  bool drops_any_total = false;
+};
+
+Dataset load_table(const TrainArguments& arguments, const std::optional<SavedReading>& saved,
+                   io::Notes& notes);
 Dataset load_arrays(const TrainArguments& arguments, io::Notes& notes);
+
+/// The ValueError for --resume on other data.
+[[noreturn]] void refuse_other_rows(const TrainArguments& arguments, std::string_view cause = "");
 
 /// The targets of every row of one file: class positions, or else `outputs` numbers a row.
 struct Targets {

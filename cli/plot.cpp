@@ -100,6 +100,10 @@ class Chart {
 
 }  // namespace
 
+bool is_loss_plot(std::string_view start) {
+  return start.starts_with("<svg ") && start.find("<title>Loss by epoch</title>") != std::string_view::npos;
+}
+
 std::string loss_plot(const Losses& losses) {
   const Chart chart(losses);
   return R"(<svg xmlns="http://www.w3.org/2000/svg" width="720" height="425" viewBox="0 0 720 425" )"

@@ -1,11 +1,12 @@
 #include "roles.hpp"
 
 #include <algorithm>
-#include <array>
 #include <unordered_map>
 
+#include "column_names.hpp"
 #include "commands.hpp"
 #include "core/check.hpp"
+#include "model/categories.hpp"
 
 namespace weft::cli {
 namespace {
@@ -25,8 +26,13 @@ struct Count {
 
 struct Profile {
   Count all, blanks, numbers, dates;  // blanks, such as "-", are missing only among numbers and dates
+  size_t missing = 0;
   bool whole = true;
+  bool padded = false;  // whole numbers, some with a leading zero
   double low = INFINITY, high = -INFINITY;
+
+  bool is_unique() const { return all.distinct == all.cells; }
+  bool seldom_repeats() const { return all.distinct > 20 && 2 * all.distinct > all.cells; }
 
   // A few stray cells do not turn numbers into categories: they are reported when the column is read.
   bool mostly(const Count& kind) const {
@@ -39,8 +45,9 @@ struct Profile {
 
 Profile profile_of(const io::Table& table, size_t column) {
   std::unordered_map<std::string_view, size_t> repeats;
+  const model::MissingCells missing(table, column);
   for (size_t row = 0; row < table.size(); ++row) {
-    if (!io::is_missing(table.cell(row, column))) ++repeats[table.cell(row, column)];
+    if (!missing.contains(row)) ++repeats[table.cell(row, column)];
   }
   Profile profile;
   std::map<std::string, Count> by_unit;
@@ -51,6 +58,7 @@ Profile profile_of(const io::Table& table, size_t column) {
     if (number) {
       by_unit[number->unit].add(count);
       profile.whole &= number->value == std::floor(number->value);
+      profile.padded |= cell.size() > 1 && cell[0] == '0' && std::ranges::all_of(cell, io::is_digit);
       profile.low = std::min(profile.low, number->value);
       profile.high = std::max(profile.high, number->value);
     } else if (io::is_missing_number(cell)) {
@@ -62,50 +70,65 @@ Profile profile_of(const io::Table& table, size_t column) {
   for (const auto& [unit, count] : by_unit) {
     if (count.cells > profile.numbers.cells) profile.numbers = count;
   }
+  profile.padded &= profile.whole;
+  profile.missing = table.size() - profile.all.cells;
   return profile;
-}
-
-bool is_identifier_name(const std::string& name) {
-  static constexpr std::array<std::string_view, 9> names{"id",  "index",     "row",     "rowid",   "uuid",
-                                                         "key", "rownumber", "column1", "unnamed0"};
-  const std::string loose = io::loose_name(name);
-  if (std::ranges::find(names, loose) != names.end()) return true;
-  // "user_id" and "PassengerId", but not "acid".
-  return loose.ends_with("id") && name.size() > 2 &&
-         (!io::is_letter(name[name.size() - 3]) ||
-          (name[name.size() - 2] == 'I' && name[name.size() - 3] >= 'a'));
 }
 
 constexpr std::string_view row_identifier = "it looks like a row identifier";
 constexpr std::string_view row_counter = "it counts the rows, like a row identifier";
 
-Choice choose_feature(const std::string& name, const Profile& profile, size_t rows) {
-  const auto ignore = [](std::string_view reason) { return Choice{Role::ignore, std::string(reason)}; };
-  if (profile.all.distinct == 0) return ignore("it has no values");
-  if (profile.all.distinct == 1) return ignore("it has only one value");
-  if (profile.mostly(profile.dates)) return {Role::date};
-  const bool unique = profile.all.distinct == profile.all.cells;
-  const bool numeric = profile.mostly(profile.numbers);
-  if (unique && (!numeric || profile.whole) && is_identifier_name(name)) return ignore(row_identifier);
-  if (numeric) {
-    const bool consecutive = profile.whole && profile.high - profile.low + 1 == static_cast<double>(rows);
-    return profile.all.distinct == rows && rows >= 10 && consecutive ? ignore(row_counter)
-                                                                     : Choice{Role::number};
-  }
-  if (unique && rows >= 10) return ignore(row_identifier);
-  if (profile.all.distinct > 20 && 2 * profile.all.distinct > profile.all.cells) {
-    return ignore("most of its values occur only once");
-  }
-  return {Role::category};
+// Numbers such as 00501, whose size means nothing.
+bool holds_codes(const std::string& name, const Profile& profile) {
+  constexpr double least_postcode = 1000;
+  if (!profile.whole || profile.low < 0) return false;
+  if (is_postcode_name(name) && profile.high >= least_postcode) return true;
+  return is_code_name(name) || (profile.padded && !profile.seldom_repeats());
 }
 
-Role choose_target(const io::Table& table, size_t column, const Profile& profile) {
+// In a table that is sorted by class, a row's number would give the class away.
+bool counts_rows(const io::Table& table, size_t column) {
+  const std::optional<io::Quantity> first = io::parse_number(table.cell(0, column));
+  if (table.size() < 10 || !first || (first->value != 0 && first->value != 1)) return false;
+  for (size_t row = 1; row < table.size(); ++row) {
+    const std::optional<io::Quantity> number = io::parse_number(table.cell(row, column));
+    if (!number || number->value != first->value + static_cast<double>(row)) return false;
+  }
+  return !is_time_name(table.names[column]);
+}
+
+Choice choose_feature(const io::Table& table, size_t column, bool classifies) {
+  const auto ignore = [](std::string_view reason) { return Choice{Role::ignore, std::string(reason)}; };
+  const Profile profile = profile_of(table, column);
+  const std::string name = table.has_names ? table.names[column] : "";
+  if (profile.all.distinct == 0) return ignore("it has no values");
+  if (profile.all.distinct == 1)
+    return profile.missing > 0 ? Choice{Role::category} : ignore("it has only one value");
+  if (profile.mostly(profile.dates)) return {Role::date};
+  const bool numeric = profile.mostly(profile.numbers);
+  const bool is_text = !numeric || holds_codes(name, profile);
+  const bool identifies = profile.is_unique() && (is_text || profile.whole) && is_identifier_name(name);
+  if (identifies && profile.missing == 0) return ignore(row_identifier);
+  if (!is_text && !identifies)
+    return classifies && counts_rows(table, column) ? ignore(row_counter) : Choice{Role::number};
+  if (identifies || profile.seldom_repeats() || (profile.is_unique() && table.size() >= 10)) {
+    if (profile.missing > 0)
+      return {Role::category, "its values seldom repeat, so only whether it has one counts", true};
+    return ignore(profile.is_unique() ? row_identifier : "most of its values occur only once");
+  }
+  return {Role::category, numeric ? "its numbers look like codes" : ""};
+}
+
+Role choose_target(const io::Table& table, size_t column) {
+  const Profile profile = profile_of(table, column);
   if (profile.mostly(profile.numbers)) {
+    if (2 * profile.all.distinct <= profile.all.cells && holds_codes(table.names[column], profile))
+      return Role::category;
     const bool few = profile.whole && are_few_labels(profile.numbers.distinct, profile.numbers.cells);
     return few ? Role::category : Role::number;
   }
   if (profile.mostly(profile.dates)) return Role::date;
-  if (profile.all.distinct > 20 && profile.all.distinct == profile.all.cells) {
+  if (profile.all.distinct > 20 && profile.is_unique()) {
     fail<ValueError>(
         "{}: the target, column {}, has another text in every row, so there are no classes to "
         "learn. Choose another with --target.",
@@ -131,14 +154,13 @@ std::vector<Choice> choose_roles(const io::Table& table, size_t target,
     const auto [name, role] = parse_override(text);
     given[table.column(name)] = role;
   }
+  if (!given[target]) given[target] = choose_target(table, target);
   std::vector<Choice> choices;
   for (size_t column = 0; column < given.size(); ++column) {
     if (given[column]) {
       choices.push_back({*given[column], given[column] == Role::ignore ? "as asked" : ""});
-    } else if (column == target) {
-      choices.push_back({choose_target(table, column, profile_of(table, column))});
     } else {
-      choices.push_back(choose_feature(table.names[column], profile_of(table, column), table.size()));
+      choices.push_back(choose_feature(table, column, given[target] == Role::category));
     }
   }
   if (const Role role = choices[target].role; role == Role::ignore || role == Role::date) {

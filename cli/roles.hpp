@@ -7,7 +7,8 @@ namespace weft::cli {
 
 struct Choice {
   model::Role role = model::Role::ignore;
-  std::string reason;  // why a column is ignored
+  std::string reason;          // why a column is ignored, or is not what it seems
+  bool only_presence = false;  // a category that tells just whether there is a value
 };
 
 /// Reads the value of --column, NAME=ROLE.

@@ -6,8 +6,9 @@
 #include "core/check.hpp"
 #include "interrupt.hpp"
 #include "io/file.hpp"
-#include "model/arrays.hpp"
 #include "model/network.hpp"
+#include "model/sources.hpp"
+#include "outputs.hpp"
 #include "recipe.hpp"
 #include "report.hpp"
 #include "train/team.hpp"
@@ -20,10 +21,10 @@ double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-Dataset load_dataset(const TrainArguments& arguments, std::ostream& stream) {
+Dataset load_dataset(const TrainArguments& arguments, const SavedRun& run, std::ostream& stream) {
   io::Notes notes;
-  Dataset dataset =
-      model::holds_arrays(arguments.data) ? load_arrays(arguments, notes) : load_table(arguments, notes);
+  Dataset dataset = model::holds_arrays(arguments.data) ? load_arrays(arguments, notes)
+                                                        : load_table(arguments, run.reading, notes);
   for (const std::string& note : notes) stream << "note: " << io::printable(note) << '\n';
   return dataset;
 }
@@ -122,9 +123,7 @@ class Training {
     return stops;
   }
 
-  void save() const {
-    save_run(arguments_, dataset_.schema, {trainer_.state_dict(), run_.losses, run_.data_checksum});
-  }
+  void save() const { save_run(arguments_, dataset_.schema, run_, trainer_.state_dict()); }
 
   const TrainArguments& arguments_;
   const Dataset& dataset_;
@@ -145,26 +144,19 @@ void execute(TrainArguments arguments, const Console& given) {
   const detail::Team team(true);
   std::ostream nowhere(nullptr);
   const Console console = team.rank() == 0 ? given : Console{nowhere, nowhere};
-  if (team.rank() == 0) {
-    check_output(arguments.out, {arguments.data, arguments.test});
-    check_output(arguments.plot, {arguments.data, arguments.test, arguments.out});
-  }
+  if (team.rank() == 0) check_outputs(arguments);
   if (arguments.model) arguments.model = model::layers_text(model::parse_layers(*arguments.model));
-  const bool resumes = arguments.resume && io::exists(*arguments.out);
+  const bool resumes = arguments.resume && holds_something(*arguments.out);
   if (arguments.resume && !resumes)
     console.err << "note: there is no saved model yet, so this run starts anew.\n";
   SavedRun run = resumes ? resume_run(arguments) : SavedRun();
   arguments.seed = arguments.seed.value_or(0);
 
-  Dataset dataset = load_dataset(arguments, console.err);
+  Dataset dataset = load_dataset(arguments, run, console.err);
   const uint32_t checksum = arguments.out || team.size() > 1 ? checksum_of(dataset) : 0;
   team.check_same("data and saved model", {checksum, resumes ? 1 : 0});
-  if (resumes && checksum != run.data_checksum) {
-    fail<ValueError>(
-        "{} was trained on other rows or columns than these. Give the same data and options, or "
-        "leave out --resume.",
-        *arguments.out);
-  }
+  if (resumes && run.data_checksum != (run.checksum_has_all_flags ? checksum_of(dataset, true) : checksum))
+    refuse_other_rows(arguments);
   run.data_checksum = checksum;
   fill_defaults(arguments, dataset);
   dataset.schema.layers = *arguments.model;

@@ -19,4 +19,4 @@ fi
 printf '\nDevices\n'
 "$build/bin/weft" devices
 printf '\n%s\nThe model goes to %s, and a plot of its loss to %s.\n' "$title" "$build/demo.safetensors" "$build/demo.svg"
-"$build/bin/weft" train "${data[@]}" --out "$build/demo.safetensors" --plot "$build/demo.svg" "$@"
+"$build/bin/weft" train "${data[@]}" --out "$build/demo.safetensors" --plot "$build/demo.svg" --overwrite "$@"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "core/check.hpp"
 #include "core/number.hpp"
@@ -11,12 +12,12 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "weft's files are written in the host's order");
 
-HostArray widen(const Stream& stream, const Bytes& bytes, const Encoding& encoding, const Type& type,
-                std::string_view what) {
-  check_fits_memory(stream.path(), type.bytes(), what);
-  HostArray array = HostArray::zeros(type);
+Bytes widen(const Stream& stream, const Bytes& bytes, const Encoding& encoding, DType dtype,
+            std::string_view what) {
+  const int64_t count = std::ssize(bytes) / encoding.size;
+  Bytes wide(count * itemsize(dtype));
   const int unused_bits = 64 - 8 * encoding.size;
-  for (int64_t i = 0, count = type.size(); i < count; ++i) {
+  for (int64_t i = 0; i < count; ++i) {
     const uint64_t bits = little_endian(std::span(bytes).subspan(i * encoding.size, encoding.size));
     auto value = static_cast<int64_t>(bits);
     if (encoding.kind == 'i') {
@@ -24,10 +25,51 @@ HostArray widen(const Stream& stream, const Bytes& bytes, const Encoding& encodi
     } else if (value < 0) {
       damaged(stream.path(), fmt::format("{} holds {}, which is too large for int64.", what, bits));
     }
-    store(array.bytes.data(), type.dtype, i, integer_number(value));
+    store(wide.data(), dtype, i, integer_number(value));
   }
-  return array;
+  return wide;
 }
+
+// The next `count` elements, as `dtype`.
+void read_part(Stream& stream, const Encoding& encoding, int64_t count, DType dtype, std::string_view what,
+               Bytes& bytes) {
+  bytes.resize(count * encoding.size);
+  stream.read_into(bytes, what);
+  if (encoding.big_endian && encoding.size > 1) {
+    for (auto at = bytes.begin(); at != bytes.end(); at += encoding.size)
+      std::reverse(at, at + encoding.size);
+  }
+  if (dtype == bool_) {
+    for (std::byte& flag : bytes) flag = static_cast<std::byte>(flag != std::byte{0});
+  }
+  if (encoding_of(dtype) != Encoding{encoding.kind, encoding.size})
+    bytes = widen(stream, bytes, encoding, dtype, what);
+}
+
+// Puts elements that come in column-major order at their row-major places.
+class Transposer {
+ public:
+  explicit Transposer(const Type& type)
+      : type_(type), strides_(row_major_strides(type.shape)), index_(type.shape.size()) {}
+
+  void place(const Bytes& part, std::byte* array) {
+    const int64_t size = itemsize(type_.dtype);
+    for (size_t from = 0; from < part.size(); from += size) {
+      std::memcpy(array + position_ * size, &part[from], size);
+      for (size_t axis = 0; axis < index_.size(); ++axis) {
+        position_ += strides_[axis];
+        if (++index_[axis] < type_.shape[axis]) break;
+        position_ -= strides_[axis] * type_.shape[axis];
+        index_[axis] = 0;
+      }
+    }
+  }
+
+ private:
+  const Type& type_;
+  Shape strides_, index_;
+  int64_t position_ = 0;
+};
 
 }  // namespace
 
@@ -62,18 +104,26 @@ int64_t stored_size(const std::string& path, const Encoding& encoding, const Sha
   }
 }
 
-HostArray read_elements(Stream& stream, const Encoding& encoding, const Shape& shape, std::string_view what) {
-  const Type type{dtype_for(encoding).value(), shape};
-  Bytes bytes = stream.read(stored_size(stream.path(), encoding, shape), what);
-  if (encoding.big_endian && encoding.size > 1) {
-    for (auto at = bytes.begin(); at != bytes.end(); at += encoding.size)
-      std::reverse(at, at + encoding.size);
+ArrayView read_elements(Stream& stream, const StoredArray& stored, std::string_view what,
+                        const Destination& destination) {
+  const Type type{dtype_for(stored.encoding).value(), stored.shape};
+  stream.require(stored_size(stream.path(), stored.encoding, stored.shape), what);
+  check_fits_memory(stream.path(), type.bytes(), what);
+  const int64_t size = itemsize(type.dtype), count = type.size(), step = stream_chunk / size;
+  std::byte* array = destination(type, 0);
+  std::optional<Transposer> transposer;
+  if (stored.column_major && count > 0) transposer.emplace(type);
+  Bytes part;
+  for (int64_t done = 0; done < count; done += step) {
+    read_part(stream, stored.encoding, std::min(step, count - done), type.dtype, what, part);
+    array = destination(type, transposer ? count * size : done * size + std::ssize(part));
+    if (transposer) {
+      transposer->place(part, array);
+    } else {
+      std::memcpy(array + done * size, part.data(), part.size());
+    }
   }
-  if (type.dtype == bool_) {
-    for (std::byte& flag : bytes) flag = static_cast<std::byte>(flag != std::byte{0});
-  }
-  if (encoding_of(type.dtype) == Encoding{encoding.kind, encoding.size}) return {type, std::move(bytes)};
-  return widen(stream, bytes, encoding, type, what);
+  return {type, {array, static_cast<size_t>(count * size)}};
 }
 
 }  // namespace weft::io

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "core/host_array.hpp"
+#include "io/arrays.hpp"
 #include "io/stream.hpp"
 
 namespace weft::io {
@@ -18,6 +18,12 @@ struct Encoding {
   bool operator==(const Encoding&) const = default;
 };
 
+struct StoredArray {
+  Encoding encoding;
+  Shape shape;
+  bool column_major = false;
+};
+
 Encoding encoding_of(DType dtype);
 /// The narrowest of weft's types for these elements, if there is one.
 std::optional<DType> dtype_for(const Encoding& encoding);
@@ -25,7 +31,8 @@ std::optional<DType> dtype_for(const Encoding& encoding);
 /// The bytes that such an array takes; a ValueError for a shape that no array can have.
 int64_t stored_size(const std::string& path, const Encoding& encoding, const Shape& shape);
 
-/// Reads the elements that come next. `what` names the array in errors.
-HostArray read_elements(Stream& stream, const Encoding& encoding, const Shape& shape, std::string_view what);
+/// Reads the elements that come next, with no second copy of them. `what` names the array in errors.
+ArrayView read_elements(Stream& stream, const StoredArray& stored, std::string_view what,
+                        const Destination& destination);
 
 }  // namespace weft::io

@@ -1,5 +1,6 @@
 #include "io/file.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <strings.h>
 #include <sys/mman.h>
@@ -15,7 +16,9 @@
 #include <system_error>
 #include <utility>
 
+#include "core/bytes.hpp"
 #include "core/check.hpp"
+#include "core/host_memory.hpp"
 
 namespace weft::io {
 namespace {
@@ -32,11 +35,6 @@ auto retry_interrupted(const Call& call) {
   auto result = call();
   while (result < 0 && errno == EINTR) result = call();
   return result;
-}
-
-std::string folder_of(const std::string& path) {
-  const size_t slash = path.rfind('/');
-  return slash == std::string::npos ? "./" : path.substr(0, slash + 1);
 }
 
 // Makes a rename durable. Some file systems cannot, and the file is whole either way.
@@ -73,11 +71,37 @@ bool has_extension(std::string_view path, std::string_view extension) {
   return ::strncasecmp(&path[path.size() - extension.size()], &extension[0], extension.size()) == 0;
 }
 
+std::string folder_of(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  return slash == std::string::npos ? "./" : path.substr(0, slash + 1);
+}
+
 bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
 
 bool is_folder(const std::string& path) {
   struct stat status{};
   return ::stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+bool is_regular_file(const std::string& path) {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
+std::vector<std::string> list_folder(const std::string& folder) {
+  const auto close = [](DIR* listing) { ::closedir(listing); };
+  const std::unique_ptr<DIR, decltype(close)> listing(::opendir(folder.c_str()));
+  if (!listing) system_failure("list", folder);
+  std::vector<std::string> names;
+  while (const dirent* entry = ::readdir(listing.get())) {
+    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::string join_path(const std::string& folder, const std::string& name) {
+  return folder + (folder.empty() || folder.ends_with('/') ? "" : "/") + name;
 }
 
 bool same_file(const std::string& first, const std::string& second) {
@@ -89,9 +113,13 @@ bool same_file(const std::string& first, const std::string& second) {
 void damaged(const std::string& path, std::string_view cause) { fail<ValueError>("{}: {}", path, cause); }
 
 void check_fits_memory(const std::string& path, int64_t bytes, std::string_view what) {
-  const int64_t memory = int64_t{::sysconf(_SC_PHYS_PAGES)} * ::sysconf(_SC_PAGESIZE);
-  if (memory <= 0 || bytes <= memory) return;
-  fail<MemoryError>("{}: {} needs {} bytes, but this machine has {} of memory.", path, what, bytes, memory);
+  // Asking reads several files, which would slow the reading of many small arrays.
+  constexpr int64_t always_fits = int64_t{8} << 20;
+  if (bytes <= always_fits) return;
+  if (const int64_t memory = host_memory(); bytes > memory) {
+    fail<MemoryError>("{}: {} needs {}, but the machine and its control group allow {} of memory.", path,
+                      what, bytes_text(bytes), bytes_text(memory));
+  }
 }
 
 InputFile::InputFile(std::string path)

@@ -19,8 +19,14 @@ inline std::string_view as_text(std::span<const std::byte> bytes) {
 
 /// Whether `path` ends in `extension` (".npz"), in any letter case.
 bool has_extension(std::string_view path, std::string_view extension);
+/// With a slash at its end.
+std::string folder_of(const std::string& path);
+std::string join_path(const std::string& folder, const std::string& name);
 bool exists(const std::string& path);
 bool is_folder(const std::string& path);
+bool is_regular_file(const std::string& path);
+/// Sorted, and without the hidden names.
+std::vector<std::string> list_folder(const std::string& folder);
 /// Whether both paths lead to one regular file.
 bool same_file(const std::string& first, const std::string& second);
 
@@ -52,7 +58,7 @@ class InputFile {
   int64_t size_ = 0;
 };
 
-/// A MemoryError if this machine could never hold that many bytes.
+/// A MemoryError if this process could never hold that many bytes.
 void check_fits_memory(const std::string& path, int64_t bytes, std::string_view what);
 
 /// Collects bytes beside `path`, and replaces it on `commit`. Without a commit, nothing has changed.

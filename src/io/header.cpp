@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include "core/check.hpp"
 #include "io/dates.hpp"
 #include "io/file.hpp"
+#include "io/likeness.hpp"
 #include "io/numbers.hpp"
 
 namespace weft::io {
@@ -36,6 +38,10 @@ class Layout {
       if (2 * values > present) typed_.push_back(column);
     }
   }
+
+  size_t width() const { return width_; }
+  std::span<const size_t> typed() const { return typed_; }
+  bool uses_last_column() const { return !used_.empty() && used_.back() + 1 == width_; }
 
   size_t filled(size_t row) const {
     return std::ranges::count_if(used_, [&](size_t column) { return !records_.cell(row, column).empty(); });
@@ -90,11 +96,42 @@ class Layout {
   std::vector<size_t> typed_;
 };
 
-}  // namespace
+// Whether the first cells are labels that R gave the rows, and not the result of a stray comma in each.
+bool start_with_labels(const Records& records, std::span<const size_t> rows) {
+  const auto all = [&](const auto& holds) { return std::ranges::all_of(rows, holds); };
+  std::set<std::string_view> labels;
+  if (!all([&](size_t row) {
+        return !records.cell(row, 0).empty() && labels.insert(records.cell(row, 0)).second;
+      }))
+    return false;
+  if (all([&](size_t row) { return records.is_quoted(row, 0); })) return true;
+  const auto is_count = [&](size_t row, size_t column) {
+    return std::ranges::all_of(records.cell(row, column), is_digit);
+  };
+  for (size_t column = 1; records.separator == ',' && column < records.width(rows[0]); ++column) {
+    if (all([&](size_t row) { return is_count(row, column - 1) && is_count(row, column); })) return false;
+  }
+  return all([&](size_t row) { return is_count(row, 0) || !is_value(records.cell(row, 0)); });
+}
 
-size_t find_header(const std::string& path, const Records& records, std::span<const size_t> rows) {
-  if (rows.size() == 1) return 0;
-  const Layout layout(records, rows);
+// A row of names that is one cell short of every row below it.
+bool names_all_but_first(const Records& records, const Layout& layout, std::span<const size_t> rows) {
+  const size_t width = records.width(rows[0]);
+  const auto below = rows.subspan(1);
+  if (width + 1 != layout.width() || records.filled(rows[0]) != width || !layout.uses_last_column())
+    return false;
+  if (width == 1 && !records.is_quoted(rows[0], 0)) return false;  // a title
+  if (!std::ranges::all_of(below, [&](size_t row) { return records.width(row) == width + 1; })) return false;
+  // A title may be one cell short too, but then names follow it.
+  const bool above_data = layout.looks_like_data(below[0]) ||
+                          likeness_of(records, below, layout.typed()) == Likeness::data ||
+                          (layout.typed().empty() && width > 1 && records.is_quoted(rows[0], width - 1));
+  return above_data && start_with_labels(records, below);
+}
+
+// The row of names, or else the first row of data.
+size_t find_first_row(const std::string& path, const Records& records, const Layout& layout,
+                      std::span<const size_t> rows) {
   const size_t last = std::min(rows.size() - 1, max_preamble_rows);
   const auto repeats_next = [&](size_t at) {
     return records.cell(rows[at], 1) == records.cell(rows[at + 1], 1) &&
@@ -107,11 +144,8 @@ size_t find_header(const std::string& path, const Records& records, std::span<co
       const bool below_names = at > 0 && layout.mostly_filled(rows[at - 1]);
       if (at < last && layout.looks_like_names(rows[at + 1])) continue;  // details of the export
       if (below_names) return at - 1;
-      if (layout.counts_upward(row)) return at;
-      if (at > 0 && !layout.mostly_filled(row)) continue;
-      damaged(path, fmt::format("row {} holds data, and no row above it names every column. Put a row of "
-                                "column names above the data.",
-                                row + 1));
+      if (at > 0 && !layout.mostly_filled(row) && !layout.counts_upward(row)) continue;
+      return at;
     }
     if (!layout.could_name_all(row)) continue;
     if (at == last || !layout.looks_like_names(rows[at + 1]) || repeats_next(at)) return at;
@@ -127,6 +161,54 @@ size_t find_header(const std::string& path, const Records& records, std::span<co
                               row + 1, rows[at + 1] + 1));
   }
   return 0;
+}
+
+bool has_expected_name(const Records& records, size_t row, const TableOptions& options) {
+  for (size_t column = 0; column < records.width(row); ++column) {
+    if (options.expects(records.cell(row, column))) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+TableStart find_start(const std::string& path, const Records& records, std::span<const size_t> rows,
+                      const TableOptions& options) {
+  using Kind = TableStart::Kind;
+  if (options.numbering && !has_expected_name(records, rows[0], options)) {
+    size_t at = 0;
+    while (at + 1 < rows.size() && 2 * records.width(rows[at]) < options.numbering->columns) ++at;  // a title
+    return {at, Kind::data};
+  }
+  if (rows.size() == 1) return {};
+  const Layout layout(records, rows);
+  for (size_t at = 0; at + 1 < std::min(rows.size(), max_preamble_rows); ++at) {
+    if (!names_all_but_first(records, layout, rows.subspan(at))) continue;
+    if (has_expected_name(records, rows[at], options) || !has_expected_name(records, rows[at + 1], options))
+      return {at, Kind::names_but_first};
+  }
+  size_t at = find_first_row(path, records, layout, rows);
+  const size_t row = rows[at];
+  const bool has_values = layout.looks_like_data(row) && !layout.counts_upward(row);
+  if (!has_values && has_expected_name(records, row, options)) return {at};
+  Likeness likeness = likeness_of(records, rows.subspan(at), layout.typed());
+  if (has_values && likeness == Likeness::names) likeness = Likeness::doubtful;
+  if (likeness == Likeness::names || (likeness == Likeness::doubtful && layout.counts_upward(row)))
+    return {at};
+  if (likeness == Likeness::doubtful && !options.expects_numbers()) {
+    damaged(
+        path,
+        fmt::format("row {} {}. Put a row of column names above the data, or give the target by its "
+                    "number, as in --target \"column {}\"{}.",
+                    row + 1,
+                    has_values ? "holds data, and no row above it names every column"
+                               : "could be data or the column names",
+                    layout.width(), has_values ? "" : ". If it does hold the names, give one with --target"));
+  }
+  // Rows with an empty cell were passed over as names.
+  while (at > 0 && records.width(rows[at - 1]) == records.width(row) && layout.mostly_filled(rows[at - 1]))
+    --at;
+  return {at, Kind::data};
 }
 
 }  // namespace weft::io

@@ -1,7 +1,5 @@
 #include "io/idx.hpp"
 
-#include <dirent.h>
-
 #include <algorithm>
 #include <set>
 
@@ -44,7 +42,8 @@ HostArray read_idx(const std::string& path) {
     std::ranges::reverse(field);
     size = static_cast<int64_t>(little_endian(field));
   }
-  HostArray array = read_elements(stream, *encoding, shape, "the array");
+  HostArray array;
+  read_elements(stream, {*encoding, shape}, "the array", into(array));
   stream.finish("the array");
   return array;
 }
@@ -54,14 +53,10 @@ bool is_idx_name(const std::string& path) {
 }
 
 std::optional<std::string> find_idx(const std::string& folder, std::string_view part) {
-  const auto close = [](DIR* listing) { ::closedir(listing); };
-  const std::unique_ptr<DIR, decltype(close)> listing(::opendir(folder.c_str()));
-  if (!listing) fail<IoError>("cannot list the folder \"{}\".", folder);
   std::set<std::string> names;
-  while (const dirent* entry = ::readdir(listing.get())) {
-    const std::string name = entry->d_name;
-    if (name.starts_with('.') || name.find(part) == std::string::npos || !is_idx_name(name)) continue;
-    if (!is_folder(folder + '/' + name)) names.insert(name);
+  for (const std::string& name : list_folder(folder)) {
+    if (name.find(part) != std::string::npos && is_idx_name(name) && !is_folder(join_path(folder, name)))
+      names.insert(name);
   }
   if (names.empty()) return std::nullopt;
   // A file beside its own gzipped copy is one file.
@@ -69,7 +64,7 @@ std::optional<std::string> find_idx(const std::string& folder, std::string_view 
     fail<ValueError>("{}: both \"{}\" and \"{}\" could be the {}. Keep one data set in a folder.", folder,
                      *names.begin(), *names.rbegin(), part);
   }
-  return folder + (folder.ends_with('/') ? "" : "/") + *names.begin();
+  return join_path(folder, *names.begin());
 }
 
 }  // namespace weft::io

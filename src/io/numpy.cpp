@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstring>
 
 #include "core/check.hpp"
 #include "io/elements.hpp"
+#include "io/encoding.hpp"
+#include "io/formats.hpp"
 #include "io/zip.hpp"
 
 namespace weft::io {
@@ -13,6 +14,7 @@ namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr int64_t max_npy_header_bytes = 65'535;
+constexpr int64_t max_label_letters = 10'000;
 
 // The header is a Python dictionary: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
 class Header {
@@ -23,14 +25,26 @@ class Header {
     }
   }
 
-  Encoding encoding() const {
+  // Such as "<f4": the byte order, the kind and the size.
+  std::string_view type_text() const {
     std::string_view descr = value_of("descr");
     if (descr.starts_with('[')) refuse("is a record array. Save each field as an array of its own");
     if (!descr.starts_with('\'')) malformed();
     descr = descr.substr(1, descr.find('\'', 1) - 1);
     if (descr.size() < 2 || std::string_view("<>|=").find(descr[0]) == std::string_view::npos) malformed();
-    if (descr[1] == 'O') refuse("holds pickled Python objects, which weft never loads. Save it as numbers");
-    if (descr[1] == 'U' || descr[1] == 'S') refuse("holds text. Save it as numbers");
+    if (descr[1] == 'O') {
+      refuse(
+          "holds pickled Python objects, which weft never loads. Convert it with astype(float), or labels "
+          "with astype(str)");
+    }
+    return descr;
+  }
+
+  bool holds_text() const { return type_text()[1] == 'U' || type_text()[1] == 'S'; }
+
+  Encoding encoding() const {
+    const std::string_view descr = type_text();
+    if (holds_text()) refuse("holds text. Save it as numbers");
     const Encoding encoding{descr[1], descr.size() == 3 ? descr[2] - '0' : 0, descr[0] == '>'};
     if (encoding.kind == 'B' || !dtype_for(encoding)) {
       refuse(fmt::format("has the type {:.20}, which weft does not have. Convert it with astype", descr));
@@ -77,33 +91,8 @@ class Header {
   std::string text_;
 };
 
-HostArray from_column_major(const HostArray& source) {
-  const Shape& shape = source.type.shape;
-  const Shape strides = row_major_strides(shape);
-  const int64_t size = itemsize(source.type.dtype);
-  HostArray result = HostArray::zeros(source.type);
-  Shape index(shape.size());
-  int64_t position = 0;
-  for (size_t from = 0; from < source.bytes.size(); from += size) {
-    std::memcpy(&result.bytes[position * size], &source.bytes[from], size);
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      position += strides[axis];
-      if (++index[axis] < shape[axis]) break;
-      position -= strides[axis] * shape[axis];
-      index[axis] = 0;
-    }
-  }
-  return result;
-}
-
-struct Description {
-  Encoding encoding;
-  Shape shape;
-  bool fortran_order = false;
-  int64_t header_bytes = 0;
-};
-
-Description read_description(Stream& stream, const std::string& what) {
+// The header, and the number of bytes up to its end.
+std::pair<Header, int64_t> read_header(Stream& stream, const std::string& what) {
   const std::string& path = stream.path();
   const Bytes start = stream.read(8, "the header");
   const int version = std::to_integer<int>(start[6]);
@@ -115,17 +104,16 @@ Description read_description(Stream& stream, const std::string& what) {
   if (header_bytes > max_npy_header_bytes) {
     damaged(path, fmt::format("the header of {} is over the limit of {} bytes.", what, max_npy_header_bytes));
   }
-  const Header header(path, as_text(stream.read(header_bytes, "the header")), what);
-  return {header.encoding(), header.shape(), header.fortran_order(), (version == 1 ? 10 : 12) + header_bytes};
+  return {Header(path, as_text(stream.read(header_bytes, "the header")), what),
+          (version == 1 ? 10 : 12) + header_bytes};
 }
 
-HostArray read_array(const InputFile& file, const Extent& extent, const std::string& what) {
+void load_array(const InputFile& file, const Extent& extent, const std::string& what,
+                const Destination& destination) {
   Stream stream(file, extent);
-  const Description stored = read_description(stream, what);
-  HostArray array = read_elements(stream, stored.encoding, stored.shape, what);
+  const Header header = read_header(stream, what).first;
+  read_elements(stream, {header.encoding(), header.shape(), header.fortran_order()}, what, destination);
   stream.finish(what);
-  if (stored.fortran_order) return from_column_major(array);
-  return array;
 }
 
 std::string header_for(const std::string& path, const Type& type) {
@@ -148,14 +136,25 @@ std::string header_for(const std::string& path, const Type& type) {
 
 }  // namespace
 
-HostArray read_npy(const std::string& path) {
+void load_npy(const std::string& path, const Destination& destination) {
   const InputFile file(path);
-  return read_array(file, {.size = file.size()}, "the array");
+  if (const std::string start = file_start(path); !start.starts_with(magic))
+    refuse_recognised(path, start, "an .npy file");
+  load_array(file, {.size = file.size()}, "the array", destination);
+}
+
+HostArray read_npy(const std::string& path) {
+  HostArray array;
+  load_npy(path, into(array));
+  return array;
 }
 
 std::pair<Type, int64_t> locate_npy(const InputFile& file) {
   Stream stream(file, {.size = file.size()});
-  const auto [encoding, shape, fortran_order, offset] = read_description(stream, "the array");
+  const std::string what = "the array";
+  const auto [header, offset] = read_header(stream, what);
+  const auto [encoding, shape, fortran_order] =
+      StoredArray{header.encoding(), header.shape(), header.fortran_order()};
   const int64_t bytes = stored_size(file.path(), encoding, shape);
   if (bytes != file.size() - offset) {
     damaged(
@@ -174,30 +173,80 @@ std::pair<Type, int64_t> locate_npy(const InputFile& file) {
   return {{dtype, shape}, offset};
 }
 
-Arrays read_npz(const std::string& path) {
-  const InputFile file(path);
-  Arrays arrays;
-  const std::vector<ZipMember> members = list_zip(file);
-  int64_t total = 0;
-  for (const ZipMember& member : members) total += member.extent.unpacked.value_or(0);
-  check_fits_memory(path, total, "its content");
-  for (const ZipMember& member : members) {
-    std::string name = member.name;
+NpzFile::NpzFile(const std::string& path) : file_(path) {
+  const std::string start = file_start(path);
+  if (!start.starts_with("PK") || start.find(".pkl") != std::string::npos)
+    refuse_recognised(path, start, "an .npz file");
+  for (auto& [name, extent] : list_zip(file_)) {
     if (name.ends_with(".npy")) name.resize(name.size() - 4);
-    if (arrays.contains(name)) damaged(path, fmt::format("it holds \"{}\" twice.", name));
-    arrays[name] = read_array(file, member.extent, '"' + name + '"');
+    if (!members_.emplace(name, extent).second) damaged(path, fmt::format("it holds {} twice.", quote(name)));
   }
+}
+
+void NpzFile::load(const std::string& name, const Destination& destination) const {
+  load_array(file_, members_.at(name), quote(name), destination);
+}
+
+std::optional<std::vector<std::string>> NpzFile::read_texts(const std::string& name) const {
+  const std::string& path = file_.path();
+  const std::string what = quote(name);
+  Stream stream(file_, members_.at(name));
+  const Header header = read_header(stream, what).first;
+  if (!header.holds_text()) return std::nullopt;
+  const std::string_view descr = header.type_text();
+  const Shape shape = header.shape();
+  const int64_t rows = stored_size(path, {'u', 1}, shape);
+  int64_t letters = 0;
+  std::from_chars(descr.data() + 2, descr.data() + descr.size(), letters);
+  if (shape.empty() || rows != shape[0] || letters < 1 || letters > max_label_letters) {
+    damaged(
+        path,
+        fmt::format(
+            "{} has the shape {} and the type {:.20}, but labels need one text a row, of 1 to {} letters.",
+            what, shape_text(shape), printable(descr), max_label_letters));
+  }
+  // Each text is padded with zeros: bytes, or else the code points of UTF-32.
+  const int size = descr[1] == 'U' ? 4 : 1;
+  const Bytes stored = stream.read(stored_size(path, {'u', size}, {rows, letters}), what);
+  stream.finish(what);
+  check_fits_memory(path, rows * int64_t{sizeof(std::string)}, what);
+  const std::string all = size == 1
+                              ? std::string(as_text(stored))
+                              : to_utf8(path, as_text(stored), descr[0] == '>' ? "UTF-32BE" : "UTF-32LE");
+  std::vector<std::string> texts(rows);
+  int64_t position = -1;
+  for (const char byte : all) {
+    if (size == 1 || (byte & 0xc0) != 0x80) ++position;
+    if (byte != 0) texts[position / letters] += byte;
+  }
+  for (std::string& text : texts) {
+    if (utf8_prefix(text) < text.size()) text = printable(text);
+  }
+  return texts;
+}
+
+void load_npz(const std::string& path, const Destinations& destinations) {
+  const NpzFile file(path);
+  int64_t total = 0;
+  for (const auto& [name, extent] : file.members()) total += extent.unpacked.value_or(0);
+  check_fits_memory(path, total, "its content");
+  for (const auto& [name, extent] : file.members()) file.load(name, destinations(name));
+}
+
+Arrays read_npz(const std::string& path) {
+  Arrays arrays;
+  load_npz(path, into(arrays));
   return arrays;
 }
 
-void write_npy(const std::string& path, const HostArray& array) {
+void write_npy(const std::string& path, const ArrayView& array) {
   OutputFile file(path);
   file.write(header_for(path, array.type));
   file.write(as_text(array.bytes));
   file.commit();
 }
 
-void write_npz(const std::string& path, const Arrays& arrays) {
+void write_npz(const std::string& path, const ArrayViews& arrays) {
   check_array_count(path, std::ssize(arrays));
   ZipWriter zip(path);
   for (const auto& [name, array] : arrays) {

@@ -26,7 +26,18 @@ class Splitter {
 
  private:
   bool ends_cell(char letter) const {
-    return letter == records.separator || letter == '\n' || letter == '\r';
+    return letter == records.separator || is_line_end(letter) || (letter == '\t' && is_spaced());
+  }
+  bool is_spaced() const { return records.separator == ' '; }
+
+  void skip_spaces() {
+    while (take(' ') || (is_spaced() && take('\t'))) continue;
+  }
+
+  bool take_separator() {
+    if (!is_spaced()) return take(records.separator);
+    skip_spaces();
+    return !rest_.empty() && !is_line_end(rest_[0]);
   }
 
   bool take(char letter) {
@@ -59,21 +70,23 @@ class Splitter {
           fmt::format("{} follows the closing quote. Write a quote inside quotes as \"\"", quote(after)));
     }
     std::erase(cell, '\r');
-    records.add_cell(cell);
+    records.add_cell(cell, true);
   }
 
   void take_row() {
     column_ = 0;
+    if (is_spaced() && rest_.starts_with("# ")) take('#');  // numpy.savetxt puts it before the names
     do {
       if (++column_ > max_columns) return report(fmt::format("a table may have {} columns", max_columns));
-      while (take(' ')) continue;
+      skip_spaces();
       if (take('"')) {
         take_quoted();
       } else {
         records.add_cell(take_plain());
       }
       if (!problem.empty()) return;
-    } while (take(records.separator));
+    } while (take_separator());
+    if (rest_.starts_with("\r\r\n")) take('\r');  // CRLF that Windows has translated again
     take('\r');
     take('\n');
     records.end_row();
@@ -100,7 +113,16 @@ size_t agreement(std::string_view text, char separator) {
   return most;
 }
 
-char find_separator(std::string_view text) {
+bool has_lone_name(std::string_view text, const std::function<bool(std::string_view)>& is_name) {
+  Splitter splitter(text, ',');
+  splitter.split(delimiter_sample_rows);
+  for (size_t row = 0; row < splitter.records.size(); ++row) {
+    if (splitter.records.width(row) == 1 && is_name(splitter.records.cell(row, 0))) return true;
+  }
+  return false;
+}
+
+char find_separator(std::string_view text, const std::function<bool(std::string_view)>& is_name) {
   // Excel's own hint.
   if (text.size() > 5 && text.starts_with("sep=") && (text[5] == '\r' || text[5] == '\n')) return text[4];
   // The comma comes last and so loses ties: beside another separator, it is a decimal mark.
@@ -112,7 +134,8 @@ char find_separator(std::string_view text) {
       best = separator;
     }
   }
-  return best;
+  // Cells have spaces of their own, so these separate only where nothing else comes close.
+  return agreement(text, ' ') > 2 * most && !has_lone_name(text, is_name) ? ' ' : best;
 }
 
 bool looks_like_formula(std::string_view text) {
@@ -136,14 +159,30 @@ size_t Records::filled(size_t row) const {
   return count;
 }
 
-void Records::add_cell(std::string_view text) {
+bool Records::same(size_t row, size_t other) const {
+  const auto length = [&](size_t at) {
+    return cell_starts_[row_starts_[at + 1]] - cell_starts_[row_starts_[at]];
+  };
+  if (length(row) != length(other)) return false;
+  // This takes time for the cells of the shorter, not for the many empty ones that a header may have.
+  size_t shared = 0;
+  for (size_t column = 0; column < std::min(width(row), width(other)); ++column) {
+    if (cell(row, column) != cell(other, column)) return false;
+    shared += cell(row, column).size();
+  }
+  return shared == length(row);
+}
+
+void Records::add_cell(std::string_view text, bool quoted) {
+  quoted_.push_back(quoted);
   text_ += trim(text);
   if (text_.size() > UINT32_MAX) fail<ValueError>("a table may hold at most 4 GiB of text.");
   cell_starts_.push_back(text_.size());
 }
 
-Records split_records(const std::string& path, std::string_view text) {
-  Splitter splitter(text, find_separator(text));
+Records split_records(const std::string& path, std::string_view text,
+                      const std::function<bool(std::string_view)>& is_name) {
+  Splitter splitter(text, find_separator(text, is_name));
   splitter.split(SIZE_MAX);
   if (!splitter.problem.empty()) damaged(path, splitter.problem);
   return std::move(splitter.records);

@@ -6,6 +6,7 @@
 
 #include "core/check.hpp"
 #include "io/elements.hpp"
+#include "io/formats.hpp"
 #include "io/json.hpp"
 
 namespace weft::io {
@@ -47,19 +48,19 @@ std::string_view name_of(DType dtype) {
 }
 
 // It covers the content and not the layout, so another program may write the same content again.
-std::string checksum_of(const Archive& archive) {
+std::string checksum_of(const ArrayViews& arrays, const Metadata& metadata) {
   uint32_t checksum = 0;
   const auto add = [&](std::string_view field) {
     std::string length;
     append_little_endian(length, field.size(), 8);
     checksum = update_checksum(update_checksum(checksum, length), field);
   };
-  for (const auto& [key, value] : archive.metadata) {
+  for (const auto& [key, value] : metadata) {
     if (key == checksum_key) continue;
     add(key);
     add(value);
   }
-  for (const auto& [name, array] : archive.arrays) {
+  for (const auto& [name, array] : arrays) {
     add(name);
     add(name_of(array.type.dtype));
     add(as_text(std::as_bytes(std::span(array.type.shape))));
@@ -110,8 +111,9 @@ void sort_and_check(const std::string& path, std::vector<Entry>& entries, int64_
 
 }  // namespace
 
-Archive read_safetensors(const std::string& path) {
+Metadata load_safetensors(const std::string& path, const Destinations& destinations) {
   const InputFile file(path);
+  refuse_recognised(path, file_start(path), "a safetensors file");
   Stream stream(file, {.size = file.size()});
   const uint64_t header_bytes = little_endian(stream.read(8, "the header's length"));
   if (header_bytes > max_header_bytes) {
@@ -119,7 +121,7 @@ Archive read_safetensors(const std::string& path) {
   }
   const Bytes text = stream.read(static_cast<int64_t>(header_bytes), "the header");
 
-  Archive archive;
+  Metadata metadata;
   std::vector<Entry> entries;
   try {
     const json header = parse_json(path, "its header", as_text(text), header_limits);
@@ -128,7 +130,7 @@ Archive read_safetensors(const std::string& path) {
       if (item.key() != metadata_key) {
         entries.push_back(read_entry(path, item.key(), item.value()));
       } else if (!item.value().is_null()) {
-        archive.metadata = item.value().get<Metadata>();
+        metadata = item.value().get<Metadata>();
       }
     }
   } catch (const json::exception& error) {
@@ -136,32 +138,46 @@ Archive read_safetensors(const std::string& path) {
   }
   sort_and_check(path, entries, file.size() - 8 - std::ssize(text));
   check_fits_memory(path, file.size(), "the file");
-  for (const Entry& entry : entries) {
-    archive.arrays[entry.name] = read_elements(stream, entry.encoding, entry.shape, '"' + entry.name + '"');
+  ArrayViews arrays;
+  for (const auto& [name, encoding, shape, range] : entries) {
+    arrays[name] = read_elements(stream, {encoding, shape}, '"' + name + '"', destinations(name));
   }
-  if (const auto found = archive.metadata.find(checksum_key);
-      found != archive.metadata.end() && found->second != checksum_of(archive)) {
+  if (const auto found = metadata.find(checksum_key);
+      found != metadata.end() && found->second != checksum_of(arrays, metadata)) {
     damaged(path, fmt::format("the file is damaged: it does not match its checksum. If you changed it on "
                               "purpose, remove \"{}\" from its metadata.",
                               checksum_key));
   }
+  return metadata;
+}
+
+Archive read_safetensors(const std::string& path) {
+  Archive archive;
+  archive.metadata = load_safetensors(path, into(archive.arrays));
   return archive;
 }
 
-void add_checksum(Archive& archive) { archive.metadata[checksum_key] = checksum_of(archive); }
+void add_checksum(Archive& archive) {
+  archive.metadata[checksum_key] = checksum_of(views_of(archive.arrays), archive.metadata);
+}
 
 void write_safetensors(const std::string& path, const Archive& archive) {
-  if (archive.arrays.contains(metadata_key)) {
+  write_safetensors(path, views_of(archive.arrays), archive.metadata);
+}
+
+void write_safetensors(const std::string& path, const ArrayViews& arrays, const Metadata& metadata) {
+  check_safetensors_name(path);
+  if (arrays.contains(metadata_key)) {
     fail<ValueError>("{}: safetensors reserves the name \"{}\". Rename that tensor.", path, metadata_key);
   }
-  check_array_count(path, std::ssize(archive.arrays) + (archive.metadata.empty() ? 0 : 1));
+  check_array_count(path, std::ssize(arrays) + (metadata.empty() ? 0 : 1));
   // With the widest elements first, every tensor is aligned for readers that map the file.
-  std::vector<const Arrays::value_type*> order;
-  for (const auto& item : archive.arrays) order.push_back(&item);
+  std::vector<const ArrayViews::value_type*> order;
+  for (const auto& item : arrays) order.push_back(&item);
   std::ranges::stable_sort(order, {}, [](const auto* item) { return -itemsize(item->second.type.dtype); });
 
   json header = json::object();
-  if (!archive.metadata.empty()) header[metadata_key] = archive.metadata;
+  if (!metadata.empty()) header[metadata_key] = metadata;
   size_t offset = 0;
   for (const auto* item : order) {
     const auto& [type, bytes] = item->second;

@@ -11,7 +11,6 @@ namespace weft::io {
 namespace {
 
 constexpr int64_t input_chunk = 1 << 16;
-constexpr int64_t output_chunk = 1 << 20;
 
 }  // namespace
 
@@ -61,22 +60,7 @@ size_t Stream::inflate_into(std::span<std::byte> destination) {
   return destination.size() - z.avail_out;
 }
 
-Bytes Stream::inflate_exactly(int64_t count, std::string_view what) {
-  Bytes bytes;
-  while (std::ssize(bytes) < count) {
-    const size_t done = bytes.size();
-    const size_t step = std::min(count - std::ssize(bytes), output_chunk);
-    if (done + step > bytes.capacity()) bytes.reserve(std::min<size_t>(count, 4 * (done + step)));
-    bytes.resize(done + step);
-    if (const size_t got = inflate_into(std::span(bytes).subspan(done)); got < step) {
-      damaged(path(), fmt::format("the file is truncated: {} needs {} bytes, but only {} are there.", what,
-                                  count, done + got));
-    }
-  }
-  return bytes;
-}
-
-Bytes Stream::read(int64_t count, std::string_view what) {
+void Stream::require(int64_t count, std::string_view what) const {
   // The 16 bytes allow for input that zlib has taken but not yet turned into output.
   const int64_t possible =
       inflater_ ? (rest_.size + inflater_->avail_in + 16) * max_deflate_ratio : rest_.size;
@@ -87,17 +71,45 @@ Bytes Stream::read(int64_t count, std::string_view what) {
                         what, count, most));
   }
   check_fits_memory(path(), count, what);
+}
+
+void Stream::read_into(std::span<std::byte> destination, std::string_view what) {
+  const int64_t count = std::ssize(destination);
+  require(count, what);
   if (rest_.unpacked) *rest_.unpacked -= count;
-  Bytes bytes;
-  if (inflater_) {
-    bytes = inflate_exactly(count, what);
-  } else {
-    bytes = file_.read(rest_.offset, count, what);
+  if (!inflater_) {
+    file_.read_into(rest_.offset, destination);
     rest_.offset += count;
     rest_.size -= count;
+  } else if (inflate_into(destination) < destination.size()) {
+    damaged(path(), fmt::format("the file is truncated: it ends inside {}.", what));
   }
-  if (rest_.checksum) checksum_ = update_checksum(checksum_, as_text(bytes));
+  if (rest_.checksum) checksum_ = update_checksum(checksum_, as_text(destination));
+}
+
+Bytes Stream::read(int64_t count, std::string_view what) {
+  require(count, what);
+  Bytes bytes;
+  bytes.reserve(count);
+  while (std::ssize(bytes) < count) {
+    const int64_t done = std::ssize(bytes);
+    bytes.resize(std::min(count, done + stream_chunk));
+    read_into(std::span(bytes).subspan(done), what);
+  }
   return bytes;
+}
+
+std::string Stream::gunzip(const InputFile& file, std::string_view packed, int64_t limit) {
+  Stream stream(file, {.coding = Coding::gzip});
+  stream.inflater_->next_in = reinterpret_cast<Bytef*>(const_cast<char*>(packed.data()));
+  stream.inflater_->avail_in = packed.size();
+  std::string content;
+  for (Bytes chunk(input_chunk); !stream.ended_;) {
+    content += as_text(std::span(chunk).first(stream.inflate_into(chunk)));
+    if (std::ssize(content) > limit)
+      damaged(file.path(), fmt::format("unpacked, the file is over the limit of {} MiB.", limit >> 20));
+  }
+  return content;
 }
 
 void Stream::finish(std::string_view what) {

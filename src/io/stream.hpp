@@ -15,6 +15,7 @@ inline constexpr int64_t max_arrays = 100'000;
 void check_array_count(const std::string& path, int64_t count);
 
 inline constexpr int64_t max_deflate_ratio = 1032;
+inline constexpr int64_t stream_chunk = 1 << 20;
 
 enum class Coding : uint8_t { stored, deflate, gzip };
 
@@ -35,14 +36,20 @@ class Stream {
 
   const std::string& path() const { return file_.path(); }
 
+  /// An error unless that many bytes could follow, and would fit in memory.
+  void require(int64_t count, std::string_view what) const;
+  /// At most `stream_chunk` bytes.
+  void read_into(std::span<std::byte> destination, std::string_view what);
   /// Exactly `count` bytes. Memory grows only as compressed data really arrives, so a header cannot lie.
   Bytes read(int64_t count, std::string_view what);
   /// Checks that nothing follows `what`, and the checksum.
   void finish(std::string_view what);
 
+  /// Unpacks a whole file that has been read, perhaps from a pipe. A ValueError past `limit` bytes.
+  static std::string gunzip(const InputFile& file, std::string_view packed, int64_t limit);
+
  private:
   size_t inflate_into(std::span<std::byte> destination);
-  Bytes inflate_exactly(int64_t count, std::string_view what);
 
   const InputFile& file_;
   Extent rest_;

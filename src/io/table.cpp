@@ -2,115 +2,42 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
+#include <utility>
 
 #include "core/check.hpp"
+#include "io/arrange.hpp"
 #include "io/file.hpp"
-#include "io/header.hpp"
+#include "io/formats.hpp"
+#include "io/json_table.hpp"
 #include "io/numbers.hpp"
+#include "io/stream.hpp"
 
 namespace weft::io {
 namespace {
 
-constexpr size_t sample_rows = 400;
-
-// An empty row, Excel's hint at the separator, or the fence around a table copied from Markdown.
-bool is_decoration(const Records& records, size_t row) {
-  const size_t filled = records.filled(row);
-  const std::string_view first = records.cell(row, 0);
-  return filled == 0 || (filled == 1 && (first.starts_with("```") || (row == 0 && first == "sep=")));
-}
-
-// Without the empty cells at its end.
-size_t filled_width(const Records& records, size_t row) {
-  size_t width = records.width(row);
-  while (width > 0 && records.cell(row, width - 1).empty()) --width;
-  return width;
-}
-
-// These two take time for the cells that a row has, not for the many that a header may have.
-bool repeats_header(const Records& records, size_t row, size_t header, size_t header_width) {
-  if (filled_width(records, row) != header_width) return false;
-  for (size_t field = 0; field < header_width; ++field) {
-    if (records.cell(row, field) != records.cell(header, field)) return false;
-  }
-  return true;
-}
-
-std::vector<bool> fields_in_use(const Table& table, size_t width) {
-  std::vector<bool> used(width);
-  for (const size_t row : table.rows) {
-    for (size_t field = 0; field < std::min(width, table.records.width(row)); ++field) {
-      if (!table.records.cell(row, field).empty()) used[field] = true;
-    }
-  }
-  return used;
-}
-
-void name_columns(Table& table, size_t header) {
-  const std::vector<bool> used = fields_in_use(table, table.records.width(header));
-  std::set<std::string> taken;
-  for (size_t field = 0; field < used.size(); ++field) {
-    std::string name(table.records.cell(header, field));
-    if (name.empty()) {
-      if (!used[field]) continue;
-      name = fmt::format("column {}", field + 1);
-    }
-    if (!taken.insert(name).second) {
-      damaged(table.path,
-              fmt::format("row {}, column {}: the name {} is used twice. Give each column its own.",
-                          header + 1, field + 1, quote(name)));
-    }
-    table.names.push_back(std::move(name));
-    table.fields.push_back(field);
-  }
-}
-
-void drop_totals(Table& table, Notes& notes) {
-  static constexpr std::array<std::string_view, 5> words{"total", "totals", "grandtotal", "subtotal", "sum"};
-  const size_t last = table.size() - 1;
-  size_t column = 0;
-  while (column + 1 < table.names.size() && table.cell(last, column).empty()) ++column;
-  const std::string_view label = table.cell(last, column);
-  if (last == 0 || std::ranges::find(words, loose_name(label)) == words.end()) return;
-  for (size_t row = 0; row < last; ++row) {
-    if (table.cell(row, column) == label) return;
-  }
-  notes.push_back(fmt::format("{}: {}: {} marks a row of totals, which was left out.", table.path,
-                              table.place(last, column), quote(label)));
-  table.rows.pop_back();
-}
-
-void check_widths(const Table& table, size_t header) {
-  const size_t needed = table.fields.back() + 1;
-  for (const size_t row : table.rows) {
-    const size_t width = table.records.width(row);
-    if (width < needed) {
-      const size_t column = std::ranges::lower_bound(table.fields, width) - table.fields.begin();
-      damaged(table.path, fmt::format("row {}, column {}: the row ends after {} of the {} cells that row {} "
-                                      "names. Complete or remove it; the file may be truncated.",
-                                      row + 1, quote(table.names[column]), width, needed, header + 1));
-    }
-    for (size_t field = needed; field < width; ++field) {
-      if (table.records.cell(row, field).empty()) continue;
-      damaged(table.path, fmt::format("row {}, column {}: the row has {} cells, but row {} names {}. Put "
-                                      "quotes around a cell that holds {}.",
-                                      row + 1, field + 1, width, header + 1, needed,
-                                      quote({&table.records.separator, 1})));
-    }
-  }
-}
-
-char find_decimal_mark(const Table& table) {
-  char found = 0;
+bool quotes_numbers_and_all(const Table& table) {
+  bool has_number = false;
   for (size_t row = 0; row < std::min(table.size(), sample_rows); ++row) {
     for (size_t column = 0; column < table.names.size(); ++column) {
-      const char mark = evident_decimal_mark(table.cell(row, column));
-      if (mark != 0 && found != 0 && mark != found) return 0;
-      if (mark != 0) found = mark;
+      const std::string_view cell = table.cell(row, column);
+      if (!cell.empty() && !table.is_quoted(row, column)) return false;
+      has_number = has_number || parse_number(cell);
     }
   }
-  return found;
+  return has_number;
+}
+
+Decoded read_text(const std::string& path, const EncodingHints& hints, Notes& notes) {
+  const InputFile file(path);
+  std::string bytes = file.read_all(max_table_bytes);
+  if (bytes.starts_with("\x1f\x8b")) bytes = Stream::gunzip(file, bytes, max_table_bytes);
+  refuse_recognised(path, bytes, "a table of text");
+  if (starts_safetensors(bytes)) {
+    damaged(path,
+            "it is a safetensors file, not a table of text. A model comes before the data in `weft predict`, "
+            "and arrays to train on go in an .npz.");
+  }
+  return decode_text(path, std::move(bytes), hints, notes);
 }
 
 }  // namespace
@@ -158,32 +85,41 @@ void Table::reject(size_t row, size_t column, std::string_view cause) const {
   damaged(path, fmt::format("{}: {} {}", place(row, column), quote(cell(row, column)), cause));
 }
 
-Table read_table(const std::string& path, Notes& notes) {
-  Table table{.path = path};
-  table.records = split_records(path, decode_text(path, InputFile(path).read_all(max_table_bytes), notes));
-  const Records& records = table.records;
-  std::vector<size_t> rows;
-  for (size_t row = 0; row < records.size(); ++row) {
-    if (!is_decoration(records, row)) rows.push_back(row);
+char find_decimal_mark(const Table& table) {
+  char found = 0;
+  for (size_t row = 0; row < std::min(table.size(), sample_rows); ++row) {
+    for (size_t column = 0; column < table.names.size(); ++column) {
+      const char mark = evident_decimal_mark(table.cell(row, column));
+      if (mark != 0 && found != 0 && mark != found) return 0;
+      if (mark != 0) found = mark;
+    }
   }
-  if (rows.empty()) damaged(path, "the file is empty.");
+  return found;
+}
 
-  const size_t at = find_header(path, records, std::span(rows).first(std::min(rows.size(), sample_rows)));
-  const size_t header = rows[at];
-  if (at > 0) {
-    notes.push_back(fmt::format("{}: the column names are in row {}; the rows above it were left out.", path,
-                                header + 1));
+bool TableOptions::expects(std::string_view name) const {
+  const std::string loose = loose_name(name);
+  return !loose.empty() && loose_names.contains(loose);
+}
+
+bool TableOptions::expects_numbers() const {
+  return std::ranges::any_of(loose_names, [](std::string_view name) {
+    return name.size() > 6 && name.starts_with("column") && std::ranges::all_of(name.substr(6), is_digit);
+  });
+}
+
+Table read_table(const std::string& path, Notes& notes, const TableOptions& options) {
+  auto [text, encoding] = read_text(path, options.encoding, notes);
+  Table table{.path = path, .encoding = std::move(encoding)};
+  if (is_json_table(path, text)) {
+    read_json_table(std::move(text), table);
+  } else {
+    table.records = split_records(path, std::exchange(text, {}),
+                                  [&](std::string_view line) { return options.expects(line); });
+    arrange(table, options, notes);
   }
-  const size_t header_width = filled_width(records, header);
-  for (const size_t row : std::span(rows).subspan(at + 1)) {
-    if (!repeats_header(records, row, header, header_width)) table.rows.push_back(row);
-  }
-  if (table.rows.empty())
-    damaged(path, fmt::format("no rows of data follow the names in row {}.", header + 1));
-  name_columns(table, header);
-  drop_totals(table, notes);
-  check_widths(table, header);
   table.decimal_mark = find_decimal_mark(table);
+  table.quotes_all = quotes_numbers_and_all(table);
   return table;
 }
 

@@ -2,8 +2,10 @@
 
 #include "core/check.hpp"
 #include "io/file.hpp"
+#include "io/formats.hpp"
 #include "io/mapping.hpp"
 #include "io/numpy.hpp"
+#include "io/shards.hpp"
 #include "tensor/state.hpp"
 #include "weft/io.hpp"
 
@@ -26,19 +28,45 @@ TensorDict to_tensors(const Arrays& arrays, std::optional<Device> device) {
   return tensors;
 }
 
+namespace {
+
+void load_arrays(const std::string& path, const Destinations& destinations) {
+  if (has_extension(path, ".npy")) {
+    load_npy(path, destinations("arr_0"));
+  } else if (has_extension(path, ".npz")) {
+    load_npz(path, destinations);
+  } else if (has_extension(path, ".json") && !starts_safetensors(file_start(path))) {
+    load_shards(path, destinations);
+  } else {
+    load_safetensors(path, destinations);
+  }
+}
+
+}  // namespace
 }  // namespace io
 
 void save(const std::string& path, const TensorDict& tensors) {
+  // What is on the CPU is written from where it lies.
+  io::Arrays copies;
+  io::ArrayViews views;
+  for (const auto& [name, tensor] : tensors) {
+    const Type& type = detail::type_of(tensor);
+    if (tensor.device() == Device()) {
+      views[name] = {type, {detail::buffer_on(tensor, Device())->data(), static_cast<size_t>(type.bytes())}};
+    } else {
+      views[name] = {type, (copies[name] = detail::to_host(tensor)).bytes};
+    }
+  }
   if (io::has_extension(path, ".npz")) {
-    io::write_npz(path, io::to_arrays(tensors));
+    io::write_npz(path, views);
   } else if (io::has_extension(path, ".npy")) {
     if (tensors.size() != 1) {
       fail<ValueError>("save: \"{}\" can hold one tensor, but {} were given. Use .npz or .safetensors.", path,
                        tensors.size());
     }
-    io::write_npy(path, detail::to_host(tensors.begin()->second));
+    io::write_npy(path, views.begin()->second);
   } else {
-    io::write_safetensors(path, {.arrays = io::to_arrays(tensors)});
+    io::write_safetensors(path, views, {});
   }
 }
 
@@ -52,10 +80,20 @@ TensorDict load(const std::string& path, const LoadOptions& options) {
     }
     return {{"arr_0", io::map_npy(path)}};
   }
-  if (io::has_extension(path, ".npy")) return {{"arr_0", io::to_tensor(io::read_npy(path), options.device)}};
-  return io::to_tensors(
-      io::has_extension(path, ".npz") ? io::read_npz(path) : io::read_safetensors(path).arrays,
-      options.device);
+  const detail::Placement placement = detail::placement_for(options.device);
+  if (placement.device != Device()) {
+    io::Arrays arrays;
+    io::load_arrays(path, io::into(arrays));
+    return io::to_tensors(arrays, options.device);
+  }
+  TensorDict tensors;
+  io::load_arrays(path, [&](const std::string& name) -> io::Destination {
+    return [&tensor = tensors[name], placement](const Type& type, int64_t /*bytes*/) {
+      if (!tensor.defined()) tensor = detail::allocate_tensor(type, placement);
+      return tensor.state().buffer->data();
+    };
+  });
+  return tensors;
 }
 
 }  // namespace weft

@@ -8,7 +8,6 @@
 #include <memory>
 
 #include "core/check.hpp"
-#include "io/file.hpp"
 
 namespace weft::io {
 namespace {
@@ -29,42 +28,6 @@ int32_t take_character(std::string_view& text) {
   return size > 0 ? code : -int32_t{bytes[0]};
 }
 
-std::string from_utf16(const std::string& path, std::string_view bytes, bool big_endian) {
-  const auto take_unit = [&]() -> int32_t {
-    if (bytes.size() < 2) damaged(path, "the file is truncated: it ends inside a UTF-16 character.");
-    const int32_t first = static_cast<uint8_t>(bytes[0]), second = static_cast<uint8_t>(bytes[1]);
-    bytes.remove_prefix(2);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string text;
-  while (!bytes.empty()) {
-    int32_t code = take_unit();
-    if (code >= 0xd800 && code < 0xe000) {
-      const int32_t low = take_unit();
-      if (code >= 0xdc00 || low < 0xdc00 || low >= 0xe000) damaged(path, "its UTF-16 text is damaged.");
-      code = 0x10000 + ((code - 0xd800) << 10) + (low - 0xdc00);
-    }
-    append(text, code);
-  }
-  return text;
-}
-
-// Byte by byte, since a file that was edited on two systems can hold both.
-std::string from_utf8_or_windows(const std::string& path, std::string_view bytes, Notes& notes) {
-  // Where Windows-1252 differs from Latin-1: the bytes 0x80 to 0x9f.
-  constexpr std::u16string_view windows = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
-  static_assert(windows.size() == 32);
-  std::string text;
-  bool utf8 = true;
-  while (!bytes.empty()) {
-    const int32_t code = take_character(bytes);
-    utf8 &= code >= 0;
-    append(text, code >= 0 ? code : -code < 0xa0 ? windows[-code - 0x80] : -code);
-  }
-  if (!utf8) notes.push_back(path + " is not UTF-8, so it was read as Windows-1252 (Latin-1).");
-  return text;
-}
-
 std::string map_text(std::string_view text, int options) {
   utf8proc_uint8_t* result = nullptr;
   const auto size = utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text),
@@ -74,35 +37,14 @@ std::string map_text(std::string_view text, int options) {
   return {reinterpret_cast<const char*>(result), static_cast<size_t>(size)};
 }
 
-void refuse_binary(const std::string& path, std::string_view start) {
-  if (start.starts_with("PK\3\4") || start.starts_with("\xd0\xcf\x11\xe0")) {
-    damaged(path, "it is a workbook or an archive, not a table of text. Save it as CSV.");
-  }
-  if (start.starts_with("\x1f\x8b")) damaged(path, "it is compressed. Unpack it with gunzip first.");
-  const auto is_control = [](char letter) { return static_cast<unsigned char>(letter) < '\t'; };
-  if (std::ranges::count_if(start, is_control) > std::ssize(start) / 8) {
-    damaged(path, "it is not a table of text in UTF-8, UTF-16 or Latin-1. Save it as CSV in UTF-8.");
-  }
-}
-
 }  // namespace
 
-std::string decode_text(const std::string& path, std::string bytes, Notes& notes) {
-  const std::string_view view = bytes;
-  // Without a byte-order mark, UTF-16 shows by the zero half of each of its first ASCII letters.
-  const auto zeros_at = [&](size_t at) {
-    return view.size() >= 4 && view[at] == 0 && view[at + 2] == 0 && view[1 - at] != 0 && view[3 - at] != 0;
-  };
-  if (const bool big = view.starts_with("\xfe\xff") || zeros_at(0);
-      big || view.starts_with("\xff\xfe") || zeros_at(1)) {
-    bytes = from_utf16(path, view, big);
-    refuse_binary(path, std::string_view(bytes).substr(0, 4096));
-  } else {
-    refuse_binary(path, view.substr(0, 4096));
-    if (!std::ranges::all_of(view, is_ascii)) bytes = from_utf8_or_windows(path, view, notes);
+size_t utf8_prefix(std::string_view bytes) {
+  for (std::string_view rest = bytes;;) {
+    rest = {std::ranges::find_if_not(rest, is_ascii), rest.end()};
+    const size_t done = bytes.size() - rest.size();
+    if (rest.empty() || take_character(rest) < 0) return done;
   }
-  while (bytes.starts_with("\ufeff")) bytes.erase(0, 3);
-  return bytes;
 }
 
 std::string_view trim(std::string_view text) {

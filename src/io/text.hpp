@@ -1,4 +1,4 @@
-// Text as people save it, brought to UTF-8.
+// Comparing and showing UTF-8 text.
 #pragma once
 
 #include <string>
@@ -12,10 +12,11 @@ using Notes = std::vector<std::string>;
 
 constexpr bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 constexpr bool is_letter(char letter) { return (letter | 0x20) >= 'a' && (letter | 0x20) <= 'z'; }
+constexpr bool is_line_end(char letter) { return letter == '\n' || letter == '\r'; }
 constexpr bool is_ascii(char letter) { return (letter & 0x80) == 0; }
 
-/// From UTF-8, UTF-16 or Windows-1252 (which extends Latin-1). A ValueError for a file that is not text.
-std::string decode_text(const std::string& path, std::string bytes, Notes& notes);
+/// How many of the first bytes are whole UTF-8 characters.
+size_t utf8_prefix(std::string_view bytes);
 
 /// Without white space, no-break spaces or NULs at either end.
 std::string_view trim(std::string_view text);

@@ -5,32 +5,10 @@
 #include "core/check.hpp"
 #include "core/number.hpp"
 #include "io/file.hpp"
-#include "io/idx.hpp"
-#include "io/numpy.hpp"
 #include "model/columns.hpp"
 
 namespace weft::model {
 namespace {
-
-std::string prefix_of(Part part) { return part == Part::train ? "train" : "t10k"; }
-
-HostArray read_from_folder(const std::string& folder, const std::string& name) {
-  const std::optional<std::string> path = io::find_idx(folder, name);
-  if (!path)
-    io::damaged(folder, fmt::format("the folder has no IDX file with a name like {}-idx*-ubyte.", name));
-  return io::read_idx(*path);
-}
-
-HostArray take_member(const std::string& path, io::Arrays& arrays, const std::string& name) {
-  if (!arrays.contains(name)) {
-    std::string names;
-    for (const auto& entry : arrays) names += (names.empty() ? "" : ", ") + io::quote(entry.first);
-    io::damaged(path,
-                fmt::format("it has no array \"{}\", only: {:.300}. Save it with np.savez(path, x=x, y=y).",
-                            name, names));
-  }
-  return std::move(arrays[name]);
-}
 
 // Calls `visit(position, values)` for each of the rows, whose values are finite or NaN.
 template <class Visit>
@@ -61,55 +39,40 @@ Shape without_ones(Shape shape) {
   return shape;
 }
 
+std::vector<Moments> measure(const ArrayData& data, std::span<const size_t> rows, bool as_whole) {
+  std::vector<Moments> moments(as_whole ? 1 : element_count(data.row_shape()));
+  for_each_row(data, rows, [&](size_t, const std::vector<double>& values) {
+    for (size_t i = 0; i < values.size(); ++i) moments[as_whole ? 0 : i].add(values[i]);
+  });
+  return moments;
+}
+
 }  // namespace
 
-bool holds_arrays(const std::string& path) {
-  return io::is_folder(path) || io::has_extension(path, ".npz") || io::has_extension(path, ".npy") ||
-         io::is_idx_name(path);
-}
-
-bool has_part(const std::string& path, Part part) {
-  return io::is_folder(path) && io::find_idx(path, prefix_of(part) + "-images");
-}
-
-ArrayData read_arrays(const std::string& path, Part preferred, bool with_targets) {
-  ArrayData data{.path = path};
-  if (io::is_folder(path)) {
-    const Part other = preferred == Part::train ? Part::test : Part::train;
-    const std::string prefix =
-        prefix_of(has_part(path, preferred) || !has_part(path, other) ? preferred : other);
-    data.x = read_from_folder(path, prefix + "-images");
-    if (with_targets) data.y = read_from_folder(path, prefix + "-labels");
-  } else if (io::has_extension(path, ".npz")) {
-    io::Arrays arrays = io::read_npz(path);
-    data.x = take_member(path, arrays, "x");
-    if (with_targets) data.y = take_member(path, arrays, "y");
-  } else if (with_targets) {
-    io::damaged(path, "one array has no targets. Give an .npz with x and y, or the folder of the IDX files.");
-  } else {
-    data.x = io::has_extension(path, ".npy") ? io::read_npy(path) : io::read_idx(path);
-  }
-  const Shape& shape = data.x.type.shape;
-  if (shape.empty() || data.x.bytes.empty()) {
-    io::damaged(path,
-                fmt::format("x has the shape {}, but needs at least one row of values.", shape_text(shape)));
-  }
-  if (data.y && (data.y->type.shape.empty() || data.y->type.shape[0] != shape[0] || data.y->bytes.empty())) {
-    io::damaged(path, fmt::format("x has {} rows and each needs a target, but y has the shape {}.", shape[0],
-                                  shape_text(data.y->type.shape)));
-  }
-  return data;
-}
-
 std::vector<Scale> fit_scales(const ArrayData& data, std::span<const size_t> rows) {
-  const bool shared = data.x.type.dtype == uint8 || data.row_shape().size() > 1;
-  std::vector<Moments> moments(shared ? 1 : element_count(data.row_shape()));
-  for_each_row(data, rows, [&](size_t, const std::vector<double>& values) {
-    for (size_t i = 0; i < values.size(); ++i) moments[shared ? 0 : i].add(values[i]);
-  });
   std::vector<Scale> scales;
-  for (const Moments& feature : moments) scales.push_back(feature.scale());
+  for (const Moments& feature :
+       measure(data, rows, data.x.type.dtype == uint8 || data.row_shape().size() > 1))
+    scales.push_back(feature.scale());
   return scales;
+}
+
+void note_unlike(const std::vector<Scale>& scales, const ArrayData& data, io::Notes& notes) {
+  if (data.size() == 0) return;
+  const std::vector<Moments> given = measure(data, all_rows(data.size()), scales.size() == 1);
+  std::vector<size_t> empty, far;
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (!given[i].scale().range && scales[i].deviation != 0) empty.push_back(i);
+    if (is_far(scales[i], given[i])) far.push_back(i);
+  }
+  const auto note = [&](const std::vector<size_t>& features, const std::string& what) {
+    const std::string name = scales.size() == 1 ? "x" : fmt::format("column {} of x", features[0]);
+    notes.push_back(fmt::format("{}: {} {}", data.path, name, what));
+    if (features.size() > 1)
+      notes.back() += fmt::format(" So it is with {} of its columns.", features.size());
+  };
+  if (!empty.empty()) note(empty, "is NaN in every row, so the predictions do without it.");
+  if (!far.empty()) note(far, describe_far(scales[far[0]], given[far[0]]));
 }
 
 Tensor encode_arrays(const Shape& row_shape, const std::vector<Scale>& scales, const ArrayData& data,

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <tuple>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "core/check.hpp"
@@ -11,6 +12,33 @@
 
 namespace weft::model {
 namespace {
+
+constexpr std::string_view doubtful_mark = "NA";
+
+bool has_quoted_mark(const io::Table& table, size_t column) {
+  for (size_t row = 0; row < table.size(); ++row) {
+    if (table.cell(row, column) == doubtful_mark && table.is_quoted(row, column)) return true;
+  }
+  return false;
+}
+
+// Most values are a few capitals, and one is a code for sure, as LOW, HIGH, YES and NO are not.
+bool is_among_codes(const io::Table& table, size_t column) {
+  constexpr size_t most_values = 1000;
+  std::unordered_set<std::string_view> values;
+  for (size_t row = 0; row < table.size() && values.size() < most_values; ++row) {
+    if (!io::is_missing(table.cell(row, column))) values.insert(table.cell(row, column));
+  }
+  size_t capitals = 0;
+  bool has_code = false;
+  for (const std::string_view value : values) {
+    const auto is_capital = [](char letter) { return letter >= 'A' && letter <= 'Z'; };
+    if (value.size() < 2 || value.size() > 5 || !std::ranges::all_of(value, is_capital)) continue;
+    ++capitals;
+    has_code |= (value.size() == 2 && value != "NO" && value != "OK") || value == "EMEA" || value == "APAC";
+  }
+  return has_code && 2 * capitals > values.size();
+}
 
 struct Spelling {
   std::string_view text;
@@ -22,9 +50,10 @@ struct Spelling {
 std::vector<Spelling> count_spellings(const io::Table& table, size_t column, std::span<const size_t> rows) {
   std::vector<Spelling> spellings;
   std::unordered_map<std::string_view, size_t> positions;
+  const MissingCells missing(table, column);
   for (const size_t row : rows) {
     const std::string_view cell = table.cell(row, column);
-    if (io::is_missing(cell)) continue;
+    if (missing.contains(row)) continue;
     const auto [entry, added] = positions.try_emplace(cell, spellings.size());
     if (added) spellings.push_back({cell, row});
     ++spellings[entry->second].count;
@@ -34,6 +63,24 @@ std::vector<Spelling> count_spellings(const io::Table& table, size_t column, std
 }
 
 }  // namespace
+
+MissingCells::MissingCells(const io::Table& table, size_t column)
+    : table_(table),
+      column_(column),
+      has_quoted_(has_quoted_mark(table, column)),
+      is_value_(has_quoted_ || is_among_codes(table, column)) {}
+
+MissingCells::MissingCells(const io::Table& table, size_t column, const std::vector<std::string>& categories)
+    : table_(table),
+      column_(column),
+      has_quoted_(has_quoted_mark(table, column)),
+      is_value_(std::ranges::find(categories, doubtful_mark) != categories.end()) {}
+
+bool MissingCells::contains(size_t row) const {
+  const std::string_view cell = table_.cell(row, column_);
+  if (is_value_ && cell == doubtful_mark) return has_quoted_ && !table_.is_quoted(row, column_);
+  return io::is_missing(cell);
+}
 
 std::string category_key(std::string_view text) {
   std::string key = io::plain_form(text);
@@ -67,7 +114,7 @@ std::vector<std::string> find_categories(const io::Table& table, size_t column, 
     }
   }
   if (chosen.size() > limit) {
-    notes.push_back(fmt::format("column {} has {} categories; all but the {} commonest count as missing.",
+    notes.push_back(fmt::format("column {} has {} categories; all but the {} commonest count as unseen.",
                                 io::quote(table.names[column]), chosen.size(), limit));
   }
   std::ranges::sort(sorted);
@@ -80,10 +127,11 @@ std::vector<int64_t> read_categories(const io::Table& table, size_t column,
                                      const std::vector<std::string>& categories) {
   std::unordered_map<std::string, int64_t> positions;
   for (int64_t i = 0; i < std::ssize(categories); ++i) positions[category_key(categories[i])] = i;
+  const MissingCells missing(table, column, categories);
   std::vector<int64_t> codes(table.size(), missing_category);
   for (size_t row = 0; row < table.size(); ++row) {
     const std::string_view cell = table.cell(row, column);
-    if (io::is_missing(cell)) continue;
+    if (missing.contains(row)) continue;
     const auto found = positions.find(category_key(cell));
     codes[row] = found == positions.end() ? unknown_category : found->second;
   }

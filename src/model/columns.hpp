@@ -23,17 +23,25 @@ struct Column {
   io::NumberStyle style;
   io::DateOrder order = io::DateOrder::unknown;
   std::vector<std::string> categories;
-  std::vector<Scale> scales;  // one a feature
+  std::vector<Scale> scales;     // one a feature
+  std::optional<Scale> missing;  // of one more input, a flag, if some training rows had no value
 
   size_t features() const;
+  /// What the network gets from it.
+  size_t inputs() const { return scales.size() + (missing ? 1 : 0); }
+  /// Whether a stored row has the category's position, or -1, in place of its flags. See lookup.hpp.
+  bool is_looked_up() const;
 };
 
 /// Learns the categories and the scaling from the given rows alone.
 Column fit_column(const io::Table& table, size_t column, Role role, std::span<const size_t> rows,
                   io::Notes& notes);
 
-/// float32 (rows, features) on the CPU, with columns matched by name. A missing value or an unknown category
-/// becomes the training rows' mean; notes name the unknown ones.
+/// For free text: a column without categories, which tells only whether a row has a value.
+Column fit_presence(const io::Table& table, size_t column, std::span<const size_t> rows);
+
+/// The stored rows, float32 on the CPU, with columns matched by name. A missing value or an unknown category
+/// becomes the training rows' mean. Notes name what is unlike the training data.
 Tensor encode_table(const std::vector<Column>& columns, const io::Table& table, std::span<const size_t> rows,
                     io::Notes& notes);
 

@@ -6,6 +6,7 @@
 
 #include "core/check.hpp"
 #include "io/numbers.hpp"
+#include "model/lookup.hpp"
 #include "weft/manipulation.hpp"
 #include "weft/nn.hpp"
 
@@ -25,6 +26,7 @@ struct Plan {
   std::vector<std::function<Item()>> makers;
   Shape row;  // (features), or (channels, spatial axes...)
   double parameters = 0;
+  int64_t widest = 0;  // the most elements that a row has on its way
 
   template <class Layer, class... Arguments>
   void add(Arguments... arguments) {
@@ -200,16 +202,39 @@ void plan_images(Plan& plan, const Schema& schema) {
 
 Plan plan_network(const Schema& schema) {
   const std::vector<LayerSpec> layers = parse_layers(schema.layers);
-  Plan plan{.row = {schema.inputs()}};
+  Plan plan{.row = {schema.inputs()}, .widest = std::max(schema.inputs(), schema.outputs())};
   const auto slides = [](const LayerSpec& layer) { return layer.name == "conv" || layer.name == "maxpool"; };
   if (std::ranges::any_of(layers, slides)) plan_images(plan, schema);
-  for (const LayerSpec& layer : layers) kind_named(layer.name).plan(plan, layer.arguments);
+  for (const LayerSpec& layer : layers) {
+    kind_named(layer.name).plan(plan, layer.arguments);
+    plan.widest = std::max(plan.widest, element_count(plan.row));
+  }
   plan_linear(plan, {static_cast<double>(schema.outputs())});
   if (plan.parameters > max_parameters) {
     fail<ValueError>("the model would have {:.0f} parameters, and the limit is {:.0f}. Use narrower layers.",
                      plan.parameters, max_parameters);
   }
   return plan;
+}
+
+// 0 if the network starts with another kind of layer.
+int64_t linear_width_at_start(const Schema& schema) {
+  const std::vector<LayerSpec> layers = parse_layers(schema.layers);
+  if (layers.empty()) return schema.outputs();
+  return layers[0].name == "linear" ? std::lround(layers[0].arguments[0]) : 0;
+}
+
+// The first layer takes this on, so that the weights keep their numbers.
+Item for_stored_rows(const Schema& schema, const std::function<Item()>& make) {
+  if (const int64_t width = linear_width_at_start(schema); width > 0) {
+    const nn::Linear layer(schema.inputs(), width);
+    return {layer, with_lookup(layer, schema.columns)};
+  }
+  Item first = make();
+  first.function = [layer = first.function, expand = expander(schema.columns)](const Tensor& x) {
+    return layer(expand(x));
+  };
+  return first;
 }
 
 }  // namespace
@@ -254,9 +279,17 @@ bool holds_images(const Schema& schema) {
 
 int64_t count_parameters(const Schema& schema) { return std::lround(plan_network(schema).parameters); }
 
+int64_t widest_row(const Schema& schema) {
+  // Looking up gives a row of the first layer for each such column.
+  const int64_t first =
+      linear_width_at_start(schema) * std::ranges::count_if(schema.columns, &Column::is_looked_up);
+  return std::max(plan_network(schema).widest, first);
+}
+
 nn::Sequential build_network(const Schema& schema) {
   const nn::Sequential network;
-  for (const auto& make : plan_network(schema).makers) network.append(make());
+  for (const auto& make : plan_network(schema).makers)
+    network.append(network.size() == 0 && schema.looks_up() ? for_stored_rows(schema, make) : make());
   network.to(float32);  // whatever the default type is
   return network;
 }

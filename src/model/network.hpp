@@ -27,7 +27,10 @@ bool holds_images(const Schema& schema);
 /// layer does not suit the rows that reach it.
 int64_t count_parameters(const Schema& schema);
 
-/// The schema's hidden layers and then a linear one, for rows that are flat vectors.
+/// The most elements that one row has on its way through the network.
+int64_t widest_row(const Schema& schema);
+
+/// The schema's hidden layers and then a linear one, for stored rows, which are flat vectors.
 nn::Sequential build_network(const Schema& schema);
 
 }  // namespace weft::model

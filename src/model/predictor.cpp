@@ -22,18 +22,15 @@ std::vector<std::string> Predictor::columns() const {
   return names;
 }
 
-Prediction Predictor::predict(const std::string& path) const {
-  io::Table table;
-  return state_->predict(path, table);
-}
+Prediction Predictor::predict(const std::string& path) const { return state_->predict(state_->read(path)); }
 
 Prediction Predictor::predict(const Tensor& x) const {
   if (x.ndim() == 0) fail<ShapeError>("predict: x needs a first axis of rows, but it is a scalar.");
-  return state_->predict(model::ArrayData{.path = "predict", .x = detail::to_host(x)});
+  return state_->predict(state_->encode(model::ArrayData{.path = "predict", .x = detail::to_host(x)}));
 }
 
 Prediction Predictor::predict_table(const Columns& table) const {
-  return state_->predict(io::make_table(table), {});
+  return state_->predict(state_->encode(io::make_table(table)));
 }
 
 }  // namespace weft

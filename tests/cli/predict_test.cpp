@@ -77,7 +77,7 @@ TEST(Predict, RefusesAFileThatIsNoWholeModel) {
     return refuses(1, {"predict", folder.path("changed"), folder.path("drinks.csv")}, {"changed", cause});
   };
   EXPECT_TRUE(refuses_after([](io::Archive& archive) { archive.metadata.clear(); }, "not a model"));
-  EXPECT_TRUE(refuses_after([](io::Archive& archive) { archive.metadata["version"] = "2"; }, "Update weft"));
+  EXPECT_TRUE(refuses_after([](io::Archive& archive) { archive.metadata["version"] = "3"; }, "Update weft"));
   EXPECT_TRUE(refuses_after([](io::Archive& archive) { archive.metadata["schema"] = "[]"; }, "damaged"));
   EXPECT_TRUE(refuses_after([](io::Archive& archive) { archive.arrays.erase("model.0.bias"); }, "weights"));
   EXPECT_TRUE(refuses(1, {"predict", penguins, penguins}, {"not a safetensors file"}));
@@ -103,7 +103,7 @@ TEST(Predictor, RunsOnArraysWithTheirOwnLabelsAndUnits) {
   const Tensor x = reshape(linspace(-100, 100, 60), {60, 1});
   const auto predictor_for = [&](const Tensor& y) {
     save(data, {{"x", x}, {"y", y}});
-    trained({data, "--model", "", "--optimizer", "adam", "--lr", "0.05", "--out", model});
+    trained({data, "--model", "", "--optimizer", "adam", "--lr", "0.05", "--out", model, "--overwrite"});
     return Predictor::load(model);
   };
   const Tensor probe = asarray({-80.0, 80.0}, {2, 1});

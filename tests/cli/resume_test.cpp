@@ -1,4 +1,6 @@
 // Runs that are stopped in every way, and go on.
+#include <fmt/core.h>
+
 #include <random>
 
 #include "cli/command.hpp"
@@ -139,6 +141,40 @@ TEST(Resume, AModelOfFormat1StillPredictsAndGoesOn) {
   EXPECT_THAT(split(output_of({"predict", folder.path("model"), penguins}), '\n').at(1),
               ::testing::StartsWith("Adelie,"));
   EXPECT_NEAR(trained(saved_run(folder, "model", "6"))["train_loss"], 0.427371, 1e-4);
+}
+
+// A new run reads nearly every column of this otherwise than format 1 did, and keeps the last row. It is in
+// Shift-JIS.
+std::string write_towns(const ScratchFolder& folder) {
+  const auto row = [](int i) {
+    return fmt::format("{},{},00{},{},{},{},{},{}", i % 13 == 0 ? "" : fmt::format("t{}", i * 7 % 20),
+                       1900 + i, 501 + i % 3,
+                       i % 4 == 0   ? "NA"
+                       : i % 4 == 1 ? "EU"
+                                    : "AS",
+                       i % 5 == 0 ? "x" : "", i % 3 == 0 ? "\x8c\xa2" : "\x94\x4c",
+                       i % 11 == 0 ? "" : fmt::format("{}.5", i % 17), i * 7 % 20 < 10 ? "no" : "yes");
+  };
+  return folder.write("towns.csv", csv("town,year,zip,region,flag,pet,mass,y", 120, row) +
+                                       "Total,1,00501,EU,x,\x94\x4c,2.5,no\n");
+}
+
+// The figures are those of the release that wrote each file.
+TEST(Resume, AModelKeepsTheColumnsAndRowsThatItsRunBeganWith) {
+  for (const auto& [name, probability, loss] :
+       {std::tuple("model-1-towns", 0.4620461, 0.4128298), {"model-2-towns", 0.5919231, 0.3660870}}) {
+    const ScratchFolder folder;
+    const std::string data = write_towns(folder), model = folder.path("model");
+    std::filesystem::copy(fmt::format("tests/cli/data/{}.safetensors", name), model);
+    const Arguments lines = split(output_of({"predict", model, data}), '\n');
+    EXPECT_NEAR(std::stod(split(lines.at(2), ',').at(1)), probability, 1e-6) << name;
+    const std::string other =
+        folder.write("other.csv", folder.read("towns.csv") + "t1,1,00501,EU,x,,2.5,no\n");
+    EXPECT_TRUE(refuses(1, {"train", other, "--resume", "--out", model}, {"other rows"}));
+    trained({data, "--resume", "--out", model, "--epochs", "4"});
+    EXPECT_NEAR(trained({data, "--resume", "--out", model, "--epochs", "6"})["train_loss"], loss, 1e-5)
+        << name;
+  }
 }
 
 TEST(Mpirun, FourProcessesReportAndSaveOnceWhatOneWould) {

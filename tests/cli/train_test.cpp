@@ -193,16 +193,17 @@ TEST(Command, EndsWithStatus1AfterBadDataAndLosesNothing) {
   const std::string text =
       csv("x,y", 30, [](int i) { return i == 9 ? "oops,1" : fmt::format("{}.5,{}", i, i % 2); });
   const std::string dirty = folder.write("a.csv", text);
-  EXPECT_TRUE(
-      refuses(1, {"train", dirty, "--out", model}, {"row 11, column \"x\"", "\"oops\"", "x=category"}));
+  EXPECT_TRUE(refuses(1, {"train", dirty, "--out", model, "--overwrite"},
+                      {"row 11, column \"x\"", "\"oops\"", "x=category"}));
   EXPECT_TRUE(refuses(1, {"train", folder.path("none.csv")}, {"none.csv", "No such file"}));
   EXPECT_TRUE(refuses(1, {"train", penguins, "--target", "kind"}, {"\"kind\"", "\"species\""}));
   EXPECT_TRUE(refuses(1, {"train", penguins, "--out", folder.path("no/model")}, {"cannot write"}));
   EXPECT_TRUE(refuses(1, {"train", penguins, "--device", "cuda:99"}, {"cuda"}));
   EXPECT_TRUE(refuses(1, {"train", penguins, "--model", "linear(999999) linear(999999)"}, {"parameters"}));
-  EXPECT_TRUE(refuses(
-      1, {"train", penguins, "--target", "body_mass_g", "--optimizer", "sgd", "--lr", "1e9", "--out", model},
-      {"the loss became", "--lr"}));
+  EXPECT_TRUE(refuses(1,
+                      {"train", penguins, "--target", "body_mass_g", "--optimizer", "sgd", "--lr", "1e9",
+                       "--out", model, "--overwrite"},
+                      {"the loss became", "--lr"}));
   EXPECT_TRUE(refuses(2, {"train", dirty, "--out", folder.path("./a.csv")}, {"would replace"}));
   EXPECT_EQ(folder.read("model"), "old");
   EXPECT_EQ(folder.read("a.csv"), text);

@@ -5,6 +5,7 @@
 #include "io/bytes.hpp"
 #include "io/idx.hpp"
 #include "io/numpy.hpp"
+#include "io/safetensors.hpp"
 #include "support/devices.hpp"
 #include "support/scratch_folder.hpp"
 #include "weft/creation.hpp"

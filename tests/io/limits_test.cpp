@@ -1,6 +1,7 @@
 // Files that are made to cost much time or memory.
 #include "io/bytes.hpp"
 #include "io/numpy.hpp"
+#include "io/safetensors.hpp"
 #include "io/table.hpp"
 #include "support/devices.hpp"
 #include "support/scratch_folder.hpp"

@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "io/cells.hpp"
 #include "io/dates.hpp"
 #include "io/numbers.hpp"
 #include "support/devices.hpp"
@@ -15,24 +16,6 @@ namespace {
 using namespace std::string_literals;
 using ::testing::ElementsAre;
 using ::testing::IsNan;
-using Cells = std::vector<std::vector<std::string>>;
-
-io::Table table_of(const std::string& bytes) {
-  const ScratchFolder folder;
-  io::Notes notes;
-  return io::read_table(folder.write("t.csv", bytes), notes);
-}
-
-Cells cells_of(const std::string& bytes) {
-  const io::Table table = table_of(bytes);
-  Cells cells{table.names};
-  for (size_t row = 0; row < table.size(); ++row) {
-    cells.emplace_back();
-    for (size_t column = 0; column < table.names.size(); ++column)
-      cells.back().emplace_back(table.cell(row, column));
-  }
-  return cells;
-}
 
 std::vector<double> numbers_of(const std::string& bytes, io::NumberStyle style = {}) {
   return io::read_numbers(table_of(bytes), 0, style);

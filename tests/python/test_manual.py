@@ -53,7 +53,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch, run_python):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.setenv("PYTHONPATH", str(Path(wf.__file__).absolute().parents[1]), prepend=os.pathsep)
     monkeypatch.chdir(tmp_path)
-    for _, code in blocks(page, "console"):
+    for _, code in blocks(page, "console") * 2:  # the second time, their files exist
         for line in code.splitlines():
             prompt, program, *arguments = shlex.split(line, comments=True)
             assert prompt == "$" and program in ("weft", "build/bin/weft"), f"{line!r} cannot be run here"
