@@ -2,11 +2,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
+#include <fstream>
 #include <map>
 
 #include "core/environment.hpp"
 #include "io/idx.hpp"
+#include "io/image.hpp"
 #include "io/numpy.hpp"
+#include "io/shards.hpp"
 #include "io/table.hpp"
 #include "model/network.hpp"
 #include "weft/error.hpp"
@@ -39,12 +43,46 @@ void read_npy_both_ways(std::string_view bytes) {
   io::read_npy(path);
 }
 
+void read_npz_both_ways(std::string_view bytes) {
+  const std::string path = file_with(bytes);
+  const io::NpzFile file(path);
+  for (const auto& member : file.members()) may_refuse([&] { file.read_texts(member.first); });
+  io::read_npz(path);
+}
+
+void read_pixels(std::string_view bytes) {
+  const std::string path = file_with(bytes);
+  // Decoding the largest image that is allowed would only be slow.
+  const io::ImageShape shape = io::read_image_shape(path);
+  if (shape.height * shape.width > 100'000) return;
+  std::array<std::byte, 45> pixels{};
+  io::read_image(path, {5, 3, bytes.size() % 2 == 0 ? 1 : 3}, pixels);
+}
+
+// The index lies in a folder of its own, with one shard.
+void read_index(std::string_view bytes) {
+  static const std::string folder = environment("WEFT_FUZZ_FOLDER");
+  std::ofstream(folder + "/index.json", std::ios::binary) << bytes;
+  io::Arrays arrays;
+  try {
+    io::load_shards(folder + "/index.json", io::into(arrays));
+  } catch (const IoError&) {
+    return;  // it names a shard that is not there
+  }
+}
+
 void read_columns(std::string_view bytes) {
   io::Notes notes;
-  const io::Table table = io::read_table(file_with(bytes), notes);
+  // As in training, as in predicting, and as in predicting without names.
+  io::TableOptions options{.keeps_empty_rows = bytes.size() % 3 > 0};
+  if (bytes.size() % 3 == 2) options.numbering = io::Numbering{3, 1};
+  const io::Table table = io::read_table(file_with(bytes), notes, options);
+  const std::vector<size_t> rows = model::all_rows(table.size());
   for (size_t column = 0; column < table.names.size(); ++column) {
     for (const model::Role role : {model::Role::number, model::Role::category, model::Role::date}) {
-      may_refuse([&] { model::fit_column(table, column, role, model::all_rows(table.size()), notes); });
+      may_refuse([&] {
+        model::encode_table({model::fit_column(table, column, role, rows, notes)}, table, rows, notes);
+      });
     }
   }
 }
@@ -56,8 +94,9 @@ void read_layers(std::string_view text) {
 }
 
 void read_description(std::string_view text) {
-  model::count_parameters(model::read_schema(
-      "model", {{"format", "weft-model"}, {"version", "1"}, {"schema", std::string(text)}}));
+  model::count_parameters(model::read_schema("model", {{"format", "weft-model"},
+                                                       {"version", text.size() % 2 == 0 ? "1" : "2"},
+                                                       {"schema", std::string(text)}}));
 }
 
 }  // namespace
@@ -69,9 +108,12 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data,
   static const auto reader = std::map<std::string, void (*)(std::string_view)>{
       {"safetensors", [](std::string_view bytes) { io::read_safetensors(file_with(bytes)); }},
       {"npy", read_npy_both_ways},
-      {"npz", [](std::string_view bytes) { io::read_npz(file_with(bytes)); }},
+      {"npz", read_npz_both_ways},
+      {"shards", read_index},
+      {"image", read_pixels},
       {"idx", [](std::string_view bytes) { io::read_idx(file_with(bytes)); }},
       {"table", read_columns},
+      {"json", read_columns},
       {"layers", read_layers},
       {"schema",
        read_description}}.at(environment("WEFT_FUZZ_READER"));
