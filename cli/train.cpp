@@ -11,7 +11,7 @@
 #include "outputs.hpp"
 #include "recipe.hpp"
 #include "report.hpp"
-#include "train/team.hpp"
+#include "train/data_parallel.hpp"
 #include "weft/random.hpp"
 
 namespace weft::cli {
@@ -132,7 +132,7 @@ class Training {
   Trainer trainer_;
   data::Loader batches_;
   data::Batches test_;
-  detail::Team team_{true};
+  detail::DataParallel team_{true};
   double next_save_ = now() + arguments_.save_every.value_or(1);
   bool has_warned_ = false;
 };
@@ -141,7 +141,7 @@ class Training {
 
 void execute(TrainArguments arguments, const Console& given) {
   // Under mpirun, only the first process writes files and reports. Any reports its own failure.
-  const detail::Team team(true);
+  const detail::DataParallel team(true);
   std::ostream nowhere(nullptr);
   const Console console = team.rank() == 0 ? given : Console{nowhere, nowhere};
   if (team.rank() == 0) check_outputs(arguments);

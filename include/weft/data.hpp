@@ -13,7 +13,14 @@ namespace weft {
 
 namespace detail {
 struct LoaderState;
-}
+
+/// Tells a Trainer that it is given the same batches again.
+struct BatchSource {
+  std::shared_ptr<const void> identity = std::make_shared<char>();
+  /// Whether it keeps its own place, as a generator does, so that each pass goes on from the last.
+  bool is_iterator = false;
+};
+}  // namespace detail
 
 namespace data {
 
@@ -67,7 +74,7 @@ class Loader {
   std::shared_ptr<detail::LoaderState> state_;
 };
 
-/// Whatever a Trainer can take batches from.
+/// Whatever a Trainer can take batches from. A copy is the same source.
 class Batches {
  public:
   /// No data, for a loss without arguments.
@@ -97,6 +104,9 @@ class Batches {
   Pass pass() const { return start_(); }
   std::optional<int64_t> size() const { return size_; }
   const std::optional<Loader>& loader() const { return loader_; }
+
+  /// For weft's own use.
+  detail::BatchSource source;
 
  private:
   std::function<Pass()> start_;

@@ -68,12 +68,18 @@ class Loss {
   std::function<Result(const Tensors&)> function_;
 };
 
+/// Returns `loss`, and tells a Trainer that it is a mean of `count` things, so that the batches of an update,
+/// of an evaluation or of several processes are weighted by their counts. weft's own losses, `mean`, `sum`
+/// and one sum over another do not need it.
+Tensor weighted(const Tensor& loss, const Operand& count);
+
 struct TrainerOptions {
   /// A device's name, or "auto" for the one that should finish first, start-up included.
   std::string device = "auto";
   /// Of the products: "float32", "tf32", "bfloat16" or "float16". Weights, sums and losses stay float32.
   std::string precision = "float32";
-  /// How many batches make one update. Their gradients are averaged, weighted by rows.
+  /// How many batches make one update, which is that of one batch of all their rows. In `fit`, the end of an
+  /// epoch makes one from those that are left.
   int64_t accumulate = 1;
   std::optional<double> clip_grad_norm;
   /// Under mpirun, the processes train together: each is given the same batches and computes a share of their
@@ -86,7 +92,7 @@ struct DivergenceError : Error {
   using Error::Error;
 };
 
-/// What one call of `fit` did: for each epoch, or part of one, the means weighted by rows.
+/// What one call of `fit` did: for each epoch, or part of one, the values over all its rows.
 struct History {
   std::vector<double> loss;
   std::vector<double> validation_loss;
@@ -117,6 +123,13 @@ class Trainer {
  public:
   Trainer(const nn::Module& model, Loss loss, const optim::Optimizer& optimizer,
           const TrainerOptions& options = {});
+  /// The same for a model whose class may override `train`.
+  template <std::derived_from<nn::Module> Model>
+  Trainer(const Model& model, Loss loss, const optim::Optimizer& optimizer,
+          const TrainerOptions& options = {})
+      : Trainer(static_cast<const nn::Module&>(model), std::move(loss), optimizer, options) {
+    set_modes_through([typed = detail::typed_copy(model)](bool mode) { typed().train(mode); });
+  }
 
   /// Trains on one batch and returns its loss, without waiting.
   Tensor step(Tensors batch) const;
@@ -125,11 +138,11 @@ class Trainer {
     return step(Tensors{batch...});
   }
 
-  /// Trains that much more, like `step` on each batch. A Loader goes on from where it was stopped.
+  /// Trains that much more, like `step` on each batch. The batches go on from where they stopped.
   /// A loss that is not finite raises DivergenceError, before any callback could save what it has spoilt.
   History fit(const data::Batches& batches, const FitOptions& options = {}) const;
 
-  /// The means of "loss" and of the metrics, in eval mode.
+  /// "loss" and the metrics in eval mode, as one batch of all the rows would give them.
   std::map<std::string, double> evaluate(const data::Batches& batches) const;
 
   /// Compiles now what `step` or `fit` will run. Changes no Variable's value.
@@ -164,15 +177,18 @@ class Trainer {
   int64_t steps() const;
   int64_t epochs() const;
 
-  /// The model ("model.NAME"), the optimiser ("optimizer.NAME"), the random state and the position in the
-  /// data ("trainer.NAME"). After loading, the next Loader that `fit` is given goes on from that position.
+  /// The model ("model.NAME"), the optimiser ("optimizer.NAME"), the random state, whatever else the loss
+  /// assigns, and the position in the data ("trainer.NAME"), from which the next `fit` after loading goes on.
   TensorDict state_dict() const;
   /// After an error, nothing has changed.
   void load_state_dict(const TensorDict& state) const;
-  /// The same through a file with a checksum, which is replaced whole or not at all. Weights that hold NaN
-  /// are refused with DivergenceError. Of several processes, only the first writes, and all must load.
+  /// The same through a file with a checksum, which is replaced whole or not at all. A state that holds NaN
+  /// is refused with DivergenceError. Of several processes, only the first writes, and all must load.
   void save(const std::string& path) const;
   void load(const std::string& path) const;
+
+  /// For weft's own use.
+  void set_modes_through(std::function<void(bool)> train) const;
 
  private:
   std::shared_ptr<detail::TrainerState> state_;

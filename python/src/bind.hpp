@@ -51,6 +51,7 @@ void bind_compile(nb::module_& core);
 void bind_transforms(nb::module_& core);
 void bind_module(nb::module_& core);
 void bind_layers(nb::module_& core, nb::module_& functional);
+void bind_composite(nb::module_& core);
 void bind_activations(nb::module_& scope);
 void bind_losses(nb::module_& scope);
 void bind_init(nb::module_& scope);

@@ -217,8 +217,7 @@ std::optional<Tensor> share_memmap(nb::handle array) {
   }
   if (PyErr_WarnEx(PyExc_UserWarning,
                    "Loader: this memmap is read into memory whole. To stay in its file, it must be "
-                   "contiguous, of uint8, "
-                   "int32, int64 or a floating type, and not opened with mode 'c'.",
+                   "contiguous, of little-endian numbers, and not opened with mode 'c'.",
                    1) != 0) {
     throw nb::python_error();
   }

@@ -108,6 +108,7 @@ void bind_embedding(nb::module_& core, nb::module_& functional) {
 
 void bind_layers(nb::module_& core, nb::module_& functional) {
   bind_layer_class(core);
+  bind_composite(core);
   bind_functions(functional);
   bind_embedding(core, functional);
 }

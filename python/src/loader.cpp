@@ -1,4 +1,5 @@
 // data.Loader.
+#include "data/loader.hpp"
 #include <nanobind/stl/optional.h>
 #include "bind.hpp"
 #include "interchange.hpp"
@@ -7,14 +8,38 @@
 namespace weft::python {
 namespace {
 
-Tensors to_loader_arrays(nb::handle arrays) {
+/// For a NumPy array of integers that weft lacks, and can hold in a wider type.
+std::optional<io::Encoding> narrow_integers(nb::handle array) {
+  if (!nb::isinstance(array, nb::module_::import_("numpy").attr("ndarray"))) return std::nullopt;
+  const nb::object dtype = array.attr("dtype");
+  const io::Encoding encoding{nb::cast<std::string>(dtype.attr("kind"))[0],
+                              nb::cast<int>(dtype.attr("itemsize")), !nb::cast<bool>(dtype.attr("isnative"))};
+  const std::optional<DType> wider = io::dtype_for(encoding);
+  return wider && itemsize(*wider) > encoding.size ? std::optional(encoding) : std::nullopt;
+}
+
+data::Loader make_loader(nb::handle arrays, const data::LoaderOptions& options) {
   const bool are_several = PyTuple_Check(arrays.ptr()) || PyList_Check(arrays.ptr());
   Tensors tensors;
+  std::map<size_t, io::Encoding> encodings;
   for (const nb::handle array : are_several ? nb::tuple(arrays) : nb::make_tuple(arrays)) {
-    const std::optional<Tensor> mapped = share_memmap(array);
-    tensors.push_back(mapped ? *mapped : to_tensor(array));
+    const std::optional<io::Encoding> narrow = narrow_integers(array);
+    const bool as_bytes = narrow && !narrow->big_endian && nb::cast<int>(array.attr("ndim")) > 0;
+    const std::optional<Tensor> mapped =
+        share_memmap(as_bytes ? array[nb::make_tuple(nb::ellipsis(), nb::none())].attr("view")("uint8")
+                              : nb::borrow(array));
+    if (mapped && as_bytes) encodings.emplace(tensors.size(), *narrow);
+    tensors.push_back(mapped ? *mapped : to_tensor(array, narrow ? io::dtype_for(*narrow) : std::nullopt));
   }
-  return tensors;
+  data::Loader loader(std::move(tensors), options);
+  loader.state().encodings = std::move(encodings);
+  return loader;
+}
+
+Tensors whole_arrays(const data::Loader& loader) {
+  Tensors arrays;
+  for (const Tensor& array : loader.arrays()) arrays.push_back(loader.state().decoded(arrays.size(), array));
+  return arrays;
 }
 
 }  // namespace
@@ -33,18 +58,18 @@ void bind_loader(nb::module_& core) {
           "__init__",
           [](data::Loader* self, nb::handle arrays, Raw<int64_t> batch_size, bool shuffle, bool drop_last,
              OptionalInt seed) {
-            new (self)
-                data::Loader(to_loader_arrays(arrays),
-                             {argument<int64_t>("batch_size", batch_size.object), shuffle, drop_last, seed});
+            new (self) data::Loader(make_loader(
+                arrays, {argument<int64_t>("batch_size", batch_size.object), shuffle, drop_last, seed}));
           },
           "arrays"_a, "batch_size"_a = 1, "shuffle"_a = false, "drop_last"_a = false, "seed"_a = nb::none(),
           "Takes one array or a tuple of them. Each epoch of a shuffled Loader has another order. A "
           "numpy.memmap stays in its file.")
       .def("__len__", &data::Loader::size)
       .def("__iter__", &data::Loader::pass)
-      .def_prop_ro(
-          "arrays",
-          [](Self self) -> nb::typed<nb::tuple, Tensor, nb::ellipsis> { return to_tuple(self.arrays()); })
+      .def_prop_ro("arrays",
+                   [](Self self) -> nb::typed<nb::tuple, Tensor, nb::ellipsis> {
+                     return to_tuple(whole_arrays(self));
+                   })
       .def_prop_ro("batch_size", [](Self self) { return self.options().batch_size; });
 }
 

@@ -34,6 +34,7 @@ void set_members(const Module& module, const nb::typed<nb::dict, nb::str, nb::an
   };
   if (std::ranges::equal(members, module.state().members, same)) return;
   module.state().members = std::move(members);
+  module.state().typed.clear();
   module.state().revise();
 }
 
@@ -84,7 +85,6 @@ void bind_module(nb::module_& core) {
              const auto [missing, unexpected] = self.load_state_dict(state.get(), {strict});
              return std::pair(missing, unexpected);
            })
-      .def("train", &Module::train)
       .def_prop_rw("training", &Module::training,
                    [](Self self, bool mode) { self.state().training.set(mode ? 1 : 0); })
       .def(

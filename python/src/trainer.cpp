@@ -16,7 +16,7 @@ namespace {
 
 struct BoundTrainer {
   Trainer trainer;
-  nb::list kept;  // the loss and the optimiser
+  nb::list kept;  // the loss, the optimiser, the function that sets the mode, and `open_pass`
   bool busy = false;
 };
 
@@ -61,28 +61,37 @@ Loss to_loss(nb::handle loss) {
   };
 }
 
-data::Batches to_batches(nb::handle batches) {
+/// The library may keep a pass between calls, so its iterable and its iterator are held in `open_pass`, where
+/// the garbage collector sees them.
+data::Batches to_batches(nb::handle batches, nb::handle open_pass) {
   if (batches.is_none()) return {};
   if (nb::isinstance<data::Loader>(batches)) return nb::cast<const data::Loader&>(batches);
-  const auto start = [batches]() -> data::Pass {
+  const auto start = [batches, open_pass]() -> data::Pass {
     const Locked scope;
-    const auto next = share(nb::make_tuple(nb::iter(batches), nb::ellipsis()));
-    return [next]() -> std::optional<Tensors> {
+    open_pass["iterator"] = call_back(nb::builtins()["iter"], nb::make_tuple(batches));
+    open_pass["iterable"] = batches;
+    return [open_pass]() -> std::optional<Tensors> {
       const Locked inner;
-      const nb::object batch = call_back(nb::builtins()["next"], *next);
-      if (batch.is(Py_Ellipsis)) return std::nullopt;
-      return to_batch(batch);
+      const nb::object batch =
+          call_back(nb::builtins()["next"], nb::make_tuple(open_pass["iterator"], nb::ellipsis()));
+      if (!batch.is(Py_Ellipsis)) return to_batch(batch);
+      PyDict_Clear(open_pass.ptr());
+      return std::nullopt;
     };
   };
   const Py_ssize_t size = PyObject_LengthHint(batches.ptr(), -1);
   if (size < 0) PyErr_Clear();
-  return data::Batches(start, size < 0 ? std::nullopt : OptionalInt(size));
+  data::Batches converted(start, size < 0 ? std::nullopt : OptionalInt(size));
+  converted.source = {std::shared_ptr<const void>(std::shared_ptr<void>(), batches.ptr()),
+                      PyIter_Check(batches.ptr()) != 0};
+  return converted;
 }
 
 History fit(BoundTrainer& self, nb::handle batches, Raw<int64_t> epochs, Raw<OptionalInt> steps,
             nb::handle validation, nb::handle on_epoch, Raw<std::optional<bool>> progress) {
+  const nb::dict validation_pass;
   FitOptions options{argument<int64_t>("epochs", epochs.object), argument<OptionalInt>("steps", steps.object),
-                     to_batches(validation)};
+                     to_batches(validation, validation_pass)};
   options.progress = progress.get();
   if (!on_epoch.is_none()) {
     options.on_epoch = [on_epoch](const History& history) {
@@ -99,7 +108,7 @@ History fit(BoundTrainer& self, nb::handle batches, Raw<int64_t> epochs, Raw<Opt
       interruption = std::make_exception_ptr(nb::python_error());
     return interruption != nullptr;
   };
-  const data::Batches source = to_batches(batches);
+  const data::Batches source = to_batches(batches, self.kept[3].ptr());
   History history = exclusively(self, [&](const Trainer& trainer) { return trainer.fit(source, options); });
   if (interruption) std::rethrow_exception(interruption);
   return history;
@@ -129,7 +138,7 @@ std::string explain(BoundTrainer& self, const nb::args& args, const std::string&
 
 void bind_history(nb::module_& core) {
   nb::class_<History>(core, "History",
-                      "What one call of `fit` did: for each epoch, the means weighted by rows.")
+                      "What one call of `fit` did: for each epoch, the values over all its rows.")
       .def_ro("loss", &History::loss)
       .def_ro("validation_loss", &History::validation_loss)
       .def_ro("metrics", &History::metrics, "Those of the validation data start with 'validation_'.")
@@ -155,22 +164,33 @@ void bind_history(nb::module_& core) {
 void bind_trainer(nb::module_& core) {
   using Self = BoundTrainer&;
   bind_history(core);
+  def(
+      core, "weighted", [](const Tensor& loss, const Operand& count) { return weighted(loss, count); },
+      "loss"_a, "count"_a,
+      "Returns the loss, and tells a Trainer that it is a mean of `count` things, where weft cannot know "
+      "that.");
   core.def("distributed_rank", [] { return unlocked(distributed::rank); });
   core.def("distributed_size", [] { return unlocked(distributed::size); });
   nb::class_<BoundTrainer>(core, "Trainer", collects_kept<BoundTrainer>())
       .def(
           "__init__",
-          [](BoundTrainer* self, const nn::Module& model, const nb::callable& loss,
-             nb::pointer_and_handle<BoundOptimizer> optimizer, Raw<std::string> device,
-             Raw<std::string> precision, int64_t accumulate, std::optional<double> clip, bool distributed) {
+          [](BoundTrainer* self, const nn::Module& model, const nb::callable& set_mode,
+             const nb::callable& loss, nb::pointer_and_handle<BoundOptimizer> optimizer,
+             Raw<std::string> device, Raw<std::string> precision, int64_t accumulate,
+             std::optional<double> clip, bool distributed) {
             const TrainerOptions options{argument<std::string>("device", device.object),
                                          argument<std::string>("precision", precision.object), accumulate,
                                          clip, distributed};
             Trainer trainer =
                 unlocked([&] { return Trainer(model, to_loss(loss), optimizer.p->optimizer, options); });
-            new (self) BoundTrainer{std::move(trainer), nb::list(nb::make_tuple(loss, optimizer.h))};
+            trainer.set_modes_through([train = nb::handle(set_mode)](bool mode) {
+              const Locked scope;
+              call_back(train, nb::make_tuple(mode));
+            });
+            new (self) BoundTrainer{std::move(trainer),
+                                    nb::list(nb::make_tuple(loss, optimizer.h, set_mode, nb::dict()))};
           },
-          "model"_a, "loss"_a, "optimizer"_a, "device"_a, "precision"_a, "accumulate"_a,
+          "model"_a, "set_mode"_a, "loss"_a, "optimizer"_a, "device"_a, "precision"_a, "accumulate"_a,
           "clip_grad_norm"_a.none(), "distributed"_a)
       .def(
           "step",
@@ -185,7 +205,8 @@ void bind_trainer(nb::module_& core) {
       .def(
           "_evaluate",
           [](Self self, nb::handle batches) {
-            const data::Batches source = to_batches(batches);
+            const nb::dict open_pass;
+            const data::Batches source = to_batches(batches, open_pass);
             return exclusively(self, [&](const Trainer& trainer) { return trainer.evaluate(source); });
           },
           "batches"_a.none())

@@ -41,6 +41,7 @@ from ._core import (
     set_default_dtype as set_default_dtype,
     set_math_mode as set_math_mode,
     synchronize as synchronize,
+    weighted as weighted,
 )
 from ._core.ops import *
 from ._derivatives import (

@@ -45,9 +45,18 @@ class Trainer(_core.Trainer):
         if not (isinstance(model, Module) and callable(loss) and isinstance(optimizer, Optimizer)):
             given = ", ".join(type(argument).__name__ for argument in (model, loss, optimizer))
             raise TypeError(f"Trainer: expected a module, a function and an optimiser, but got {given}.")
+
+        def set_mode(mode: bool) -> None:
+            model.train(True) if mode else model.eval()
+
+        def traced_loss(*batch: Tensor) -> Any:
+            model._synced()  # the Trainer looks at which parameters the model has now
+            return loss(*batch)
+
         super().__init__(
             model._synced(),
-            loss,
+            set_mode,
+            traced_loss,
             optimizer._handle,
             device,
             precision,
@@ -83,7 +92,7 @@ class Trainer(_core.Trainer):
         """Trains that much more, like `step` on each batch of a Loader or of any iterable.
 
         With `steps` it trains on that many batches instead; then `batches` may be None. `on_epoch(history)`
-        returns False to stop. Ctrl-C stops it between steps, and a Loader later goes on from there.
+        returns False to stop. Ctrl-C stops it between steps. The same batches later go on from there.
         A loss that is not finite raises RuntimeError.
         """
         _check_batches(batches)
@@ -92,13 +101,13 @@ class Trainer(_core.Trainer):
         return self._fit(batches, epochs, steps, validation, on_epoch, progress)
 
     def evaluate(self, batches: Iterable[Any]) -> dict[str, float]:
-        """The means of "loss" and of the metrics, in eval mode."""
+        """The "loss" and the metrics in eval mode, as one batch of all the rows would give them."""
         _check_batches(batches)
         self._model._synced()
         return self._evaluate(batches)
 
     def state_dict(self) -> dict[str, Tensor]:
-        """A snapshot of the model, the optimiser, the random state and the position in the data."""
+        """A snapshot of all that a step changes, and of the position in the data."""
         self._model._synced()
         return self._state_dict()
 
@@ -113,6 +122,6 @@ class Trainer(_core.Trainer):
         self._save(path)
 
     def load(self, path: Path) -> None:
-        """Reads what `save` wrote. The next Loader that `fit` is given goes on from the saved position."""
+        """Reads what `save` wrote. The next `fit` goes on from the saved position."""
         self._model._synced()
         self._load(path)

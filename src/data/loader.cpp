@@ -1,10 +1,13 @@
 #include "data/loader.hpp"
 
+#include <cstring>
 #include <limits>
 #include <numeric>
 
 #include "backends/registry.hpp"
 #include "core/check.hpp"
+#include "core/number.hpp"
+#include "data/fingerprint.hpp"
 #include "data/mapped_rows.hpp"
 #include "io/mapping.hpp"
 #include "ops/gather.hpp"
@@ -29,6 +32,19 @@ std::vector<int64_t> numbers_in(detail::RowRange rows) {
   std::vector<int64_t> numbers(rows.count);
   std::iota(numbers.begin(), numbers.end(), rows.first);
   return numbers;
+}
+
+bool has_negative(const Tensor& array) {
+  const std::shared_ptr<Buffer> buffer = detail::buffer_on(array, Device());
+  const auto any_of = [&]<class T>(const T* first) {
+    return std::any_of(first, first + array.size(), [](T value) { return value < 0; });
+  };
+  return array.dtype() == int32 ? any_of(reinterpret_cast<const int32_t*>(buffer->data()))
+                                : any_of(reinterpret_cast<const int64_t*>(buffer->data()));
+}
+
+Type decoded_type(const Tensor& bytes, const io::Encoding& encoding) {
+  return {io::dtype_for(encoding).value(), Shape(bytes.shape().begin(), bytes.shape().end() - 1)};
 }
 
 int64_t common_rows(const Tensors& arrays) {
@@ -64,6 +80,47 @@ Tensor copy_rows(const Tensor& array, RowRange rows) {
 }
 
 bool LoaderState::is_mapped() const { return std::ranges::any_of(arrays, io::is_mapped); }
+
+Tensor LoaderState::decoded(size_t array, const Tensor& rows) const {
+  const auto found = encodings.find(array);
+  if (found == encodings.end()) return rows;
+  const io::Encoding& encoding = found->second;
+  const Type type = decoded_type(rows, encoding);
+  Tensor values = allocate_tensor(type, placement_of(rows));
+  const int64_t sign = encoding.kind == 'i' ? int64_t{1} << (8 * encoding.size - 1) : 0;
+  for (int64_t i = 0, count = type.size(); i < count; ++i) {
+    int64_t bits = 0;
+    std::memcpy(&bits, rows.state().buffer->data() + i * encoding.size, encoding.size);
+    store(values.state().buffer->data(), type.dtype, i, integer_number((bits ^ sign) - sign));
+  }
+  return values;
+}
+
+std::vector<TensorState> LoaderState::batch_types() const {
+  std::vector<TensorState> batch;
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    batch.push_back({encodings.contains(i) ? decoded_type(arrays[i], encodings.at(i)) : type_of(arrays[i]),
+                     placement_of(arrays[i])});
+    batch.back().type.shape[0] = rows_in(0);
+  }
+  return batch;
+}
+
+int64_t LoaderState::not_negative() {
+  if (known_not_negative) return *known_not_negative;
+  int64_t bits = 0;
+  for (size_t i = 0; i < std::min<size_t>(arrays.size(), 63); ++i) {
+    const Tensor& array = arrays[i];
+    if (!is_integer(array.dtype())) continue;
+    const bool is_unsigned = encodings.contains(i) ? encodings.at(i).kind == 'u' : array.dtype() == uint8;
+    if (is_unsigned || (!io::is_mapped(array) && !has_negative(array))) bits |= int64_t{1} << i;
+  }
+  return known_not_negative.emplace(bits);
+}
+
+int64_t LoaderState::fingerprint() {
+  return known_fingerprint ? *known_fingerprint : known_fingerprint.emplace(detail::fingerprint(arrays));
+}
 
 int64_t LoaderState::shuffle_seed() {
   if (!seed) {
@@ -116,6 +173,7 @@ Tensors Epoch::batch(int64_t position, RowRange part) {
     parts.push_back(!rows.defined()        ? copy_rows(array, places)
                     : io::is_mapped(array) ? take_mapped_rows(array, rows.to_vector<int64_t>())
                                            : gather_rows(array, rows));
+    parts.back() = loader_.decoded(parts.size() - 1, parts.back());
   }
   return parts;
 }

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
+#include "io/elements.hpp"
 #include "tensor/state.hpp"
 #include "weft/data.hpp"
 
@@ -38,6 +40,20 @@ struct LoaderState {
     int64_t window_seed = 0;
     int64_t window_epoch = -1;
   } resident;
+
+  /// The arrays that are the bytes of mapped integers of a type that weft lacks, with those on their last
+  /// axis. Their batches are widened.
+  std::map<size_t, io::Encoding> encodings;
+  std::optional<int64_t> known_not_negative, known_fingerprint;
+
+  /// Those rows of an array, as a batch has them.
+  Tensor decoded(size_t array, const Tensor& rows) const;
+  /// The types and placements of a full batch.
+  std::vector<TensorState> batch_types() const;
+  /// A bit for each of the first arrays that holds integers, none of them negative. Reads them on first use,
+  /// unless they are in a file.
+  int64_t not_negative();
+  int64_t fingerprint();
 
   int64_t batches() const { return ceil_div(used_rows, options.batch_size); }
   int64_t rows_in(int64_t batch) const {

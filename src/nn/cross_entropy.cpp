@@ -7,6 +7,7 @@
 #include "core/check.hpp"
 #include "nn/checks.hpp"
 #include "nn/loss.hpp"
+#include "nn/loss_notes.hpp"
 #include "nn/softmax.hpp"
 #include "ops/arguments.hpp"
 #include "tensor/autocast.hpp"
@@ -196,7 +197,13 @@ Tensor nn::functional::cross_entropy(const Tensor& input, const Tensor& target,
     }
     return gradients;
   };
-  return detail::call({loss_name, settings.attributes(), define, {vjp}}, arguments)[0];
+  Tensor loss = detail::call({loss_name, settings.attributes(), define, {vjp}}, arguments)[0];
+  if (settings.reduction == Reduction::mean && !is_floating(target.dtype())) {
+    detail::note_mean_over_labels(loss, target, options.weight, options.ignore_index);
+  } else if (settings.reduction != Reduction::none) {
+    detail::note_loss({loss, element_count(settings.row_shape), settings.reduction == Reduction::mean});
+  }
+  return loss;
 }
 
 }  // namespace weft

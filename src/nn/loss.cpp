@@ -5,12 +5,15 @@
 
 #include "core/check.hpp"
 #include "nn/checks.hpp"
+#include "nn/loss_notes.hpp"
 #include "nn/softmax.hpp"
 #include "ops/arguments.hpp"
 #include "tensor/autocast.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
+#include "weft/manipulation.hpp"
 #include "weft/nn/losses.hpp"
+#include "weft/reduction.hpp"
 
 namespace weft {
 
@@ -185,7 +188,12 @@ Tensor l1_loss(const Tensor& input, const Tensor& target, const WeightedLossOpti
   const Expr term = magnitude(loss.x - loss.y);
   if (!options.weight.defined() || options.reduction != "mean") return loss.of(term, options.weight);
   const Expr weight = loss.factor("weight", options.weight);
-  return loss.ratio(term * weight, loss.total(weight));
+  Tensor result = loss.ratio(term * weight, loss.total(weight));
+  const auto count = [weights = options.weight, shape = input.shape(), dtype = compute_type(result.dtype())] {
+    return sum(broadcast_to(astype(weights, dtype), shape));
+  };
+  detail::note_loss({.loss = result, .size = input.size(), .count = count});
+  return result;
 }
 
 Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberOptions& options) {
@@ -263,8 +271,10 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const NllOptions& opt
   RowNest weights = loss.nest();
   const Tensor mass =
       loss.reduce(weights.for_rows(loss.picked(weights, loss.class_weight(weights))), Reduction::sum);
-  return astype(loss.reduce(rows, Reduction::sum) / where(mass == 0, 1, mass),
-                detail::widened(input.dtype()));
+  Tensor result =
+      astype(loss.reduce(rows, Reduction::sum) / where(mass == 0, 1, mass), detail::widened(input.dtype()));
+  detail::note_mean_over_labels(result, target, options.weight, options.ignore_index);
+  return result;
 }
 
 Tensor multi_margin_loss(const Tensor& input, const Tensor& target, const MultiMarginOptions& options) {

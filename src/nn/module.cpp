@@ -51,6 +51,7 @@ void set_member(const Module& owner, const std::string& name, ModuleState::Membe
   }
   note_kind(owner);
   ModuleState& state = owner.state();
+  state.typed.erase(name);
   if (const auto found = position_of(state, name); found != state.members.end()) {
     found->second = std::move(member);
   } else {
@@ -144,6 +145,14 @@ void detail::copy_deeply(const std::function<void()>& copy) {
   copy();
 }
 
+const Module* detail::find_child(const Module& module, std::string_view name) {
+  ModuleState& state = module.state();
+  state.revision.get();
+  if (const auto typed = state.typed.find(name); typed != state.typed.end()) return &typed->second();
+  const auto found = position_of(state, name);
+  return found == state.members.end() ? nullptr : std::get_if<Module>(&found->second);
+}
+
 Named<Variable> detail::state_variables(const Module& module) {
   Named<Variable> variables = every_member<Variable>(module);
   for (const auto& [name, parameter] : every_member<nn::Parameter>(module)) {
@@ -176,12 +185,13 @@ Module::Module(const Module& other) : state_(detail::copy_handle(other.state_, d
 
 Module::~Module() = default;
 
-void Module::insert(const std::string& name, const Module& module) const {
+void Module::insert(const std::string& name, const Module& module, detail::TypedModule typed) const {
   if (std::ranges::any_of(module.modules(), [&](const Module& inner) { return inner.is(*this); })) {
     fail<ValueError>("Module::add: \"{}\" holds the module that it is being added to.", name);
   }
   note_kind(module);
   set_member(*this, name, module);
+  if (typed) state_->typed.emplace(name, std::move(typed));
 }
 
 void Module::insert(const std::string& name, const Parameter& parameter) const {
@@ -195,6 +205,7 @@ void Module::insert(const std::string& name, const Variable& buffer) const {
 void Module::remove(std::string_view name) const {
   const auto found = position_of(*state_, name);
   if (found == state_->members.end()) return;
+  state_->typed.erase(found->first);
   state_->members.erase(found);
   state_->revise();
 }
@@ -224,7 +235,10 @@ IncompatibleKeys Module::load_state_dict(const TensorDict& state, const LoadStat
 }
 
 void Module::train(bool mode) const {
-  for (const Module& module : modules()) module.state_->training.set(mode ? 1 : 0);
+  state_->training.set(mode ? 1 : 0);
+  for (const auto& [name, member] : state_->members) {
+    if (std::holds_alternative<Module>(member)) detail::find_child(*this, name)->train(mode);
+  }
 }
 
 bool Module::training() const { return state_->training.get() != 0; }

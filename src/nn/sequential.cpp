@@ -1,29 +1,45 @@
 #include "core/check.hpp"
+#include "nn/composite.hpp"
 #include "nn/layer_name.hpp"
 #include "nn/module_state.hpp"
 #include "weft/nn/layers.hpp"
 
-namespace weft::nn {
-namespace {
+namespace weft::detail {
 
-/// "Linear: ..." becomes "layer 3 (Linear): ...".
-std::string in_layer(size_t position, const Sequential::Item& layer, std::string_view message) {
-  const std::string kind = layer.module ? layer.module->state().kind : "";
+void apply_in_turn(size_t layers, const std::function<void(size_t)>& apply,
+                   const std::function<void(size_t)>& blame) {
+  for (size_t position = 0; position < layers; ++position) {
+    try {
+      apply(position);
+    } catch (const std::exception&) {
+      blame(position);
+      throw;
+    }
+  }
+}
+
+std::string message_in_layer(size_t position, std::string_view kind, std::string_view message) {
   if (kind.empty()) return fmt::format("layer {}: {}", position, message);
-  if (message.starts_with(kind + ": ")) message.remove_prefix(kind.size() + 2);
+  if (message.starts_with(fmt::format("{}: ", kind))) message.remove_prefix(kind.size() + 2);
   return fmt::format("layer {} ({}): {}", position, kind, message);
 }
 
-size_t checked_position(int64_t position, int64_t size) {
-  if (position < -size || position >= size) {
-    fail<IndexError>("Sequential: there is no layer {} among {}.", position, size);
+size_t layer_position(int64_t position, int64_t layers) {
+  if (position < -layers || position >= layers) {
+    fail<IndexError>("Sequential: there is no layer {} among {}.", position, layers);
   }
-  return position < 0 ? position + size : position;
+  return position < 0 ? position + layers : position;
 }
+
+}  // namespace weft::detail
+
+namespace weft::nn {
+namespace {
 
 void register_layer(const Sequential& owner, size_t position, const Sequential::Item& layer) {
   if (layer.module) {
     owner.add(std::to_string(position), *layer.module);
+    if (layer.typed) owner.state().typed[std::to_string(position)] = layer.typed;
   } else {
     owner.remove(std::to_string(position));
   }
@@ -41,15 +57,17 @@ Tensor Sequential::operator()(const Tensor& input) const {
   state().revision.get();
   const std::vector<Item>& layers = state().sequence;
   Tensor value = input;
-  for (size_t i = 0; i < layers.size(); ++i) {
+  const auto blame = [&](size_t i) {
+    const std::string kind = layers[i].module ? layers[i].module->state().kind : "";
     try {
-      value = layers[i].function(value);
+      throw;
     } catch (const ShapeError& error) {
-      throw ShapeError(in_layer(i, layers[i], error.what()));
+      throw ShapeError(detail::message_in_layer(i, kind, error.what()));
     } catch (const TypeError& error) {
-      throw TypeError(in_layer(i, layers[i], error.what()));
+      throw TypeError(detail::message_in_layer(i, kind, error.what()));
     }
-  }
+  };
+  detail::apply_in_turn(layers.size(), [&](size_t i) { value = layers[i].function(value); }, blame);
   return value;
 }
 
@@ -64,11 +82,11 @@ void Sequential::append(const Item& layer) const {
 }
 
 Sequential::Item Sequential::at(int64_t position) const {
-  return state().sequence[checked_position(position, size())];
+  return state().sequence[detail::layer_position(position, size())];
 }
 
 void Sequential::replace(int64_t position, const Item& layer) const {
-  const size_t place = checked_position(position, size());
+  const size_t place = detail::layer_position(position, size());
   register_layer(*this, place, layer);
   state().sequence[place] = layer;
 }

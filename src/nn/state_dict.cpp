@@ -10,8 +10,6 @@
 namespace weft::detail {
 namespace {
 
-using Assignments = std::vector<std::pair<Variable, Tensor>>;
-
 /// The first few, quoted.
 std::string listed(const std::vector<std::string>& names) {
   constexpr size_t shown = 8;
@@ -60,16 +58,8 @@ Match match(std::string_view function, const nn::Named<Variable>& variables, con
   return result;
 }
 
-}  // namespace
-
-TensorDict snapshot(const nn::Named<Variable>& variables) {
-  TensorDict state;
-  for (const auto& [name, variable] : variables) state.emplace(name, variable.value());
-  return state;
-}
-
-nn::IncompatibleKeys restore(std::string_view function, const nn::Named<Variable>& variables,
-                             const TensorDict& state, bool strict) {
+Match converted_match(std::string_view function, const nn::Named<Variable>& variables,
+                      const TensorDict& state, bool strict) {
   Match found = match(function, variables, state);
   if (strict && !(found.missing.empty() && found.unknown.empty())) {
     const std::string lacks = found.missing.empty() ? "" : " It lacks " + listed(found.missing) + ".";
@@ -79,6 +69,32 @@ nn::IncompatibleKeys restore(std::string_view function, const nn::Named<Variable
   for (auto& [variable, value] : found.assignments) {
     value = astype(value, variable.dtype()).to(variable.device());
   }
+  return found;
+}
+
+}  // namespace
+
+TensorDict snapshot(const nn::Named<Variable>& variables) {
+  TensorDict state;
+  for (const auto& [name, variable] : variables) state.emplace(name, variable.value());
+  return state;
+}
+
+TensorDict extract_prefixed(TensorDict& state, const std::string& prefix) {
+  TensorDict part;
+  for (auto entry = state.lower_bound(prefix); entry != state.end() && entry->first.starts_with(prefix);)
+    part.insert(state.extract(entry++));
+  return part;
+}
+
+Assignments assignments_from(std::string_view function, const nn::Named<Variable>& variables,
+                             const TensorDict& state) {
+  return converted_match(function, variables, state, true).assignments;
+}
+
+nn::IncompatibleKeys restore(std::string_view function, const nn::Named<Variable>& variables,
+                             const TensorDict& state, bool strict) {
+  Match found = converted_match(function, variables, state, strict);
   for (const auto& [variable, value] : found.assignments) variable.assign(value);
   return {std::move(found.missing), std::move(found.unknown)};
 }

@@ -2,7 +2,9 @@
 #include "core/check.hpp"
 #include "nn/attention.hpp"
 #include "nn/checks.hpp"
+#include "nn/composite.hpp"
 #include "nn/layer_name.hpp"
+#include "nn/module_state.hpp"
 #include "ops/elementwise.hpp"
 #include "weft/nn/init.hpp"
 #include "weft/ops.hpp"
@@ -70,7 +72,37 @@ Tensor joint_mask(const nn::AttendOptions& options, const Shape& scores, bool is
   return joint;
 }
 
+/// It is looked up at each call, so that `add` can replace it.
+template <class Part>
+const Part& part_of(const nn::Module& owner, std::string_view name, std::string_view kind) {
+  if (const auto* part = dynamic_cast<const Part*>(detail::find_child(owner, name))) return *part;
+  fail<TypeError>("{}: its member \"{}\" must be a {}.", owner.state().kind, name, kind);
+}
+
 }  // namespace
+
+std::vector<detail::EncoderPart> detail::encoder_parts(int64_t d_model, int64_t dim_feedforward) {
+  using enum EncoderPart::Kind;
+  return {{"self_attn", attention, d_model},
+          {"linear1", linear, d_model, dim_feedforward},
+          {"dropout", dropout},
+          {"linear2", linear, dim_feedforward, d_model},
+          {"norm1", norm, d_model},
+          {"norm2", norm, d_model},
+          {"dropout1", dropout},
+          {"dropout2", dropout}};
+}
+
+Tensor detail::encode(const Tensor& src, bool norm_first,
+                      const std::function<Tensor(std::string_view name, const Tensor& input)>& apply) {
+  const auto residual = [&](const Tensor& x, const char* norm, std::initializer_list<const char*> branch) {
+    Tensor y = norm_first ? apply(norm, x) : x;
+    for (const char* name : branch) y = apply(name, y);
+    return norm_first ? x + y : apply(norm, x + y);
+  };
+  const Tensor mixed = residual(src, "norm1", {"self_attn", "dropout1"});
+  return residual(mixed, "norm2", {"linear1", "activation", "dropout", "linear2", "dropout2"});
+}
 
 void detail::add_projections(const nn::Module& module, const nn::Module& out_proj, int64_t embed_dim,
                              int64_t num_heads, const nn::MultiheadAttentionOptions& options) {
@@ -127,10 +159,10 @@ MultiheadAttention::MultiheadAttention(int64_t embed_dim, int64_t num_heads,
                                        const MultiheadAttentionOptions& options)
     : Layer(attention_name, fmt::format("embed_dim={}, num_heads={}", embed_dim, num_heads)),
       num_heads_(num_heads),
-      dropout_(options.dropout),
-      out_proj_(embed_dim, embed_dim, {options.bias, options.device, options.dtype}) {
-  detail::add_projections(*this, out_proj_, embed_dim, num_heads, options);
-  add("out_proj", out_proj_);
+      dropout_(options.dropout) {
+  const Linear out_proj(embed_dim, embed_dim, {options.bias, options.device, options.dtype});
+  detail::add_projections(*this, out_proj, embed_dim, num_heads, options);
+  add("out_proj", out_proj);
 }
 
 std::tuple<Tensor, Tensor> MultiheadAttention::operator()(const Tensor& query, const Tensor& key,
@@ -138,41 +170,38 @@ std::tuple<Tensor, Tensor> MultiheadAttention::operator()(const Tensor& query, c
                                                           const AttendOptions& options) const {
   const detail::InLayer layer_name(*this);
   const auto [heads, weights] = detail::attend(*this, {query, key, value}, num_heads_, dropout_, options);
-  return {out_proj_(heads), weights};
+  return {part_of<Linear>(*this, "out_proj", "Linear")(heads), weights};
 }
 
 TransformerEncoderLayer::TransformerEncoderLayer(int64_t d_model, int64_t nhead,
                                                  const TransformerLayerOptions& options)
-    : Layer("TransformerEncoderLayer"),
-      options_(options),
-      self_attn_(
-          add("self_attn",
-              MultiheadAttention(d_model, nhead,
-                                 {options.dropout, options.bias, {}, {}, options.device, options.dtype}))),
-      linear1_(add("linear1",
-                   Linear(d_model, options.dim_feedforward, {options.bias, options.device, options.dtype}))),
-      linear2_(add("linear2",
-                   Linear(options.dim_feedforward, d_model, {options.bias, options.device, options.dtype}))),
-      norm1_(add("norm1", LayerNorm(d_model, {options.layer_norm_eps, true, options.bias, options.device,
-                                              options.dtype}))),
-      norm2_(add("norm2", norm1_.clone())) {}
+    : Layer("TransformerEncoderLayer"), activation_(options.activation), norm_first_(options.norm_first) {
+  using Kind = detail::EncoderPart::Kind;
+  const auto [bias, device, dtype] = std::tuple(options.bias, options.device, options.dtype);
+  for (const auto& [name, kind, inputs, outputs] : detail::encoder_parts(d_model, options.dim_feedforward)) {
+    switch (kind) {
+      case Kind::attention:
+        add(name, MultiheadAttention(inputs, nhead, {options.dropout, bias, {}, {}, device, dtype}));
+        break;
+      case Kind::linear: add(name, Linear(inputs, outputs, {bias, device, dtype})); break;
+      case Kind::norm:
+        add(name, LayerNorm(inputs, {options.layer_norm_eps, true, bias, device, dtype}));
+        break;
+      case Kind::dropout: add(name, Dropout(options.dropout)); break;
+    }
+  }
+}
 
 Tensor TransformerEncoderLayer::operator()(const Tensor& src, const EncodeOptions& options) const {
   const detail::InLayer layer_name(*this);
-  const auto dropped = [&](const Tensor& x) { return F::dropout(x, {options_.dropout, training()}); };
-  const auto mixed = [&](const Tensor& x) {
+  return detail::encode(src, norm_first_, [&](std::string_view name, const Tensor& x) {
+    if (name == "activation") return activation_(x);
+    if (name.starts_with("linear")) return part_of<Linear>(*this, name, "Linear")(x);
+    if (name.starts_with("norm")) return part_of<LayerNorm>(*this, name, "LayerNorm")(x);
+    if (name.starts_with("dropout")) return part_of<Dropout>(*this, name, "Dropout")(x);
     const AttendOptions how{options.src_key_padding_mask, false, options.src_mask, false, options.is_causal};
-    return dropped(std::get<0>(self_attn_(x, x, x, how)));
-  };
-  const auto dense = [&](const Tensor& x) {
-    return dropped(linear2_(dropped(options_.activation(linear1_(x)))));
-  };
-  if (options_.norm_first) {
-    const Tensor x = src + mixed(norm1_(src));
-    return x + dense(norm2_(x));
-  }
-  const Tensor x = norm1_(src + mixed(src));
-  return norm2_(x + dense(x));
+    return std::get<0>(part_of<MultiheadAttention>(*this, name, attention_name)(x, x, x, how));
+  });
 }
 
 }  // namespace nn

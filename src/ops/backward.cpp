@@ -118,11 +118,17 @@ Tensors flow_back(const Tape& tape, const Tensors& results, const Tensors& cotan
   return gradients;
 }
 
+Tensor no_gradient_for(const Tensor& tensor) {
+  Tensor zeros = zeros_for(tensor);
+  zeros.state().unreached = true;
+  return zeros;
+}
+
 Tensors backward(const Tape& tape, const Tensors& results, const Tensors& cotangents,
                  const Tensors& watched) {
   Tensors gradients = flow_back(tape, results, cotangents, watched);
   for (size_t i = 0; i < gradients.size(); ++i) {
-    if (!gradients[i].defined()) gradients[i] = zeros_for(watched[i]);
+    if (!gradients[i].defined()) gradients[i] = no_gradient_for(watched[i]);
   }
   return gradients;
 }

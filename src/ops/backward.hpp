@@ -9,7 +9,10 @@ namespace weft::detail {
 /// An undefined cotangent is zero. It is made of ordinary operations, so it can be transformed again.
 Tensors backward(const Tape& tape, const Tensors& results, const Tensors& cotangents, const Tensors& watched);
 
-/// The same, with an undefined Tensor where nothing flows.
+/// Those zeros, which an optimiser tells from a gradient that happens to be zero.
+Tensor no_gradient_for(const Tensor& tensor);
+
+/// Like `backward`, with an undefined Tensor where nothing flows.
 Tensors flow_back(const Tape& tape, const Tensors& results, const Tensors& cotangents,
                   const Tensors& watched);
 

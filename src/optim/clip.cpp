@@ -3,6 +3,7 @@
 #include "core/check.hpp"
 #include "core/type.hpp"
 #include "ops/host_values.hpp"
+#include "tensor/state.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
 #include "weft/optim.hpp"
@@ -23,6 +24,7 @@ std::tuple<Gradients, Tensor> clipped_to(const Gradients& gradients, const Opera
   const Tensor factor = minimum(divide(allowed, norm + 1e-6), 1);
   Gradients clipped = gradients;
   for (Tensor& gradient : clipped.leaves()) {
+    if (gradient.state().unreached) continue;
     gradient = astype(gradient * astype(factor, compute_type(gradient.dtype())), gradient.dtype());
   }
   return {clipped, norm};

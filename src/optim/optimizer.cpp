@@ -6,12 +6,12 @@
 #include <unordered_map>
 
 #include "core/check.hpp"
-#include "nn/state_dict.hpp"
 #include "ops/host_values.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/naming.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
+#include "weft/indexing.hpp"
 #include "weft/manipulation.hpp"
 
 namespace weft {
@@ -36,18 +36,6 @@ Tensor current_rate(const OptimizerState& state, const OptimizerState::Group& gr
                      shape_text(scheduled.shape()));
   }
   return where(isnan(number), astype(reshape(scheduled, {}), dtype), number);
-}
-
-/// Gives the slots the type that goes with their parameter's, which Module::to may have changed.
-void follow_types(const OptimizerState& state) {
-  for (size_t i = 0; i < state.parameters.size(); ++i) {
-    const DType dtype = compute_type(state.parameters[i].dtype());
-    for (const Variable& slot : state.slots[i]) {
-      if (slot.dtype() == dtype) continue;
-      const detail::EagerScope eager;
-      detail::reset_variable(slot, astype(slot, dtype));
-    }
-  }
 }
 
 Tensors own_gradients(const OptimizerState& state, const Gradients& gradients) {
@@ -83,20 +71,28 @@ void update_parameter(const UpdateRule::Step& step, const Variable& parameter, c
 void update_all(const OptimizerState& state, const Tensors& gradients) {
   const detail::CommonName name(detail::name_if_wanted({state.name, " update"}), false);
   const Tensor count = state.updates + 1;
+  std::vector<size_t> unreached;
   for (const OptimizerState::Group& group : state.groups) {
     std::map<DType, UpdateRule::Step> steps;
     for (const size_t i : group.members) {
+      if (gradients[i].state().unreached) {
+        unreached.push_back(i);
+        continue;
+      }
       const DType dtype = compute_type(state.parameters[i].dtype());
-      UpdateRule::Step& step = steps[dtype];
-      if (!step)
-        step = group.rule.begin({current_rate(state, group, dtype), astype(count, dtype), group.numbers});
+      const bool lags = state.lags[i].get() != 0;
+      UpdateRule::Step own;
+      UpdateRule::Step& step = lags ? own : steps[dtype];
+      if (!step) {
+        const Tensor own_count = lags ? count - state.skipped.value()(static_cast<int64_t>(i)) : count;
+        step = group.rule.begin({current_rate(state, group, dtype), astype(own_count, dtype), group.numbers});
+      }
       update_parameter(step, state.parameters[i], gradients[i], state.slots[i]);
     }
   }
+  state.leave_out(unreached, detail::host_scalar(int64_t{1}));
   state.updates.assign(count);
 }
-
-std::string rate_name(size_t group) { return fmt::format("param_groups.{}.lr", group); }
 
 }  // namespace
 
@@ -105,7 +101,9 @@ Variable detail::new_slot(const Variable& parameter) {
 }
 
 OptimizerState::OptimizerState(std::string_view optimizer)
-    : name(optimizer), updates(roaming_variable(host_scalar(int64_t{0}))) {}
+    : name(optimizer),
+      updates(roaming_variable(host_scalar(int64_t{0}))),
+      skipped(roaming_variable(host_zeros({int64, {0}}))) {}
 
 void OptimizerState::add_group(const optim::Parameters& members, const optim::LearningRate& rate,
                                NamedOptions options) {
@@ -136,6 +134,19 @@ void OptimizerState::add_group(const optim::Parameters& members, const optim::Le
     while (own.size() < group.rule.slots.size()) own.push_back(new_slot(parameter));
   }
   groups.push_back(std::move(group));
+  skipped = roaming_variable(host_zeros({int64, {std::ssize(parameters)}}));
+  lags.resize(parameters.size());
+}
+
+void OptimizerState::follow_types() const {
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const DType dtype = compute_type(parameters[i].dtype());
+    for (const Variable& slot : slots[i]) {
+      if (slot.dtype() == dtype) continue;
+      const EagerScope eager;
+      reset_variable(slot, astype(slot, dtype));
+    }
+  }
 }
 
 OptimizerState::Group& OptimizerState::group_at(size_t index) {
@@ -145,10 +156,10 @@ OptimizerState::Group& OptimizerState::group_at(size_t index) {
 }
 
 nn::Named<Variable> OptimizerState::variables() const {
-  follow_types(*this);
-  nn::Named<Variable> named{{"step", updates}};
+  follow_types();
+  nn::Named<Variable> named{{"step", updates}, {"skipped", skipped}};
   for (size_t g = 0; g < groups.size(); ++g) {
-    named.emplace_back(rate_name(g), groups[g].rate);
+    named.emplace_back(fmt::format("param_groups.{}.lr", g), groups[g].rate);
     for (const size_t i : groups[g].members) {
       for (size_t s = 0; s < slots[i].size(); ++s) {
         named.emplace_back(fmt::format("state.{}.{}", i, groups[g].rule.slots[s]), slots[i][s]);
@@ -158,24 +169,20 @@ nn::Named<Variable> OptimizerState::variables() const {
   return named;
 }
 
-void OptimizerState::check_saved_rates(const TensorDict& state, const std::string& prefix) const {
-  for (size_t g = 0; g < groups.size(); ++g) {
-    const auto saved = state.find(prefix + rate_name(g));
-    if (saved == state.end() || saved->second.size() != 1) continue;
-    const auto rate = saved->second.item<double>();
-    if (!std::isnan(rate)) {
-      check_not_negative(name, "the saved lr", rate);
-    } else if (!groups[g].schedule) {
-      fail<ValueError>("{}: group {} was saved with a schedule. Give it that schedule before loading.", name,
-                       g);
-    }
+void OptimizerState::leave_out(const std::vector<size_t>& positions, const Tensor& updates_left_out) const {
+  if (positions.empty()) return;
+  std::vector<int64_t> chosen(parameters.size());
+  for (const size_t i : positions) {
+    chosen[i] = 1;
+    lags[i].set(1);
   }
+  skipped.assign(skipped + updates_left_out * from_host(chosen.data(), {int64, skipped.shape()}, {}));
 }
 
 namespace optim {
 
 void Optimizer::update(const Gradients& gradients) const {
-  follow_types(*state_);
+  state_->follow_types();
   const detail::Autocast as_written(std::nullopt);
   // On its own it is still one fused program.
   state_->programs.run({own_gradients(*state_, gradients), {}, [this](const Tensors& inputs) {
@@ -204,11 +211,10 @@ void Optimizer::set_lr(const LearningRate& rate, size_t group) const {
   state_->rule_changes.set(state_->rule_changes.peek() + 1);
 }
 
-TensorDict Optimizer::state_dict() const { return detail::snapshot(state_->variables()); }
+TensorDict Optimizer::state_dict() const { return state_->save({}); }
 
 void Optimizer::load_state_dict(const TensorDict& state) const {
-  state_->check_saved_rates(state, "");
-  detail::restore(state_->name + "::load_state_dict", state_->variables(), state, true);
+  state_->loading(state_->name + "::load_state_dict", state, {})();
 }
 
 }  // namespace optim

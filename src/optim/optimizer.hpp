@@ -32,10 +32,22 @@ struct OptimizerState {
   /// Replaces all of a group's options, or raises and changes nothing.
   void set_options(size_t index, const NamedOptions& options);
 
-  /// The state under its saved names.
+  /// Gives the slots the type that goes with their parameter's, which Module::to may have changed.
+  void follow_types() const;
+  /// Every Variable that an update may change, apart from the parameters.
   nn::Named<Variable> variables() const;
-  /// Raises if the rates in a saved state cannot be used. Its names start with `prefix`.
-  void check_saved_rates(const TensorDict& state, const std::string& prefix) const;
+
+  /// Where a saved state has its entries, and what it calls the parameters. By default, by their positions.
+  struct Names {
+    std::string prefix;
+    std::vector<std::string> parameters;
+  };
+  TensorDict save(const Names& names) const;
+  /// Checks a saved state, and gives the function that loads it, which cannot fail.
+  std::function<void()> loading(std::string_view function, TensorDict state, const Names& names);
+
+  /// Counts `updates_left_out`, an int64 scalar, as updates that those parameters had no part in.
+  void leave_out(const std::vector<size_t>& positions, const Tensor& updates_left_out) const;
 
   std::string name;
   std::function<UpdateRule(const NamedOptions&)> rule_for;  // raises for options that are not allowed
@@ -45,6 +57,10 @@ struct OptimizerState {
   Variable updates;
   Setting rule_changes;    // of a schedule, or of what a rule computes
   Setting option_changes;  // of any option but the rate
+  /// For each parameter, how many of the updates left it out, and whether any may have. Its rule counts only
+  /// the others, as in PyTorch.
+  Variable skipped;
+  std::vector<Setting> lags;
   ProgramCache programs;
 };
 

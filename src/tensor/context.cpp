@@ -57,6 +57,8 @@ void Context::note(const ir::OperationPtr& operation, std::span<const Tensor> in
                    const Tensors& outputs) {
   for (const Frame& frame : current_tapes()) {
     Tape& tape = *frame.tape;
+    if (tape.log_ != nullptr)
+      tape.log_->entries.push_back({operation, {inputs.begin(), inputs.end()}, outputs});
     if (std::ranges::none_of(inputs, [&](const Tensor& input) { return tape.depends(input); })) continue;
     const bool stopped = stops_gradient(operation) || std::ranges::none_of(inputs, [&](const Tensor& input) {
                            return tape.takes_gradient(input);
@@ -98,6 +100,8 @@ Tensor Context::rename(const Tensor& tensor, Placement placement) {
 
 Tensor Context::read(const Variable& variable) {
   for (const Frame& frame : current_tapes()) {
+    Tape::Log* log = frame.tape->log_;
+    if (log != nullptr && log->is_used.insert(&variable.state()).second) log->used.push_back(variable);
     const auto watched = frame.tape->variables_.find(&variable.state());
     if (watched != frame.tape->variables_.end()) return watched->second;
     const auto substitute = frame.tape->substitutes_.find(&variable.state());
@@ -114,6 +118,11 @@ void Context::write(const Variable& variable, const Tensor& value) {
     if (frame.tape->substitutes_.contains(&variable.state())) return frame.tape->substitute(variable, value);
   }
   Trace* trace = current_trace();
+  for (const Frame& frame : current_tapes()) {
+    Tape::Log* log = frame.tape->log_;
+    if (log != nullptr && is_outside(variable, trace) && log->is_assigned.insert(&variable.state()).second)
+      log->assigned.emplace_back(variable, read(variable));
+  }
   if (is_outside(variable, trace)) return trace->write(variable, value);
   Tensor kept = trace != nullptr ? rename(value, placement_of(value)) : value;
   if (trace == nullptr) await_checks(kept);

@@ -90,6 +90,17 @@ class Tape {
     ir::Origin origin;
   };
 
+  /// All that a function does, whether or not it depends on what is watched.
+  struct Log {
+    std::vector<Entry> entries;
+    std::vector<Variable> used;                         // read or assigned, in the order of their first use
+    std::vector<std::pair<Variable, Tensor>> assigned;  // with their values before
+    std::unordered_set<const VariableState*> is_used, is_assigned;
+  };
+
+  Tape() = default;
+  explicit Tape(Log& log) : log_(&log) {}
+
   /// A new name for `tensor`. Only uses of that name are noted.
   Tensor watch(const Tensor& tensor);
   /// The same for reads of a Variable while recording, up to its next assignment.
@@ -110,6 +121,7 @@ class Tape {
 
  private:
   friend class Context;
+  Log* log_ = nullptr;
   std::vector<Entry> entries_;
   Tensors watched_;
   std::unordered_set<const TensorState*> dependent_;

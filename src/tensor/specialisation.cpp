@@ -22,8 +22,10 @@ bool has_bids(const compiler::Program& program, const compiler::Target& target) 
 
 Specialisation::Specialisation(const ProgramCache::Call& call) : fixed_(call.fixed) {
   const TracedNumerics numerics;
-  for (const Tensor& input : call.inputs)
+  for (const Tensor& input : call.inputs) {
     arguments_.push_back({type_of(input), placement_of(input), input.state().weak});
+    arguments_.back().unreached = input.state().unreached;
+  }
   traced_ = trace("compile", arguments_, [&](const Tensors& inputs) {
     ProgramCache::Result result = call.function(inputs);
     structure_ = std::move(result.structure);
@@ -51,6 +53,7 @@ const char* Specialisation::mismatch(const ProgramCache::Call& call) const {
     if (given.type != arguments_[i].type || given.weak != arguments_[i].weak)
       return "an argument's shape or type";
     if (given.placement != arguments_[i].placement) return "an argument's device";
+    if (given.unreached != arguments_[i].unreached) return "which parameters have a gradient";
   }
   if (NumericModes() != modes_) return "the math mode, the precision or the default type";
   for (const auto& [setting, value] : traced_.settings) {
@@ -118,6 +121,7 @@ ProgramCache::Result Specialisation::launch(const Tensors& arguments, int64_t re
     auto buffer = std::make_shared<Buffer>(runner_->pool(), like.type);
     slots.push_back(buffer->data());
     result.tensors.push_back(wrap_buffer(std::move(buffer), like.type, {device_, like.placement.placed}));
+    result.tensors.back().state().unreached = like.unreached;
   }
   slots.push_back(nullptr);
   runner_->run(slots, repeats);

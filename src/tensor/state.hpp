@@ -37,6 +37,8 @@ struct TensorState {
   mutable std::function<Tensor()> logarithm;
   /// Only set on a traced tensor, as it is made.
   mutable Lineage lineage = Lineage::other;
+  /// The zeros that stand for the gradient of what a loss does not reach. An optimiser skips that parameter.
+  mutable bool unreached = false;
 };
 
 struct VariableState {

@@ -20,7 +20,9 @@ Tensor Trace::stand_in(ir::ValueId value, Placement placement, bool weak) const 
 }
 
 Tensor Trace::add_argument(const TensorState& like) {
-  return stand_in(traced_.graph.add_input(like.type), like.placement, like.weak);
+  Tensor argument = stand_in(traced_.graph.add_input(like.type), like.placement, like.weak);
+  argument.state().unreached = like.unreached;
+  return argument;
 }
 
 ir::ValueId Trace::value_of(const Tensor& tensor) {
@@ -95,6 +97,7 @@ Traced Trace::finish(const Tensors& results) {
   for (const Tensor& result : results) {
     graph.outputs.push_back(value_of(result));
     traced_.results.push_back({type_of(result), placement_of(result), result.state().weak});
+    traced_.results.back().unreached = result.state().unreached;
   }
   for (const Slot& slot : slots_) {
     if (!slot.written) continue;

@@ -31,7 +31,7 @@ Duplicates*& current_duplicates() {
 std::byte* VariableState::claim(Device device) {
   const TensorState& state = value.state();
   const bool is_own = value.state_.use_count() == 1 && state.buffer.use_count() == 1 &&
-                      !state.buffer->is_borrowed() && !state.logarithm;
+                      !state.buffer->is_borrowed() && !state.logarithm && !state.unreached;
   if (is_own && state.placement.device == device) return state.buffer->data();
   std::shared_ptr<Buffer> own = buffer_on(value, device);
   if (own == state.buffer) {

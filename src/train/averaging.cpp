@@ -3,7 +3,6 @@
 #include <array>
 
 #include "compiler/exchanges.hpp"
-#include "nn/module_state.hpp"
 #include "tensor/call.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
@@ -65,37 +64,61 @@ void sum_over_processes(Tensors& arrays) {
 
 }  // namespace
 
-Averaging::Averaging(const Team& team, const nn::Module& model, const Tensors& share, int64_t rows)
-    : team_(team), weight_(team.weight_of(share, rows)) {
-  if (!team.exchanges()) return;
-  shift_random_state(team.rank());
-  for (const auto& [name, variable] : state_variables(model)) {
-    if (is_floating(variable.dtype())) before_.emplace_back(variable, variable.value().state().value);
-  }
+Averaging::Averaging(const DataParallel& parallel, const Tensors& share, int64_t rows)
+    : parallel_(parallel), weight_(parallel.weight_of(share, rows)) {
+  if (parallel.exchanges()) shift_random_state(parallel.rank());
 }
 
-void Averaging::finish(TensorDict& values, std::span<Tensor> gradients) const {
-  if (!team_.exchanges()) return;
-  shift_random_state(-team_.rank());
-  std::vector<std::pair<Variable, Tensor>> assigned;
-  for (const auto& [variable, value] : before_) {
-    if (variable.value().state().value != value) assigned.emplace_back(variable, variable.value());
+void Averaging::finish(Measured& measured, const std::vector<std::pair<Variable, Tensor>>& assigned) const {
+  if (!parallel_.exchanges()) return;
+  shift_random_state(-parallel_.rank());
+  // A process without a share of its own has repeated another's row.
+  const double own = weight_ > 0 ? 1 : 0;
+  struct Place {
+    Tensor* value;
+    double weight;
+    const Tensor* count = nullptr;  // what it is a mean of, unless that is the rows
+  };
+  std::vector<Place> places;
+  const auto place_in = [&](const std::string& key, const Term& term, Tensor& value) {
+    places.push_back(
+        {&value, key == rows_term ? weight_ : own, term.count.defined() ? &term.count : nullptr});
+  };
+  for (auto& [name, terms] : measured) {
+    for (auto& [key, term] : terms) {
+      if (term.count.defined()) places.push_back({&term.count, own});
+      place_in(key, term, term.value);
+    }
   }
-
-  std::vector<Tensor*> places;
-  for (auto& [name, value] : values) places.push_back(&value);
-  for (auto& [variable, value] : assigned) places.push_back(&value);
+  std::vector<std::pair<Variable, Tensor>> averaged;
+  for (const auto& [variable, before] : assigned) {
+    if (is_floating(variable.dtype())) averaged.emplace_back(variable, variable.value());
+  }
+  for (auto& [variable, value] : averaged) places.push_back({&value, weight_});
   // The backward pass reaches the last layers first.
-  for (size_t i = gradients.size(); i-- > 0;) places.push_back(&gradients[i]);
-
-  Tensors terms;
-  for (const Tensor* place : places)
-    terms.push_back(astype(*place, place->dtype() == float64 ? float64 : float32) * weight_);
-  sum_over_processes(terms);
-  for (size_t i = 0; i < places.size(); ++i) {
-    *places[i] = is_floating(places[i]->dtype()) ? astype(terms[i], places[i]->dtype()) : terms[i];
+  for (auto& [key, term] : measured.at("loss")) {
+    for (size_t i = term.gradients.size(); i-- > 0;) {
+      if (term.gradients[i].defined()) place_in(key, term, term.gradients[i]);
+    }
   }
-  for (const auto& [variable, value] : assigned) variable.assign(value);
+
+  // Counts travel in the loss's type, so that they need no message of their own.
+  const DType count_type = measured.at("loss").begin()->second.value.dtype() == float64 ? float64 : float32;
+  Tensors sums;
+  for (size_t i = 0; i < places.size(); ++i) {
+    const auto& [value, weight, count] = places[i];
+    const bool is_count = i + 1 < places.size() && places[i + 1].count == value;
+    const Tensor wide = astype(*value, is_count ? count_type : value->dtype() == float64 ? float64 : float32);
+    sums.push_back(count != nullptr ? times_count(wide, *count * weight) : wide * weight);
+  }
+  sum_over_processes(sums);
+  // Each count comes before what it divides.
+  for (size_t i = 0; i < places.size(); ++i) {
+    const auto& [value, weight, count] = places[i];
+    const Tensor whole = count != nullptr ? over_count(sums[i], *count) : sums[i];
+    *value = is_floating(value->dtype()) ? astype(whole, value->dtype()) : whole;
+  }
+  for (const auto& [variable, value] : averaged) variable.assign(value);
 }
 
 }  // namespace weft::detail

@@ -5,7 +5,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "core/check.hpp"
 #include "core/number.hpp"
@@ -14,6 +14,7 @@
 #include "nn/module_state.hpp"
 #include "nn/state_dict.hpp"
 #include "optim/optimizer.hpp"
+#include "train/migration.hpp"
 #include "train/trainer_state.hpp"
 #include "weft/io.hpp"
 #include "weft/random.hpp"
@@ -25,40 +26,51 @@ using detail::DataPosition;
 using detail::TrainerState;
 
 /// Goes up when a saved Trainer's entries change their meaning.
-constexpr int64_t format_version = 1;
+constexpr int64_t format_version = 2;
 const std::string version_name = "trainer.version";
 const std::string progress_name = "trainer.progress";
 const std::string part_rows_name = "trainer.epoch_rows";
 const std::string part_sum_prefix = "trainer.epoch_sum.";
+const std::string optimizer_prefix = "optimizer.";
+
+bool is_count(int64_t value) { return value >= 0 && value < int64_t{1} << 60; }
 
 /// Saved as one int64 vector.
 struct SavedProgress {
   int64_t steps, epochs;
   DataPosition position;
+  detail::Bookmark bookmark;
+  int64_t pending;
 };
 constexpr int64_t progress_size = sizeof(SavedProgress) / sizeof(int64_t);
 
-nn::Named<Variable> saved_variables(const TrainerState& trainer) {
+/// What a checkpoint calls the optimiser's parameters. One that is shared has the least of its names.
+std::vector<std::string> parameter_names(const TrainerState& trainer) {
+  std::unordered_map<const detail::VariableState*, std::string> in_model;
+  for (const auto& [name, variable] : detail::state_variables(trainer.model)) {
+    std::string& least = in_model.try_emplace(&variable.state(), name).first->second;
+    least = std::min(least, name);
+  }
+  std::vector<std::string> names;
+  for (size_t outside = 0; const Variable& parameter : trainer.optimizer.parameters()) {
+    const auto found = in_model.find(&parameter.state());
+    names.push_back(found != in_model.end() ? "model." + found->second
+                                            : fmt::format("trainer.parameter.{}", outside++));
+  }
+  return names;
+}
+
+/// All but the optimiser's state and what only a trace finds.
+nn::Named<Variable> saved_variables(const TrainerState& trainer, const std::vector<std::string>& names) {
   nn::Named<Variable> named{{"trainer.random", random::state()}};
   for (const auto& [name, variable] : detail::state_variables(trainer.model)) {
     named.emplace_back("model." + name, variable);
   }
-  for (const auto& [name, variable] : trainer.optimizer.state().variables()) {
-    named.emplace_back("optimizer." + name, variable);
-  }
-  for (size_t i = 0; i < trainer.accumulated.size(); ++i) {
-    named.emplace_back(fmt::format("trainer.accumulated.{}", i), trainer.accumulated[i]);
-  }
   if (const auto& scale = trainer.precision.loss_scale)
     std::ranges::copy(scale->variables(), std::back_inserter(named));
   // What is trained outside the model, such as a weight in the loss, would be lost otherwise.
-  std::unordered_set<const detail::VariableState*> listed;
-  for (const auto& [name, variable] : named) listed.insert(&variable.state());
-  const std::vector<Variable>& parameters = trainer.optimizer.parameters();
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    if (!listed.contains(&parameters[i].state())) {
-      named.emplace_back(fmt::format("trainer.parameter.{}", i), parameters[i]);
-    }
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (!names[i].starts_with("model.")) named.emplace_back(names[i], trainer.optimizer.parameters()[i]);
   }
   return named;
 }
@@ -81,70 +93,140 @@ detail::EpochPart take_epoch_part(const std::string& function, TensorDict& state
   detail::EpochPart part;
   if (!state.contains(part_rows_name)) return part;
   part.rows = take_integers(function, state, part_rows_name, {})[0];
-  for (auto entry = state.lower_bound(part_sum_prefix);
-       entry != state.end() && entry->first.starts_with(part_sum_prefix); entry = state.erase(entry)) {
-    part.sums[entry->first.substr(part_sum_prefix.size())] = entry->second.item<double>();
-  }
+  if (!is_count(part.rows)) fail<ValueError>("{}: \"{}\" is damaged.", function, part_rows_name);
+  for (const auto& [name, sum] : detail::extract_prefixed(state, part_sum_prefix))
+    part.sums[name.substr(part_sum_prefix.size())] = sum.item<double>();
   return part;
 }
 
-void load_trainer(const std::string& function, TrainerState& trainer, TensorDict state) {
-  const int64_t version = take_integers(function, state, version_name, {})[0];
-  if (version != format_version) {
-    fail<ValueError>("{}: it was saved in format {}, but this version of weft reads format {}.", function,
-                     version, format_version);
-  }
+SavedProgress take_progress(const std::string& function, TensorDict& state) {
   std::array<int64_t, progress_size> words{};
   std::ranges::copy(take_integers(function, state, progress_name, {progress_size}), words.begin());
   const auto progress = std::bit_cast<SavedProgress>(words);
-  detail::EpochPart part = take_epoch_part(function, state);
-  const auto is_count = [](int64_t value) { return value >= 0 && value < int64_t{1} << 60; };
   const DataPosition& position = progress.position;
-  if (!std::ranges::all_of(
-          std::array{progress.steps, progress.epochs, position.epoch, position.batch, part.rows}, is_count) ||
+  const std::array counts{progress.steps, progress.epochs,         position.epoch,
+                          position.batch, progress.bookmark.batch, progress.pending};
+  if (!std::ranges::all_of(counts, is_count) ||
       static_cast<double>(position.epoch) * static_cast<double>(position.rows) > 0x1p60) {
     fail<ValueError>("{}: \"{}\" is damaged.", function, progress_name);
   }
-  trainer.optimizer.state().check_saved_rates(state, "optimizer.");
+  return progress;
+}
+
+/// Those of a saved Trainer, with their values waiting to be delivered.
+detail::LossVariables take_loss_variables(const std::string& function, const TrainerState& trainer,
+                                          TensorDict& state) {
+  detail::LossVariables variables = trainer.loss_variables;
+  const auto batch = variables.load(function, state);
+  if (!batch) return variables;
+  std::optional<detail::LossRecord> record;
+  try {
+    detail::trace("Trainer", *batch, [&](const Tensors& inputs) {
+      record.emplace([&](const Tensors& given) { return measure(trainer, given); }, inputs);
+      return Tensors();
+    });
+  } catch (const std::exception&) {
+    return variables;  // The loss is not ready for such a batch, so the first step finds them.
+  }
+  variables.note(record.value(), trainer.known_variables());
+  return variables;
+}
+
+void load_trainer(const std::string& function, TrainerState& trainer, TensorDict state) {
+  const std::vector<std::string> names = parameter_names(trainer);
+  const int64_t version = take_integers(function, state, version_name, {})[0];
+  if (version == 1) {
+    state = detail::migrate_from_format_1(state, names, trainer.training.period);
+  } else if (version != format_version) {
+    fail<ValueError>("{}: it was saved in format {}, but this version of weft reads up to format {}.",
+                     function, version, format_version);
+  }
+  const SavedProgress progress = take_progress(function, state);
+  detail::EpochPart part = take_epoch_part(function, state);
+  detail::LossVariables loss_variables = take_loss_variables(function, trainer, state);
+  const TensorDict of_optimizer = detail::extract_prefixed(state, optimizer_prefix);
+  const TensorDict accumulated = detail::extract_prefixed(state, detail::Accumulator::prefix);
   trainer.precision.adapt(state);
-  detail::restore(function, saved_variables(trainer), state, true);
+  const detail::Assignments assignments =
+      detail::assignments_from(function, saved_variables(trainer, names), state);
+  const auto load_optimizer =
+      trainer.optimizer.state().loading(function, of_optimizer, {optimizer_prefix, names});
+  const auto load_accumulated = trainer.accumulator.loading(function, accumulated, names);
+
+  for (const auto& [variable, value] : assignments) variable.assign(value);
+  load_optimizer();
+  load_accumulated();
+  loss_variables.deliver();
+  trainer.loss_variables = std::move(loss_variables);
   trainer.training.steps = progress.steps;
   trainer.training.epochs = progress.epochs;
-  trainer.position = position;
+  trainer.training.pending = progress.pending;
+  trainer.position = progress.position;
   trainer.position_was_loaded = true;
+  trainer.bookmark = progress.bookmark;
+  trainer.bookmarks = {.loaded = progress.bookmark};
   trainer.loaded_part = std::move(part);
-  trainer.training.tally.clear();
+  trainer.training.metrics.clear();
+}
+
+/// All that training changes must be finite, unless it never was: a buffer may start at infinity.
+void check_not_spoilt(const std::string& path, const TrainerState& trainer, const io::Arrays& arrays) {
+  const std::vector<std::string> names = parameter_names(trainer);
+  for (const std::string& name : names) detail::check_worth_saving(path, name, arrays.at(name));
+  for (const nn::Named<Variable>& variables :
+       {saved_variables(trainer, names), trainer.loss_variables.variables()}) {
+    for (const auto& [name, variable] : variables) {
+      const auto watched = trainer.was_finite.find(&variable.state());
+      if (watched != trainer.was_finite.end() && watched->second.second)
+        detail::check_worth_saving(path, name, arrays.at(name));
+    }
+  }
+  for (const auto& [name, array] : arrays) {
+    if (name.starts_with(optimizer_prefix + "state.")) detail::check_worth_saving(path, name, array);
+  }
 }
 
 }  // namespace
 
-void detail::check_worth_saving(const std::string& path, const std::string& name, const HostArray& weights) {
-  const auto [dtype, count] = std::pair(weights.type.dtype, weights.type.size());
-  std::array<double, 1024> values{};
-  for (int64_t done = 0; done < count; done += std::ssize(values)) {
-    const int64_t part = std::min(count - done, std::ssize(values));
-    convert_elements(&weights.bytes[done * itemsize(dtype)], dtype, values.data(), float64, part);
-    if (std::all_of(values.begin(), values.begin() + part, [](double value) { return value < HUGE_VAL; }))
-      continue;
-    fail<DivergenceError>("\"{}\" is no longer finite, so \"{}\" was left as it is.", name, path);
+bool detail::is_worth_saving(const HostArray& values) {
+  const auto [dtype, count] = std::pair(values.type.dtype, values.type.size());
+  std::array<double, 1024> wide{};
+  for (int64_t done = 0; done < count; done += std::ssize(wide)) {
+    const int64_t part = std::min(count - done, std::ssize(wide));
+    convert_elements(&values.bytes[done * itemsize(dtype)], dtype, wide.data(), float64, part);
+    if (!std::all_of(wide.begin(), wide.begin() + part, [](double value) { return value < HUGE_VAL; }))
+      return false;
   }
+  return true;
+}
+
+void detail::check_worth_saving(const std::string& path, const std::string& name, const HostArray& weights) {
+  if (is_worth_saving(weights)) return;
+  fail<DivergenceError>("\"{}\" is no longer finite, so \"{}\" was left as it is.", name, path);
 }
 
 void TrainerState::share_state() const {
-  if (team.size() == 1) return;
-  const nn::Named<Variable> variables = saved_variables(*this);
+  if (parallel.size() == 1) return;
+  nn::Named<Variable> variables = saved_variables(*this, parameter_names(*this));
+  std::ranges::copy(optimizer.state().variables(), std::back_inserter(variables));
   int64_t bytes = 0;
   for (const auto& [name, variable] : variables) bytes += variable.state().type.bytes();
-  team.check_same("model, optimiser and options",
-                  {std::ssize(variables), bytes, options.accumulate, options.device == "auto" ? 1 : 0});
+  parallel.check_same("model, optimiser and options",
+                      {std::ssize(variables), bytes, options.accumulate, options.device == "auto" ? 1 : 0});
   for (const auto& [name, variable] : variables) {
     HostArray array = detail::to_host(variable.value());
-    team.copy_from_first(array);
+    parallel.copy_from_first(array);
     variable.assign(io::to_tensor(array, variable.device()));
   }
 }
 
+void TrainerState::note_position(const Bookmark& mark) {
+  position = {};
+  bookmark = mark;
+}
+
 void TrainerState::note_position(const LoaderState& loader) {
+  bookmark = {};
   position = {loader.rows,         loader.used_rows,        loader.options.batch_size,
               loader.seed ? 1 : 0, loader.seed.value_or(0), loader.cursor.epoch,
               loader.cursor.batch};
@@ -162,13 +244,18 @@ void TrainerState::resume(LoaderState& loader) {
 }
 
 TensorDict Trainer::state_dict() const {
-  TensorDict state = detail::snapshot(saved_variables(*state_));
-  const SavedProgress progress{steps(), epochs(), state_->position};
+  const std::vector<std::string> names = parameter_names(*state_);
+  TensorDict state = detail::snapshot(saved_variables(*state_, names));
+  state.merge(state_->optimizer.state().save({optimizer_prefix, names}));
+  state.merge(state_->accumulator.save(names));
+  state.merge(state_->loss_variables.save());
+  const SavedProgress progress{steps(), epochs(), state_->position, state_->bookmark,
+                               state_->training.pending};
   state.emplace(version_name, detail::host_scalar(format_version));
   state.emplace(progress_name, detail::from_host(&progress, {int64, {progress_size}}, {}));
   const detail::EpochPart part =
-      state_->loaded_part.rows > 0 ? state_->loaded_part : state_->training.tally.running();
-  if (state_->position.batch == 0 || part.rows == 0) return state;
+      state_->loaded_part.rows > 0 ? state_->loaded_part : state_->training.metrics.running();
+  if (state_->position.batch + state_->bookmark.batch == 0 || part.rows == 0) return state;
   state.emplace(part_rows_name, detail::host_scalar(part.rows));
   for (const auto& [name, sum] : part.sums) state.emplace(part_sum_prefix + name, detail::host_scalar(sum));
   return state;
@@ -179,14 +266,10 @@ void Trainer::load_state_dict(const TensorDict& state) const {
 }
 
 void Trainer::save(const std::string& path) const {
-  if (state_->team.rank() != 0) return;
+  if (state_->parallel.rank() != 0) return;
   io::Archive archive{io::to_arrays(state_dict()),
                       {{"format", "weft-trainer"}, {"version", std::to_string(format_version)}}};
-  std::unordered_set<const detail::VariableState*> trained;
-  for (const Variable& parameter : state_->optimizer.parameters()) trained.insert(&parameter.state());
-  for (const auto& [name, variable] : saved_variables(*state_)) {
-    if (trained.contains(&variable.state())) detail::check_worth_saving(path, name, archive.arrays.at(name));
-  }
+  check_not_spoilt(path, *state_, archive.arrays);
   if (io::has_extension(path, ".npz") || io::has_extension(path, ".npy"))
     return weft::save(path, state_dict());
   io::add_checksum(archive);
@@ -194,7 +277,7 @@ void Trainer::save(const std::string& path) const {
 }
 
 void Trainer::load(const std::string& path) const {
-  state_->team.meet();  // the first process may still be writing it
+  state_->parallel.meet();  // the first process may still be writing it
   load_trainer(path, *state_, weft::load(path, {.device = Device()}));
 }
 

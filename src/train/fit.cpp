@@ -39,47 +39,50 @@ void check_fit(const data::Batches& batches, const FitOptions& options) {
   }
 }
 
-/// Puts a module in eval mode, and gives each of its parts its own mode back.
-class EvalMode {
- public:
-  explicit EvalMode(const nn::Module& model) {
-    for (const nn::Module& module : model.modules()) {
-      const detail::Setting& training = module.state().training;
-      modes_.emplace_back(training, training.peek());
-      training.set(0);
-    }
+/// Calls `body` with the model in eval mode, and then gives each of its parts its own mode back. Both go
+/// through the model's own `train`, which may do more than set the flags.
+void in_eval_mode(const TrainerState& trainer, const std::function<void()>& body) {
+  std::vector<std::pair<detail::Setting, int64_t>> modes;
+  for (const nn::Module& module : trainer.model.modules())
+    modes.emplace_back(module.state().training, module.state().training.peek());
+  const auto restore = [&] {
+    trainer.set_mode(modes.front().second != 0);
+    for (const auto& [training, mode] : modes) training.set(mode);
+  };
+  try {
+    trainer.set_mode(false);
+    body();
+  } catch (...) {
+    restore();
+    throw;
   }
-  EvalMode(const EvalMode&) = delete;
-  EvalMode& operator=(const EvalMode&) = delete;
-  ~EvalMode() {
-    for (const auto& [training, mode] : modes_) training.set(mode);
-  }
-
- private:
-  std::vector<std::pair<detail::Setting, int64_t>> modes_;
-};
+  restore();
+}
 
 detail::Means evaluate_on(TrainerState& trainer, const data::Batches& batches) {
   check_not_transformed("evaluate");
   const bool is_free = trainer.options.device == "auto";
   trainer.place(is_free ? trainer.optimizer.parameters().front().device() : trainer.training.device);
-  const EvalMode mode(trainer.model);
   detail::Stepper& stepper = trainer.evaluation;
-  stepper.tally.clear();
+  stepper.metrics.clear();
   // The order does not matter here, and the Loader keeps its place in the training.
   detail::Cursor cursor;
-  std::unique_ptr<Feed> feed;
-  if (batches.loader()) {
-    feed = detail::loader_feed(stepper, batches.loader()->state(), cursor, false);
-  } else if (batches.defined()) {
-    feed = std::make_unique<detail::StreamFeed>(stepper, batches);
-  } else {
-    feed = std::make_unique<detail::EmptyFeed>(stepper, 1);
-  }
-  while (feed->advance(unlimited, 1).epochs == 0) {
-  }
-  stepper.tally.close();
-  return stepper.tally.take().at(0);
+  in_eval_mode(trainer, [&] {
+    std::unique_ptr<Feed> feed;
+    if (batches.loader()) {
+      if (trainer.parallel.size() > 1)
+        trainer.parallel.check_same_data(batches.loader()->state().fingerprint());
+      feed = detail::loader_feed(stepper, batches.loader()->state(), cursor, false);
+    } else if (batches.defined()) {
+      feed = std::make_unique<detail::StreamFeed>(stepper, batches);
+    } else {
+      feed = std::make_unique<detail::EmptyFeed>(stepper, 1);
+    }
+    while (feed->advance(unlimited, 1).epochs == 0) {
+    }
+  });
+  stepper.metrics.close();
+  return stepper.metrics.take().at(0);
 }
 
 /// One call of `fit`.
@@ -92,22 +95,23 @@ class Fit {
         loader_(batches.loader() ? &batches.loader()->state() : nullptr),
         steps_left_(batches.defined() ? options.steps.value_or(unlimited) : unlimited),
         epochs_left_(steps_left_ == unlimited ? options.epochs : unlimited),
-        team_(trainer.team),
-        bar_(team_.rank() == 0 ? options.progress : false) {
-    stepper_.tally.clear();
+        parallel_(trainer.parallel),
+        bar_(parallel_.rank() == 0 ? options.progress : false) {
+    stepper_.metrics.clear();
     if (loader_ != nullptr) trainer.resume(*loader_);
     const detail::EpochPart loaded = std::exchange(trainer.loaded_part, {});
-    if (loader_ != nullptr && loader_->cursor.batch > 0) stepper_.tally.carry(loaded);
-    if (team_.exchanges()) agree_on_work();
+    if (parallel_.exchanges()) agree_on_work();
     const std::optional<int64_t> length = batches.defined() ? batches.size() : options.steps;
-    const int64_t skipped = loader_ != nullptr ? loader_->cursor.batch : 0;
+    int64_t skipped = loader_ != nullptr ? loader_->cursor.batch : 0;
+    if (loader_ == nullptr && batches.defined()) skipped = open_stream(batches);
+    if (skipped > 0) stepper_.metrics.carry(loaded);
     const double steps =
         steps_left_ != unlimited
             ? static_cast<double>(steps_left_)
             : static_cast<double>(epochs_left_) * static_cast<double>(length.value_or(usual_epoch)) -
                   static_cast<double>(skipped);
     if (length || options.steps) progress_.total_steps = steps;
-    open_feed(batches, steps);
+    open_feed(steps);
   }
 
   History run() {
@@ -117,34 +121,49 @@ class Fit {
       recover();
       throw;
     }
+    if (stream_ != nullptr) stream_->suspend(true);
     return std::move(history_);
   }
 
  private:
   void agree_on_work() {
     const LoaderState none, &data = loader_ != nullptr ? *loader_ : none;
-    team_.check_same("data, place in it and arguments of fit",
-                     {data.rows, data.used_rows, data.options.batch_size, data.options.shuffle ? 1 : 0,
-                      data.cursor.epoch, data.cursor.batch, stepper_.steps, steps_left_, epochs_left_,
-                      options_.validation.defined() ? 1 : 0});
-    if (data.options.shuffle) loader_->seed = team_.of_first(loader_->shuffle_seed());
+    parallel_.check_same("data, place in it and arguments of fit",
+                         {data.rows, data.used_rows, data.options.batch_size, data.options.shuffle ? 1 : 0,
+                          data.cursor.epoch, data.cursor.batch, stepper_.steps, steps_left_, epochs_left_,
+                          options_.validation.defined() ? 1 : 0});
+    if (loader_ != nullptr && parallel_.size() > 1) parallel_.check_same_data(loader_->fingerprint());
+    if (data.options.shuffle) loader_->seed = parallel_.of_first(loader_->shuffle_seed());
   }
 
   void agree_on_pace() {
-    if (team_.exchanges()) trainer_.pace.agree(team_.least(trainer_.pace.allowance()));
+    if (parallel_.exchanges()) trainer_.pace.agree(parallel_.least(trainer_.pace.allowance()));
   }
 
-  void open_feed(const data::Batches& batches, double steps) {
+  /// Gives the position in the epoch.
+  int64_t open_stream(const data::Batches& batches) {
+    auto stream = std::make_unique<detail::StreamFeed>(stepper_, batches, &trainer_.bookmarks);
+    stream_ = stream.get();
+    feed_ = std::move(stream);
+    stream_->first_batch();
+    epochs_before_ = stepper_.epochs;
+    return stream_->position().batch;
+  }
+
+  void note_position() {
+    if (loader_ != nullptr) trainer_.note_position(*loader_);
+    if (stream_ != nullptr) trainer_.note_position(stream_->position());
+  }
+
+  void open_feed(double steps) {
     int64_t elements = 0;
     if (loader_ != nullptr) {
       trainer_.place_for(*loader_, options_);
       feed_ = detail::loader_feed(stepper_, *loader_, loader_->cursor, loader_->options.shuffle);
       elements = loader_->arrays[0].size() / loader_->rows * loader_->rows_in(0);
-    } else if (batches.defined()) {
-      auto stream = std::make_unique<detail::StreamFeed>(stepper_, batches);
-      trainer_.place_for(detail::states_of(stream->first_batch()), steps, false);
-      for (const Tensor& part : stream->first_batch()) elements += part.size();
-      feed_ = std::move(stream);
+    } else if (stream_ != nullptr) {
+      trainer_.place_for(detail::states_of(stream_->first_batch()), steps, false);
+      for (const Tensor& part : stream_->first_batch()) elements += part.size();
     } else {
       trainer_.place_for({}, steps, true);
       feed_ = std::make_unique<detail::EmptyFeed>(stepper_, *options_.steps);
@@ -159,7 +178,7 @@ class Fit {
   bool has_more() const { return steps_left_ > 0 && epochs_left_ > 0; }
 
   void train() {
-    const bool watched = team_.any(options_.on_epoch || options_.validation.defined());
+    const bool watched = parallel_.any(options_.on_epoch || options_.validation.defined());
     bool stopped = false;
     while (has_more() && !stopped) {
       const Feed::Advance done =
@@ -168,12 +187,12 @@ class Fit {
       epochs_left_ -= done.epochs;
       history_.steps += done.steps;
       progress_.epochs += done.epochs;
-      if (loader_ != nullptr) trainer_.note_position(*loader_);
+      note_position();
       const bool chunk_is_full = trainer_.pace.add(done.steps);
-      if (watched && (done.epochs > 0 || !has_more())) stopped = team_.any(!end_epoch());
-      if (chunk_is_full && has_more() && !stopped) stopped = team_.any(!end_chunk());
+      if (watched && (done.epochs > 0 || !has_more())) stopped = parallel_.any(!end_epoch());
+      if (chunk_is_full && has_more() && !stopped) stopped = parallel_.any(!end_chunk());
     }
-    stepper_.tally.close();
+    stepper_.metrics.close();
     catch_up();
   }
 
@@ -187,7 +206,7 @@ class Fit {
   }
 
   void collect() {
-    for (const detail::Means& means : stepper_.tally.take()) {
+    for (const detail::Means& means : stepper_.metrics.take()) {
       check_finite(means.at("loss"), epochs_before_ + std::ssize(history_.loss) + 1);
       for (const auto& [name, mean] : means)
         (name == "loss" ? history_.loss : history_.metrics[name]).push_back(mean);
@@ -199,9 +218,9 @@ class Fit {
     trainer_.pace.measure();
     agree_on_pace();
     collect();
-    progress_.loss = stepper_.tally.running_loss();
+    progress_.loss = stepper_.metrics.running_loss();
     if (progress_.loss && !std::isfinite(*progress_.loss)) {
-      stepper_.tally.close();
+      stepper_.metrics.close();
       collect();  // raises, for the first epoch that went wrong
     }
     if (!bar_.visible()) return;
@@ -218,14 +237,14 @@ class Fit {
   }
 
   bool end_epoch() {
-    stepper_.tally.close();
+    stepper_.metrics.close();
     collect();
     if (options_.validation.defined()) {
       for (const auto& [name, mean] : evaluate_on(trainer_, options_.validation)) {
         (name == "loss" ? history_.validation_loss : history_.metrics["validation_" + name]).push_back(mean);
       }
     }
-    team_.meet();  // so that none saves a step in which another has failed
+    parallel_.meet();  // so that none saves a step in which another has failed
     if (!options_.on_epoch) return true;
     bar_.erase();
     return options_.on_epoch(history_);
@@ -237,7 +256,8 @@ class Fit {
     } catch (const Error&) {
       return;  // The device has failed as well. The first error is the one to report.
     }
-    if (loader_ != nullptr) trainer_.note_position(*loader_);
+    note_position();
+    if (stream_ != nullptr) stream_->suspend(false);
   }
 
   TrainerState& trainer_;
@@ -247,10 +267,11 @@ class Fit {
   int64_t steps_left_;
   int64_t epochs_left_;
   std::unique_ptr<Feed> feed_;
+  detail::StreamFeed* stream_ = nullptr;  // `feed_`, for an iterable
   History history_;
   detail::Progress progress_;
   int64_t epochs_before_ = stepper_.epochs;
-  const detail::Team& team_;
+  const detail::DataParallel& parallel_;
   detail::ProgressBar bar_;
 };
 

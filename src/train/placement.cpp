@@ -32,7 +32,7 @@ std::optional<Device> required_device(const TrainerState& trainer, const Traced&
   return std::nullopt;
 }
 
-Device choose_device(const TrainerState& trainer, const std::vector<TensorState>& batch, double steps,
+Device choose_device(TrainerState& trainer, const std::vector<TensorState>& batch, double steps,
                      bool resident) {
   // A GPU that is in use already has been chosen by the caller.
   const Device current = trainer.optimizer.parameters().front().device();
@@ -41,14 +41,15 @@ Device choose_device(const TrainerState& trainer, const std::vector<TensorState>
     if (is_gpu(part.placement.device)) return part.placement.device;
   }
   const Traced step = trace("Trainer", batch, [&](const Tensors& inputs) {
-    return Tensors{train_on(trainer, inputs, batch_rows(inputs), true).at("loss")};
+    return Tensors{
+        total_of(train_on(trainer, inputs, {batch_rows(inputs)}, true, Purpose::estimate).at("loss"))};
   });
   if (const std::optional<Device> required = required_device(trainer, step)) return *required;
   const auto cores = static_cast<int>(std::thread::hardware_concurrency());
   const bool is_faster = gpu_is_faster(job_of(step.graph, steps, resident), cores);
-  if (trainer.team.of_first(is_faster ? 1 : 0) == 0) return current;
+  if (trainer.parallel.of_first(is_faster ? 1 : 0) == 0) return current;
   const std::optional<Device> gpu = best_gpu();
-  return gpu ? trainer.team.own_card(*gpu) : current;
+  return gpu ? trainer.parallel.own_card(*gpu) : current;
 }
 
 }  // namespace
@@ -78,10 +79,8 @@ void TrainerState::place_for(const std::vector<TensorState>& batch, double steps
 }
 
 void TrainerState::place_for(const LoaderState& loader, const FitOptions& fit) {
-  std::vector<TensorState> batch = states_of(loader.arrays);
-  for (TensorState& part : batch) part.type.shape[0] = loader.rows_in(0);
   const double whole = static_cast<double>(fit.epochs) * static_cast<double>(loader.batches());
-  place_for(batch, fit.steps ? static_cast<double>(*fit.steps) : whole, !loader.is_mapped());
+  place_for(loader.batch_types(), fit.steps ? static_cast<double>(*fit.steps) : whole, !loader.is_mapped());
 }
 
 }  // namespace weft::detail

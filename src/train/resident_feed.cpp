@@ -57,8 +57,8 @@ ResidentFeed::ResidentFeed(Stepper& stepper, LoaderState& loader, Cursor& cursor
     for (const Tensor& array : loader.resident.arrays) bytes += type_of(array).bytes();
     const int64_t budget = window_budget(stepper.device);
     indirect_ = bytes > budget;
-    // A power of two, so that a window never straddles the end of the tally's slots.
-    while (window_epochs_ < Tally::slots && window_epochs_ * loader.batches() < window_steps &&
+    // A power of two, so that a window never straddles the end of the metrics' slots.
+    while (window_epochs_ < RunningMetrics::slots && window_epochs_ * loader.batches() < window_steps &&
            2 * window_epochs_ * bytes <= budget) {
       window_epochs_ *= 2;
     }
@@ -77,9 +77,9 @@ void ResidentFeed::trace_step(const Tensors& inputs, int64_t rows, bool update) 
   for (size_t i = 0; i < loader_.arrays.size(); ++i) {
     batch.push_back(indirect_ ? gather_rows(inputs[i], order) : rows_from(inputs[i], position, rows, lap));
   }
-  const Tensor slot = floor_divide(position, loader_.used_rows) & (Tally::slots - 1);
-  stepper_.team.keep_share(batch);
-  stepper_.tally.add(stepper_.step(batch, rows, update), rows, slot);
+  const Tensor slot = floor_divide(position, loader_.used_rows) & (RunningMetrics::slots - 1);
+  stepper_.parallel.keep_share(batch);
+  stepper_.metrics.add(stepper_.step(batch, {rows, true, loader_.not_negative()}, update), rows, slot);
   stepper_.position.assign(position + rows);
 }
 
@@ -115,7 +115,8 @@ const ProgramCache::Call& ResidentFeed::call_for(int64_t rows, bool update) {
   const LoaderState::Resident& resident = loader_.resident;
   call_.inputs = shuffle_ && !indirect_ ? resident.window : resident.arrays;
   if (indirect_) call_.inputs.push_back(resident.window[0]);
-  call_.fixed = {rows, update ? 1 : 0, loader_.used_rows, window_epochs_, indirect_ ? 1 : 0};
+  call_.fixed = {rows,           stepper_.phase(update), loader_.used_rows,
+                 window_epochs_, indirect_ ? 1 : 0,      loader_.not_negative()};
   return call_;
 }
 
@@ -131,22 +132,23 @@ int64_t ResidentFeed::position_of(Cursor cursor) const {
   return cursor.epoch * loader_.used_rows + cursor.batch * loader_.options.batch_size;
 }
 
-/// How many epochs, this one included, can end before the window or the tally must be renewed.
+/// How many epochs, this one included, can end before the window or the running metrics must be renewed.
 int64_t ResidentFeed::epochs_in_reach() const {
-  const int64_t lap = shuffle_ ? window_epochs_ : Tally::slots;
+  const int64_t lap = shuffle_ ? window_epochs_ : RunningMetrics::slots;
   return lap - cursor_.epoch % lap;
 }
 
 void ResidentFeed::count_rows(Cursor end) {
   for (Cursor from = cursor_; position_of(from) < position_of(end); from = {from.epoch + 1, 0}) {
     const Cursor to = from.epoch == end.epoch ? end : Cursor{from.epoch + 1, 0};
-    stepper_.tally.count(from.epoch % Tally::slots, position_of(to) - position_of(from));
+    stepper_.metrics.count(from.epoch % RunningMetrics::slots, position_of(to) - position_of(from));
   }
 }
 
 Feed::Advance ResidentFeed::advance(int64_t max_steps, int64_t max_epochs) {
   const int64_t batches = loader_.batches();
   const int64_t full_batches = loader_.used_rows / loader_.options.batch_size;
+  if (stepper_.accumulates()) max_epochs = 1;
   // A short last batch has a program of its own, so it ends a run of repeats.
   const int64_t alike = full_batches == batches
                             ? std::min(max_epochs, epochs_in_reach()) * batches - cursor_.batch
@@ -158,6 +160,8 @@ Feed::Advance ResidentFeed::advance(int64_t max_steps, int64_t max_epochs) {
 
   if (!queued_ || number_of(*queued_) != number_of(cursor_)) {
     stepper_.position.assign(host_scalar(position_of(cursor_)));
+    start_ = cursor_;
+    pending_at_start_ = stepper_.pending;
   }
   call_for(loader_.rows_in(cursor_.batch), true);
   // Counted beforehand, because a failure may show now or only at a later wait; `recover` handles both.
@@ -165,11 +169,12 @@ Feed::Advance ResidentFeed::advance(int64_t max_steps, int64_t max_epochs) {
   queued_ = cursor_ = end;
   stepper_.steps += steps;
   stepper_.epochs += advance.epochs;
-  stepper_.in_runs(stepper_.steps - steps, steps, [&](bool update, int64_t repeats) {
-    call_.fixed[1] = update ? 1 : 0;
+  stepper_.in_runs(steps, [&](bool update, int64_t repeats) {
+    call_.fixed[1] = stepper_.phase(update);
     stepper_.on_loader.run(call_, repeats);
   });
-  if (end.batch == 0 && end.epoch % Tally::slots == 0) stepper_.tally.close();
+  if (end.batch == 0) stepper_.finish_pending();
+  if (end.batch == 0 && end.epoch % RunningMetrics::slots == 0) stepper_.metrics.close();
   return advance;
 }
 
@@ -180,6 +185,9 @@ void ResidentFeed::recover() {
   cursor_ = {position / loader_.used_rows, position % loader_.used_rows / loader_.options.batch_size};
   stepper_.steps -= number_of(*queued_) - number_of(cursor_);
   stepper_.epochs -= queued_->epoch - cursor_.epoch;
+  const bool is_first_epoch = cursor_.epoch == start_.epoch;
+  stepper_.pending =
+      (cursor_.batch + (is_first_epoch ? pending_at_start_ - start_.batch : 0)) % stepper_.period;
   queued_ = cursor_;
 }
 
@@ -187,7 +195,7 @@ std::unique_ptr<LoaderFeed> loader_feed(Stepper& stepper, LoaderState& loader, C
   if (loader.is_mapped()) return std::make_unique<LoaderStreamFeed>(stepper, loader, cursor, shuffle);
   try {
     auto feed = std::make_unique<ResidentFeed>(stepper, loader, cursor, shuffle);
-    feed->prepare(cursor.batch, stepper.updates_at(stepper.steps));
+    feed->prepare(cursor.batch, stepper.updates_next());
     return feed;
   } catch (const MemoryError&) {
     loader.resident = {};

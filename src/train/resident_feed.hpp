@@ -1,8 +1,9 @@
 // Feeds a Loader's data from the device's own memory, many steps a call.
 //
-// The step reads Stepper::position, takes its rows from there, adds to its epoch's slot of the tally and
-// moves the position on, so it can be repeated without the host. Shuffling is a program of its own, which
-// fills a window of whole epochs: with their rows if the data is small, and otherwise with their order.
+// The step reads Stepper::position, takes its rows from there, adds to its epoch's slot of the running
+// metrics and moves the position on, so it can be repeated without the host. Shuffling is a program of its
+// own, which fills a window of whole epochs: with their rows if the data is small, and otherwise with their
+// order.
 #pragma once
 
 #include "data/loader.hpp"
@@ -36,6 +37,8 @@ class ResidentFeed : public LoaderFeed {
   bool indirect_ = false;  // the window holds an order, not rows
   int64_t window_epochs_ = 1;
   std::optional<Cursor> queued_;  // where the position will be when the queued steps have run
+  Cursor start_;                  // where they began
+  int64_t pending_at_start_ = 0;
   ProgramCache::Call call_;
 };
 

@@ -1,32 +1,118 @@
 // The function that a Trainer traces.
+#include <algorithm>
+
 #include "core/check.hpp"
 #include "nn/layer_name.hpp"
+#include "ops/backward.hpp"
+#include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/numerics.hpp"
 #include "train/averaging.hpp"
 #include "train/trainer_state.hpp"
-#include "weft/creation.hpp"
-#include "weft/elementwise.hpp"
-#include "weft/manipulation.hpp"
-#include "weft/reduction.hpp"
+#include "weft/ops.hpp"
 
 namespace weft::detail {
 namespace {
 
-/// Adds the batch's gradients to the sums. For an update, gives their mean and empties them.
-Gradients accumulate(const std::vector<Variable>& sums, Gradients gradients, int64_t rows, bool update) {
-  const Tensor total_rows = sums.back() + rows;
-  const auto keep = [&](const Variable& sum, const Tensor& value) {
-    sum.assign(update ? zeros_like(value) : value);
-  };
-  for (size_t i = 0; i < gradients.size(); ++i) {
-    const DType dtype = sums[i].dtype();
-    const Tensor sum = sums[i] + astype(gradients[i], dtype) * rows;
-    gradients.leaves()[i] = sum / astype(total_rows, dtype);
-    keep(sums[i], sum);
+using EarlierValues = std::vector<std::pair<Variable, Tensor>>;
+
+void undo_unless(const Tensor& holds, const EarlierValues& earlier) {
+  for (const auto& [variable, before] : earlier) variable.assign(where(holds, variable, before));
+}
+
+Tensor has_finite_gradients(const Terms& loss) {
+  Tensor finite;
+  for (const auto& [key, term] : loss) {
+    for (const Tensor& gradient : term.gradients) {
+      if (!gradient.defined()) continue;
+      const Tensor own = all(isfinite(term.count.defined() ? times_count(gradient, term.count) : gradient));
+      finite = finite.defined() ? logical_and(finite, own) : own;
+    }
   }
-  keep(sums.back(), total_rows);
-  return gradients;
+  return finite;
+}
+
+Tensors summed_gradients(const Terms& loss) {
+  Tensors total = loss.begin()->second.gradients;
+  for (auto term = std::next(loss.begin()); term != loss.end(); ++term) {
+    for (size_t i = 0; i < total.size(); ++i) {
+      const Tensor& part = term->second.gradients[i];
+      if (part.defined()) total[i] = total[i].defined() ? total[i] + part : part;
+    }
+  }
+  return total;
+}
+
+void apply_update(const TrainerState& trainer, Accumulator::Update update) {
+  const OptimizerState& state = trainer.optimizer.state();
+  for (size_t i = 0; i < state.parameters.size(); ++i) {
+    if (!update.gradients[i].defined()) update.gradients[i] = no_gradient_for(state.parameters[i]);
+  }
+  Gradients gradients(state.parameters, std::move(update.gradients));
+  gradients = std::get<0>(trainer.gradient_limit.apply(gradients));
+  state.follow_types();
+  std::map<size_t, EarlierValues> earlier;
+  for (const auto& [i, is_reached] : update.conditions) {
+    state.lags[i].set(1);
+    earlier[i].emplace_back(state.parameters[i], state.parameters[i]);
+    for (const Variable& slot : state.slots[i]) earlier[i].emplace_back(slot, slot);
+  }
+  const Tensor updates_before = earlier.empty() ? Tensor() : state.updates.value();
+  const std::optional<LossScale>& scale = trainer.precision.loss_scale;
+  scale ? scale->update(trainer.optimizer, gradients) : trainer.optimizer.update(gradients);
+  for (const auto& [i, is_reached] : update.conditions) {
+    undo_unless(is_reached, earlier[i]);
+    state.leave_out({i}, where(is_reached, 0, state.updates - updates_before));
+  }
+}
+
+/// The forward pass, and a backward pass for each term of the loss that has to be kept apart.
+class Differentiation {
+ public:
+  Differentiation(TrainerState& trainer, const Tensors& share, const BatchInfo& info, Purpose purpose,
+                  bool by_term) {
+    const std::vector<Variable>& parameters = trainer.optimizer.parameters();
+    const std::optional<LossScale>& scale = trainer.precision.loss_scale;
+    const Measure measured_by = [&](const Tensors& batch) { return measure(trainer, batch); };
+    Tape tape;
+    Tensors watched, roots;
+    for (const Variable& parameter : parameters) watched.push_back(tape.watch(parameter));
+    tape.record([&] {
+      const LossRecord record(measured_by, share);
+      trainer.note_uses(record);
+      assigned = without_random_state(record.log.assigned);
+      const bool splits = by_term || purpose == Purpose::fit;
+      measured = splits ? split_into_terms(record, info, trainer.parallel.size(), measured_by)
+                        : unsplit(record.values);
+      if (!by_term) whole_ = unsplit(record.values).at("loss");
+      for (const auto& [key, term] : loss()) roots.push_back(scale ? scale->scaled(term.value) : term.value);
+    });
+    if (std::ranges::none_of(roots, [&](const Tensor& root) { return tape.takes_gradient(root); })) {
+      fail<ValueError>(
+          "Trainer: the loss depends on none of the optimiser's parameters, so nothing would be learnt. The "
+          "loss "
+          "function must call the model itself and return a tensor.");
+    }
+    for (size_t next = 0; auto& [key, term] : loss()) {
+      const Tensor& root = roots[next++];
+      term.gradients = flow_back(tape, {root}, {filled(type_of(root), 1, placement_of(root))}, watched);
+    }
+  }
+
+  /// The terms that have the gradients.
+  Terms& loss() { return whole_.empty() ? measured.at("loss") : whole_; }
+
+  Measured measured;
+  EarlierValues assigned;  // by the forward pass
+
+ private:
+  Terms whole_;
+};
+
+void unscale(const LossScale& scale, const std::vector<Variable>& parameters, Tensors& gradients) {
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (gradients[i].defined()) gradients[i] = scale.unscaled({{parameters[i]}, {gradients[i]}})[0];
+  }
 }
 
 }  // namespace
@@ -65,33 +151,39 @@ TensorDict measure(const TrainerState& trainer, const Tensors& batch) {
   return values;
 }
 
-TensorDict evaluate_share(const TrainerState& trainer, const Tensors& share, int64_t rows) {
-  const Averaging averaging(trainer.team, trainer.model, share, rows);
-  TensorDict values = measure(trainer, share);
-  averaging.finish(values);
-  return values;
+Measured evaluate_share(const TrainerState& trainer, const Tensors& share, const BatchInfo& info) {
+  const Averaging averaging(trainer.parallel, share, info.rows);
+  const Measure measured_by = [&](const Tensors& batch) { return measure(trainer, batch); };
+  const LossRecord record(measured_by, share);
+  Measured measured = split_into_terms(record, info, trainer.parallel.size(), measured_by);
+  averaging.finish(measured, without_random_state(record.log.assigned));
+  return measured;
 }
 
-TensorDict train_on(const TrainerState& trainer, const Tensors& batch, int64_t rows, bool update) {
+Measured train_on(TrainerState& trainer, const Tensors& share, BatchInfo info, bool update, Purpose purpose) {
   trainer.precision.check_scaling();
-  const Averaging averaging(trainer.team, trainer.model, batch, rows);
-  TensorDict values;
-  const std::vector<Variable>& parameters = trainer.optimizer.parameters();
-  const std::optional<LossScale>& scale = trainer.precision.loss_scale;
-  const auto loss = [&](const Tensors& /*none*/) {
-    values = measure(trainer, batch);
-    return scale ? scale->scaled(values.at("loss")) : values.at("loss");
-  };
-  Gradients gradients(parameters, value_and_grad(loss, {}, parameters).gradients);
-  averaging.finish(values, gradients.leaves());
-  if (scale) gradients = scale->unscaled(gradients);
-  if (!trainer.accumulated.empty()) {
-    gradients = accumulate(trainer.accumulated, gradients, rows, update);
+  const bool is_trial = purpose == Purpose::estimate;
+  const bool accumulates = !is_trial && trainer.training.accumulates();
+  const bool exchanges = !is_trial && trainer.parallel.exchanges();
+  // The shares of one batch have rows of the same shapes.
+  if (exchanges && !accumulates) info.has_fixed_rows = true;
+
+  const Averaging averaging(is_trial ? DataParallel() : trainer.parallel, share, info.rows);
+  Differentiation step(trainer, share, info, purpose, accumulates || exchanges);
+  averaging.finish(step.measured, step.assigned);
+  Terms& loss = step.loss();
+  if (const std::optional<LossScale>& scale = trainer.precision.loss_scale) {
+    for (auto& [key, term] : loss) unscale(*scale, trainer.optimizer.parameters(), term.gradients);
+    if (!step.assigned.empty()) {
+      if (const Tensor finite = has_finite_gradients(loss); finite.defined())
+        undo_unless(finite, step.assigned);
+    }
   }
-  if (!update) return values;
-  gradients = std::get<0>(trainer.gradient_limit.apply(gradients));
-  scale ? scale->update(trainer.optimizer, gradients) : trainer.optimizer.update(gradients);
-  return values;
+  if (accumulates) trainer.accumulator.add(loss, info.rows);
+  if (update) accumulates ? apply_accumulated(trainer) : apply_update(trainer, {summed_gradients(loss)});
+  return std::move(step.measured);
 }
+
+void apply_accumulated(const TrainerState& trainer) { apply_update(trainer, trainer.accumulator.take()); }
 
 }  // namespace weft::detail

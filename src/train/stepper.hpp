@@ -6,8 +6,8 @@
 
 #include "ops/host_values.hpp"
 #include "train/batch_mover.hpp"
-#include "train/tally.hpp"
-#include "train/team.hpp"
+#include "train/data_parallel.hpp"
+#include "train/running_metrics.hpp"
 #include "weft/compile.hpp"
 #include "weft/data.hpp"
 
@@ -16,38 +16,48 @@ namespace weft::detail {
 /// This process's share of a batch, on the device.
 struct ReadyBatch {
   Tensors share;
-  int64_t rows = 1;  // of the whole batch
+  BatchInfo info;
 };
 
 struct Stepper {
-  /// Traces one step on this process's share of a batch of that many rows, and gives "loss" and the metrics.
-  /// `update` is false while gradients only add up.
-  std::function<TensorDict(const Tensors& share, int64_t rows, bool update)> step;
+  /// Traces one step on this process's share of a batch. `update` is false while gradients only add up.
+  std::function<Measured(const Tensors& share, const BatchInfo& info, bool update)> step;
   /// Every how many steps `update` is true.
   int64_t period = 1;
   Device device;
   DType dtype = float32;
-  Team team = Team();
+  DataParallel parallel = DataParallel();
 
   int64_t steps = 0;
   int64_t epochs = 0;
-  Tally tally;
+  /// The steps since the last update, and the function that makes one from their gradients.
+  int64_t pending = 0;
+  std::function<void()> update_from_pending;
+  RunningMetrics metrics;
   /// How many rows of its Loader have gone by, over all epochs.
   Variable position = roaming_variable(host_scalar(int64_t{0}));
-  ProgramCache on_batches, on_loader, shuffles;
+  ProgramCache on_batches, on_loader, on_pending, shuffles;
   BatchMover mover;
 
   ReadyBatch make_ready(Tensors batch);
-  bool updates_at(int64_t number) const { return number % period == period - 1; }
+  bool accumulates() const { return period > 1 || pending > 0; }
+  bool updates_next() const { return pending + 1 >= period; }
+  /// What a step's program depends on besides its batch: 0 if it only adds its gradients up, 1 if it updates
+  /// from its own, and 2 if from the sums.
+  int64_t phase(bool update) const { return !update ? 0 : accumulates() ? 2 : 1; }
+  ProgramCache::Call pending_call() const;
+  /// At the end of an epoch, no batch is left waiting for its update.
+  void finish_pending();
 
-  /// Splits `count` steps, from step number `first` on, into runs `action(update, repeats)`.
+  /// Splits the next `count` steps into runs `action(update, repeats)`.
   template <class Action>
-  void in_runs(int64_t first, int64_t count, Action action) const {
+  void in_runs(int64_t count, Action action) {
     for (int64_t done = 0; done < count;) {
-      const bool update = updates_at(first + done);
-      const int64_t alike = period == 1 ? count : update ? 1 : period - 1 - (first + done) % period;
+      const bool update = updates_next();
+      const int64_t alike = !accumulates() ? count : update ? 1 : period - 1 - pending;
       const int64_t repeats = std::min(alike, count - done);
       action(update, repeats);
+      pending = update ? 0 : pending + repeats;
       done += repeats;
     }
   }
@@ -79,9 +89,9 @@ class LoaderFeed : public Feed {
   virtual std::string explain(std::string_view stage) = 0;
 };
 
-/// Queues `count` steps on one batch, and tallies them in the first slot.
+/// Queues `count` steps on one batch, and adds their metrics up in the first slot.
 void run_batch(Stepper& stepper, ReadyBatch batch, int64_t count = 1);
-/// The call that does so. Its first fixed argument is `update`.
+/// The call that does so. Its first fixed argument is the Stepper's `phase`.
 void bind_batch(Stepper& stepper, ReadyBatch batch, ProgramCache::Call& call);
 
 }  // namespace weft::detail

@@ -38,8 +38,8 @@ class StepCall {
     }
     detail::ReadyBatch ready = trainer.training.make_ready(std::move(batch));
     call_.inputs = std::move(ready.share);
-    call_.fixed[1] = trainer.team.exchanges() ? ready.rows : 0;
-    call_.fixed[0] = update ? 1 : 0;
+    call_.fixed[1] = trainer.parallel.exchanges() ? ready.info.rows : 0;
+    call_.fixed[0] = trainer.training.phase(update);
   }
   StepCall(const StepCall&) = delete;
   StepCall& operator=(const StepCall&) = delete;
@@ -64,23 +64,21 @@ TrainerState::TrainerState(const nn::Module& model, Loss loss, const optim::Opti
                            TrainerOptions options)
     : model(model), loss(std::move(loss)), optimizer(optimizer), options(std::move(options)) {
   training.period = this->options.accumulate;
-  training.team = evaluation.team = team;
-  training.step = [this](const Tensors& share, int64_t rows, bool update) {
-    return train_on(*this, share, rows, update);
+  training.parallel = evaluation.parallel = parallel;
+  training.step = [this](const Tensors& share, const BatchInfo& info, bool update) {
+    return train_on(*this, share, info, update, Purpose::fit);
   };
-  evaluation.step = [this](const Tensors& share, int64_t rows, bool /*update*/) {
-    return evaluate_share(*this, share, rows);
+  training.update_from_pending = [this] { apply_accumulated(*this); };
+  evaluation.step = [this](const Tensors& share, const BatchInfo& info, bool /*update*/) {
+    return evaluate_share(*this, share, info);
   };
   step_call.fixed = {0, 0};
   step_call.function = [this](const Tensors& share) {
-    const int64_t rows = team.exchanges() ? step_call.fixed[1] : detail::batch_rows(share);
-    return ProgramCache::Result{{training.step(share, rows, step_call.fixed[0] != 0).at("loss")}};
+    const int64_t rows = parallel.exchanges() ? step_call.fixed[1] : detail::batch_rows(share);
+    const Measured measured = train_on(*this, share, {rows}, step_call.fixed[0] != 0, Purpose::step);
+    return ProgramCache::Result{{total_of(measured.at("loss"))}};
   };
-  if (training.period == 1) return;
-  for (const Variable& parameter : optimizer.parameters()) {
-    accumulated.push_back(roaming_variable(host_zeros({compute_type(parameter.dtype()), parameter.shape()})));
-  }
-  accumulated.push_back(roaming_variable(host_scalar(int64_t{0})));
+  for (const auto& [name, buffer] : model.named_buffers()) watch_finite(buffer);
 }
 
 Trainer::Trainer(const nn::Module& model, Loss loss, const optim::Optimizer& optimizer,
@@ -89,14 +87,16 @@ Trainer::Trainer(const nn::Module& model, Loss loss, const optim::Optimizer& opt
   state_ = std::make_shared<TrainerState>(model, std::move(loss), optimizer, options);
   state_->share_state();
   if (options.device == "auto") return;
-  state_->place(state_->team.device_named(options.device));
+  state_->place(state_->parallel.device_named(options.device));
   state_->has_device = true;
 }
 
 Tensor Trainer::step(Tensors batch) const {
   detail::Stepper& stepper = state_->training;
-  ProgramCache::Result result =
-      state_->on_steps.run(StepCall(*state_, std::move(batch), stepper.updates_at(stepper.steps)));
+  if (state_->parallel.exchanges()) state_->parallel.check_same_batch(batch, stepper.steps);
+  const bool update = stepper.updates_next();
+  ProgramCache::Result result = state_->on_steps.run(StepCall(*state_, std::move(batch), update));
+  stepper.pending = update ? 0 : stepper.pending + 1;
   ++stepper.steps;
   return std::move(result.tensors[0]);
 }
@@ -117,6 +117,8 @@ void Trainer::prepare(const data::Loader& loader, const FitOptions& options) con
     feed->prepare(position, true);
     if (state_->training.period > 1) feed->prepare(position, false);
   }
+  const detail::Stepper& stepper = state_->training;
+  if (stepper.accumulates()) stepper.on_pending.prepare(stepper.pending_call());
 }
 
 std::string Trainer::explain(const data::Loader& loader, const ExplainOptions& options) const {
@@ -131,11 +133,15 @@ void Trainer::set_clip_grad_norm(std::optional<double> limit) const { state_->gr
 int64_t Trainer::compilations() const {
   const detail::Stepper& stepper = state_->training;
   return state_->on_steps.compilations() + stepper.on_batches.compilations() +
-         stepper.on_loader.compilations();
+         stepper.on_loader.compilations() + stepper.on_pending.compilations();
 }
 
 Device Trainer::device() const {
   return state_->has_device ? state_->training.device : state_->optimizer.parameters().front().device();
+}
+
+void Trainer::set_modes_through(std::function<void(bool)> train) const {
+  state_->set_mode = std::move(train);
 }
 
 int64_t Trainer::steps() const { return untraced_count("steps", state_->training.steps); }

@@ -6,9 +6,11 @@
 
 #include "data/loader.hpp"
 #include "optim/clip.hpp"
+#include "train/accumulator.hpp"
+#include "train/loss_variables.hpp"
 #include "train/pace.hpp"
 #include "train/precision.hpp"
-#include "train/stepper.hpp"
+#include "train/stream_feed.hpp"
 #include "weft/trainer.hpp"
 
 namespace weft::detail {
@@ -33,8 +35,15 @@ struct TrainerState {
   /// Takes over a position that was loaded, if it fits this Loader.
   void resume(LoaderState& loader);
   void note_position(const LoaderState& loader);
+  void note_position(const Bookmark& mark);
   /// Gives every process the model, the optimiser and the random state of the first.
   void share_state() const;
+  /// After a trace of the loss: checks the optimiser's parameters, and finds what else the loss assigns.
+  void note_uses(const LossRecord& record);
+  /// Those that a checkpoint has names for.
+  LossVariables::Known known_variables() const;
+  /// Notes whether it is finite now. If so, `save` refuses once it is not.
+  void watch_finite(const Variable& variable);
 
   nn::Module model;
   Loss loss;
@@ -42,12 +51,17 @@ struct TrainerState {
   TrainerOptions options;
   Precision precision{options.precision};
   GradientLimit gradient_limit{options.clip_grad_norm};
-  Team team{options.distributed};
+  DataParallel parallel{options.distributed};
   bool has_device = false;
   double planned_steps = 0;  // what "auto" last chose for
 
-  /// Gradients times rows, then the rows, since the last update. Empty unless it accumulates.
-  std::vector<Variable> accumulated;
+  /// Calls the model's own `train`.
+  std::function<void(bool)> set_mode = [this](bool mode) { model.train(mode); };
+  std::vector<bool> is_used;  // by the loss, for the optimiser's parameters outside the model
+  LossVariables loss_variables;
+  std::unordered_map<const VariableState*, std::pair<Variable, bool>> was_finite;
+
+  Accumulator accumulator{optimizer.parameters()};
   Stepper training, evaluation;
   Pace pace;
 
@@ -55,16 +69,29 @@ struct TrainerState {
   ProgramCache::Call step_call;  // kept, so that a step builds none
 
   DataPosition position;
+  Bookmark bookmark;  // instead of `position`, in an iterable
+  Bookmarks bookmarks;
   bool position_was_loaded = false;
   EpochPart loaded_part;  // of the epoch at `position`, if it was saved during `fit`
 };
 
 /// The loss and the metrics of a batch, as scalars.
 TensorDict measure(const TrainerState& trainer, const Tensors& batch);
-/// The same for a batch of that many rows, of which this process has a share.
-TensorDict evaluate_share(const TrainerState& trainer, const Tensors& share, int64_t rows);
+/// The same for a batch of which this process has a share.
+Measured evaluate_share(const TrainerState& trainer, const Tensors& share, const BatchInfo& info);
+
+enum class Purpose : uint8_t {
+  step,      // only the loss is wanted
+  fit,       // the terms are, for the running metrics
+  estimate,  // the trace only shows how much work a step is
+};
 /// The same, with the gradients added up or, if `update`, applied.
-TensorDict train_on(const TrainerState& trainer, const Tensors& batch, int64_t rows, bool update);
+Measured train_on(TrainerState& trainer, const Tensors& share, BatchInfo info, bool update, Purpose purpose);
+void apply_accumulated(const TrainerState& trainer);
+
+/// Draws go on whatever becomes of a step, and each process has its own.
+std::vector<std::pair<Variable, Tensor>> without_random_state(
+    std::vector<std::pair<Variable, Tensor>> assigned);
 
 std::vector<TensorState> states_of(const Tensors& batch);
 

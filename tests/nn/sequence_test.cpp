@@ -135,6 +135,17 @@ TEST(SequenceLayers, HavePyTorchsNamesAndCloneDeeply) {
   EXPECT_TRUE(close(encoder(x), zeros({3, 4})));
 }
 
+TEST(SequenceLayers, TheEncoderCallsTheMembersThatItHasNow) {
+  const nn::TransformerEncoderLayer encoder(4, 2, {.dim_feedforward = 3, .dropout = 0});
+  const nn::LayerNorm constant(4);
+  constant.load_state_dict({{"weight", zeros({4})}, {"bias", full({4}, 7.0)}});
+  encoder.add("norm2", constant);
+  const Tensor x = random::normal({3, 4});
+  EXPECT_TRUE(close(encoder.clone()(x), full({3, 4}, 7.0)));
+  encoder.add("norm2", nn::Identity());
+  EXPECT_TRUE(raises<TypeError>([&] { encoder(x); }, {"norm2", "LayerNorm"}));
+}
+
 TEST(SequenceLayers, SayWhatIsWrong) {
   const nn::LSTM lstm(3, 4);
   const Tensor x = zeros({2, 5, 3});

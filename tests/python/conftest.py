@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -32,5 +33,28 @@ def run_python():
         assert result.returncode == 0, result.stderr
         assert "nanobind" not in result.stderr
         return result.stdout
+
+    return run
+
+
+@pytest.fixture
+def run_processes():
+    """The same in two processes under mpirun."""
+    if shutil.which("mpirun") is None:
+        pytest.skip("there is no mpirun")
+    permissions = {
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    }
+
+    def run(program):
+        command = ["mpirun", "-n", "2", sys.executable, "-c", textwrap.dedent(program)]
+        job = subprocess.run(
+            command, capture_output=True, text=True, timeout=300, env=os.environ | permissions
+        )
+        assert job.returncode == 0, job.stderr
+        return job.stdout
 
     return run

@@ -92,7 +92,7 @@ model, x = wf.nn.Linear(2, 2), wf.ones((3, 2))
 sgd = wf.optim.SGD(model.parameters())
 wf.Trainer(model, lambda x: wf.sum(model.bias), sgd, "cpu").step(x)
 print("now wrong", file=sys.stderr, flush=True)
-wf.Trainer(model, wf.nn.MSELoss(), sgd, "cpu").step(x, x)
+sgd.minimize(wf.nn.MSELoss(), x, x)
 sgd.minimize(lambda: wf.sum(model(x)).item())
 """
     errors = subprocess.run(

@@ -1,10 +1,7 @@
 """Checkpoints, files larger than the memory, and several processes."""
 
 import os
-import shutil
 import struct
-import subprocess
-import sys
 import textwrap
 import zlib
 
@@ -30,7 +27,7 @@ def test_safetensors_opens_a_checkpoint_and_the_checksum_is_the_manuals(tmp_path
         metadata = file.metadata()
         assert_array_equal(file.get_tensor("model.weight"), trainer.model.weight.numpy())
     stored = metadata.pop("weft.checksum")
-    assert metadata == {"format": "weft-trainer", "version": "1"}
+    assert metadata == {"format": "weft-trainer", "version": "2"}
 
     fields = [text.encode() for pair in sorted(metadata.items()) for text in pair]
     for name, tensor in sorted(safetensors.deserialize((tmp_path / "run").read_bytes())):
@@ -83,8 +80,7 @@ def test_a_memmap_larger_than_the_memory_trains_without_growing(tmp_path, run_py
     assert int(growth) < 20 * 2**20
 
 
-@pytest.mark.skipif(shutil.which("mpirun") is None, reason="there is no mpirun")
-def test_two_processes_give_the_losses_of_one(device, run_python):
+def test_two_processes_give_the_losses_of_one(device, run_python, run_processes):
     program = textwrap.dedent(f"""
         import numpy as np, weft as wf
         wf.random.seed(wf.distributed.rank())
@@ -96,15 +92,8 @@ def test_two_processes_give_the_losses_of_one(device, run_python):
         if wf.distributed.rank() == 0:
             print(wf.distributed.size(), *history.loss)
     """)
-    permissions = {
-        "OMPI_ALLOW_RUN_AS_ROOT": "1",
-        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-        "OMPI_MCA_rmaps_base_oversubscribe": "1",
-        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    }
-    command = ["mpirun", "-n", "2", sys.executable, "-c", program]
-    job = subprocess.run(command, capture_output=True, text=True, timeout=300, env=os.environ | permissions)
-    assert job.returncode == 0, job.stderr
-    together, alone = (np.array(text.split(), float) for text in (job.stdout, run_python(program)))
+    together, alone = (
+        np.array(text.split(), float) for text in (run_processes(program), run_python(program))
+    )
     assert (together[0], alone[0]) == (2, 1)
     assert_allclose(together[1:], alone[1:], rtol=1e-4)

@@ -157,3 +157,33 @@ def test_clipped_gradients_still_know_their_variables():
     optim.SGD([v], lr=5).update(grads)
     assert norm.item() == 5
     assert_allclose(v, [0, 0], atol=1e-5)
+
+
+def test_a_sequential_passes_any_value_on_and_keeps_a_layers_own_exception():
+    class Reversed(nn.Sequential):
+        def __iter__(self):
+            return reversed([*super().__iter__()])
+
+    assert Reversed(sum, lambda x: (x, 1), lambda _: 2)(None) == 3
+    mine = KeyError("mine")
+
+    def failing(_):
+        raise mine
+
+    with pytest.raises(KeyError) as error:
+        nn.Sequential(nn.ReLU(), failing)(X)
+    assert error.value is mine and error.traceback[-1].name == "failing"
+
+
+def test_an_encoder_layer_calls_the_members_that_it_has_now():
+    class Silent(nn.Module):
+        def forward(self, query, *args, **kwargs):
+            return 0 * query, None
+
+    layer = nn.TransformerEncoderLayer(2, 1, 3, dropout=0.0, norm_first=True)
+    compiled = wf.compile(layer)
+    compiled(X)
+    layer.self_attn, layer.activation = Silent(), wf.square
+    layer.norm2 = layer.linear1 = layer.linear2 = nn.Identity()
+    for call in (layer, compiled):
+        assert np.allclose(call(X), X + X**2)

@@ -56,7 +56,7 @@ TEST_P(Fit, MatchesStepsOnEachBatch) {
                                     {{.batch_size = 11}, 70},
                                     {{.batch_size = 22, .shuffle = true}},
                                     {{.batch_size = 5, .shuffle = true, .drop_last = true}, 70},
-                                    {{.batch_size = 4, .shuffle = true}, 3, 4},
+                                    {{.batch_size = 4, .shuffle = true}, 3, 3},
                                     {{.batch_size = 8, .shuffle = true}, 2, 1, 100'000}};
   for (const auto& setup : setups) {
     SCOPED_TRACE(setup.loader.batch_size);
@@ -83,8 +83,10 @@ TEST_P(Fit, MatchesStepsOnEachBatch) {
 TEST_P(Fit, ALoaderThatStreamsGivesTheSameBatches) {
   const data::LoaderOptions options{.batch_size = 4, .shuffle = true, .seed = 1};
   const data::Loader iterated({arange(10.0)}, options), streamed({arange(10.0)}, options);
-  detail::Stepper stepper{
-      [](const Tensors& batch, int64_t, bool) { return TensorDict{{"loss", batch[0](0)}}; }, 1, device()};
+  const auto first_row = [](const Tensors& batch, const detail::BatchInfo&, bool) {
+    return detail::unsplit({{"loss", batch[0](0)}});
+  };
+  detail::Stepper stepper{first_row, 1, device()};
   detail::LoaderStreamFeed feed(stepper, streamed.state(), streamed.state().cursor, true);
   for (int epoch = 0; epoch < 3; ++epoch) {
     double expected = 0;
@@ -92,7 +94,7 @@ TEST_P(Fit, ALoaderThatStreamsGivesTheSameBatches) {
       expected += batch[0](0).item<double>() * static_cast<double>(batch[0].size()) / 10;
       feed.advance(1, 1);
     }
-    EXPECT_NEAR(stepper.tally.take().at(0).at("loss"), expected, 1e-9);
+    EXPECT_NEAR(stepper.metrics.take().at(0).at("loss"), expected, 1e-9);
   }
 }
 

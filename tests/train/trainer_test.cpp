@@ -94,8 +94,8 @@ TEST_P(Trainers, AStateThatDoesNotFitIsRefusedWhole) {
   };
   EXPECT_TRUE(raises<ShapeError>(loading(wider.trainer.state_dict()), {"model.0.weight", "(5, 4)"}));
   EXPECT_TRUE(raises<ValueError>(loading(problem.model.state_dict()), {"not a saved Trainer"}));
-  state["trainer.version"] = asarray(2);
-  EXPECT_TRUE(raises<ValueError>(loading(state), {"format 2", "format 1"}));
+  state["trainer.version"] = asarray(3);
+  EXPECT_TRUE(raises<ValueError>(loading(state), {"format 3", "format 2"}));
   EXPECT_TRUE(close(problem.weights(), before, 0));
   EXPECT_EQ(problem.trainer.steps(), 1);
 }

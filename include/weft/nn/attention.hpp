@@ -53,7 +53,6 @@ class MultiheadAttention : public detail::Layer<MultiheadAttention> {
  private:
   int64_t num_heads_;
   double dropout_;
-  Linear out_proj_;
 };
 
 struct TransformerLayerOptions {
@@ -81,10 +80,8 @@ class TransformerEncoderLayer : public detail::Layer<TransformerEncoderLayer> {
   Tensor operator()(const Tensor& src, const EncodeOptions& options = {}) const;
 
  private:
-  TransformerLayerOptions options_;
-  MultiheadAttention self_attn_;
-  Linear linear1_, linear2_;
-  LayerNorm norm1_, norm2_;
+  std::function<Tensor(const Tensor&)> activation_;
+  bool norm_first_;
 };
 
 }  // namespace weft::nn

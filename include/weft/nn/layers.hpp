@@ -181,13 +181,22 @@ class Sequential : public detail::Layer<Sequential> {
     template <class Callable>
       requires std::is_invocable_r_v<Tensor, const Callable&, const Tensor&>
     Item(const Callable& callable) : function(callable) {
-      if constexpr (std::is_base_of_v<Module, Callable>) module.emplace(callable);
+      if constexpr (std::is_base_of_v<Module, Callable>) {
+        module.emplace(callable);
+        typed = detail::typed_copy(callable);
+      }
     }
     /// For a module that is called through something else.
     Item(const Module& owner, Function call) : function(std::move(call)), module(owner) {}
+    template <std::derived_from<Module> M>
+    Item(const M& owner, Function call) : Item(static_cast<const Module&>(owner), std::move(call)) {
+      typed = detail::typed_copy(owner);
+    }
 
     Function function;
     std::optional<Module> module;
+    /// For weft's own use.
+    detail::TypedModule typed;
   };
 
   Sequential() : Layer("Sequential") {}

@@ -15,9 +15,21 @@
 
 namespace weft {
 
+namespace nn {
+class Module;
+}
+
 namespace detail {
 
 struct ModuleState;
+
+/// A copy of a module's handle that still has its class, and so its overrides.
+using TypedModule = std::function<const nn::Module&()>;
+
+template <class M>
+TypedModule typed_copy(const M& module) {
+  return [module]() -> const nn::Module& { return module; };
+}
 
 /// Calls `copy`. Each Module or Variable that it copies gives a handle to a new, equal one; what was
 /// shared stays shared among the copies.
@@ -83,7 +95,11 @@ class Module {
   /// any member of that name.
   template <class Member>
   Member add(const std::string& name, const Member& member) const {
-    insert(name, member);
+    if constexpr (std::derived_from<Member, Module>) {
+      insert(name, member, detail::typed_copy(member));
+    } else {
+      insert(name, member);
+    }
     return member;
   }
   /// Does nothing if there is no such member.
@@ -107,8 +123,9 @@ class Module {
   /// Each value takes its Variable's type and device. After an error, nothing has changed.
   IncompatibleKeys load_state_dict(const TensorDict& state, const LoadStateOptions& options = {}) const;
 
-  /// These set the whole tree's mode, also for functions that are already compiled.
-  void train(bool mode = true) const;
+  /// These set the whole tree's mode, also for functions that are already compiled, by calling each member's
+  /// own `train`.
+  virtual void train(bool mode = true) const;
   void eval() const { train(false); }
   bool training() const;
 
@@ -125,7 +142,7 @@ class Module {
   detail::ModuleState& state() const { return *state_; }
 
  private:
-  void insert(const std::string& name, const Module& module) const;
+  void insert(const std::string& name, const Module& module, detail::TypedModule typed = {}) const;
   void insert(const std::string& name, const Parameter& parameter) const;
   void insert(const std::string& name, const Variable& buffer) const;
 

@@ -1,4 +1,4 @@
-"""Modules and layers, with PyTorch's names, arguments and defaults."""
+"""Modules and layers, with PyTorch's names, arguments and defaults, except that `batch_first` is true."""
 
 from .._core import Parameter
 from . import functional, init

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .. import _core
-from .._convert import asarray
 from .._core import Parameter, Tensor
 from ._configured import Configured
 from ._layer import check_batch_first
 from ._layers import GELU, Dropout, LayerNorm, Linear, ReLU
+from ._module import Module
 
 if TYPE_CHECKING:
     from .._types import DTypeLike, TensorLike
@@ -80,6 +80,14 @@ class TransformerEncoderLayer(Configured):
     """Self-attention and then two dense layers, each part with a residual connection and a LayerNorm."""
 
     norm_first: bool
+    self_attn: MultiheadAttention
+    linear1: Linear
+    linear2: Linear
+    norm1: LayerNorm
+    norm2: LayerNorm
+    dropout: Dropout
+    dropout1: Dropout
+    dropout2: Dropout
 
     def __init__(
         self,
@@ -103,13 +111,14 @@ class TransformerEncoderLayer(Configured):
                 )
             activation = ReLU() if activation == "relu" else GELU()
         super().__init__(norm_first=norm_first)
-        self.self_attn = MultiheadAttention(d_model, nhead, dropout, bias, device=device, dtype=dtype)
-        self.linear1 = Linear(d_model, dim_feedforward, bias, device, dtype)
-        self.linear2 = Linear(dim_feedforward, d_model, bias, device, dtype)
-        self.norm1, self.norm2 = (
-            LayerNorm(d_model, layer_norm_eps, True, bias, device, dtype) for _ in range(2)
-        )
-        self.dropout, self.dropout1, self.dropout2 = (Dropout(dropout) for _ in range(3))
+        makers: dict[str, Callable[[int, int], Module]] = {
+            "attention": lambda n, _: MultiheadAttention(n, nhead, dropout, bias, device=device, dtype=dtype),
+            "linear": lambda inputs, outputs: Linear(inputs, outputs, bias, device, dtype),
+            "norm": lambda n, _: LayerNorm(n, layer_norm_eps, True, bias, device, dtype),
+            "dropout": lambda *_: Dropout(dropout),
+        }
+        for name, kind, inputs, outputs in _core.encoder_parts(d_model, dim_feedforward):
+            setattr(self, name, makers[kind](inputs, outputs))
         self.activation = activation
 
     def forward(
@@ -121,16 +130,9 @@ class TransformerEncoderLayer(Configured):
     ) -> Tensor:
         """The masks are those of MultiheadAttention."""
 
-        def mixed(x: Tensor) -> Tensor:
-            output, _ = self.self_attn(x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal)
-            return self.dropout1(output)
+        def apply(name: str, x: Tensor) -> Any:
+            if name != "self_attn":
+                return getattr(self, name)(x)
+            return self.self_attn(x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal)[0]
 
-        def dense(x: Tensor) -> Tensor:
-            return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
-
-        x = asarray(src)
-        if self.norm_first:
-            x = x + mixed(self.norm1(x))
-            return x + dense(self.norm2(x))
-        x = self.norm1(x + mixed(x))
-        return self.norm2(x + dense(x))
+        return _core.encode(src, self.norm_first, apply)

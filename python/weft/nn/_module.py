@@ -106,6 +106,10 @@ class Module:
                 handles[name] = member._handle if isinstance(member, Module) else member
         self._handle.set_members(handles)
 
+    def _children(self) -> list[Module]:
+        members = (member for name, value in vars(self).items() for _, member in _members(name, value))
+        return list({id(member): member for member in members if isinstance(member, Module)}.values())
+
     def _synced(self) -> _core.Module:
         self._sync("", {}, ())
         return self._handle
@@ -160,8 +164,14 @@ class Module:
         self._handle.training = mode
 
     def train(self: M, mode: bool = True) -> M:
-        """Sets the whole tree's mode."""
-        self._synced().train(mode)
+        """Sets the whole tree's mode, by calling each member's own `train`."""
+        self.training = mode
+        try:
+            for child in self._children():
+                child.train(mode)
+        except RecursionError:
+            self._synced()  # names the module that holds itself
+            raise
         return self
 
     def eval(self: M) -> M:

@@ -3,16 +3,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, overload
 
+from .. import _core
 from ._module import Module
 
 Layer: TypeAlias = Callable[[Any], Any]
-
-
-def _name_layer(error: Exception, position: int, layer: Layer) -> None:
-    """Makes "Linear: ..." into "layer 3 (Linear): ..."."""
-    if type(error) in (ValueError, TypeError) and len(error.args) == 1:
-        kind = getattr(layer, "__name__", type(layer).__name__)
-        error.args = (f"layer {position} ({kind}): {str(error).removeprefix(kind + ': ')}",)
 
 
 class Sequential(Module):
@@ -24,13 +18,7 @@ class Sequential(Module):
             self.append(layer)
 
     def forward(self, input: Any) -> Any:
-        for position, layer in enumerate(self):
-            try:
-                input = layer(input)
-            except Exception as error:
-                _name_layer(error, position, layer)
-                raise
-        return input
+        return _core.apply_in_turn(list(self), input)
 
     def append(self, layer: Layer) -> Sequential:
         """Adds a last layer."""
@@ -43,11 +31,6 @@ class Sequential(Module):
             raise TypeError(f"Sequential: layer {position} must be a module or a function, not {layer!r}.")
         setattr(self, str(position), layer)
         self._members_changed()
-
-    def _position(self, index: int) -> int:
-        if not -len(self) <= index < len(self):
-            raise IndexError(f"Sequential: there is no layer {index} among {len(self)}.")
-        return index % len(self)
 
     def __len__(self) -> int:
         self._handle.note_use()
@@ -63,7 +46,7 @@ class Sequential(Module):
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
             return Sequential(*list(self)[index])
-        return getattr(self, str(self._position(index)))
+        return getattr(self, str(_core.layer_position(index, len(self))))
 
     def __setitem__(self, index: int, layer: Layer) -> None:
-        self._place(self._position(index), layer)
+        self._place(_core.layer_position(index, len(self)), layer)

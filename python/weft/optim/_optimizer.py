@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
@@ -121,7 +122,7 @@ class Optimizer:
         return self._handle.state_dict()
 
     def load_state_dict(self, state: Mapping[str, TensorLike]) -> None:
-        """Takes what `state_dict` gave. After an error, nothing has changed."""
+        """Takes what `state_dict` gave, options included. After an error, nothing has changed."""
         self._handle.load_state_dict(state)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -132,8 +133,14 @@ class Optimizer:
         self.load_state_dict(state["_handle"])
 
     def __repr__(self) -> str:
-        def described(group: dict[str, Any]) -> str:
-            options = (f"{name}={value!r}" for name, value in group.items() if name != "params")
-            return ", ".join([f"{len(group['params'])} parameters", *options])
+        state = self.state_dict()  # a load may have changed the options
 
-        return f"{type(self).__name__}({'; '.join(map(described, self._groups))})"
+        def described(index: int, group: dict[str, Any]) -> str:
+            options = {name: self.get_option(name, index) for name in group if name not in ("params", "lr")}
+            rate = float(state[f"param_groups.{index}.lr"].item())
+            options = {"lr": group["lr"] if math.isnan(rate) else rate, **options}
+            return ", ".join(
+                [f"{len(group['params'])} parameters", *(f"{k}={v!r}" for k, v in options.items())]
+            )
+
+        return f"{type(self).__name__}({'; '.join(described(*each) for each in enumerate(self._groups))})"

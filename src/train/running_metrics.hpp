@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "weft/tensor.hpp"
+#include "train/terms.hpp"
 
 namespace weft::detail {
 
@@ -15,17 +15,22 @@ using Means = std::map<std::string, double>;
 
 /// What the part of an epoch has added up.
 struct EpochPart {
+  /// By "TERM.NAME", such as "rows.loss". A term with a count also has "TERM_count.NAME" and
+  /// "TERM_rows.NAME".
   std::map<std::string, double> sums;
   int64_t rows = 0;
+
+  /// The loss and the metrics, as one batch of these rows would give them.
+  Means means() const;
 };
 
 /// Each epoch adds to a slot of its own, so that many can pass in one launch.
-class Tally {
+class RunningMetrics {
  public:
   static constexpr int64_t slots = 64;
 
-  /// Inside a step: adds the scalars, weighted by `rows`. Without a `slot` they go to the first.
-  void add(const TensorDict& values, int64_t rows, const Tensor& slot = {});
+  /// Inside a step: adds the terms of a batch of that many rows. Without a `slot` they go to the first.
+  void add(const Measured& measured, int64_t rows, const Tensor& slot = {});
   /// On the host: notes the rows that queued steps will add.
   void count(int64_t slot, int64_t rows) { open_rows_[slot] += rows; }
 
@@ -49,6 +54,8 @@ class Tally {
     Rows rows;
     EpochPart carried;
   };
+
+  void add_to(const std::string& key, const Tensor& value, double factor, const Tensor& slot);
 
   std::map<std::string, Variable> sums_;
   Rows open_rows_{};

@@ -15,11 +15,11 @@ namespace weft::detail {
 /// The weight of a batch in a mean.
 int64_t batch_rows(const Tensors& batch);
 
-/// A process that is alone has the whole batch, and agrees with itself at no cost.
-class Team {
+/// Data parallelism. A process that is alone has the whole batch, and agrees with itself at no cost.
+class DataParallel {
  public:
   /// With `distributed`, it is all the processes that mpirun started.
-  explicit Team(bool distributed = false);
+  explicit DataParallel(bool distributed = false);
 
   /// True under mpirun, even for one process.
   bool exchanges() const { return group_ != nullptr; }
@@ -43,6 +43,10 @@ class Team {
   int64_t least(int64_t value) const;
   int64_t of_first(int64_t value) const;
   void copy_from_first(HostArray& array) const;
+  /// A ValueError in every process, unless all have data with this `fingerprint`.
+  void check_same_data(int64_t fingerprint) const;
+  /// The same for the batch of a step. One on a GPU is read only when `step` is 0 or a power of two.
+  void check_same_batch(const Tensors& batch, int64_t step) const;
   /// A ValueError in every process, unless all give the same values.
   void check_same(std::string_view what, std::initializer_list<int64_t> values) const;
 

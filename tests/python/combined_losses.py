@@ -1,0 +1,96 @@
+"""Losses that are written once for weft and PyTorch, and what one batch of all the rows gives in PyTorch."""
+
+import numpy as np
+
+ROWS, CLASSES, STEPS = 8, 3, 4
+CLASS_WEIGHTS = np.array([0.2, 1.0, 3.0])
+
+
+def data(seed):
+    """Inputs, labels of which many are ignored, and targets. Row 2 has no label that counts."""
+    generator = np.random.default_rng(seed)
+    labels = generator.integers(0, CLASSES, (ROWS, STEPS))
+    labels[generator.random(labels.shape) < 0.4] = -100
+    labels[0, 0], labels[2] = 1, -100
+    return generator.normal(size=(ROWS, STEPS, 2)), labels, generator.normal(size=(ROWS, STEPS, CLASSES))
+
+
+def weights():
+    generator = np.random.default_rng(1)
+    return {"weight": generator.normal(size=(CLASSES, 2)), "bias": generator.normal(size=CLASSES)}
+
+
+class Terms:
+    def __init__(self, xp, functional, model, x, labels, target):
+        self.xp, self.F, self.model, self.labels, self.target = xp, functional, model, labels, target
+        self.out, self.rows = model(x), x.shape[0]
+        self.logits = xp.moveaxis(self.out, 2, 1)
+        self.errors = (self.out - target) ** 2
+        self.mask = xp.asarray(labels >= 0, dtype=xp.float64)
+        self.weights = xp.asarray(CLASS_WEIGHTS)
+
+    def entropy(self, **options):
+        return self.F.cross_entropy(self.logits, self.labels, **options)
+
+    def mse(self, **options):
+        return self.F.mse_loss(self.out, self.target, **options)
+
+    def stated(self, loss, count):
+        return self.xp.weighted(loss, count) if hasattr(self.xp, "weighted") else loss
+
+
+LOSSES = {
+    "ignored labels": lambda t: t.entropy(),
+    "class weights": lambda t: t.entropy(weight=t.weights, label_smoothing=0.1),
+    "another ignore_index": lambda t: t.F.cross_entropy(t.logits, t.labels * (t.labels > 0), ignore_index=0),
+    "nll_loss": lambda t: t.F.nll_loss(t.F.log_softmax(t.logits, 1), t.labels, weight=t.weights),
+    "summed labels": lambda t: t.entropy(reduction="sum"),
+    "summed errors": lambda t: t.mse(reduction="sum"),
+    "half a sum": lambda t: 0.5 * t.xp.sum(t.errors),
+    "a sum over two": lambda t: t.xp.sum(t.errors) / 2,
+    "a sum over the rows": lambda t: t.mse(reduction="sum") / t.rows,
+    "a sum of shares": lambda t: t.xp.sum(t.errors * (1 / t.rows)),
+    "a sum of column means": lambda t: t.xp.sum(t.xp.mean(t.errors, axis=0)),
+    "a mean of column sums": lambda t: t.xp.mean(t.xp.sum(t.errors, axis=0)),
+    "a mean of row sums": lambda t: t.xp.mean(t.xp.sum(t.errors, axis=(1, 2))),
+    "a masked mean": lambda t: t.xp.sum(t.entropy(reduction="none")) / t.xp.sum(t.mask),
+    "a stated count": lambda t: t.stated(
+        t.xp.mean(t.errors[..., 0] * t.mask) / t.xp.mean(t.mask), t.xp.sum(t.mask)
+    ),
+    "a multiple and a penalty": lambda t: 3 * t.entropy() + 0.1 * t.xp.sum(t.model.weight**2) + 1,
+    "a learnt factor": lambda t: t.xp.exp(t.model.bias[0]) * t.entropy() - t.model.bias[0],
+    "all kinds": lambda t: t.entropy() - 0.3 * t.entropy(weight=t.weights) + t.mse() + t.xp.sum(t.errors) / 7,
+    "a stack": lambda t: t.xp.mean(t.xp.stack([t.entropy(), t.mse(), t.entropy(reduction="sum")])),
+}
+
+
+def in_pytorch(name, arrays):
+    """The loss, and the weights after a step of SGD with the rate 1."""
+    import torch
+
+    model = torch.nn.Linear(2, CLASSES).double()
+    model.load_state_dict({key: torch.asarray(value) for key, value in weights().items()})
+    loss = LOSSES[name](Terms(torch, torch.nn.functional, model, *map(torch.asarray, arrays)))
+    loss.backward()
+    return loss.item(), np.concatenate([(p - p.grad).detach().numpy().ravel() for p in model.parameters()])
+
+
+def make_trainer(name, rate=1.0, **options):
+    import weft as wf
+
+    model = wf.nn.Linear(2, CLASSES, dtype=wf.float64)
+    model.load_state_dict(weights())
+
+    def loss(*batch):
+        value = LOSSES[name](Terms(wf, wf.nn.functional, model, *batch))
+        return value, {"twice": 2 * value}
+
+    return wf.Trainer(model, loss, wf.optim.SGD(model.parameters(), lr=rate), **options)
+
+
+def flat_weights(trainer):
+    return np.concatenate([p.numpy().ravel() for p in trainer.model.parameters()])
+
+
+def cut(arrays, *bounds):
+    return list(zip(*(np.split(array, bounds) for array in arrays), strict=True))
