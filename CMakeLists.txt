@@ -38,7 +38,7 @@ file(GLOB_RECURSE weft_sources CONFIGURE_DEPENDS src/*.cpp)
 include(cmake/vulkan.cmake)
 add_library(weft ${weft_sources})
 add_library(weft::weft ALIAS weft)
-weft_compile_by_folder(weft EXCEPT "/backends/cpu/(simd/)?[^/]*$")
+weft_compile_by_folder(weft EXCEPT "/backends/cpu/simd/")
 # The CPU interpreter's steps jump to each other. Unoptimised, each would take a large frame of the stack.
 file(GLOB simd_sources CONFIGURE_DEPENDS src/backends/cpu/simd/*.cpp)
 set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS -O2)

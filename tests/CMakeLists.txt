@@ -11,6 +11,8 @@ add_link_options($<$<CXX_COMPILER_ID:AppleClang>:-fexperimental-library>)
 
 add_library(weft_test_support INTERFACE)
 target_include_directories(weft_test_support INTERFACE ${PROJECT_SOURCE_DIR}/src .)
+add_library(weft_test_verifying OBJECT support/verifying.cpp)
+target_sources(weft_test_support INTERFACE $<TARGET_OBJECTS:weft_test_verifying>)
 target_link_libraries(weft_test_support INTERFACE weft fmt::fmt hwy::hwy GTest::gmock GTest::gtest_main)
 
 # One program for each folder that holds *_test.cpp files.

@@ -175,7 +175,7 @@ def _stepwise(case: Training, device: str) -> Bench:
     return _bench(run, lambda losses: statistics.fmean(loss.item() for loss in losses), device)
 
 
-def _with_gradients(form: Callable[..., Tensor], a: Tensor, b: Tensor, *rest: Tensor) -> Any:
+def with_gradients(form: Callable[..., Tensor], a: Tensor, b: Tensor, *rest: Tensor) -> Any:
     result, pull_back = wf.vjp(lambda a, b: form(a, b, *rest[:-1]), a, b)
     return result, *pull_back(rest[-1])
 
@@ -225,7 +225,7 @@ def variants(case: Timed, contender: str, device: str) -> Variants:
         return {"fit": partial(_fitted, case, device)}
     found: Variants = {}
     for name, forward in FORMS[case.kind].items():
-        form = partial(_with_gradients, forward) if case.gradient else forward
+        form = partial(with_gradients, forward) if case.gradient else forward
         if case.repeats > 1 and device == "cuda":
             found[f"{name}, in a scan"] = partial(_scanned, case, form, device)
         if not case.eager:

@@ -2,7 +2,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "backends/cuda/search.hpp"
+#include "backends/cuda/driver/search.hpp"
 #include "bind.hpp"
 
 namespace weft::python {

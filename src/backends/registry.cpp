@@ -17,7 +17,7 @@ constexpr int most_cards = 64;
 
 // The CPU, CUDA's cards, then Vulkan's. They are never destroyed, since tensors in static storage may outlive
 // anything.
-std::array<std::atomic<compiler::Backend*>, 1 + 2 * most_cards> backends;
+std::array<std::atomic<runtime::Backend*>, 1 + 2 * most_cards> backends;
 std::array<std::atomic<bool>, most_cards> is_known_metal;
 std::mutex starting;
 
@@ -25,7 +25,7 @@ bool is_vulkan(Device device) {
   return device.kind() == Device::Kind::vulkan || device.kind() == Device::Kind::metal;
 }
 
-std::unique_ptr<compiler::Backend> start(Device device) {
+std::unique_ptr<runtime::Backend> start(Device device) {
   if (device.kind() == Device::Kind::cpu) return cpu::make_backend();
   if (!is_vulkan(device)) return cuda::make_backend(device.index());
   vulkan::check_usable(device);
@@ -34,12 +34,12 @@ std::unique_ptr<compiler::Backend> start(Device device) {
 
 }  // namespace
 
-compiler::Backend& backend_for(Device device) {
+runtime::Backend& backend_for(Device device) {
   if (device.index() < 0 || device.index() >= most_cards) {
     fail<DeviceError>("there is no device {}. `weft devices` lists those that there are.", device.name());
   }
   const int place = device.kind() == Device::Kind::cpu ? 0 : 1 + device.index();
-  std::atomic<compiler::Backend*>& backend = backends[place + (is_vulkan(device) ? most_cards : 0)];
+  std::atomic<runtime::Backend*>& backend = backends[place + (is_vulkan(device) ? most_cards : 0)];
   // The two names share a back end, but only some GPUs answer to both.
   if (device.kind() == Device::Kind::metal && !is_known_metal[device.index()]) {
     vulkan::check_usable(device);
@@ -52,9 +52,9 @@ compiler::Backend& backend_for(Device device) {
   return *backend;
 }
 
-std::vector<compiler::Backend*> started_backends() {
-  std::vector<compiler::Backend*> started;
-  for (compiler::Backend* backend : backends) {
+std::vector<runtime::Backend*> started_backends() {
+  std::vector<runtime::Backend*> started;
+  for (runtime::Backend* backend : backends) {
     if (backend != nullptr) started.push_back(backend);
   }
   return started;

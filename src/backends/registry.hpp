@@ -4,16 +4,16 @@
 #include <string>
 #include <vector>
 
-#include "compiler/backend.hpp"
+#include "runtime/backend.hpp"
 #include "weft/device.hpp"
 
 namespace weft {
 
 /// Starts it on first use; it then lives as long as the process. A DeviceError says why one is missing.
-compiler::Backend& backend_for(Device device);
+runtime::Backend& backend_for(Device device);
 
 /// The back ends that have been started.
-std::vector<compiler::Backend*> started_backends();
+std::vector<runtime::Backend*> started_backends();
 
 /// What `weft devices` shows of one device, or of a kind of device that cannot be used.
 struct DeviceReport {

@@ -1,65 +1,48 @@
 #include "compiler/pipeline.hpp"
 
-#include "compiler/assign_layouts.hpp"
-#include "compiler/exchanges.hpp"
-#include "compiler/lower.hpp"
-#include "compiler/passes.hpp"
+#include "compiler/passes/passes.hpp"
+#include "compiler/program/lower.hpp"
+#include "core/check.hpp"
+#include "core/environment.hpp"
+#include "ir/print.hpp"
+#include "ir/verify.hpp"
 
 namespace weft::compiler {
 namespace {
 
-Program compile_graph(ir::Graph graph, const Target& target, const Options& options, bool may_be_resident) {
-  graph = optimise(std::move(graph), target);
-  OrderedGraph ordered = order_updates(graph, options.updates, target);
-  Schedule scheduled = schedule(ordered, target, may_be_resident);
-  // Other rows read the inputs with strides, so they must save several launches.
-  constexpr size_t least_saved = 3;
-  if (target.blocks > 0 && scheduled.groups.size() > least_saved) {
-    for (const int64_t rows : other_row_counts(graph)) {
-      OrderedGraph turned = order_updates(lead_with_rows(graph, rows, target), options.updates, target);
-      Schedule fewer = schedule(turned, target, may_be_resident);
-      if (fewer.groups.size() + least_saved > scheduled.groups.size()) continue;
-      ordered = std::move(turned);
-      scheduled = std::move(fewer);
-    }
-  }
-  const auto compile_body = [&](const ir::Graph& body) { return compile_graph(body, target, {}, false); };
-  Program program = lower(ordered, scheduled.groups, target, compile_body);
-  program.reason = scheduled.reason;
-  return program;
+void verify_after(std::string_view pass, const ir::Graph& graph) {
+  static const bool is_wanted = environment_switch("WEFT_VERIFY", false);
+  if (!is_wanted) return;
+  if (const std::optional<std::string> fault = ir::verify(graph))
+    internal_error(fmt::format("after {}, {}\n{}", pass, *fault, to_string(graph)));
+}
+
+Program compile_graph(ir::Graph graph, const Pipeline& pipeline, const std::vector<int>& updates,
+                      bool may_persist) {
+  const Schedule schedule = pipeline.schedule(optimise(std::move(graph), pipeline), updates, may_persist);
+  verify_after("the schedule", schedule.ordered.graph);
+  return lower(schedule, pipeline.bidder,
+               [&](const ir::Graph& body) { return compile_graph(body, pipeline, {}, false); });
 }
 
 }  // namespace
 
-ir::Graph optimise(ir::Graph graph, const Target& target) {
-  const bool is_gpu = target.blocks > 0;
-  graph = simplify(expand_calls(graph, target));
-  if (is_gpu) graph = simplify(hoist_offsets(sort_scatters(defer_sums(std::move(graph), target)), target));
-  graph = simplify(absorb_views(std::move(graph), target));
-  graph = simplify(hoist_reductions(std::move(graph), target));
-  graph = follow_demands(simplify(inline_producers(std::move(graph), target)), target);
-  // Inlining a broadcast can leave a reduction with nothing that varies.
-  graph = simplify(hoist_reductions(std::move(graph), target));
-  if (!is_gpu) graph = simplify(share_expressions(std::move(graph)));
-  if (is_gpu) graph = align_products(std::move(graph), target);
-  graph = block_reductions(std::move(graph), target);
-  if (is_gpu) graph = simplify(transpose_inputs(recompute_large(std::move(graph), target), target));
-  graph = split_reductions(std::move(graph), target);
-  if (is_gpu) graph = recompute_large(pair_reductions(std::move(graph), target), target);
-  graph = merge_nests(std::move(graph), target);
-  if (target.vector_lanes == 0) return join_epilogues(std::move(graph), target);
-  graph = hoist_reductions(assign_layouts(std::move(graph), target), target);
-  return pack_operands(std::move(graph), target);
+ir::Graph optimise(ir::Graph graph, const Pipeline& pipeline, const AfterPass& after) {
+  verify_after("tracing", graph);
+  for (const Pass& pass : pipeline.passes) {
+    graph = pass.run(std::move(graph));
+    if (pass.then_simplify) graph = simplify(std::move(graph));
+    verify_after(pass.name, graph);
+    if (after) after(pass.name, graph);
+  }
+  return graph;
 }
 
-Program compile(ir::Graph graph, const Target& device, const Options& options) {
-  Target target = device;
-  target.numerics = options.numerics;
-  prepare_exchanges(graph, target);
+Program compile(ir::Graph graph, const Pipeline& pipeline, const Options& options) {
   const bool is_loop = graph.nodes.size() == 1 && graph.nodes[0].operation->loop() != nullptr;
-  Program program = compile_graph(std::move(graph), target, options, !options.eager);
+  Program program = compile_graph(std::move(graph), pipeline, options.updates, !options.eager);
   program.eager = options.eager && !is_loop;
-  program.numerics = options.numerics;
+  program.numerics = pipeline.bidder.numerics;
   return program;
 }
 

@@ -1,11 +1,12 @@
-// From a Graph to a Program: the one place that lists the passes in order.
+// From a Graph to a Program. Each kind of device lists its own passes, and has its own schedule.
 #pragma once
 
+#include <functional>
+#include <string_view>
 #include <vector>
 
-#include "compiler/backend.hpp"
-#include "compiler/program.hpp"
-#include "ir/graph.hpp"
+#include "compiler/bidder.hpp"
+#include "compiler/program/schedule.hpp"
 
 namespace weft::compiler {
 
@@ -18,10 +19,31 @@ struct Options {
   Numerics numerics;
 };
 
-/// The Graph-to-Graph passes: simplify, fuse nests, assign layouts.
-[[nodiscard]] ir::Graph optimise(ir::Graph graph, const Target& target);
+struct Pass {
+  std::string_view name;
+  std::function<ir::Graph(ir::Graph)> run;
+  bool then_simplify = false;
+};
 
-/// `optimise`, then schedule into kernels and plan memory.
-[[nodiscard]] Program compile(ir::Graph graph, const Target& device, const Options& options = {});
+/// The function of a Pass, from one that takes further arguments.
+template <class Function, class... Arguments>
+auto with(Function function, Arguments... arguments) {
+  return [=](ir::Graph graph) { return function(std::move(graph), arguments...); };
+}
+
+struct Pipeline {
+  Bidder bidder;
+  std::vector<Pass> passes;
+  /// A program that `may_persist` is run as a whole, and perhaps many times in a row.
+  std::function<Schedule(const ir::Graph&, const std::vector<int>& updates, bool may_persist)> schedule;
+};
+
+using AfterPass = std::function<void(std::string_view pass, const ir::Graph& result)>;
+
+/// Runs the passes. With WEFT_VERIFY=1, it checks what each one leaves.
+[[nodiscard]] ir::Graph optimise(ir::Graph graph, const Pipeline& pipeline, const AfterPass& after = {});
+
+/// `optimise`, then schedule into launches and plan memory.
+[[nodiscard]] Program compile(ir::Graph graph, const Pipeline& pipeline, const Options& options = {});
 
 }  // namespace weft::compiler

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/rewrite.hpp"
+#include "compiler/passes/rewrite.hpp"
 #include "ops/convolve.hpp"
 #include "tensor/context.hpp"
 #include "weft/ops.hpp"

@@ -160,7 +160,7 @@ std::string inputs_text(const Symbols& operands) {
 std::string explain(std::string_view text, const Lowered& lowered, Device device) {
   const Graph& graph = lowered.graph;
   const auto plan = [&](const Graph& planned) {
-    return to_string(compiler::compile(planned, backend_for(device).target()));
+    return to_string(compiler::compile(planned, backend_for(device).pipeline({})));
   };
   std::string words = "Ranges\n";
   for (const Lowered::Step& step : lowered.steps) words += ranges_text(step.resolved);

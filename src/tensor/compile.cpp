@@ -72,7 +72,7 @@ ProgramCache::Result ProgramCache::run(const Call& call, int64_t repeats) const 
 void ProgramCache::prepare(const Call& call) const { state_->built(call); }
 
 std::string ProgramCache::explain(const Call& call, std::string_view stage) const {
-  return (stage == "source" ? state_->built(call) : state_->traced(call))->explain(stage);
+  return state_->traced(call)->explain(stage);
 }
 
 int64_t ProgramCache::compilations() const { return state_->compilations; }

@@ -37,7 +37,7 @@ void set_default_device(Device device) {
 }
 
 void synchronize() {
-  for (compiler::Backend* backend : started_backends()) backend->synchronize();
+  for (runtime::Backend* backend : started_backends()) backend->synchronize();
 }
 
 detail::Placement detail::placement_for(std::optional<Device> device) {

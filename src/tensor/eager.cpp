@@ -90,7 +90,7 @@ Tensors run_eagerly(const ir::OperationPtr& operation, std::span<const Tensor> i
 
 void await_checks(const Tensor& tensor) {
   check_alive(tensor);
-  compiler::Backend& backend = backend_for(tensor.device());
+  runtime::Backend& backend = backend_for(tensor.device());
   if (backend.has_unseen_checks()) backend.synchronize();
 }
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "compiler/program.hpp"
+#include "compiler/program/program.hpp"
 #include "weft/numerics.hpp"
 
 namespace weft::detail {

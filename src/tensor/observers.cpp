@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "backends/cuda/nvtx.hpp"
+#include "backends/cuda/driver/nvtx.hpp"
 
 namespace weft::detail {
 namespace {

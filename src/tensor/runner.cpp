@@ -2,12 +2,12 @@
 
 #include <numeric>
 
-#include "backends/cuda/nvtx.hpp"
-#include "backends/group/exchanging.hpp"
+#include "backends/cuda/driver/nvtx.hpp"
 #include "backends/registry.hpp"
-#include "compiler/selection.hpp"
 #include "core/bytes.hpp"
 #include "core/log.hpp"
+#include "distributed/collectives.hpp"
+#include "runtime/autotune.hpp"
 #include "tensor/naming.hpp"
 #include "tensor/observers.hpp"
 
@@ -22,13 +22,14 @@ constexpr const char* arena_name = "the intermediate values of a compiled functi
 Runner::Runner(ir::Graph graph, Device device, const compiler::Options& options)
     : device_(device), backend_(backend_for(device)), eager_(options.eager) {
   const auto start = std::chrono::steady_clock::now();
-  compiler::Program program = compiler::compile(std::move(graph), backend_.target(), options);
+  compiler::Program program =
+      compiler::compile(std::move(graph), backend_.pipeline(options.numerics), options);
   slot_count_ = program.arena_slot() + 1;
   arena_bytes_ = program.arena_bytes;
   launches_ = compiler::launch_costs(program);
-  const compiler::ChoiceLog made;
+  const runtime::ChoiceLog made;
   executable_ = group::load(device, std::move(program));
-  for (const compiler::Choice& choice : made.choices()) choices_ += to_string(choice);
+  for (const runtime::Choice& choice : made.choices()) choices_ += to_string(choice);
   if (!options.eager && arena_bytes_ > 0) arena_.emplace(pool(), arena_bytes_, arena_name);
   if (!options.eager)
     write_log("compiled a program for {} in {:.3f} s: {} launches, {} of intermediate values\n{}",

@@ -5,8 +5,8 @@
 
 #include <optional>
 
-#include "compiler/describe_launches.hpp"
-#include "compiler/pipeline.hpp"
+#include "compiler/analysis/origins.hpp"
+#include "runtime/backend.hpp"
 #include "weft/device.hpp"
 
 namespace weft::detail {
@@ -31,8 +31,8 @@ class Runner {
   void run_observed(std::span<std::byte*> slots, int64_t repeats);
 
   Device device_;
-  compiler::Backend& backend_;
-  std::unique_ptr<compiler::Executable> executable_;
+  runtime::Backend& backend_;
+  std::unique_ptr<runtime::Executable> executable_;
   std::string choices_;
   std::vector<compiler::LaunchCost> launches_;
   bool eager_;

@@ -4,21 +4,12 @@
 
 #include "backends/registry.hpp"
 #include "core/check.hpp"
-#include "ir/print.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/nan.hpp"
 #include "tensor/numerics.hpp"
+#include "tensor/stages.hpp"
 
 namespace weft::detail {
-namespace {
-
-bool has_bids(const compiler::Program& program, const compiler::Target& target) {
-  return target.bidder && std::ranges::any_of(program.kernels, [&](const compiler::Kernel& kernel) {
-           return target.bidder(*kernel.tasks[0].stages[0].operation, program.numerics);
-         });
-}
-
-}  // namespace
 
 Specialisation::Specialisation(const ProgramCache::Call& call) : fixed_(call.fixed) {
   const TracedNumerics numerics;
@@ -133,16 +124,14 @@ ProgramCache::Result Specialisation::launch(const Tensors& arguments, int64_t re
 }
 
 std::string Specialisation::explain(std::string_view stage) {
-  if (stage == "graph") return ir::to_string(traced_.graph);
-  if (stage == "source") return runner_->source();
-  if (stage != "plan") {
-    fail<ValueError>(R"(explain: the stage is "graph", "plan" or "source", not "{}".)", stage);
-  }
-  const compiler::Program program = compiler::compile(traced_.graph, backend_for(device_).target(), options_);
-  std::string choices = built_ ? runner_->choices() : "";
-  if (!built_ && has_bids(program, backend_for(device_).target()))
-    choices = Runner(traced_.graph, device_, options_).choices();
-  return fmt::format("on {}: {}{}", device_.name(), to_string(program), choices);
+  const std::optional<std::string> text =
+      stage_text(traced_.graph, device_, options_, stage, [&](bool has_bids) {
+        return built_     ? runner_->choices()
+               : has_bids ? Runner(traced_.graph, device_, options_).choices()
+                          : "";
+      });
+  if (text) return *text;
+  return built_ ? runner_->source() : Runner(traced_.graph, device_, options_).source();
 }
 
 }  // namespace weft::detail

@@ -52,7 +52,7 @@ std::shared_ptr<Buffer> buffer_on(const Tensor& tensor, Device device) {
   const Buffer& source = elements_of(tensor);
   if (tensor.device() == device) return tensor.state().buffer;
   const int64_t bytes = type_of(tensor).bytes();
-  compiler::Backend& backend = backend_for(device);
+  runtime::Backend& backend = backend_for(device);
   auto copy = std::make_shared<Buffer>(backend.pool(), type_of(tensor));
   if (bytes == 0) return copy;
   if (tensor.device().kind() == Device::Kind::cpu) {

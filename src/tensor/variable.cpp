@@ -35,7 +35,7 @@ std::byte* VariableState::claim(Device device) {
   if (is_own && state.placement.device == device) return state.buffer->data();
   std::shared_ptr<Buffer> own = buffer_on(value, device);
   if (own == state.buffer) {
-    compiler::Backend& backend = backend_for(device);
+    runtime::Backend& backend = backend_for(device);
     own = std::make_shared<Buffer>(backend.pool(), state.type);
     if (state.type.size() > 0) backend.copy(own->data(), state.buffer->data(), state.type.bytes());
   }

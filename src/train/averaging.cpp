@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "compiler/exchanges.hpp"
+#include "compiler/passes/collectives.hpp"
 #include "tensor/call.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"

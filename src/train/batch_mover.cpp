@@ -1,12 +1,13 @@
 #include "train/batch_mover.hpp"
 
+#include "backends/registry.hpp"
 #include "tensor/context.hpp"
 
 namespace weft::detail {
 namespace {
 
-/// A smaller upload takes the device less time than the Conveyor's extra calls take the host.
-constexpr int64_t least_conveyed_bytes = 128 << 10;
+/// A smaller upload takes the device less time than the staging buffer's extra calls take the host.
+constexpr int64_t least_staged_bytes = 128 << 10;
 
 bool is_on_host(const Tensor& part) { return !is_traced(part) && part.device().kind() == Device::Kind::cpu; }
 
@@ -15,11 +16,11 @@ bool is_on_host(const Tensor& part) { return !is_traced(part) && part.device().k
 void BatchMover::move(Tensors& batch, Device device) {
   int64_t bytes = 0;
   for (const Tensor& part : batch) bytes += is_on_host(part) ? type_of(part).bytes() : 0;
-  if (bytes >= least_conveyed_bytes && !is_transforming()) {
+  if (bytes >= least_staged_bytes && !is_transforming()) {
     try {
-      convey(batch, device);
+      stage(batch, device);
     } catch (const MemoryError&) {
-      conveyor_.reset();  // A plain upload needs less room.
+      staging_.reset();  // A plain upload needs less room.
     }
   }
   for (Tensor& part : batch) {
@@ -27,19 +28,19 @@ void BatchMover::move(Tensors& batch, Device device) {
   }
 }
 
-void BatchMover::convey(Tensors& batch, Device device) {
-  if (!conveyor_ || device_ != device) conveyor_ = make_conveyor(device);
+void BatchMover::stage(Tensors& batch, Device device) {
+  if (!staging_ || device_ != device) staging_ = backend_for(device).make_staging_buffer();
   device_ = device;
-  if (!conveyor_) return;
+  if (!staging_) return;
   Tensors moved = batch;
-  std::vector<Conveyor::Parcel> load;
+  std::vector<runtime::StagingBuffer::Upload> load;
   for (size_t i = 0; i < batch.size(); ++i) {
     if (!is_on_host(batch[i])) continue;
     const Type& type = type_of(batch[i]);
     moved[i] = allocate_tensor(type, {device, true});
     load.push_back({moved[i].state().buffer->data(), batch[i].state().buffer->data(), type.bytes()});
   }
-  conveyor_->carry(load);
+  staging_->send(load);
   batch = std::move(moved);
 }
 

@@ -1,7 +1,9 @@
 // Brings batches to the device that trains on them.
 #pragma once
 
-#include "backends/conveyor.hpp"
+#include <memory>
+
+#include "runtime/staging.hpp"
 #include "weft/tree.hpp"
 
 namespace weft::detail {
@@ -12,10 +14,10 @@ class BatchMover {
   void move(Tensors& batch, Device device);
 
  private:
-  void convey(Tensors& batch, Device device);
+  void stage(Tensors& batch, Device device);
 
-  Device device_;  // the conveyor's
-  std::unique_ptr<Conveyor> conveyor_;
+  Device device_;  // the staging buffer's
+  std::unique_ptr<runtime::StagingBuffer> staging_;
 };
 
 }  // namespace weft::detail

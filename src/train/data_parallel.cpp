@@ -1,8 +1,8 @@
 #include "train/data_parallel.hpp"
 
-#include "backends/group/group.hpp"
 #include "core/check.hpp"
 #include "data/fingerprint.hpp"
+#include "distributed/group.hpp"
 #include "weft/distributed.hpp"
 #include "weft/indexing.hpp"
 

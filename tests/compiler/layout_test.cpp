@@ -4,10 +4,10 @@
 
 #include <numeric>
 
-#include "backends/cuda/gemm.hpp"
-#include "compiler/pipeline.hpp"
+#include "backends/cuda/cublas/gemm.hpp"
+#include "backends/gpu/passes/pipeline.hpp"
+#include "compiler/passes/rewrite.hpp"
 #include "compiler/random_program.hpp"
-#include "compiler/rewrite.hpp"
 #include "ir/print.hpp"
 #include "ir/traffic.hpp"
 #include "support/devices.hpp"
@@ -21,18 +21,22 @@ namespace layouts {
 namespace F = nn::functional;
 using Function = std::function<Tensors(const Tensors&)>;
 
-compiler::Target with_library(const std::string& prefix, const compiler::Demand& demand) {
-  compiler::Target target{.blocks = 132, .shared_bytes = 227 << 10};
-  target.bidder = [=](const ir::Operation& operation, const compiler::Numerics&) {
+compiler::Bidder with_library(const std::string& prefix, const compiler::LayoutConstraint& constraint) {
+  compiler::Bidder bidder;
+  bidder.has_kernel = [=](const ir::Operation& operation) {
     return operation.call() != nullptr && operation.call()->name.starts_with(prefix);
   };
-  target.demander = [=](const ir::Operation& operation, const compiler::Numerics&) {
-    return std::vector(operation.inputs.size() + operation.outputs.size(), demand);
+  bidder.wants_layouts = [=](const ir::Operation& operation) {
+    return std::vector(operation.inputs.size() + operation.outputs.size(), constraint);
   };
-  return target;
+  return bidder;
 }
 
-compiler::Target channels_last() { return with_library("convolution", {.order = {0, 2, 3, 1}}); }
+compiler::Bidder channels_last() { return with_library("convolution", {.order = {0, 2, 3, 1}}); }
+
+ir::Graph optimised(const ir::Graph& graph, const compiler::Bidder& bidder) {
+  return compiler::optimise(graph, gpu::pipeline({.processors = 132, .shared_bytes = 227 << 10}, bidder));
+}
 
 ir::Graph traced(const Function& function, const std::vector<Shape>& shapes, DType dtype = float32) {
   std::vector<detail::TensorState> arguments;
@@ -76,13 +80,13 @@ std::vector<Shape> residual_shapes(int64_t batch, int64_t side, int64_t width) {
 TEST(Layouts, ChannelsLastGivesTheSameGradients) {
   for (const auto& [batch, side, width] : {std::tuple(2, 12, 4), {1, 9, 3}, {3, 4, 1}}) {
     const ir::Graph graph = traced(residual_gradients, residual_shapes(batch, side, width));
-    expect_same_results(graph, compiler::optimise(graph, channels_last()));
+    expect_same_results(graph, optimised(graph, channels_last()));
   }
 }
 
 TEST(Layouts, AResidualNetworkIsChannelsLastThroughout) {
   const ir::Graph graph =
-      compiler::optimise(traced(residual_gradients, residual_shapes(32, 224, 64)), channels_last());
+      optimised(traced(residual_gradients, residual_shapes(32, 224, 64)), channels_last());
 
   int streamed = 0;
   for (const ir::Node& node : graph.nodes) {
@@ -107,7 +111,7 @@ TEST(Layouts, ALibraryReadsViewsInPlace) {
     return Tensors{tanh(reshape(permute_dims(library_call(both(0), both(1)), {0, 2, 1, 3}), {10, 24}))};
   };
   const ir::Graph graph = traced(heads, {{10, 48}});
-  const ir::Graph after = compiler::optimise(graph, with_library("library", {{0, 2, 1, 3}, true}));
+  const ir::Graph after = optimised(graph, with_library("library", {{0, 2, 1, 3}, true}));
   // Nothing is copied, and the tanh is the call's epilogue.
   EXPECT_EQ(after.nodes.size(), 1) << to_string(after);
   expect_same_results(graph, after);
@@ -136,22 +140,21 @@ Tensors transformer_step(const Tensors& inputs) {
 }
 
 TEST(Layouts, EveryProductOfATransformerReachesTheLibrary) {
-  compiler::Target target = with_library("scaled_dot", {});
-  target.bidder = [calls = target.bidder](const ir::Operation& operation,
-                                          const compiler::Numerics& numerics) {
-    return calls(operation, numerics) || cuda::as_large_gemm(operation, numerics);
+  compiler::Bidder bidder = with_library("scaled_dot", {});
+  bidder.has_kernel = [calls = bidder.has_kernel](const ir::Operation& operation) {
+    return calls(operation) || cuda::as_large_gemm(operation, {});
   };
-  target.demander = [](const ir::Operation& call, const compiler::Numerics&) {
-    std::vector<compiler::Demand> demands(call.inputs.size() + call.outputs.size());
-    for (size_t i = 0; i < demands.size(); ++i) {
-      if (layout_of(call, i).shape.size() == 4) demands[i] = {{0, 2, 1, 3}, true};
+  bidder.wants_layouts = [](const ir::Operation& call) {
+    std::vector<compiler::LayoutConstraint> constraints(call.inputs.size() + call.outputs.size());
+    for (size_t i = 0; i < constraints.size(); ++i) {
+      if (layout_of(call, i).shape.size() == 4) constraints[i] = {{0, 2, 1, 3}, true};
     }
-    return demands;
+    return constraints;
   };
-  const ir::Graph graph = compiler::optimise(
-      traced(transformer_step, {{32, 256, 384}, {384, 1152}, {1152}, {384, 384}, {384}}), target);
+  const ir::Graph graph =
+      optimised(traced(transformer_step, {{32, 256, 384}, {384, 1152}, {1152}, {384, 384}, {384}}), bidder);
   const auto is_product = [&](const ir::Node& node) {
-    return node.operation->nest() != nullptr && target.bids(*node.operation);
+    return node.operation->nest() != nullptr && bidder.bids(*node.operation);
   };
   EXPECT_EQ(std::ranges::count_if(graph.nodes, is_product), 9) << to_string(graph);
   for (const ir::Node& node : graph.nodes) {
@@ -177,20 +180,20 @@ TEST(Layouts, RandomProgramsFollowAnyOrder) {
     };
     std::vector<Shape> shapes;
     for (const Tensor& input : RandomProgram(seed, float64).make_inputs()) shapes.push_back(input.shape());
-    compiler::Target target = with_library("library", {});
-    target.demander = [&](const ir::Operation& operation, const compiler::Numerics&) {
+    compiler::Bidder bidder = with_library("library", {});
+    bidder.wants_layouts = [&](const ir::Operation& operation) {
       std::mt19937 random(seed);
-      std::vector<compiler::Demand> demands(3);
-      for (auto& [order, takes_views] : demands) {
+      std::vector<compiler::LayoutConstraint> constraints(3);
+      for (auto& [order, takes_views] : constraints) {
         order.resize(operation.outputs[0].shape.size());
         std::iota(order.begin(), order.end(), 0);
         std::ranges::shuffle(order, random);
         takes_views = seed % 2 == 0;
       }
-      return demands;
+      return constraints;
     };
     const ir::Graph graph = traced(function, shapes, float64);
-    expect_same_results(graph, compiler::optimise(graph, target));
+    expect_same_results(graph, optimised(graph, bidder));
   }
 }
 

@@ -1,8 +1,9 @@
 // What the passes promise about a program's shape. No device is needed.
 #include <gtest/gtest.h>
 
-#include "compiler/arena.hpp"
-#include "compiler/pipeline.hpp"
+#include "backends/cpu/passes/pipeline.hpp"
+#include "backends/gpu/passes/pipeline.hpp"
+#include "compiler/program/arena.hpp"
 #include "compiler/random_program.hpp"
 #include "tensor/context.hpp"
 #include "weft/grad.hpp"
@@ -14,18 +15,18 @@ namespace {
 using compiler::Program;
 using Function = std::function<Tensors(const Tensors&)>;
 
-compiler::Target cpu() { return {.vector_lanes = 16}; }
-compiler::Target gpu() { return {.blocks = 132, .shared_bytes = 227 << 10}; }
+compiler::Pipeline cpu() { return weft::cpu::pipeline({.vector_lanes = 16}); }
+compiler::Pipeline gpu() { return weft::gpu::pipeline({.processors = 132, .shared_bytes = 227 << 10}); }
 
-Program plan(const Function& function, const std::vector<Shape>& shapes, const compiler::Target& target,
+Program plan(const Function& function, const std::vector<Shape>& shapes, const compiler::Pipeline& pipeline,
              const std::vector<int>& updates = {}) {
   std::vector<detail::TensorState> arguments;
   for (const Shape& shape : shapes) arguments.push_back({.type = {float32, shape}});
-  return compiler::compile(detail::trace("plan", arguments, function).graph, target, {.updates = updates});
+  return compiler::compile(detail::trace("plan", arguments, function).graph, pipeline, {.updates = updates});
 }
 
 // One step of gradient descent on a network of these widths.
-Program training_step(int64_t rows, const Shape& widths, const compiler::Target& target) {
+Program training_step(int64_t rows, const Shape& widths, const compiler::Pipeline& pipeline) {
   std::vector<Shape> shapes{{rows, widths[0]}};
   std::vector<int> updates;
   for (size_t layer = 1; layer < widths.size(); ++layer) {
@@ -42,15 +43,15 @@ Program training_step(int64_t rows, const Shape& widths, const compiler::Target&
     for (size_t i = 0; i < weights.size(); ++i) weights[i] -= 0.1 * gradients[i];
     return weights;
   };
-  return plan(step, shapes, target, updates);
+  return plan(step, shapes, pipeline, updates);
 }
 
 TEST(Plan, ViewsBiasAndActivationJoinTheProduct) {
   const auto layer = [](const Tensors& x) {
     return Tensors{tanh(matmul(x[0], matrix_transpose(x[1](slice(1, 65)))) + x[2])};
   };
-  for (const compiler::Target& target : {cpu(), gpu()}) {
-    const Program program = plan(layer, {{300, 200}, {70, 200}, {64}}, target);
+  for (const compiler::Pipeline& pipeline : {cpu(), gpu()}) {
+    const Program program = plan(layer, {{300, 200}, {70, 200}, {64}}, pipeline);
     EXPECT_EQ(program.launches.size(), 1) << to_string(program);
     EXPECT_EQ(program.arena_bytes, 0);
   }
@@ -75,7 +76,7 @@ TEST(Plan, ASmallNetworkTrainsInTwoLaunches) {
   for (const Shape& widths : {Shape{5, 96, 77, 3}, Shape{30, 50, 50, 50, 50, 50, 9}}) {
     const Program program = training_step(90, widths, gpu());
     EXPECT_EQ(program.launches.size(), 2) << to_string(program);
-    EXPECT_EQ(program.reason, "not resident: one block would take longer than these launches");
+    EXPECT_EQ(program.reason, "not persistent: one block would take longer than these launches");
   }
 }
 
@@ -88,17 +89,17 @@ TEST(Plan, AChainOverColumnsSharesALaunchToo) {
   EXPECT_EQ(plan(chain, {{40, 90}, {40, 40}}, gpu()).launches.size(), 2);
 }
 
-TEST(Plan, ATinyNetworkIsResident) {
+TEST(Plan, ATinyNetworkIsPersistent) {
   const Program program = training_step(24, {3, 7, 2}, gpu());
-  ASSERT_EQ(program.kernels.size(), 1);
-  EXPECT_TRUE(program.kernels[0].resident);
+  ASSERT_EQ(program.fusions.size(), 1);
+  EXPECT_TRUE(program.fusions[0].is_persistent());
   EXPECT_EQ(program.arena_bytes, 0);
 }
 
 TEST(Plan, TenTimesTheLayersTakeAtMostTwelveTimesTheLaunchesAndMemory) {
-  for (const compiler::Target& target : {cpu(), gpu()}) {
-    const Program shallow = training_step(64, Shape(11, 256), target);
-    const Program deep = training_step(64, Shape(101, 256), target);
+  for (const compiler::Pipeline& pipeline : {cpu(), gpu()}) {
+    const Program shallow = training_step(64, Shape(11, 256), pipeline);
+    const Program deep = training_step(64, Shape(101, 256), pipeline);
     EXPECT_LE(deep.launches.size(), 12 * shallow.launches.size());
     EXPECT_LE(deep.arena_bytes, 12 * shallow.arena_bytes);
   }
@@ -130,9 +131,8 @@ TEST(Plan, TheGradientsOfALayerNormTakeOnePassOverItsRows) {
   });
   const Program program = plan(gradients, {{20, 300, 640}, {640}, {640}, {640}}, gpu());
   ASSERT_EQ(program.launches.size(), 2) << to_string(program);
-  EXPECT_EQ(program.kernels[0].tasks.size(), 1) << to_string(program);
-  for (const compiler::KernelOperand& operand : program.kernels[1].operands)
-    EXPECT_LT(operand.size, 300 * 640);
+  EXPECT_EQ(program.fusions[0].tasks.size(), 1) << to_string(program);
+  for (const compiler::Operand& operand : program.fusions[1].operands) EXPECT_LT(operand.size, 300 * 640);
 }
 
 TEST(Plan, AFewHugeRowsAreSharedAmongMoreBlocks) {
@@ -140,8 +140,8 @@ TEST(Plan, AFewHugeRowsAreSharedAmongMoreBlocks) {
     const Tensor y = tanh(x[0]);
     return Tensors{y, y + flip(y, {.axis = 1})};
   };
-  for (const compiler::Kernel& kernel : plan(chain, {{128, 1 << 18}}, gpu()).kernels)
-    EXPECT_EQ(kernel.tasks[0].rows, 0);
+  for (const compiler::Fusion& fusion : plan(chain, {{128, 1 << 18}}, gpu()).fusions)
+    EXPECT_EQ(fusion.tasks[0].as<compiler::Task::RowChain>(), nullptr);
 }
 
 TEST(Arena, LiveArraysNeverOverlap) {

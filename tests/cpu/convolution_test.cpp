@@ -1,12 +1,12 @@
 // Each kernel for convolutions and large products, against the reference evaluator.
 #include <gmock/gmock.h>
 
-#include "backends/cpu/contest.hpp"
 #include "backends/cpu/onednn/kernels.hpp"
-#include "backends/cpu/threads.hpp"
-#include "compiler/selection.hpp"
+#include "backends/cpu/run/autotune.hpp"
+#include "backends/cpu/run/threads.hpp"
 #include "cpu/support.hpp"
 #include "ops/convolve.hpp"
+#include "runtime/autotune.hpp"
 #include "support/devices.hpp"
 #include "weft/weft.hpp"
 
@@ -131,7 +131,7 @@ class OneDnn : public ::testing::Test {
 };
 
 TEST_F(OneDnn, ConvolvesLikeTheReference) {
-  const compiler::ForcedCandidate forced("oneDNN");
+  const runtime::ForcedCandidate forced("oneDNN");
   std::string plans;
   for (int seed = 0; seed < 16 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
@@ -145,7 +145,7 @@ TEST_F(OneDnn, ConvolvesLikeTheReference) {
 }
 
 TEST_F(OneDnn, MultipliesWithAnEpilogueLikeTheReference) {
-  const compiler::ForcedCandidate forced("oneDNN");
+  const runtime::ForcedCandidate forced("oneDNN");
   for (int variant = 0; variant < 8; ++variant) {
     SCOPED_TRACE(variant);
     set_thread_count(1 + variant % 3);
@@ -168,10 +168,10 @@ TEST_F(OneDnn, MultipliesWithAnEpilogueLikeTheReference) {
 
 TEST_F(OneDnn, IsTimedAgainstOurKernelExceptInPedanticMode) {
   const Problem problem = convolution_problem({8, 1, 4, 16, {{9, 3, 1, 1, 1, 9}}}, float32);
-  const compiler::ChoiceLog log;
+  const runtime::ChoiceLog log;
   expect_reference(problem);
   ASSERT_GE(log.choices().size(), 3);
-  for (const compiler::Choice& choice : log.choices()) EXPECT_EQ(choice.trials.size(), 2) << choice.title;
+  for (const runtime::Choice& choice : log.choices()) EXPECT_EQ(choice.trials.size(), 2) << choice.title;
 
   const size_t contests = log.choices().size();
   const MathModeScope pedantic(MathMode::pedantic);

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/cpu/run/threads.hpp"
 #include "backends/cpu/simd/kernels.hpp"
-#include "backends/cpu/threads.hpp"
 #include "cpu/support.hpp"
 #include "weft/error.hpp"
 

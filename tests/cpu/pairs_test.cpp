@@ -3,7 +3,7 @@
 #include <array>
 #include <limits>
 
-#include "backends/cpu/threads.hpp"
+#include "backends/cpu/run/threads.hpp"
 #include "cpu/support.hpp"
 #include "weft/weft.hpp"
 

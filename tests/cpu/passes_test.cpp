@@ -1,8 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "backends/cpu/plan.hpp"
-#include "compiler/assign_layouts.hpp"
-#include "compiler/passes.hpp"
+#include "backends/cpu/passes/passes.hpp"
 #include "cpu/support.hpp"
 #include "ir/print.hpp"
 #include "ir/reference.hpp"
@@ -32,7 +30,7 @@ Graph layer_and_readers(int64_t samples, int64_t width, bool layer_is_output = f
 }
 
 Shape stored_layer(const Graph& graph) {
-  const Graph changed = compiler::assign_layouts(graph, {.vector_lanes = 16, .cycles = estimate_cycles});
+  const Graph changed = cpu::assign_layouts(graph, {.vector_lanes = 16}, {});
   std::vector<HostArray> inputs;
   for (const ValueId input : graph.inputs) {
     HostArray& array = inputs.emplace_back(HostArray::zeros(graph.values[input]));
@@ -59,7 +57,7 @@ TEST(SharedExpressions, AreComputedOnce) {
   const ValueId sums = graph.add(b.finish({i}, {b.reduce(Op::add, {j}, power)}, {{float32, {5}}}))[0];
   graph.outputs = graph.add(b.finish({i, j}, {power / b.read(sums, {float32, {5}}, {i})}, {table}));
 
-  const Graph shared = compiler::share_expressions(graph);
+  const Graph shared = cpu::share_expressions(graph);
   const std::string text = to_string(shared);
   EXPECT_EQ(text.find("exp("), text.rfind("exp(")) << text;
   const std::vector<double> shares = values_of(evaluate(shared, {HostArray::zeros(table)})[0]);
@@ -82,7 +80,7 @@ Graph transposed_readers(int readers, int64_t width) {
 
 TEST(Packing, GivesTheReadersOfANarrowInputOneTransposedCopy) {
   const auto copies = [](const Graph& graph) {
-    const Graph packed = compiler::pack_operands(graph, {.vector_lanes = 4, .cycles = estimate_cycles});
+    const Graph packed = cpu::pack_operands(graph, {.vector_lanes = 4}, {});
     HostArray x = HostArray::zeros(graph.values[graph.inputs[0]]);
     for (int64_t i = 0; i < x.type.size(); ++i) store(x.bytes.data(), float32, i, real_number(i / 8.0));
     const std::vector<HostArray> before = evaluate(graph, {x}), after = evaluate(packed, {x});

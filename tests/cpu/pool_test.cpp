@@ -3,8 +3,8 @@
 
 #include <limits>
 
+#include "backends/cpu/run/threads.hpp"
 #include "backends/cpu/simd/pool_kernels.hpp"
-#include "backends/cpu/threads.hpp"
 #include "cpu/support.hpp"
 #include "support/devices.hpp"
 #include "weft/weft.hpp"

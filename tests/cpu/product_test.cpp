@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "backends/cpu/threads.hpp"
+#include "backends/cpu/run/threads.hpp"
 #include "cpu/support.hpp"
 
 namespace weft::cpu::testing {

@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "backends/cpu/threads.hpp"
+#include "backends/cpu/run/threads.hpp"
 #include "support/devices.hpp"
 #include "weft/weft.hpp"
 

@@ -3,8 +3,8 @@
 
 #include <limits>
 
+#include "backends/cpu/run/threads.hpp"
 #include "backends/cpu/simd/softmax_kernels.hpp"
-#include "backends/cpu/threads.hpp"
 #include "cpu/support.hpp"
 #include "nn/softmax.hpp"
 #include "support/devices.hpp"

@@ -10,8 +10,8 @@
 #include <cstring>
 #include <deque>
 
-#include "backends/cpu/plan.hpp"
-#include "backends/cpu/threads.hpp"
+#include "backends/cpu/run/plan.hpp"
+#include "backends/cpu/run/threads.hpp"
 #include "ir/print.hpp"
 #include "ir/reference.hpp"
 
@@ -109,7 +109,7 @@ std::vector<HostArray> Example::run() {
   for (const Type& type : node_.operation->outputs) {
     outputs.push_back({type, std::vector(type.bytes(), std::byte{0x55})});
   }
-  compiler::Program program{.outputs = node_.operation->outputs, .kernels = {{}}, .launches = {{}}};
+  compiler::Program program{.outputs = node_.operation->outputs, .fusions = {{}}, .launches = {{}}};
   compiler::Stage stage{node_.operation, {node_.inputs.begin(), node_.inputs.end()}};
   {
     std::deque<Fenced> memory;
@@ -119,16 +119,16 @@ std::vector<HostArray> Example::run() {
         const auto slot = static_cast<int>(slots.size());
         if (arrays == &outputs) stage.outputs.push_back(slot);
         if (arrays != &outputs) program.inputs.push_back(array.type);
-        program.kernels[0].operands.push_back({array.type.dtype, array.type.size()});
+        program.fusions[0].operands.push_back({array.type.dtype, array.type.size()});
         program.launches[0].places.push_back({slot, 0});
         slots.push_back(memory.emplace_back(array).data());
       }
     }
     for (const auto& [input, output] : replaced_) {
       stage.outputs[output] = input;
-      program.kernels[0].operands[input].variable = true;
+      program.fusions[0].operands[input].variable = true;
     }
-    program.kernels[0].tasks = {{.stages = {stage}}};
+    program.fusions[0].tasks = {{.stages = {stage}}};
     slots.push_back(nullptr);
     const auto executable = make_plan(program);
     plan_ = executable->source();

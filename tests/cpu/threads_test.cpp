@@ -1,4 +1,4 @@
-#include "backends/cpu/threads.hpp"
+#include "backends/cpu/run/threads.hpp"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "backends/cpu/governor.hpp"
+#include "backends/cpu/run/governor.hpp"
 
 namespace weft::cpu {
 namespace {

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "backends/cpu/threads.hpp"
+#include "backends/cpu/run/threads.hpp"
 #include "weft/weft.hpp"
 
 namespace weft::cpu {

@@ -44,10 +44,10 @@ struct AttentionCase {
 class WithFlashAttention : public WithRealCudnn {
  protected:
   static void check(const AttentionCase& attention) {
-    const compiler::ChoiceLog log;
+    const runtime::ChoiceLog log;
     check_every_candidate({attention.mode}, attention, attention.operands());
     for (const char* call : {"attention of", "attention_gradient of"}) {
-      const auto is_for_call = [&](const compiler::Choice& choice) {
+      const auto is_for_call = [&](const runtime::Choice& choice) {
         return choice.title.find(call) != std::string::npos;
       };
       EXPECT_TRUE(std::ranges::any_of(log.choices(), is_for_call)) << "cuDNN did not run the " << call;

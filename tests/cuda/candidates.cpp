@@ -94,14 +94,14 @@ std::vector<std::string> check_every_candidate(const compiler::Numerics& numeric
   std::vector<std::string> waiting{""};
   for (size_t next = 0; next < waiting.size(); ++next) {
     if (ran.contains(waiting[next])) continue;
-    const compiler::ForcedCandidate forced(waiting[next]);
-    const compiler::ChoiceLog log;
+    const runtime::ForcedCandidate forced(waiting[next]);
+    const runtime::ChoiceLog log;
     const Tensors results = run_with(numerics, function, arguments);
     std::string choices;
-    for (const compiler::Choice& choice : log.choices()) {
+    for (const runtime::Choice& choice : log.choices()) {
       choices += to_string(choice);
       if (next == 0) waiting.insert(waiting.end(), choice.candidates.begin(), choice.candidates.end());
-      if (choice.basis == compiler::Choice::Basis::forced) ran.insert(choice.name);
+      if (choice.basis == runtime::Choice::Basis::forced) ran.insert(choice.name);
     }
     for (size_t i = 0; i < results.size(); ++i) {
       EXPECT_TRUE(agrees(results[i], expected[i], tolerance_for(arguments[0].dtype(), numerics)))

@@ -1,8 +1,8 @@
 // Runs a function with each of the candidates that its contest has.
 #pragma once
 
-#include "compiler/selection.hpp"
 #include "cuda/support.hpp"
+#include "runtime/autotune.hpp"
 
 namespace weft::cuda::testing {
 

@@ -147,16 +147,16 @@ bool check_epilogue(const Convolution& c, DType dtype, bool tf32, bool with_resi
   };
   Tensors operands = operands_of(c, dtype);
   operands.push_back(noise({c.outputs}, dtype));
-  const compiler::ChoiceLog log;
+  const runtime::ChoiceLog log;
   check_every_candidate({.tf32 = tf32}, layer, operands);
   operands[0] = operands[0] * std::numeric_limits<double>::quiet_NaN();
   std::set<std::string> engines;
-  for (const compiler::Choice& choice : log.choices()) {
+  for (const runtime::Choice& choice : log.choices()) {
     if (choice.title.find("plus input") != std::string::npos) engines.insert(choice.name);
   }
   EXPECT_THAT(engines, Contains("generated"));
   for (const std::string& engine : engines) {
-    const compiler::ForcedCandidate forced(engine);
+    const runtime::ForcedCandidate forced(engine);
     EXPECT_TRUE(all(isnan(run_with({.tf32 = tf32}, layer, operands)[0])).item<bool>()) << engine;
   }
   return engines.size() > 1;

@@ -1,11 +1,11 @@
-#include "compiler/disk_cache.hpp"
+#include "runtime/disk_cache.hpp"
 
 #include <thread>
 
 #include "cuda/support.hpp"
 #include "support/scratch_folder.hpp"
 
-namespace weft::compiler {
+namespace weft::runtime {
 namespace {
 
 namespace fs = std::filesystem;
@@ -114,4 +114,4 @@ TEST(CacheFolder, IsTheChosenOneOrElseTheUsers) {
 }
 
 }  // namespace
-}  // namespace weft::compiler
+}  // namespace weft::runtime

@@ -4,8 +4,8 @@
 #include <random>
 #include <set>
 
-#include "compiler/selection.hpp"
 #include "cuda/support.hpp"
+#include "runtime/autotune.hpp"
 #include "weft/weft.hpp"
 
 namespace weft::cuda::testing {
@@ -17,18 +17,18 @@ using Results = std::function<Tensors(const Tensors&)>;
 
 WEFT_CUDA_SUITE(HeldLoop, OnCuda);
 
-bool is_loop_choice(const compiler::Choice& choice) { return choice.title.starts_with("a loop"); }
+bool is_loop_choice(const runtime::Choice& choice) { return choice.title.starts_with("a loop"); }
 
 // Also gives the loops' choices.
-std::vector<compiler::Choice> expect_right_with(const std::string& candidate, const Results& function,
-                                                const Tensors& inputs, const Tensors& expected,
-                                                double tolerance) {
-  const compiler::ForcedCandidate forced(candidate);
-  const compiler::ChoiceLog log;
+std::vector<runtime::Choice> expect_right_with(const std::string& candidate, const Results& function,
+                                               const Tensors& inputs, const Tensors& expected,
+                                               double tolerance) {
+  const runtime::ForcedCandidate forced(candidate);
+  const runtime::ChoiceLog log;
   const Tensors actual = compile(function)(inputs);
   for (size_t i = 0; i < expected.size(); ++i)
     EXPECT_TRUE(close(actual[i], expected[i], tolerance)) << "result " << i << ", " << candidate;
-  std::vector<compiler::Choice> choices;
+  std::vector<runtime::Choice> choices;
   std::ranges::copy_if(log.choices(), std::back_inserter(choices), is_loop_choice);
   return choices;
 }
@@ -38,10 +38,10 @@ std::set<std::string> expect_every_candidate_right(const Results& function, cons
                                                    double tolerance = 1e-4) {
   const Tensors expected = reference(function, inputs);
   std::set<std::string> names, ran;
-  for (const compiler::Choice& choice : expect_right_with("", function, inputs, expected, tolerance))
+  for (const runtime::Choice& choice : expect_right_with("", function, inputs, expected, tolerance))
     names.insert(choice.candidates.begin(), choice.candidates.end());
   for (const std::string& name : names) {
-    for (const compiler::Choice& choice : expect_right_with(name, function, inputs, expected, tolerance))
+    for (const runtime::Choice& choice : expect_right_with(name, function, inputs, expected, tolerance))
       ran.insert(choice.name);
   }
   return ran;

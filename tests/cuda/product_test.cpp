@@ -1,13 +1,13 @@
 // Products that go to cuBLASLt. Elements are small integers, so that every sum is exact.
 #include <random>
 
-#include "backends/cuda/blas.hpp"
-#include "backends/cuda/gemm.hpp"
+#include "backends/cuda/cublas/blas.hpp"
+#include "backends/cuda/cublas/gemm.hpp"
 #include "backends/registry.hpp"
-#include "compiler/selection.hpp"
 #include "core/number.hpp"
 #include "cuda/support.hpp"
 #include "ir/builder.hpp"
+#include "runtime/autotune.hpp"
 #include "weft/compile.hpp"
 #include "weft/ops.hpp"
 
@@ -54,11 +54,11 @@ std::vector<std::byte> random_elements(const Type& type, std::mt19937& random) {
 // The same product `launches` times, on slots a, b and out.
 compiler::Program program_of(const Case& product, int launches) {
   const ir::Node node = product.node();
-  const compiler::KernelOperand operand{.dtype = product.dtype};
-  const compiler::Kernel kernel{
+  const compiler::Operand operand{.dtype = product.dtype};
+  const compiler::Fusion kernel{
       .operands = {operand, operand, operand},
       .tasks = {{.stages = {{.operation = node.operation, .inputs = node.inputs, .outputs = {2}}}}}};
-  return {.kernels = {kernel},
+  return {.fusions = {kernel},
           .launches = std::vector(launches, compiler::Launch{.places = {{0}, {1}, {2}}})};
 }
 
@@ -99,7 +99,7 @@ class WithCublas : public OnCuda {
   }
 
  private:
-  compiler::ForcedCandidate forced_{"cublaslt"};
+  runtime::ForcedCandidate forced_{"cublaslt"};
 };
 WEFT_CUDA_SUITE(LibraryProducts, WithCublas);
 

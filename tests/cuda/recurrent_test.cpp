@@ -43,8 +43,8 @@ struct WideLayer {
   }
 };
 
-bool offers_cudnn(const compiler::ChoiceLog& log) {
-  return std::ranges::any_of(log.choices(), [](const compiler::Choice& choice) {
+bool offers_cudnn(const runtime::ChoiceLog& log) {
+  return std::ranges::any_of(log.choices(), [](const runtime::Choice& choice) {
     return choice.title.find("cuDNN") != std::string::npos;
   });
 }
@@ -88,7 +88,7 @@ TEST_P(CudnnRecurrence, GatesSaturateAndNanStaysInItsSequence) {
     const Tensor expected = run_exactly(layer, operands)[0];
     for (const char* name : {"cudnn standard", "cudnn persistent"}) {
       SCOPED_TRACE(fmt::format("cell {}, {}", static_cast<int>(cell), name));
-      const compiler::ForcedCandidate forced(name);
+      const runtime::ForcedCandidate forced(name);
       const Tensor output = run_with({}, layer, operands)[0].to("cpu");
       EXPECT_TRUE(agrees(output(all, slice(0, 2)), expected(all, slice(0, 2)), 5e-4));
       EXPECT_EQ(sum(astype(isnan(output(all, 2)), int64)).item<int64_t>(), layer.steps * layer.units);
@@ -100,8 +100,8 @@ TEST_P(CudnnRecurrence, AModuleFollowsItsWeightsEagerAndCompiled) {
   const nn::GRU module(8, 896, {.num_layers = 2, .bidirectional = true});
   const auto eager = [&](const Tensor& x) { return std::get<0>(module(x)); };
   const auto compiled = compile(eager);
-  const compiler::ForcedCandidate forced("cudnn");
-  const compiler::ChoiceLog log;
+  const runtime::ForcedCandidate forced("cudnn");
+  const runtime::ChoiceLog log;
   for (int round = 0; round < 2; ++round) {
     const Tensor x = noise({2, 6, 8}, float32);
     // With lengths, cuDNN does not bid.
@@ -116,7 +116,7 @@ TEST_P(CudnnRecurrence, AModuleFollowsItsWeightsEagerAndCompiled) {
 
 TEST_P(CudnnRecurrence, TrainingAndThePedanticModeKeepOurKernels) {
   const WideLayer layer;
-  const compiler::ChoiceLog log;
+  const runtime::ChoiceLog log;
   Tensors operands = layer.operands();
   run_with({.mode = MathMode::pedantic}, layer, operands);
   operands.push_back(noise({layer.steps, layer.batch, layer.units}, float32));

@@ -119,11 +119,11 @@ TEST_P(Launches, RepeatsRunExactlyThatOftenInFewLaunches) {
   }
 }
 
-TEST_P(Launches, AResidentKernelIsToldHowOftenToRepeat) {
+TEST_P(Launches, APersistentKernelIsToldHowOftenToRepeat) {
   const Step step = kernel_step({.text = kernel_text("long long* out", "out[i] += 2 * repeats;")}, {0});
   const Array out(Numbers{0});
   const int64_t launches = counters().launches;
-  make_executable(runtime().queue, {.steps = {step}, .resident = true})->run(std::vector{out.data()}, 500);
+  make_executable(runtime().queue, {.steps = {step}, .persistent = true})->run(std::vector{out.data()}, 500);
   EXPECT_EQ(counters().launches, launches + 1);
   EXPECT_THAT(out.values(), ElementsAre(1000));
 }

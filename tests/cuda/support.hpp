@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "backends/cuda/schedule.hpp"
+#include "backends/cuda/run/schedule.hpp"
 #include "core/counters.hpp"
 #include "support/devices.hpp"
 

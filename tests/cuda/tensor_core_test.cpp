@@ -1,5 +1,5 @@
 // Products on tensor cores: which go to cuBLASLt, with each of its algorithms, and the padding of odd sizes.
-#include "backends/cuda/blas.hpp"
+#include "backends/cuda/cublas/blas.hpp"
 #include "cuda/candidates.hpp"
 #include "weft/nn/functional.hpp"
 #include "weft/ops.hpp"
@@ -39,10 +39,10 @@ TEST_P(TensorCores, TakeSmallerProductsThanFloat32Does) {
 }
 
 TEST_P(TensorCores, GetRowsThatStartOnMultiplesOf16Bytes) {
-  const compiler::ChoiceLog log;
+  const runtime::ChoiceLog log;
   check_every_candidate({}, with_gradients(layer), operands({4, 256}, 1021, 1031, bfloat16));
   std::vector<std::string> titles;
-  for (const compiler::Choice& choice : log.choices()) titles.push_back(choice.title);
+  for (const runtime::Choice& choice : log.choices()) titles.push_back(choice.title);
   EXPECT_GE(titles.size(), 3);
   EXPECT_THAT(titles, Each(HasSubstr("1088")));
 }

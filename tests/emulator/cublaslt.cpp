@@ -1,5 +1,5 @@
 // The stand-in for cuBLASLt: plain loops in float64, with the real library's checks on layouts.
-#include "backends/cuda/cublaslt.hpp"
+#include "backends/cuda/cublas/cublaslt.hpp"
 
 #include <map>
 

@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "backends/cuda/driver.hpp"
+#include "backends/cuda/driver/driver.hpp"
 
 namespace weft_emulator {
 

@@ -19,7 +19,7 @@ Tensor eighths(const Shape& shape, unsigned seed, DType dtype = float32) {
 
 // Enough terms for every multiprocessor to get panels, on a card or on the emulator.
 int64_t rows_for(Device device, int64_t columns, int64_t depth) {
-  return std::max(backend_for(device).target().blocks, 2) * int64_t{1'050'000} / (columns * depth) + 1;
+  return std::max(backend_for(device).multiprocessors(), 2) * int64_t{1'050'000} / (columns * depth) + 1;
 }
 
 struct Term {

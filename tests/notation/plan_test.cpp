@@ -1,7 +1,8 @@
 // What a formula's plan promises, on a CPU and on a GPU. No device is needed.
 #include <gmock/gmock.h>
 
-#include "compiler/pipeline.hpp"
+#include "backends/cpu/passes/pipeline.hpp"
+#include "backends/gpu/passes/pipeline.hpp"
 #include "ir/analysis.hpp"
 #include "ir/contraction.hpp"
 #include "notation/support.hpp"
@@ -42,18 +43,18 @@ std::vector<Plan> plans(std::string_view text, const std::vector<Shape>& shapes,
     return outputs;
   };
   // As on CUDA, a library takes the large products.
-  const auto library = [](const ir::Operation& operation, const compiler::Numerics& /*numerics*/) {
+  const auto library = [](const ir::Operation& operation) {
     const ir::Nest* nest = operation.nest();
     return nest != nullptr && ir::match_contraction(*nest) && element_count(nest->extents) >= 1 << 27;
   };
   std::vector<Plan> found;
-  for (const compiler::Target& target :
-       {compiler::Target{.vector_lanes = 16},
-        compiler::Target{.blocks = 132, .shared_bytes = 227 << 10, .bidder = library}}) {
-    Plan& plan =
-        found.emplace_back(Plan{compiler::compile(detail::trace("plan", arguments, function).graph, target)});
+  for (const compiler::Pipeline& pipeline :
+       {cpu::pipeline({.vector_lanes = 16}),
+        gpu::pipeline({.processors = 132, .shared_bytes = 227 << 10}, {.has_kernel = library})}) {
+    Plan& plan = found.emplace_back(
+        Plan{compiler::compile(detail::trace("plan", arguments, function).graph, pipeline)});
     for (const compiler::Launch& launch : plan.program.launches) {
-      for (const compiler::Task& task : plan.program.kernels[launch.kernel].tasks) {
+      for (const compiler::Task& task : plan.program.fusions[launch.fusion].tasks) {
         for (const compiler::Stage& stage : task.stages) {
           plan.work += ir::work(*stage.operation);
           plan.steps += static_cast<double>(element_count(stage.operation->nest()->extents));

@@ -8,6 +8,8 @@ import pytest
 
 import weft as wf
 
+os.environ.setdefault("WEFT_VERIFY", "1")
+
 # Otherwise JAX takes most of a card for itself.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 

@@ -12,7 +12,9 @@ CPP = {
     "src/core": "axes device dtype error math_mode",
     "src/ir": "",
     "src/compiler": "",
+    "src/runtime": "",
     "src/backends": "",
+    "src/distributed": "",
     "src/tensor": "cache compile memory numerics profile tensor tree",
     "src/ops": "creation derivatives elementwise grad indexing loops manipulation matmul ops random "
     "reduction sorting",
@@ -27,7 +29,7 @@ CPP = {
     "python/src": "",
 }
 # What a back end may import from the others. The files beside their folders choose among them.
-BACKENDS = {"cpu": [], "gpu": [], "group": [], "cuda": ["gpu", "group"], "vulkan": ["gpu"]}
+BACKENDS = {"cpu": [], "gpu": [], "cuda": ["gpu"], "vulkan": ["gpu"]}
 
 # The modules of the package, lowest first. Within a subpackage there must only be no cycle.
 PYTHON = """

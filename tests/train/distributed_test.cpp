@@ -1,9 +1,9 @@
 // The suite Processes starts this program under mpirun, where the suite EachProcess runs.
 #include <gmock/gmock.h>
 
-#include "backends/cuda/nccl.hpp"
-#include "backends/group/mpi.hpp"
 #include "core/environment.hpp"
+#include "distributed/mpi.hpp"
+#include "distributed/nccl.hpp"
 #include "support/processes.hpp"
 #include "train/problem.hpp"
 

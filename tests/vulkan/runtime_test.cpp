@@ -5,7 +5,7 @@
 
 #include "backends/best_gpu.hpp"
 #include "backends/vulkan/hazards.hpp"
-#include "compiler/selection.hpp"
+#include "runtime/autotune.hpp"
 #include "vulkan/support.hpp"
 
 namespace weft::testing {
@@ -83,7 +83,7 @@ TEST_P(Runtime, AProgramMayEndBeforeItsWorkHasRun) {
   EXPECT_TRUE(close(first.value()(5, 5) + second.value()(5, 5), {140}));
 }
 
-TEST_P(Runtime, AResidentProgramRepeatsInOneKernel) {
+TEST_P(Runtime, APersistentProgramRepeatsInOneKernel) {
   const Variable x(asarray({1.0, 2.0, 3.0}));
   const detail::ProgramCache programs;
   const detail::ProgramCache::Call call{.function = [&](const Tensors&) {
@@ -91,7 +91,7 @@ TEST_P(Runtime, AResidentProgramRepeatsInOneKernel) {
     return detail::ProgramCache::Result{};
   }};
   programs.run(call, 4099);
-  EXPECT_THAT(programs.explain(call, "plan"), ::testing::HasSubstr("resident: one block"));
+  EXPECT_THAT(programs.explain(call, "plan"), ::testing::HasSubstr("persistent: one block"));
   EXPECT_TRUE(close(x.value(), {4102, 4101, 4100}, 0));
 }
 
@@ -106,8 +106,8 @@ TEST_P(Runtime, EveryTilingOfALargeProductGivesItsResult) {
                b = random::normal({4000, 260}, {.device = "cpu"});
   const Tensor expected = matmul(a, b);
   const auto run_with = [&](const std::string& name) {
-    const compiler::ForcedCandidate forced(name);
-    const compiler::ChoiceLog log;
+    const runtime::ForcedCandidate forced(name);
+    const runtime::ChoiceLog log;
     const auto product = compile([](const Tensor& x, const Tensor& y) { return matmul(x, y); });
     EXPECT_TRUE(close(product(a.to(device()), b.to(device())), expected, 1e-3)) << name;
     return log.choices().at(0).candidates;

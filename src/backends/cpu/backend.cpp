@@ -6,12 +6,12 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "backends/cpu/calls.hpp"
-#include "backends/cpu/machine.hpp"
-#include "backends/cpu/plan.hpp"
-#include "backends/cpu/row_calls.hpp"
+#include "backends/cpu/kernels/calls.hpp"
+#include "backends/cpu/passes/pipeline.hpp"
+#include "backends/cpu/run/machine.hpp"
+#include "backends/cpu/run/plan.hpp"
+#include "backends/cpu/run/threads.hpp"
 #include "backends/cpu/simd/kernels.hpp"
-#include "backends/cpu/threads.hpp"
 
 namespace weft::cpu {
 namespace {
@@ -31,17 +31,17 @@ void move_bytes(void* to, const void* from, int64_t bytes) {
   if (bytes > 0) std::memmove(to, from, bytes);
 }
 
-compiler::CallRows call_rows(const ir::Operation& operation) {
-  return row_call(operation).value_or(RowCall{}).rows;
-}
-
-class CpuBackend final : public compiler::Backend {
+class CpuBackend final : public runtime::Backend {
  public:
-  const compiler::Target& target() const override { return target_; }
-  Pool& pool() override { return pool_; }
-  std::unique_ptr<compiler::Executable> load(compiler::Program program) override {
-    return make_plan(program);
+  compiler::Pipeline pipeline(const compiler::Numerics& numerics) const override {
+    return cpu::pipeline(target_,
+                         {numerics, [=](const ir::Operation& each) { return bids_for(each, numerics); }});
   }
+  std::string kernels(const compiler::Program& program) const override {
+    return make_plan(program)->source();
+  }
+  Pool& pool() override { return pool_; }
+  std::unique_ptr<runtime::Executable> load(compiler::Program program) override { return make_plan(program); }
 
   void upload(std::byte* to, const void* host, int64_t bytes) override { move_bytes(to, host, bytes); }
   void download(void* host, const std::byte* from, int64_t bytes) override { move_bytes(host, from, bytes); }
@@ -52,16 +52,13 @@ class CpuBackend final : public compiler::Backend {
   bool has_unseen_checks() const override { return false; }
 
  private:
-  compiler::Target target_{.vector_lanes = simd_target().narrow_lanes,
-                           .cycles = estimate_cycles,
-                           .call_rows = call_rows,
-                           .bidder = bids_for};
+  Target target_{.vector_lanes = simd_target().narrow_lanes};
   Pool pool_{"cpu", {acquire, [](std::byte* block) { std::free(block); }}};
 };
 
 }  // namespace
 
-std::unique_ptr<compiler::Backend> make_backend() { return std::make_unique<CpuBackend>(); }
+std::unique_ptr<runtime::Backend> make_backend() { return std::make_unique<CpuBackend>(); }
 
 DeviceReport report() {
   const int threads = thread_count();

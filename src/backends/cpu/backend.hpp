@@ -6,7 +6,7 @@
 
 namespace weft::cpu {
 
-std::unique_ptr<compiler::Backend> make_backend();
+std::unique_ptr<runtime::Backend> make_backend();
 DeviceReport report();
 
 }  // namespace weft::cpu

@@ -1,34 +1,30 @@
 #include "backends/cuda/backend.hpp"
 
-#include "backends/cuda/blas.hpp"
+#include "backends/cuda/cublas/blas.hpp"
 #include "backends/cuda/cudnn/session.hpp"
-#include "backends/cuda/schedule.hpp"
+#include "backends/cuda/run/schedule.hpp"
+#include "backends/cuda/run/staging.hpp"
+#include "backends/gpu/passes/pipeline.hpp"
 #include "core/check.hpp"
 
 namespace weft::cuda {
 namespace {
 
-class CudaBackend final : public compiler::Backend {
+class CudaBackend final : public runtime::Backend {
  public:
-  explicit CudaBackend(int index) : runtime_(index) {
-    target_.blocks = runtime_.context.card().multiprocessors;
-    target_.shared_bytes = runtime_.context.card().shared_bytes;
-    target_.largest_team = runtime_.context.card().architecture >= 90 ? cu::portable_cluster : 1;
-    target_.bidder = [this](const ir::Operation& operation, const compiler::Numerics& numerics) {
-      return runtime_.supplier_for(operation, numerics) != nullptr;
-    };
-    target_.demander = [this](const ir::Operation& operation, const compiler::Numerics& numerics) {
-      Supplier* supplier = runtime_.supplier_for(operation, numerics);
-      // One that has its layouts comes from a candidate's graph.
-      return supplier != nullptr && operation.call()->layouts.empty() ? supplier->demands(operation, numerics)
-                                                                      : std::vector<compiler::Demand>{};
-    };
-  }
+  explicit CudaBackend(int index) : runtime_(index) {}
 
-  const compiler::Target& target() const override { return target_; }
+  compiler::Pipeline pipeline(const compiler::Numerics& numerics) const override {
+    return gpu::pipeline(runtime_.target, bidder_of(runtime_, numerics));
+  }
+  std::string kernels(const compiler::Program& /*program*/) const override { return ""; }
+  std::unique_ptr<runtime::StagingBuffer> make_staging_buffer() override {
+    return cuda::make_staging_buffer(runtime_);
+  }
+  int multiprocessors() const override { return runtime_.target.processors; }
   Pool& pool() override { return runtime_.pool; }
-  std::unique_ptr<compiler::Executable> load(compiler::Program program) override {
-    return make_executable(runtime_.queue, make_schedule(runtime_, program, target_));
+  std::unique_ptr<runtime::Executable> load(compiler::Program program) override {
+    return make_executable(runtime_.queue, make_schedule(runtime_, program));
   }
 
   void upload(std::byte* to, const void* host, int64_t bytes) override {
@@ -51,7 +47,6 @@ class CudaBackend final : public compiler::Backend {
 
  private:
   Runtime runtime_;
-  compiler::Target target_;
 };
 
 DeviceReport report(int index, bool in_full) {
@@ -76,7 +71,7 @@ DeviceReport report(int index, bool in_full) {
 
 }  // namespace
 
-std::unique_ptr<compiler::Backend> make_backend(int index) { return std::make_unique<CudaBackend>(index); }
+std::unique_ptr<runtime::Backend> make_backend(int index) { return std::make_unique<CudaBackend>(index); }
 
 void wait_for_card(int index) {
   static_cast<CudaBackend&>(backend_for(Device(Device::Kind::cuda, index))).wait_for_all_streams();

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/gpu/cuda_dialect.hpp"
+#include "backends/gpu/dialects/cuda.hpp"
 #include "backends/gpu/sweep.hpp"
 #include "backends/gpu/task.hpp"
 #include "core/check.hpp"
@@ -10,24 +10,19 @@
 namespace weft::gpu {
 namespace {
 
-using compiler::Kernel;
+using Kernel = compiler::Fusion;
 using compiler::Task;
-
-double work_of(const Task& task) {
-  double total = 0;
-  for (const compiler::Stage& stage : task.stages) total += ir::work(*stage.operation);
-  return total;
-}
 
 // Half of the range is left for indices that run past an end before they are clamped.
 bool needs_wide_indices(const Kernel& kernel) {
   int64_t largest = 0;
-  for (const compiler::KernelOperand& operand : kernel.operands) largest = std::max(largest, operand.size);
+  for (const compiler::Operand& operand : kernel.operands) largest = std::max(largest, operand.size);
   for (const Task& task : kernel.tasks) {
     for (const compiler::Stage& stage : task.stages) {
       const ir::Nest* nest = stage.operation->nest();
       if (nest == nullptr) continue;
-      if (task.frame) largest = std::max(largest, task.frame->elements());
+      if (task.as<compiler::Task::RowReduction>())
+        largest = std::max(largest, task.as<compiler::Task::RowReduction>()->shape.elements());
       for (const ir::Reduction& reduction : nest->reductions)
         largest = std::max(largest, points(*nest, loops_of(reduction)));
       for (const ir::Read& read : nest->reads) {
@@ -42,8 +37,8 @@ bool needs_wide_indices(const Kernel& kernel) {
 }
 
 bool rereads(const Kernel& kernel) {
-  return kernel.resident || std::ranges::any_of(kernel.tasks, [](const Task& task) {
-           return task.stages.size() > 1 && !task.frame;
+  return kernel.is_persistent() || std::ranges::any_of(kernel.tasks, [](const Task& task) {
+           return task.stages.size() > 1 && !task.as<compiler::Task::RowReduction>();
          });
 }
 
@@ -67,8 +62,7 @@ void add_task(Writer& out, Source& source, AnyWriter& writer, bool is_last) {
 
 }  // namespace
 
-Source emit(const Dialect& dialect, const Kernel& kernel, const compiler::Target& target,
-            const EmitOptions& options) {
+Source emit(const Dialect& dialect, const Kernel& kernel, const Target& target, const EmitOptions& options) {
   // The longest task starts first, and each counts on its share of the card.
   std::vector<std::pair<double, const Task*>> tasks;
   double total = 0;
@@ -77,16 +71,16 @@ Source emit(const Dialect& dialect, const Kernel& kernel, const compiler::Target
 
   Writer out(dialect, options.sizes_as_arguments);
   Source source{.blocks = 0, .threads = block_threads};
-  source.reversible =
-      !kernel.resident && !options.sizes_as_arguments && operand_bytes(kernel) > options.reversible_above;
+  source.reversible = !kernel.is_persistent() && !options.sizes_as_arguments &&
+                      operand_bytes(kernel) > options.reversible_above;
   int at_once = blocks_at_once;
-  if (std::ranges::any_of(kernel.operands, &compiler::KernelOperand::variable))
-    out.line("bool sound = {};", kernel.resident ? "true" : "!fault_raised()");
+  if (std::ranges::any_of(kernel.operands, &compiler::Operand::variable))
+    out.line("bool sound = {};", kernel.is_persistent() ? "true" : "!fault_raised()");
   for (const auto& [work, task] : tasks) {
     const double share = std::min(1.0, 0.1 + work / total);
-    const int processors = std::max(static_cast<int>(share * target.blocks), 1);
+    const int processors = std::max(static_cast<int>(share * target.processors), 1);
     const bool is_last = task == tasks.back().second;
-    if (task->frame) {
+    if (task->as<compiler::Task::RowReduction>()) {
       SweepWriter writer(out, kernel, *task, target, processors);
       source.cluster = writer.tiling().team;
       source.threads = writer.tiling().threads;
@@ -112,17 +106,17 @@ Source emit(const Dialect& dialect, const Kernel& kernel, const compiler::Target
       .threads = source.threads,
       .shared_bytes = source.shared_bytes,
       .wide_indices = needs_wide_indices(kernel),
-      .resident = kernel.resident,
+      .resident = kernel.is_persistent(),
       .rereads = rereads(kernel),
-      .blocks_at_once = source.blocks <= target.blocks && !options.sizes_as_arguments ? 1 : at_once,
-      .overlapping_blocks = options.dependent_launch ? blocks_at_once * target.blocks : 0,
+      .blocks_at_once = source.blocks <= target.processors && !options.sizes_as_arguments ? 1 : at_once,
+      .overlapping_blocks = options.dependent_launch ? blocks_at_once * target.processors : 0,
       .cluster = source.cluster,
       .definitions = source.cluster > 1 ? team_text : ""};
   source.text = dialect.kernel(frame, out.text());
   return source;
 }
 
-Source emit_cuda(const Kernel& kernel, const compiler::Target& target, const EmitOptions& options) {
+Source emit_cuda(const Kernel& kernel, const Target& target, const EmitOptions& options) {
   return emit(cuda_dialect(), kernel, target, options);
 }
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "backends/gpu/dialect.hpp"
-#include "compiler/backend.hpp"
+#include "backends/gpu/dialects/dialect.hpp"
+#include "backends/gpu/target.hpp"
 
 namespace weft::gpu {
 
@@ -33,8 +33,8 @@ struct Source {
   bool reversible = false;
 };
 
-Source emit(const Dialect& dialect, const compiler::Kernel& kernel, const compiler::Target& target,
+Source emit(const Dialect& dialect, const compiler::Fusion& kernel, const Target& target,
             const EmitOptions& options);
-Source emit_cuda(const compiler::Kernel& kernel, const compiler::Target& target, const EmitOptions& options);
+Source emit_cuda(const compiler::Fusion& kernel, const Target& target, const EmitOptions& options);
 
 }  // namespace weft::gpu

@@ -7,7 +7,6 @@ namespace weft::gpu {
 namespace {
 
 using namespace ir;
-using compiler::PanelPlan;
 
 constexpr int panel_run = PanelPlan::run;
 

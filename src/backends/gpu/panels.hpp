@@ -6,7 +6,7 @@
 namespace weft::gpu {
 
 /// Every thread of a block has a tile of its own, and all of k.
-Tiling panel_tiling(const ir::Nest& nest, const compiler::PanelPlan& panels);
+Tiling panel_tiling(const ir::Nest& nest, const PanelPlan& panels);
 
 /// A thread's tile is cut along n into strips of one run. The threads' first strips lie side by side, then
 /// their second ones, so that a warp loads and stores neighbouring elements.

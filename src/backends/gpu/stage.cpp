@@ -214,7 +214,7 @@ class NestWriter {
 
   void write_through_panels() {
     Tile tile = t_.tile;
-    tile[1].steps = compiler::PanelPlan::run;
+    tile[1].steps = PanelPlan::run;
     std::vector<Site> sites;
     std::vector<Strip> strips;
     for (int done = 0; done < span_n(); done += t_.threads_n * tile[1].steps) {

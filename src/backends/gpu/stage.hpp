@@ -1,8 +1,8 @@
 // Writes the code of one stage.
 #pragma once
 
+#include "backends/gpu/schedule/shared_tiles.hpp"
 #include "backends/gpu/tiling.hpp"
-#include "compiler/panels.hpp"
 
 namespace weft::gpu {
 
@@ -17,8 +17,8 @@ struct StagePlan {
   /// Instead of a tiling, thread i does all of row i. Such stages follow each other with no barrier.
   bool thread_per_row = false;
   Tiling tiling;
-  std::optional<compiler::PanelPlan> panels;  // if its reduction passes through shared memory
-  int64_t scratch_offset = 0;                 // in shared memory
+  std::optional<PanelPlan> panels;  // if its reduction passes through shared memory
+  int64_t scratch_offset = 0;       // in shared memory
 
   /// Of shared memory at `scratch_offset`. A stage that needs any uses every thread, and barriers.
   int64_t scratch_bytes() const;

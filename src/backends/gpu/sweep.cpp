@@ -6,13 +6,13 @@ namespace weft::gpu {
 
 using namespace ir;
 
-SweepWriter::SweepWriter(Writer& out, const compiler::Kernel& kernel, const compiler::Task& task,
-                         const compiler::Target& target, int processors)
+SweepWriter::SweepWriter(Writer& out, const compiler::Fusion& kernel, const compiler::Task& task,
+                         const Target& target, int processors)
     : out_(out),
-      frame_(*task.frame),
+      frame_(task.as<compiler::Task::RowReduction>()->shape),
       code_(kernel, task),
       t_(choose_sweep_tiling(code_, frame_, kernel.tasks.size() == 1 && out.dialect().sizes_blocks(),
-                             processors, target.largest_team)),
+                             processors, target.largest_cluster)),
       team_meetings_(out, t_.team, t_.side_by_side, static_cast<int>(code_.reductions().size()), t_.lanes),
       meetings_(out, t_.threads, team_meetings_.shared_bytes()) {
   if (out.dialect().shuffle_lanes() < warp_threads) t_.row_steps = 1;

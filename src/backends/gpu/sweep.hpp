@@ -6,16 +6,16 @@
 #include "backends/gpu/expressions.hpp"
 #include "backends/gpu/meeting.hpp"
 #include "backends/gpu/sweep_tiling.hpp"
+#include "backends/gpu/target.hpp"
 #include "backends/gpu/team.hpp"
-#include "compiler/backend.hpp"
 
 namespace weft::gpu {
 
 class SweepWriter {
  public:
   /// The task may count on `processors` multiprocessors.
-  SweepWriter(Writer& out, const compiler::Kernel& kernel, const compiler::Task& task,
-              const compiler::Target& target, int processors);
+  SweepWriter(Writer& out, const compiler::Fusion& kernel, const compiler::Task& task, const Target& target,
+              int processors);
 
   const SweepTiling& tiling() const { return t_; }
   int64_t blocks() const { return ceil_div(code_.extent(code_.row), block_rows()) * t_.team; }
@@ -49,7 +49,7 @@ class SweepWriter {
   void write_with_tallies(Expressions& values);
 
   Writer& out_;
-  compiler::RowFrame frame_;
+  compiler::RowShape frame_;
   SweepCode code_;
   SweepTiling t_;
   TeamMeetings team_meetings_;

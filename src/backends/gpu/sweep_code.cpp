@@ -7,15 +7,15 @@
 #include <numeric>
 #include <set>
 
-#include "compiler/sweep_builder.hpp"
+#include "backends/gpu/schedule/row_builder.hpp"
 
 namespace weft::gpu {
 namespace {
 
 using namespace ir;
 
-Storage in_device_memory(const compiler::Kernel& kernel, int operand) {
-  const compiler::KernelOperand& info = kernel.operands[operand];
+Storage in_device_memory(const compiler::Fusion& kernel, int operand) {
+  const compiler::Operand& info = kernel.operands[operand];
   return {.pointer = fmt::format("p{}", operand), .dtype = info.dtype, .alignment = info.alignment};
 }
 
@@ -30,13 +30,13 @@ std::set<int> inputs_of_extremes(const compiler::Task& task) {
   return found;
 }
 
-int widest_item(const compiler::Kernel& kernel, const compiler::Task& task) {
+int widest_item(const compiler::Fusion& kernel, const compiler::Task& task) {
   int64_t bytes = 2;
   for (const compiler::Stage& stage : task.stages) {
     for (const auto* operands : {&stage.inputs, &stage.outputs}) {
       for (const int index : *operands) {
-        const compiler::KernelOperand& operand = kernel.operands[index];
-        if (!operand.local && operand.size >= task.frame->elements())
+        const compiler::Operand& operand = kernel.operands[index];
+        if (!operand.local && operand.size >= task.as<compiler::Task::RowReduction>()->shape.elements())
           bytes = std::max(bytes, itemsize(operand.dtype));
       }
     }
@@ -46,10 +46,10 @@ int widest_item(const compiler::Kernel& kernel, const compiler::Task& task) {
 
 }  // namespace
 
-SweepCode::SweepCode(const compiler::Kernel& kernel, const compiler::Task& task)
+SweepCode::SweepCode(const compiler::Fusion& kernel, const compiler::Task& task)
     : item_bytes(widest_item(kernel, task)) {
-  const compiler::RowFrame& frame = *task.frame;
-  compiler::SweepBuilder builder(
+  const compiler::RowShape& frame = task.as<compiler::Task::RowReduction>()->shape;
+  RowBuilder builder(
       frame, static_cast<int>(std::gcd(16 / item_bytes, frame.inner == 1 ? frame.width : frame.inner)));
   const std::set<int> compared = inputs_of_extremes(task);
   std::map<int, Expr> values;
@@ -61,7 +61,7 @@ SweepCode::SweepCode(const compiler::Kernel& kernel, const compiler::Task& task)
     });
     for (size_t i = 0; i < found.size(); ++i) {
       const int output = stage.outputs[i];
-      const compiler::KernelOperand& operand = kernel.operands[output];
+      const compiler::Operand& operand = kernel.operands[output];
       Expr value = builder.cast(found[i], operand.dtype);
       // A product that is fused into `t - max(t)` is not rounded, and the difference could be far above zero.
       const Op op = builder.draft().code[value.id].op;
@@ -69,7 +69,7 @@ SweepCode::SweepCode(const compiler::Kernel& kernel, const compiler::Task& task)
           (op == Op::mul || op == Op::scale || op == Op::chain))
         value = value + 0.0;
       values[output] = value;
-      const int64_t rows = compiler::tallied_rows(*stage.operation->nest(), frame);
+      const int64_t rows = gpu::tallied_rows(*stage.operation->nest(), frame);
       tallied_rows = std::max(tallied_rows, rows);
       const auto kind =
           rows > 0 ? Result::tally : (operand.size == frame.rows() ? Result::row : Result::element);

@@ -1,13 +1,13 @@
 // The stages of a sweep as one list of expressions, in which equal ones are shared.
 #pragma once
 
-#include "backends/gpu/dialect.hpp"
+#include "backends/gpu/dialects/dialect.hpp"
 #include "ir/analysis.hpp"
 
 namespace weft::gpu {
 
 struct SweepCode {
-  SweepCode(const compiler::Kernel& kernel, const compiler::Task& task);
+  SweepCode(const compiler::Fusion& kernel, const compiler::Task& task);
 
   struct Result {
     ir::ExprId value;
@@ -27,7 +27,7 @@ struct SweepCode {
 
   int item_bytes;  // of the widest operand with a value for each element; the lanes fill 16 bytes of it
   ir::Nest nest;
-  int row = -1, column = -1, lane = -1;  // compiler::SweepBuilder's loops; -1 for one with a single step
+  int row = -1, column = -1, lane = -1;  // RowBuilder's loops; -1 for one with a single step
   std::vector<Storage> inputs;
   std::vector<Pass> passes;
   int64_t tallied_rows = 0;  // a block takes exactly so many, if there are tallies

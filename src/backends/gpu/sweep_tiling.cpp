@@ -27,21 +27,21 @@ int power_at_least(int64_t value, int limit) {
 
 class SweepTiler {
  public:
-  SweepTiler(const SweepCode& code, bool may_size_blocks, int processors, int largest_team)
+  SweepTiler(const SweepCode& code, bool may_size_blocks, int processors, int largest_cluster)
       : code_(code),
         rows_(code.extent(code.row)),
         columns_(code.extent(code.column)),
         lanes_(static_cast<int>(code.extent(code.lane))),
         may_size_blocks_(may_size_blocks),
         processors_(processors),
-        largest_team_(may_size_blocks && code.tallied_rows == 0 ? largest_team : 1) {}
+        largest_cluster_(may_size_blocks && code.tallied_rows == 0 ? largest_cluster : 1) {}
 
   SweepTiling along_memory() const {
-    if (largest_team_ > 1 && row_words() > long_row_words) {
+    if (largest_cluster_ > 1 && row_words() > long_row_words) {
       for (const int threads : {block_threads, largest_block / 2}) {
         if (const auto t = held_by_team(1, threads)) return *t;
       }
-      return finished(looping(1, largest_team_));
+      return finished(looping(1, largest_cluster_));
     }
     // The cache delivers one array faster than blocks with little to do can start.
     const bool is_cached =
@@ -64,7 +64,7 @@ class SweepTiler {
   SweepTiling across_memory(int64_t inner) const {
     const int most = power_at_least(inner / lanes_, warp_threads);
     const auto with_run = [&](int bytes) { return std::clamp(bytes / (lanes_ * code_.item_bytes), 1, most); };
-    if (largest_team_ > 1 && row_words() * with_run(128) > long_run_words) {
+    if (largest_cluster_ > 1 && row_words() * with_run(128) > long_run_words) {
       for (const int threads : {block_threads, largest_block / 2}) {
         for (const int run : {128, 64}) {
           const auto t = held_by_team(with_run(run), threads);
@@ -83,7 +83,7 @@ class SweepTiler {
       return 5 * ceil_div(rows_, side) * team < int64_t{2} * processors_;
     };
     int team = 1;
-    while (team < largest_team_ && is_sparse(team)) team *= 2;
+    while (team < largest_cluster_ && is_sparse(team)) team *= 2;
     while (side > with_run(32) && is_sparse(team)) side /= 2;
     return finished(looping(side, team));
   }
@@ -109,8 +109,8 @@ class SweepTiler {
   std::optional<SweepTiling> held_by_team(int side, int threads) const {
     SweepTiling t{.side_by_side = side, .row_threads = threads / side, .team = 2};
     const auto steps = [&] { return ceil_div(columns_, t.team_threads()); };
-    while (t.team < largest_team_ && (row_words() > int64_t{team_words} * t.team_threads() ||
-                                      !can_hold(steps()) || !fills_card(side, t.team)))
+    while (t.team < largest_cluster_ && (row_words() > int64_t{team_words} * t.team_threads() ||
+                                         !can_hold(steps()) || !fills_card(side, t.team)))
       t.team *= 2;
     if (!can_hold(steps())) return std::nullopt;
     t.column_steps = static_cast<int>(steps());
@@ -160,14 +160,14 @@ class SweepTiler {
   int64_t rows_, columns_;
   int lanes_;
   bool may_size_blocks_;
-  int processors_, largest_team_;
+  int processors_, largest_cluster_;
 };
 
 }  // namespace
 
-SweepTiling choose_sweep_tiling(const SweepCode& code, const compiler::RowFrame& frame, bool may_size_blocks,
-                                int processors, int largest_team) {
-  const SweepTiler tiler(code, may_size_blocks, processors, largest_team);
+SweepTiling choose_sweep_tiling(const SweepCode& code, const compiler::RowShape& frame, bool may_size_blocks,
+                                int processors, int largest_cluster) {
+  const SweepTiler tiler(code, may_size_blocks, processors, largest_cluster);
   return frame.inner == 1 ? tiler.along_memory() : tiler.across_memory(frame.inner);
 }
 

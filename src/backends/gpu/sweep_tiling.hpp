@@ -24,7 +24,7 @@ struct SweepTiling {
 
 /// `may_size_blocks` frees it from `block_threads`, and allows teams. It may count on `processors`
 /// multiprocessors.
-SweepTiling choose_sweep_tiling(const SweepCode& code, const compiler::RowFrame& frame, bool may_size_blocks,
-                                int processors, int largest_team);
+SweepTiling choose_sweep_tiling(const SweepCode& code, const compiler::RowShape& frame, bool may_size_blocks,
+                                int processors, int largest_cluster);
 
 }  // namespace weft::gpu

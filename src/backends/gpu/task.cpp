@@ -16,9 +16,7 @@ using compiler::Stage;
 // Limits on shared memory: for the values of a block's rows, for weights that a row task copies in so that
 // no later stage waits for them, and for any operand that is as cheap to copy whole as in part.
 // Where a block has little, as under Vulkan, they leave a quarter for partial totals.
-int64_t row_budget(const compiler::Target& target) {
-  return std::min<int64_t>(32 << 10, target.shared_bytes * 3 / 8);
-}
+int64_t row_budget(const Target& target) { return std::min<int64_t>(32 << 10, target.shared_bytes * 3 / 8); }
 constexpr int64_t weight_budget = 40 << 10;
 constexpr int64_t small_operand = 2 << 10;
 // A resident kernel leaves larger inputs, such as a data set, where they are.
@@ -63,18 +61,18 @@ bool follows_own_row(const Stage& earlier, const Stage& later) {
 
 }  // namespace
 
-TaskWriter::TaskWriter(Writer& out, const compiler::Kernel& kernel, const compiler::Task& task,
-                       const compiler::Target& target, int processors)
+TaskWriter::TaskWriter(Writer& out, const compiler::Fusion& kernel, const compiler::Task& task,
+                       const Target& target, int processors)
     : out_(out), kernel_(kernel), task_(task), target_(target), processors_(processors) {
   choose_held();
   if (!out.sizes_as_arguments() &&
-      (kernel.resident || (task.rows > 0 && task.rows <= int64_t{16} * target.blocks)))
+      (kernel.is_persistent() || (rows_ > 0 && rows_ <= int64_t{16} * target.processors)))
     choose_loaded();
-  if (task.rows > 0) {
+  if (rows_ > 0) {
     plan_rows();
   } else {
     plan_stages();
-    if (!kernel.resident) blocks_ = plans_.back().tiling.blocks();
+    if (!kernel.is_persistent()) blocks_ = plans_.back().tiling.blocks();
   }
   held_bytes_ = lay_out();
   for (StagePlan& plan : plans_) plan.scratch_offset = held_bytes_;
@@ -91,9 +89,9 @@ void TaskWriter::choose_held() {
     for (auto stage = task_.stages.begin(); stage != task_.stages.end(); ++stage) {
       for (const int output : stage->outputs) {
         const auto reads_it = [&](const Stage& later) { return contains(later.inputs, output); };
-        const int64_t bytes = stage->whole ? 0 : bytes_of(output) / std::max<int64_t>(task_.rows, 1);
+        const int64_t bytes = stage->whole ? 0 : bytes_of(output) / std::max<int64_t>(rows_, 1);
         if (kernel_.operands[output].local != local ||
-            (kernel_.resident && kernel_.operands[output].variable))
+            (kernel_.is_persistent() && kernel_.operands[output].variable))
           continue;
         if (!local && (row_bytes + bytes > row_budget(target_) ||
                        std::none_of(stage + 1, task_.stages.end(), reads_it)))
@@ -108,13 +106,13 @@ void TaskWriter::choose_held() {
 void TaskWriter::choose_loaded() {
   const int64_t beside_rows =
       target_.shared_bytes * 11 / 16 - std::max(row_budget(target_), held_row_bytes());
-  int64_t room = kernel_.resident ? target_.shared_bytes / 4 : std::min(weight_budget, beside_rows);
+  int64_t room = kernel_.is_persistent() ? target_.shared_bytes / 4 : std::min(weight_budget, beside_rows);
   for (const Stage& stage : task_.stages) {
     for (int i = 0; i < std::ssize(stage.inputs); ++i) {
       const int input = stage.inputs[i];
-      const compiler::KernelOperand& operand = kernel_.operands[input];
+      const compiler::Operand& operand = kernel_.operands[input];
       const int64_t bytes = bytes_of(input);
-      const bool pays = kernel_.resident
+      const bool pays = kernel_.is_persistent()
                             ? operand.variable || (!operand.written && bytes <= resident_input)
                             : !operand.written && (bytes <= small_operand || is_common_to_rows(stage, i));
       if (!pays || bytes > room || held_.contains(input)) continue;
@@ -127,20 +125,20 @@ void TaskWriter::choose_loaded() {
 int64_t TaskWriter::held_row_bytes() const {
   int64_t bytes = 0;
   for (const auto& [operand, held] : held_)
-    bytes += held.by_row ? bytes_of(operand) / std::max<int64_t>(task_.rows, 1) : 0;
+    bytes += held.by_row ? bytes_of(operand) / std::max<int64_t>(rows_, 1) : 0;
   return bytes;
 }
 
 void TaskWriter::plan_rows() {
   const int64_t row_bytes = 1 + held_row_bytes();
   const auto spread =
-      static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(ceil_div(task_.rows, processors_))));
+      static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(ceil_div(rows_, processors_))));
   const auto fitting = static_cast<int64_t>(
       std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(row_budget(target_) / row_bytes, 1))));
   const int64_t most = std::min({2 * spread, fitting, int64_t{1024}});
   std::pair<double, int64_t> best{INFINITY, 1};
   for (rows_per_block_ = most; rows_per_block_ >= std::max<int64_t>(most / 16, 1); rows_per_block_ /= 2) {
-    const int64_t blocks = ceil_div(task_.rows, rows_per_block_);
+    const int64_t blocks = ceil_div(rows_, rows_per_block_);
     // Blocks that share a multiprocessor hide part of each other's waiting.
     double cycles = plan_stages() * (0.6 + 0.4 * static_cast<double>(ceil_div(blocks, processors_)));
     for (const StagePlan& plan : plans_)
@@ -149,12 +147,12 @@ void TaskWriter::plan_rows() {
     best = std::min(best, {cycles, rows_per_block_});
   }
   rows_per_block_ = best.second;
-  blocks_ = ceil_div(task_.rows, rows_per_block_);
+  blocks_ = ceil_div(rows_, rows_per_block_);
   plan_stages();
 }
 
 Storage TaskWriter::global(int operand) const {
-  const compiler::KernelOperand& info = kernel_.operands[operand];
+  const compiler::Operand& info = kernel_.operands[operand];
   return {.pointer = fmt::format("p{}", operand),
           .dtype = info.dtype,
           .alignment = info.alignment,
@@ -162,12 +160,12 @@ Storage TaskWriter::global(int operand) const {
 }
 
 Storage TaskWriter::shared(int operand) const {
-  const compiler::KernelOperand& info = kernel_.operands[operand];
+  const compiler::Operand& info = kernel_.operands[operand];
   const Held& held = held_.at(operand);
   return {.pointer = fmt::format("s{}", operand),
           .dtype = info.dtype,
           .shared = true,
-          .bias = held.by_row ? " - row_begin * " + out_.size(info.size / task_.rows) : "",
+          .bias = held.by_row ? " - row_begin * " + out_.size(info.size / rows_) : "",
           .guarded = held.loaded};
 }
 
@@ -176,8 +174,8 @@ double TaskWriter::plan_stages() {
   std::vector<int> filled;
   double cycles = 0;
   for (const Stage& stage : task_.stages) {
-    const bool has_rows = task_.rows > 0 && !stage.whole;
-    const bool is_narrow = kernel_.resident && has_narrow_rows(*stage.operation);
+    const bool has_rows = rows_ > 0 && !stage.whole;
+    const bool is_narrow = kernel_.is_persistent() && has_narrow_rows(*stage.operation);
     StagePlan& plan = plans_.emplace_back(
         StagePlan{.operation = has_rows || is_narrow ? stage.operation : ir::coalesce_loops(stage.operation),
                   .rows_per_block = has_rows ? rows_per_block_ : 0,
@@ -196,7 +194,7 @@ double TaskWriter::plan_stages() {
       filled.push_back(output);
     }
     if (is_narrow) continue;
-    if (plan.on_grid) plan.panels = compiler::plan_panels(*plan.operation, target_, false);
+    if (plan.on_grid) plan.panels = plan_panels(*plan.operation, target_, false);
     if (plan.panels) {
       plan.tiling = panel_tiling(*plan.operation->nest(), *plan.panels);
     } else if (plan.operation->nest() != nullptr) {
@@ -213,11 +211,10 @@ double TaskWriter::plan_stages() {
 
 // The first 16 bytes hold a resident kernel's copy of the fault flag.
 int64_t TaskWriter::lay_out() {
-  int64_t offset = kernel_.resident ? 16 : 0;
+  int64_t offset = kernel_.is_persistent() ? 16 : 0;
   for (auto& [operand, held] : held_) {
     held.offset = offset;
-    offset +=
-        round_up(held.by_row ? bytes_of(operand) / task_.rows * rows_per_block_ : bytes_of(operand), 16);
+    offset += round_up(held.by_row ? bytes_of(operand) / rows_ * rows_per_block_ : bytes_of(operand), 16);
   }
   return offset;
 }
@@ -233,7 +230,7 @@ void TaskWriter::write_copies(bool inwards) {
   const Dialect& dialect = out_.dialect();
   std::vector<std::string> stores;
   for (const auto& [operand, held] : held_) {
-    const compiler::KernelOperand& info = kernel_.operands[operand];
+    const compiler::Operand& info = kernel_.operands[operand];
     if (!held.loaded || (!inwards && !info.written)) continue;
     const auto width =
         static_cast<int>(std::gcd(info.size, std::max<int64_t>(info.alignment / itemsize(info.dtype), 1)));
@@ -282,7 +279,7 @@ void TaskWriter::write_stages() {
     bool scratch_is_busy = false;
     for (size_t i = 0; i < stages.size(); ++i) {
       if (levels[i] != level) continue;
-      if (kernel_.resident && writes_variable(stages[i]))
+      if (kernel_.is_persistent() && writes_variable(stages[i]))
         out_.line("sound = {} == 0;", out_.element(stopped_flag(), "0"));
       if (plans_[i].operation->nest() == nullptr) {
         write_scatter(out_, plans_[i]);
@@ -298,16 +295,17 @@ void TaskWriter::write_stages() {
 
 void TaskWriter::write() {
   for (const auto& [operand, held] : held_) out_.place_in_shared(shared(operand), held.offset);
-  if (task_.rows > 0) {
+  if (rows_ > 0) {
     out_.line("const Index row_begin = block * {};", out_.size(rows_per_block_));
     out_.line("const Index row_end = least(row_begin + {}, {});", out_.size(rows_per_block_),
-              out_.size(task_.rows));
+              out_.size(rows_));
   }
   write_copies(true);
-  if (kernel_.resident) out_.store(stopped_flag(), "0", {"int(fault_raised())"}, "thread == 0");
-  if (kernel_.resident || std::ranges::any_of(held_, [](const auto& entry) { return entry.second.loaded; }))
+  if (kernel_.is_persistent()) out_.store(stopped_flag(), "0", {"int(fault_raised())"}, "thread == 0");
+  if (kernel_.is_persistent() ||
+      std::ranges::any_of(held_, [](const auto& entry) { return entry.second.loaded; }))
     out_.barrier();
-  if (!kernel_.resident) return write_stages();
+  if (!kernel_.is_persistent()) return write_stages();
   out_.open("for (Long repeat = 0; repeat < repeats; ++repeat)");
   write_stages();
   out_.barrier();

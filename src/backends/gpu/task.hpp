@@ -4,15 +4,15 @@
 #include <map>
 
 #include "backends/gpu/stage.hpp"
-#include "compiler/backend.hpp"
+#include "backends/gpu/target.hpp"
 
 namespace weft::gpu {
 
 class TaskWriter {
  public:
   /// The task may count on `processors` multiprocessors.
-  TaskWriter(Writer& out, const compiler::Kernel& kernel, const compiler::Task& task,
-             const compiler::Target& target, int processors);
+  TaskWriter(Writer& out, const compiler::Fusion& kernel, const compiler::Task& task, const Target& target,
+             int processors);
 
   int64_t blocks() const { return blocks_; }
   int64_t shared_bytes() const;
@@ -42,10 +42,11 @@ class TaskWriter {
   void write_stages();
 
   Writer& out_;
-  const compiler::Kernel& kernel_;
+  const compiler::Fusion& kernel_;
   const compiler::Task& task_;
-  const compiler::Target& target_;
+  const Target& target_;
   int processors_;
+  int64_t rows_ = task_.as<compiler::Task::RowChain>() ? task_.as<compiler::Task::RowChain>()->rows : 0;
   std::map<int, Held> held_;
   int64_t held_bytes_ = 0;
   int64_t rows_per_block_ = 0;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/gpu/dialect.hpp"
+#include "backends/gpu/dialects/dialect.hpp"
 #include "core/number.hpp"
 
 namespace weft::gpu {

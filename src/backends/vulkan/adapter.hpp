@@ -1,7 +1,7 @@
 // The GPUs that Vulkan offers, and what each can do.
 #pragma once
 
-#include "backends/gpu/glsl/dialect.hpp"
+#include "backends/gpu/dialects/glsl/dialect.hpp"
 #include "backends/vulkan/api.hpp"
 #include "weft/device.hpp"
 

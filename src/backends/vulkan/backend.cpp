@@ -1,5 +1,6 @@
 #include "backends/vulkan/backend.hpp"
 
+#include "backends/gpu/passes/pipeline.hpp"
 #include "backends/vulkan/executable.hpp"
 #include "backends/vulkan/metal.hpp"
 #include "backends/vulkan/tuning.hpp"
@@ -12,7 +13,7 @@ namespace {
 // Software float64 is many times slower than float32, so it only serves bookkeeping unless it is asked for.
 constexpr int64_t largest_soft_array = 256;
 
-class VulkanBackend final : public compiler::Backend {
+class VulkanBackend final : public runtime::Backend {
  public:
   explicit VulkanBackend(int index)
       : context_(adapters()[index]),
@@ -23,18 +24,21 @@ class VulkanBackend final : public compiler::Backend {
                       .release = [this](std::byte* block) { release(block); }}),
         pipelines_(context_),
         tuner_(queue_, pool_, pipelines_) {
-    target_.blocks = context_.adapter.processors;
+    target_.processors = context_.adapter.processors;
     target_.shared_bytes = is_checking() ? metal_shared_bytes : context_.adapter.glsl.shared_bytes;
   }
 
-  const compiler::Target& target() const override { return target_; }
+  compiler::Pipeline pipeline(const compiler::Numerics& numerics) const override {
+    return gpu::pipeline(target_, {numerics});
+  }
+  std::string kernels(const compiler::Program& /*program*/) const override { return ""; }
+  int multiprocessors() const override { return target_.processors; }
   Pool& pool() override { return pool_; }
 
-  std::unique_ptr<compiler::Executable> load(compiler::Program program) override {
+  std::unique_ptr<runtime::Executable> load(compiler::Program program) override {
     Recipe planned{context_.adapter.glsl, target_};
-    planned.target.numerics = program.numerics;
     std::vector<gpu::Source> sources;
-    for (const compiler::Kernel& kernel : program.kernels) {
+    for (const compiler::Fusion& kernel : program.fusions) {
       check_types(kernel);
       const Recipe recipe = program.eager ? planned : tuner_.best(kernel, planned, program.numerics.mode);
       sources.push_back(recipe.emit(kernel, program.eager));
@@ -68,9 +72,9 @@ class VulkanBackend final : public compiler::Backend {
     memory_.release(address_of(block));
   }
 
-  void check_types(const compiler::Kernel& kernel) const {
+  void check_types(const compiler::Fusion& kernel) const {
     if (context_.adapter.glsl.has_float64) return;
-    for (const compiler::KernelOperand& operand : kernel.operands) {
+    for (const compiler::Operand& operand : kernel.operands) {
       if (operand.dtype != float64 || operand.size <= largest_soft_array ||
           environment_switch("WEFT_SOFTWARE_FLOAT64", false))
         continue;
@@ -89,16 +93,16 @@ class VulkanBackend final : public compiler::Backend {
   Pool pool_;
   Pipelines pipelines_;
   Tuner tuner_;
-  compiler::Target target_;
+  gpu::Target target_;
 };
 
 }  // namespace
 
-std::unique_ptr<compiler::Backend> make_backend(int index) {
+std::unique_ptr<runtime::Backend> make_backend(int index) {
   auto backend = std::make_unique<VulkanBackend>(index);
   // A driver's threads must not be at work while its library is torn down.
   std::atexit([] {
-    for (compiler::Backend* each : started_backends()) {
+    for (runtime::Backend* each : started_backends()) {
       if (auto* own = dynamic_cast<VulkanBackend*>(each)) own->finish();
     }
   });

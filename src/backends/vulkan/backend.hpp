@@ -12,7 +12,7 @@ namespace weft::vulkan {
 /// Raises a DeviceError, with the cause and the remedy, unless that `vulkan` or `metal` device can be used.
 void check_usable(Device device);
 
-std::unique_ptr<compiler::Backend> make_backend(int index);
+std::unique_ptr<runtime::Backend> make_backend(int index);
 
 /// Nothing if there is only software.
 std::optional<Device> best_hardware();

@@ -34,29 +34,29 @@ struct Step {
   bool checks, obeys_checks;
 };
 
-class RecordedExecutable final : public compiler::Executable {
+class RecordedExecutable final : public runtime::Executable {
  public:
   RecordedExecutable(Queue& queue, const compiler::Program& program, std::vector<LoadedKernel> kernels)
       : queue_(queue), kernels_(std::move(kernels)), eager_(program.eager), has_checks_(program.has_checks) {
     for (const compiler::Launch& launch : program.launches) {
-      const compiler::Kernel& kernel = program.kernels[launch.kernel];
+      const compiler::Fusion& kernel = program.fusions[launch.fusion];
       Step& step =
-          steps_.emplace_back(Step{launch.kernel,
+          steps_.emplace_back(Step{launch.fusion,
                                    {},
                                    has_checks_ && can_raise(kernel),
-                                   std::ranges::any_of(kernel.operands, &compiler::KernelOperand::variable)});
-      for (const int i : kernels_[launch.kernel].operands) {
-        const compiler::KernelOperand& operand = kernel.operands[i];
+                                   std::ranges::any_of(kernel.operands, &compiler::Operand::variable)});
+      for (const int i : kernels_[launch.fusion].operands) {
+        const compiler::Operand& operand = kernel.operands[i];
         step.operands.push_back({launch.places[i], operand.size * itemsize(operand.dtype), operand.written});
       }
       work_ += work_of(kernel);
-      resident_ = kernel.resident && program.launches.size() == 1;
+      persistent_ = kernel.is_persistent() && program.launches.size() == 1;
     }
     const auto affordable = static_cast<int64_t>(most_work / std::max(work_, 1.0));
     long_runs_ = std::clamp<int64_t>(
         std::min(launches_in_long_recording / (std::ssize(steps_) + 1), affordable), 1, 64);
     // Lavapipe counts the steps of all a thread's loops together.
-    if (resident_) long_runs_ = queue.context().adapter.glsl.is_software ? 4 : 4096;
+    if (persistent_) long_runs_ = queue.context().adapter.glsl.is_software ? 4 : 4096;
   }
 
   RecordedExecutable(const RecordedExecutable&) = delete;
@@ -72,8 +72,8 @@ class RecordedExecutable final : public compiler::Executable {
     if (has_checks_) queue_.note_checks();
     while (repeats > 0) {
       const int64_t runs =
-          resident_ ? std::min(repeats, long_runs_) : (repeats >= long_runs_ ? long_runs_ : 1);
-      const bool replays = !eager_ && !resident_ && (runs > 1 || steps_.size() >= least_replayed_launches);
+          persistent_ ? std::min(repeats, long_runs_) : (repeats >= long_runs_ ? long_runs_ : 1);
+      const bool replays = !eager_ && !persistent_ && (runs > 1 || steps_.size() >= least_replayed_launches);
       if (const Commands* recording = replays ? recording_for(slots, runs, repeats > runs) : nullptr) {
         queue_.replay(*recording);
       } else {
@@ -113,9 +113,9 @@ class RecordedExecutable final : public compiler::Executable {
 
   void record(Commands& commands, Slots slots, int64_t runs, Timestamps* marks = nullptr) {
     if (marks != nullptr) marks->add(commands.handle());
-    const gpu::PushHeader header{.repeats = resident_ ? static_cast<uint32_t>(runs) : 1,
+    const gpu::PushHeader header{.repeats = persistent_ ? static_cast<uint32_t>(runs) : 1,
                                  .fault = queue_.fault()};
-    for (int64_t run = 0; run < (resident_ ? 1 : runs); ++run) {
+    for (int64_t run = 0; run < (persistent_ ? 1 : runs); ++run) {
       for (const Step& step : steps_) {
         words_.clear();
         accesses_.clear();
@@ -163,7 +163,7 @@ class RecordedExecutable final : public compiler::Executable {
   Queue& queue_;
   std::vector<LoadedKernel> kernels_;
   std::vector<Step> steps_;
-  bool eager_, has_checks_, resident_ = false;
+  bool eager_, has_checks_, persistent_ = false;
   double work_ = 0;
   int64_t long_runs_ = 1;
   // The queue's lock guards these.
@@ -174,23 +174,15 @@ class RecordedExecutable final : public compiler::Executable {
 
 }  // namespace
 
-bool can_raise(const compiler::Kernel& kernel) {
+bool can_raise(const compiler::Fusion& kernel) {
   return std::ranges::any_of(kernel.tasks, [](const compiler::Task& task) {
     return std::ranges::any_of(task.stages,
                                [](const compiler::Stage& stage) { return ir::has_checks(*stage.operation); });
   });
 }
 
-double work_of(const compiler::Kernel& kernel) {
-  double total = 0;
-  for (const compiler::Task& task : kernel.tasks) {
-    for (const compiler::Stage& stage : task.stages) total += ir::work(*stage.operation);
-  }
-  return total;
-}
-
-std::unique_ptr<compiler::Executable> make_executable(Queue& queue, const compiler::Program& program,
-                                                      std::vector<LoadedKernel> kernels) {
+std::unique_ptr<runtime::Executable> make_executable(Queue& queue, const compiler::Program& program,
+                                                     std::vector<LoadedKernel> kernels) {
   return std::make_unique<RecordedExecutable>(queue, program, std::move(kernels));
 }
 

@@ -3,17 +3,15 @@
 #pragma once
 
 #include "backends/vulkan/queue.hpp"
-#include "compiler/backend.hpp"
+#include "runtime/backend.hpp"
 
 namespace weft::vulkan {
 
 /// There is a loaded kernel for each of the program's.
-std::unique_ptr<compiler::Executable> make_executable(Queue& queue, const compiler::Program& program,
-                                                      std::vector<LoadedKernel> kernels);
+std::unique_ptr<runtime::Executable> make_executable(Queue& queue, const compiler::Program& program,
+                                                     std::vector<LoadedKernel> kernels);
 
 /// Whether it checks an index.
-bool can_raise(const compiler::Kernel& kernel);
-/// In the units of ir::work.
-double work_of(const compiler::Kernel& kernel);
+bool can_raise(const compiler::Fusion& kernel);
 
 }  // namespace weft::vulkan

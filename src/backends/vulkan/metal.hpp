@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "backends/gpu/glsl/dialect.hpp"
+#include "backends/gpu/dialects/glsl/dialect.hpp"
 
 namespace weft::vulkan {
 

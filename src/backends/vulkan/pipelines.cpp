@@ -36,7 +36,7 @@ std::string contents_of(VkDevice device, VkPipelineCache cache) {
 }  // namespace
 
 Pipelines::Pipelines(const Context& context)
-    : context_(context), cache_(compiler::cache_folder()), compiler_(compiler_identity()) {}
+    : context_(context), cache_(runtime::cache_folder()), compiler_(compiler_identity()) {}
 
 // Each kernel has a pipeline cache of its own, so that processes share them and a start reads only what it
 // uses.

@@ -6,7 +6,7 @@
 
 #include "backends/gpu/emit.hpp"
 #include "backends/vulkan/context.hpp"
-#include "compiler/disk_cache.hpp"
+#include "runtime/disk_cache.hpp"
 
 namespace weft::vulkan {
 
@@ -33,7 +33,7 @@ class Pipelines {
   VkPipeline create(const std::string& text);
 
   const Context& context_;
-  compiler::DiskCache cache_;
+  runtime::DiskCache cache_;
   std::string compiler_;
   std::mutex mutex_;
   std::unordered_map<std::string, VkPipeline> created_;

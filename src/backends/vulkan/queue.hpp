@@ -14,7 +14,7 @@ class Queue {
  public:
   Queue(const Context& context, Memory& tensors);
 
-  /// As in compiler::Backend. To download nothing is to synchronize.
+  /// As in runtime::Backend. To download nothing is to synchronize.
   void upload(Address to, const void* host, int64_t bytes);
   void download(void* host, Address from, int64_t bytes);
   void copy(Address to, Address from, int64_t bytes);

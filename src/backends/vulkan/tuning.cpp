@@ -4,8 +4,8 @@
 #include <list>
 
 #include "backends/vulkan/executable.hpp"
-#include "compiler/selection.hpp"
 #include "core/check.hpp"
+#include "runtime/autotune.hpp"
 
 namespace weft::vulkan {
 namespace {
@@ -21,8 +21,8 @@ struct Variant {
 constexpr auto variants = std::to_array<Variant>({
     {"as planned", [](Recipe&) {}},
     {"in fewer, larger blocks",
-     [](Recipe& recipe) { recipe.target.blocks = std::max(recipe.target.blocks / 8, 1); }},
-    {"in more, smaller blocks", [](Recipe& recipe) { recipe.target.blocks *= 16; }},
+     [](Recipe& recipe) { recipe.target.processors = std::max(recipe.target.processors / 8, 1); }},
+    {"in more, smaller blocks", [](Recipe& recipe) { recipe.target.processors *= 16; }},
     {"without shared memory", [](Recipe& recipe) { recipe.target.shared_bytes = 0; }},
     {"without unrolling", [](Recipe& recipe) { recipe.glsl.unrolls = false; }},
 });
@@ -33,10 +33,10 @@ Recipe varied(Recipe recipe, std::string_view name) {
   return recipe;
 }
 
-bool is_tunable(const compiler::Kernel& kernel) {
+bool is_tunable(const compiler::Fusion& kernel) {
   const auto is_lone_reduction = [](const compiler::Task& task) {
     const ir::Nest* nest = task.stages[0].operation->nest();
-    return task.stages.size() == 1 && !task.frame && nest != nullptr && !nest->reductions.empty();
+    return task.stages.size() == 1 && nest != nullptr && !nest->reductions.empty();
   };
   return work_of(kernel) >= least_tuned_work && std::ranges::all_of(kernel.tasks, is_lone_reduction) &&
          !can_raise(kernel);
@@ -44,11 +44,11 @@ bool is_tunable(const compiler::Kernel& kernel) {
 
 }  // namespace
 
-double Tuner::seconds(const compiler::Kernel& kernel, const LoadedKernel& loaded) {
-  compiler::Program program{.kernels = {kernel}, .launches = {{}}, .eager = true};
+double Tuner::seconds(const compiler::Fusion& kernel, const LoadedKernel& loaded) {
+  compiler::Program program{.fusions = {kernel}, .launches = {{}}, .eager = true};
   std::list<Buffer> scratch;
   std::vector<std::byte*> slots;
-  for (const compiler::KernelOperand& operand : kernel.operands) {
+  for (const compiler::Operand& operand : kernel.operands) {
     const int64_t bytes = operand.size * itemsize(operand.dtype);
     program.launches[0].places.push_back({static_cast<int>(slots.size())});
     slots.push_back(scratch.emplace_back(pool_, bytes).data());
@@ -56,7 +56,7 @@ double Tuner::seconds(const compiler::Kernel& kernel, const LoadedKernel& loaded
     if (is_integer(operand.dtype))
       queue_.upload(address_of(slots.back()), std::vector<std::byte>(bytes).data(), bytes);
   }
-  const std::unique_ptr<compiler::Executable> executable = make_executable(queue_, program, {loaded});
+  const std::unique_ptr<runtime::Executable> executable = make_executable(queue_, program, {loaded});
   const auto time = [&](int runs) {
     queue_.drain();
     const auto start = std::chrono::steady_clock::now();
@@ -68,18 +68,18 @@ double Tuner::seconds(const compiler::Kernel& kernel, const LoadedKernel& loaded
   return std::min(time(runs), time(runs));
 }
 
-Recipe Tuner::best(const compiler::Kernel& kernel, const Recipe& planned, MathMode mode) {
+Recipe Tuner::best(const compiler::Fusion& kernel, const Recipe& planned, MathMode mode) {
   if (!is_tunable(kernel)) return planned;
   std::string title = "the tiling of";
   for (const compiler::Task& task : kernel.tasks)
     title += " " + to_string(task.stages[0].operation->outputs[0]);
   const gpu::Source first = planned.emit(kernel, false);
   std::string chosen;
-  compiler::Contest contest{.title = title,
-                            .key = fmt::format("{}\n{}", queue_.context().adapter.identity, first.text),
-                            .mode = mode,
-                            .worth_timing = !planned.glsl.is_software};
-  contest.candidates = [&] {
+  runtime::Autotuning tuning{.title = title,
+                             .key = fmt::format("{}\n{}", queue_.context().adapter.identity, first.text),
+                             .mode = mode,
+                             .worth_timing = !planned.glsl.is_software};
+  tuning.candidates = [&] {
     std::vector<std::string> names;
     std::vector<gpu::Source> sources;
     for (const Variant& variant : variants) {
@@ -88,17 +88,17 @@ Recipe Tuner::best(const compiler::Kernel& kernel, const Recipe& planned, MathMo
       names.emplace_back(variant.name);
       sources.push_back(std::move(source));
     }
-    if (contest.worth_timing && mode != MathMode::pedantic) pipelines_.load(sources);  // side by side
+    if (tuning.worth_timing && mode != MathMode::pedantic) pipelines_.load(sources);  // side by side
     return names;
   };
-  contest.prepare = [&](const std::string& name) {
+  tuning.prepare = [&](const std::string& name) {
     chosen = name;
     return std::optional<int64_t>(0);
   };
-  contest.time = [&] {
+  tuning.time = [&] {
     return seconds(kernel, pipelines_.load(std::array{varied(planned, chosen).emit(kernel, false)})[0]);
   };
-  return compiler::select(contest) ? varied(planned, chosen) : planned;
+  return runtime::autotune(tuning) ? varied(planned, chosen) : planned;
 }
 
 }  // namespace weft::vulkan

@@ -9,9 +9,9 @@ namespace weft::vulkan {
 /// How a kernel's text is made.
 struct Recipe {
   gpu::GlslOptions glsl;
-  compiler::Target target;
+  gpu::Target target;
 
-  gpu::Source emit(const compiler::Kernel& kernel, bool eager) const {
+  gpu::Source emit(const compiler::Fusion& kernel, bool eager) const {
     return gpu::emit(*gpu::make_glsl_dialect(glsl), kernel, target, {.sizes_as_arguments = eager});
   }
 };
@@ -21,10 +21,10 @@ class Tuner {
   Tuner(Queue& queue, Pool& pool, Pipelines& pipelines) : queue_(queue), pool_(pool), pipelines_(pipelines) {}
 
   /// `planned` itself, unless the kernel is large and another is faster.
-  Recipe best(const compiler::Kernel& kernel, const Recipe& planned, MathMode mode);
+  Recipe best(const compiler::Fusion& kernel, const Recipe& planned, MathMode mode);
 
  private:
-  double seconds(const compiler::Kernel& kernel, const LoadedKernel& loaded);
+  double seconds(const compiler::Fusion& kernel, const LoadedKernel& loaded);
 
   Queue& queue_;
   Pool& pool_;

@@ -6,7 +6,7 @@
 
 #include "backends/cpu/onednn/kernels.hpp"
 #include "backends/cpu/onednn/primitive.hpp"
-#include "backends/cpu/threads.hpp"
+#include "backends/cpu/run/threads.hpp"
 
 namespace weft::cpu::onednn {
 namespace {

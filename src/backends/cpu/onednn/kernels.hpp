@@ -4,9 +4,9 @@
 // start.
 #pragma once
 
-#include "backends/cpu/convolution/shape.hpp"
-#include "backends/cpu/product_shape.hpp"
-#include "backends/cpu/tiled.hpp"
+#include "backends/cpu/kernels/convolution/shape.hpp"
+#include "backends/cpu/kernels/product_shape.hpp"
+#include "backends/cpu/kernels/tiled.hpp"
 
 namespace weft::cpu::onednn {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "backends/cpu/convolution/shape.hpp"
+#include "backends/cpu/kernels/convolution/shape.hpp"
 
 namespace weft::cpu::onednn {
 

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "backends/cpu/step.hpp"
+#include "backends/cpu/interpreter/step.hpp"
 
 namespace weft::cpu {
 

@@ -12,7 +12,7 @@
 #include <bit>
 #include <cstring>
 
-#include "backends/cpu/step.hpp"
+#include "backends/cpu/interpreter/step.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {

@@ -2,7 +2,7 @@
 // Each stores whole vectors, for which a temporary always has room.
 #include <array>
 
-#include "backends/cpu/plain_steps.hpp"
+#include "backends/cpu/interpreter/plain_steps.hpp"
 #include "backends/cpu/simd/kernels.hpp"
 #include "backends/cpu/simd/targets.hpp"
 #include "core/check.hpp"

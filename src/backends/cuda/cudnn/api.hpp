@@ -1,7 +1,7 @@
 // The part of cuDNN's graph interface that we use.
 #pragma once
 
-#include "backends/cuda/driver.hpp"
+#include "backends/cuda/driver/driver.hpp"
 
 namespace weft::cuda {
 

@@ -204,10 +204,10 @@ class AttentionSupplier final : public Supplier {
   }
 
   // This is the order in which projections give the heads and take them back.
-  std::vector<compiler::Demand> demands(const ir::Operation& operation,
-                                        const compiler::Numerics& /*numerics*/) override {
+  std::vector<compiler::LayoutConstraint> layout_constraints(
+      const ir::Operation& operation, const compiler::Numerics& /*numerics*/) override {
     const Attention a = attention_of(operation);
-    std::vector<compiler::Demand> wanted(a.layouts.size());
+    std::vector<compiler::LayoutConstraint> wanted(a.layouts.size());
     for (int slot = 0; slot < std::ssize(wanted); ++slot) {
       if (slot == a.mask || slot == a.totals) continue;
       if (ir::layout_of(operation, slot).shape.size() == 4) wanted[slot].order = {0, 2, 1, 3};

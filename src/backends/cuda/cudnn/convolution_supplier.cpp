@@ -23,8 +23,8 @@ class ConvolutionSupplier final : public Supplier {
            session_->get() != nullptr;
   }
 
-  std::vector<compiler::Demand> demands(const ir::Operation& operation,
-                                        const compiler::Numerics& numerics) override {
+  std::vector<compiler::LayoutConstraint> layout_constraints(const ir::Operation& operation,
+                                                             const compiler::Numerics& numerics) override {
     if (!convolution_of(operation).uses_tensor_cores(numerics)) return {};
     return {3, {.order = channels_last(ir::layout_of(operation, 0).shape.size())}};
   }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <sstream>
 
-#include "compiler/disk_cache.hpp"
 #include "core/check.hpp"
+#include "runtime/disk_cache.hpp"
 
 namespace weft::cuda::dnn {
 namespace {
@@ -72,7 +72,7 @@ Descriptor plan_named(const std::string& name, const Graph& graph, const std::st
   const auto [engine, configuration] = configuration_named(name, graph);
   if (!compiles_at_run_time(engine)) return plan_from(attr_execution_plan_engine_config, configuration);
 
-  compiler::DiskCache cache(compiler::cache_folder());
+  runtime::DiskCache cache(runtime::cache_folder());
   const std::string key =
       fmt::format("plan on {}\n{}: {}\n{}", session.card_name, name, title, graph.signature());
   if (const std::optional<std::string> kept = cache.find(key)) {

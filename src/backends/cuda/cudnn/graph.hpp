@@ -3,7 +3,7 @@
 
 #include "backends/cuda/cudnn/descriptor.hpp"
 #include "backends/cuda/cudnn/session.hpp"
-#include "backends/cuda/supplier.hpp"
+#include "backends/cuda/run/supplier.hpp"
 
 namespace weft::cuda::dnn {
 

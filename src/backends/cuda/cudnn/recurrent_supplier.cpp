@@ -2,7 +2,7 @@
 
 #include "backends/cuda/cudnn/recurrent_layer.hpp"
 #include "backends/cuda/cudnn/suppliers.hpp"
-#include "compiler/passes.hpp"
+#include "compiler/passes/passes.hpp"
 #include "core/check.hpp"
 #include "ir/builder.hpp"
 

@@ -1,7 +1,7 @@
 #include "backends/cuda/cudnn/session.hpp"
 
-#include "backends/cuda/blas.hpp"
-#include "backends/cuda/nvrtc.hpp"
+#include "backends/cuda/cublas/blas.hpp"
+#include "backends/cuda/driver/nvrtc.hpp"
 #include "core/check.hpp"
 
 namespace weft::cuda {

@@ -4,9 +4,9 @@
 #include <memory>
 #include <mutex>
 
-#include "backends/cuda/context.hpp"
 #include "backends/cuda/cudnn/api.hpp"
-#include "backends/cuda/search.hpp"
+#include "backends/cuda/driver/context.hpp"
+#include "backends/cuda/driver/search.hpp"
 
 namespace weft::cuda {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cuda/cudnn/session.hpp"
-#include "backends/cuda/supplier.hpp"
+#include "backends/cuda/run/supplier.hpp"
 
 namespace weft::cuda::dnn {
 

@@ -4,8 +4,8 @@
 #include <map>
 #include <numeric>
 
-#include "compiler/passes.hpp"
-#include "compiler/rewrite.hpp"
+#include "backends/gpu/passes/passes.hpp"
+#include "compiler/passes/rewrite.hpp"
 #include "ir/contraction.hpp"
 
 namespace weft::gpu {
@@ -215,7 +215,7 @@ bool measure(const Loop& loop, const Graph& body, Cell& cell) {
 std::optional<Cell> as_cell(const Operation& operation) {
   const Loop* loop = operation.loop();
   if (loop == nullptr || loop->length < 2 || has_checks(operation)) return std::nullopt;
-  const Graph body = compiler::plain_body(*loop);
+  const Graph body = plain_body(*loop);
   Cell cell{.steps = loop->length, .reverse = loop->reverse};
   if (!measure(*loop, body, cell) || !CellReader(operation, body, cell).read()) return std::nullopt;
   return cell;

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "backends/gpu/cuda_dialect.hpp"
-#include "backends/gpu/cuda_primitives.hpp"
+#include "backends/gpu/dialects/cuda.hpp"
+#include "backends/gpu/dialects/cuda_primitives.hpp"
 #include "backends/gpu/expressions.hpp"
 #include "backends/gpu/loops/product_text.hpp"
 #include "backends/gpu/team.hpp"
@@ -18,12 +18,10 @@ using namespace ir;
 
 class LoopWriter {
  public:
-  LoopWriter(Writer& out, std::span<const compiler::KernelOperand> operands, const Cell& cell,
-             const LoopPlan& plan)
+  LoopWriter(Writer& out, std::span<const compiler::Operand> operands, const Cell& cell, const LoopPlan& plan)
       : out_(out),
         operands_(operands),
-        first_output_(
-            static_cast<int>(std::ranges::count(operands, false, &compiler::KernelOperand::written))),
+        first_output_(static_cast<int>(std::ranges::count(operands, false, &compiler::Operand::written))),
         cell_(cell),
         plan_(plan),
         nest_(*cell.nest->nest()),
@@ -55,7 +53,7 @@ class LoopWriter {
 
  private:
   Storage storage(int operand) const {
-    const compiler::KernelOperand& about = operands_[operand];
+    const compiler::Operand& about = operands_[operand];
     return {fmt::format("p{}", operand), about.dtype, about.alignment};
   }
   std::string_view type(ExprId id) const { return value_type(nest_.code[id].dtype); }
@@ -230,7 +228,7 @@ class LoopWriter {
   }
 
   Writer& out_;
-  std::span<const compiler::KernelOperand> operands_;
+  std::span<const compiler::Operand> operands_;
   int first_output_;
   const Cell& cell_;
   const LoopPlan& plan_;
@@ -249,7 +247,7 @@ Source emit_loop(const Operation& loop, std::span<const int> alignments, const C
                 .threads = plan.threads,
                 .shared_bytes = static_cast<int>(plan.shared_bytes),
                 .cluster = plan.team};
-  std::vector<compiler::KernelOperand> operands;
+  std::vector<compiler::Operand> operands;
   int64_t largest = 0;
   for (const auto* types : {&loop.inputs, &loop.outputs}) {
     for (const Type& type : *types) {

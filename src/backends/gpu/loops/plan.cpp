@@ -64,7 +64,7 @@ int64_t lay_out(const Cell& cell, int multipliers, LoopPlan& plan) {
 }
 
 // Fitted to 124 timings of plans on a Hopper card, which it mostly meets within 10%.
-double estimate(const Cell& cell, const LoopPlan& plan, int64_t registers, const compiler::Target& target) {
+double estimate(const Cell& cell, const LoopPlan& plan, int64_t registers, const Target& target) {
   const int owner_warps = parts_up(int64_t{plan.rows} * plan.share, warp_threads);
   const double evaluation = ir::work(*cell.nest) / static_cast<double>(cell.nest->outputs[0].size());
   double busy = 0, waiting = evaluation * parts_up(owner_warps, 8), loading = 0, instructions = 0;
@@ -86,7 +86,8 @@ double estimate(const Cell& cell, const LoopPlan& plan, int64_t registers, const
   const int64_t together = std::max<int64_t>(
       1, std::min(block_registers / (registers * plan.threads), target.shared_bytes / plan.shared_bytes));
   // A cluster lies within one group of multiprocessors, which leaves some of them over.
-  const int64_t places = std::max(1, (plan.team > 2 ? target.blocks * 15 / 16 : target.blocks) / plan.team);
+  const int64_t places =
+      std::max(1, (plan.team > 2 ? target.processors * 15 / 16 : target.processors) / plan.team);
   const int turns = parts_up(parts_up(cell.rows, plan.rows), places);
   const double step = turns * busy + (turns + parts_up(turns, together)) * waiting / 2;
   return static_cast<double>(cell.steps) * step + turns * loading;
@@ -94,9 +95,9 @@ double estimate(const Cell& cell, const LoopPlan& plan, int64_t registers, const
 
 }  // namespace
 
-std::vector<LoopPlan> plans_for(const Cell& cell, const compiler::Target& target, int largest_team) {
+std::vector<LoopPlan> plans_for(const Cell& cell, const Target& target, int largest_cluster) {
   std::vector<LoopPlan> plans;
-  for (int team = 1; team <= largest_team; team *= 2) {
+  for (int team = 1; team <= largest_cluster; team *= 2) {
     const int share = parts_up(parts_up(cell.units, team), tile_side) * tile_side;
     if (int64_t{share} * (team - 1) >= cell.units) continue;
     for (int rows = 1; rows <= std::min<int64_t>(most_rows, cell.rows); ++rows) {
@@ -115,13 +116,13 @@ std::vector<LoopPlan> plans_for(const Cell& cell, const compiler::Target& target
   return plans;
 }
 
-double cycles_as_launches(const Cell& cell, const compiler::Target& target, bool on_tensor_cores) {
+double cycles_as_launches(const Cell& cell, const Target& target, bool on_tensor_cores) {
   double step = 3000;
   for (const Cell::Product& product : cell.products) {
     const auto weights = static_cast<double>(product.factor.size() * product.sums.size()) *
                          static_cast<double>(cell.units * cell.units);
     const double each_cycle = on_tensor_cores ? 512 : 64.0 / words_of(product.dtype);
-    step += 3000 + weights * (static_cast<double>(cell.rows) / each_cycle + 0.15) / target.blocks;
+    step += 3000 + weights * (static_cast<double>(cell.rows) / each_cycle + 0.15) / target.processors;
   }
   return static_cast<double>(cell.steps) * step;
 }

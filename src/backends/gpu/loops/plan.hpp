@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backends/gpu/loops/cell.hpp"
-#include "compiler/backend.hpp"
+#include "backends/gpu/target.hpp"
 
 namespace weft::gpu {
 
@@ -32,10 +32,10 @@ struct LoopPlan {
   double cycles = 0;  // an estimate for the whole loop
 };
 
-/// Every way that fits, the fastest first. `largest_team` is 1 on a card without clusters.
-std::vector<LoopPlan> plans_for(const Cell& cell, const compiler::Target& target, int largest_team);
+/// Every way that fits, the fastest first. `largest_cluster` is 1 on a card without clusters.
+std::vector<LoopPlan> plans_for(const Cell& cell, const Target& target, int largest_cluster);
 
 /// The same estimate for launching the body's kernels step by step.
-double cycles_as_launches(const Cell& cell, const compiler::Target& target, bool on_tensor_cores);
+double cycles_as_launches(const Cell& cell, const Target& target, bool on_tensor_cores);
 
 }  // namespace weft::gpu

@@ -1,0 +1,193 @@
+#include "backends/cpu/interpreter/access.hpp"
+
+#include <algorithm>
+
+#include "backends/cpu/interpreter/arithmetic.hpp"
+#include "backends/cpu/interpreter/plain_steps.hpp"
+
+namespace weft::cpu {
+namespace {
+
+using ValueOf = std::function<Value(ir::ExprId)>;
+
+// An address or a subscript at lane i: the operand's own value + i * slope + the terms.
+struct LaneSum {
+  struct Term {
+    Value value;
+    int64_t coefficient;
+  };
+  Operand start;
+  int64_t slope = 0;
+  std::vector<Term> terms;
+
+  bool varies() const { return slope != 0 || !terms.empty(); }
+};
+
+LaneSum strided_sum(Assembler& out, Operand base, Shape strides, int64_t unit, Block block) {
+  for (int64_t& stride : strides) stride *= unit;
+  return {out.address(base, strides), block.loop < 0 ? 0 : strides[block.loop]};
+}
+
+// base + unit * affine.
+LaneSum lane_sum(Assembler& out, const ir::Nest& nest, Operand base, const ir::Affine& affine, int64_t unit,
+                 Block block, const ValueOf& value_of) {
+  Shape strides(nest.extents.size(), 0);
+  std::vector<LaneSum::Term> terms;
+  for (const ir::Affine::Term& term : affine.terms) {
+    const ir::Instruction& instruction = nest.code[term.expr];
+    if (instruction.op == ir::Op::index) {
+      strides[instruction.payload] += term.coefficient;
+    } else {
+      terms.push_back({value_of(term.expr), term.coefficient * unit});
+    }
+  }
+  LaneSum sum = strided_sum(out, base + affine.constant * unit, std::move(strides), unit, block);
+  for (const LaneSum::Term& term : terms) {
+    if (term.value.lanes > 0) {
+      sum.terms.push_back(term);
+      continue;
+    }
+    const Operand moved(out.new_entry(), 0);
+    out.call(offset_entry,
+             {.a = sum.start, .b = out.locate(term.value), .out = moved, .stride = term.coefficient});
+    sum.start = moved;
+  }
+  return sum;
+}
+
+Value write_out(Assembler& out, const LaneSum& sum, int lanes) {
+  if (lanes == 0 && sum.start.entry() == zero_entry)
+    return out.constant(integer_number(sum.start.offset()), int64);
+  const Value total = out.temporary(int64, lanes);
+  const int count = std::max(lanes, 1);
+  const Step start{.a = sum.start, .out = total.at, .stride = sum.slope, .count = count, .op = ir::Op::index};
+  if (sum.slope == 1 || count == 1) {
+    out.call(word_step(start), start);
+  } else {
+    out.call(count_up, start);
+  }
+  for (const LaneSum::Term& term : sum.terms) {
+    out.call(add_multiples, {.a = total.at,
+                             .b = out.locate(term.value),
+                             .out = total.at,
+                             .stride = term.coefficient,
+                             .count = count});
+  }
+  return total;
+}
+
+Value transfer(Assembler& out, Plain function, DType dtype, int lanes, Step step) {
+  const Value result = out.temporary(compute_type(dtype), lanes);
+  step.out = result.at;
+  step.count = std::max(lanes, 1);
+  out.call(function, step);
+  return result;
+}
+
+bool is_stored_as_lanes(DType dtype, int64_t slope) {
+  return itemsize(dtype) == lane_bytes(dtype) && (slope == 0 || slope == itemsize(dtype));
+}
+
+Plain strided_transfer(DType dtype, int64_t slope, int lanes, bool writes) {
+  const Plain vectorised = vector_transfer(dtype, slope, lanes, writes);
+  return vectorised != nullptr ? vectorised : writes ? transfers(dtype).write : transfers(dtype).read;
+}
+
+Value read_at(Assembler& out, const LaneSum& address, DType dtype, Block block) {
+  const int lanes = address.varies() ? block.lanes : 0;
+  const Transfers moves = transfers(dtype);
+  if (address.terms.empty()) {
+    if (is_stored_as_lanes(dtype, address.slope)) {
+      return {.dtype = dtype, .lanes = lanes, .at = address.start, .in_array = true};
+    }
+    return transfer(out, strided_transfer(dtype, address.slope, lanes, false), dtype, lanes,
+                    {.a = address.start, .stride = address.slope});
+  }
+  if (address.terms.size() == 1 && address.slope == 0) {
+    const LaneSum::Term& rows = address.terms[0];
+    return transfer(out, moves.read_rows, dtype, lanes,
+                    {.a = address.start, .b = out.locate(rows.value), .stride = rows.coefficient});
+  }
+  return transfer(out, moves.gather, dtype, lanes, {.a = write_out(out, address, lanes).at});
+}
+
+struct Bound {
+  LaneSum subscript;
+  int64_t size;
+};
+
+Value read_within(Assembler& out, const LaneSum& address, const std::vector<Bound>& bounds, DType dtype,
+                  Block block) {
+  bool varies = address.varies();
+  bool is_linear = address.terms.empty();
+  for (const Bound& bound : bounds) {
+    varies |= bound.subscript.varies();
+    is_linear &= bound.subscript.terms.empty();
+  }
+  const int lanes = varies ? block.lanes : 0;
+  const int count = std::max(lanes, 1);
+  if (is_linear) {
+    Operand window = out.constant_pair(0, count);
+    const Operand narrowed = out.temporary(int64, 2).at;
+    for (const auto& [subscript, size] : bounds) {
+      out.call(clip_lanes, {.a = subscript.start,
+                            .b = window,
+                            .c = {zero_entry, size},
+                            .out = narrowed,
+                            .stride = subscript.slope,
+                            .count = count});
+      window = narrowed;
+    }
+    return transfer(out, transfers(dtype).read_window, dtype, lanes,
+                    {.a = address.start, .b = window, .stride = address.slope});
+  }
+  const Operand addresses = write_out(out, address, lanes).at;
+  for (const auto& [subscript, size] : bounds) {
+    out.call(drop_outside,
+             {.a = write_out(out, subscript, lanes).at, .out = addresses, .stride = size, .count = count});
+  }
+  return transfer(out, transfers(dtype).gather, dtype, lanes, {.a = addresses});
+}
+
+}  // namespace
+
+Value emit_read(Assembler& out, const ir::Nest& nest, const ir::Read& read, DType dtype, Operand input,
+                Block block, const ValueOf& value_of) {
+  const LaneSum address =
+      lane_sum(out, nest, input, ir::flat_address(read), itemsize(dtype), block, value_of);
+  std::vector<Bound> bounds;
+  for (size_t axis = 0; read.padded && axis < read.view.size(); ++axis) {
+    const auto range = ir::range_of(nest, read.subscripts[axis]);
+    if (range && range->low >= 0 && range->high < read.view[axis]) continue;
+    bounds.push_back({lane_sum(out, nest, {}, read.subscripts[axis], 1, block, value_of), read.view[axis]});
+  }
+  return bounds.empty() ? read_at(out, address, dtype, block)
+                        : read_within(out, address, bounds, dtype, block);
+}
+
+Value emit_read(Assembler& out, const Array& array, Block block) {
+  return read_at(out, strided_sum(out, array.first, array.strides, itemsize(array.dtype), block), array.dtype,
+                 block);
+}
+
+void emit_write(Assembler& out, const Value& value, const Array& array, Block block) {
+  const LaneSum address = strided_sum(out, array.first, array.strides, itemsize(array.dtype), block);
+  if (is_stored_as_lanes(array.dtype, address.slope)) {
+    return emit_copy(out, value,
+                     {.dtype = array.dtype, .lanes = block.lanes, .at = address.start, .in_array = true});
+  }
+  out.call(strided_transfer(array.dtype, address.slope, block.lanes, true),
+           {.a = out.locate(emit_spread(out, value, block.lanes)),
+            .out = address.start,
+            .stride = address.slope,
+            .count = std::max(block.lanes, 1)});
+}
+
+Value emit_index(Assembler& out, const ir::Nest& nest, int loop, Block block) {
+  Shape strides(nest.extents.size(), 0);
+  strides[loop] = 1;
+  return write_out(out, strided_sum(out, {}, std::move(strides), 1, block),
+                   loop == block.loop ? block.lanes : 0);
+}
+
+}  // namespace weft::cpu

@@ -1,0 +1,33 @@
+// Chooses the steps that read and write arrays.
+#pragma once
+
+#include <functional>
+
+#include "backends/cpu/interpreter/assembler.hpp"
+#include "ir/analysis.hpp"
+
+namespace weft::cpu {
+
+/// Which loop runs along the lanes, if any, and how many of its steps the current block holds.
+struct Block {
+  int loop = -1;
+  int lanes = 0;
+};
+
+/// An array whose elements follow the loops with plain strides.
+struct Array {
+  DType dtype = float32;
+  Operand first;
+  Shape strides;  // in elements, for each of the nest's loops
+};
+
+/// `value_of` gives the parts of subscripts that are not linear in the loops.
+Value emit_read(Assembler& out, const ir::Nest& nest, const ir::Read& read, DType dtype, Operand input,
+                Block block, const std::function<Value(ir::ExprId)>& value_of);
+
+Value emit_read(Assembler& out, const Array& array, Block block);
+void emit_write(Assembler& out, const Value& value, const Array& array, Block block);
+
+Value emit_index(Assembler& out, const ir::Nest& nest, int loop, Block block);
+
+}  // namespace weft::cpu

@@ -1,0 +1,39 @@
+#include "backends/cpu/interpreter/sweeps.hpp"
+
+namespace weft::cpu {
+
+Value emit_row_sum(Assembler& out, std::span<const Stream> streams, int64_t rows) {
+  const bool starts_with_block = streams.front().start.lanes > 0;
+  const Stream& a = starts_with_block ? streams.front() : streams.back();
+  const Stream& b = starts_with_block ? streams.back() : streams.front();
+  const Factor second = streams.size() == 1  ? Factor::none
+                        : b.start.lanes == 0 ? Factor::element
+                                             : Factor::row;
+  const auto [dtype, lanes] = std::pair(a.start.dtype, a.start.lanes);
+  const Jump jump =
+      row_sum_step(second, dtype == float64, out.width(dtype, lanes), out.is_short(a.start, lanes));
+  return out.fill_registers({.jump = jump,
+                             .a = a.start.at,
+                             .b = b.start.at,
+                             .c = {zero_entry, b.stride},
+                             .out = {zero_entry, rows},
+                             .stride = a.stride,
+                             .count = lanes},
+                            dtype, lanes);
+}
+
+Value emit_dots(Assembler& out, std::span<const Stream> streams, int64_t length, int lanes) {
+  const Stream& a = streams.front();
+  const Stream& b = streams.back();
+  const Value sums = out.temporary(a.start.dtype, lanes);
+  out.call(dots_step(streams.size() == 2, sums.dtype == float64, lanes),
+           {.a = a.start.at,
+            .b = b.start.at,
+            .c = {static_cast<int>(length), b.stride},
+            .out = sums.at,
+            .stride = a.stride,
+            .count = lanes});
+  return sums;
+}
+
+}  // namespace weft::cpu

@@ -1,0 +1,89 @@
+#include "backends/cpu/kernels/product_shape.hpp"
+
+#include <algorithm>
+
+namespace weft::cpu {
+namespace {
+
+using Axis = ProductShape::Axis;
+
+// The epilogue counts in the nest's loops, so an axis that joins several keeps only the innermost, and the
+// others become batches.
+Axis split_axis(const ir::Nest& nest, ir::Contraction::Axis axis, std::vector<Axis>& batches) {
+  if (axis.extent == 1) return {axis};
+  const Shape strides = row_major_strides(nest.domain());
+  const auto loop = static_cast<int>(std::ranges::find(strides, axis.out) - strides.begin());
+  const int64_t extent = nest.extents[loop];
+  if (axis.extent > extent) {
+    const Axis outer = split_axis(
+        nest, {axis.extent / extent, axis.a * extent, axis.b * extent, axis.out * extent}, batches);
+    batches.push_back(outer);
+  }
+  axis.extent = extent;
+  return {axis, loop};
+}
+
+ProductShape transposed(ProductShape shape) {
+  std::swap(shape.a, shape.b);
+  std::swap(shape.rows, shape.columns);
+  const auto swap_operands = [](ir::Contraction::Axis& axis) { std::swap(axis.a, axis.b); };
+  swap_operands(shape.rows);
+  swap_operands(shape.columns);
+  swap_operands(shape.depth);
+  std::ranges::for_each(shape.batches, swap_operands);
+  std::ranges::for_each(shape.outer_depth, swap_operands);
+  return shape;
+}
+
+double product_cycles(const ProductShape& shape, const SimdTarget& simd) {
+  const auto vectors = static_cast<double>(ceil_div(shape.columns.extent, simd.lanes(shape.dtype)));
+  const auto rows = static_cast<double>(shape.rows.extent);
+  const auto depth = static_cast<double>(shape.depth.extent);
+  const double pack_vector = shape.columns.b == 1 ? 0.25 : shape.depth.b == 1 ? 4 : simd.lanes(shape.dtype);
+  const double multiply = std::max(4.0, rows * vectors * (vectors == 1 ? 0.7 : 0.5));
+  double cycles = 150 + depth * (multiply + vectors * pack_vector) + 2 * rows * vectors;
+  for (const ir::Contraction::Axis& axis : shape.outer_depth) cycles *= static_cast<double>(axis.extent);
+  return cycles * static_cast<double>(shape.batch_count());
+}
+
+}  // namespace
+
+int64_t ProductShape::batch_count() const {
+  int64_t count = 1;
+  for (const Axis& axis : batches) count *= axis.extent;
+  return count;
+}
+
+std::optional<ProductShape> shape_product(const PlacedNest& placed, const SimdTarget& simd) {
+  const ir::Nest& nest = placed.nest();
+  const std::optional<ir::Contraction> found = ir::match_contraction(nest);
+  if (!found || found->m.extent == 1 || found->n.extent == 1) return std::nullopt;
+  const auto matrix = [&](int input, int64_t offset) {
+    const DType dtype = placed.operation->inputs[input].dtype;
+    return ProductShape::Matrix{placed.inputs[input] + offset * itemsize(dtype), dtype};
+  };
+  ProductShape shape{.sum = found->sum,
+                     .dtype = nest.code[found->sum].dtype,
+                     .a = matrix(found->a_input, found->a_offset),
+                     .b = matrix(found->b_input, found->b_offset),
+                     .depth = found->k,
+                     .outer_depth = found->outer_k};
+  for (const ir::Contraction::Axis& axis : found->batches) {
+    const Axis inner = split_axis(nest, axis, shape.batches);
+    shape.batches.push_back(inner);
+  }
+  shape.rows = split_axis(nest, found->m, shape.batches);
+  shape.columns = split_axis(nest, found->n, shape.batches);
+
+  const LanePlanner epilogue(*placed.operation, simd, shape.sum);
+  ProductShape other = transposed(shape);
+  for (ProductShape* way : {&shape, &other}) {
+    way->has_epilogue =
+        found->has_epilogue || way->columns.out != 1 || placed.operation->outputs[0].dtype != shape.dtype;
+    way->cycles =
+        product_cycles(*way, simd) + (way->has_epilogue ? epilogue.cycles_with(way->columns.loop) : 0);
+  }
+  return other.cycles < shape.cycles ? other : shape;
+}
+
+}  // namespace weft::cpu

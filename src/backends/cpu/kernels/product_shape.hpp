@@ -1,0 +1,38 @@
+// A contraction as the register tiles see it: rows, columns on the lanes, and depth.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backends/cpu/interpreter/lower.hpp"
+#include "ir/contraction.hpp"
+
+namespace weft::cpu {
+
+struct ProductShape {
+  /// The elements of `a` are spread over the lanes, and the rows of `b` lie along them.
+  struct Matrix {
+    Operand first;
+    DType dtype;
+  };
+  struct Axis : ir::Contraction::Axis {
+    int loop = -1;  // of the domain
+  };
+
+  ir::ExprId sum = ir::no_expr;  // or whatever else the blocks hold
+  DType dtype = float32;
+  Matrix a, b;
+  Axis rows, columns;
+  std::vector<Axis> batches;
+  ir::Contraction::Axis depth;
+  std::vector<ir::Contraction::Axis> outer_depth;
+  bool has_epilogue = false;  // false if the sums can go straight to the output
+  double cycles = 0;          // roughly, the epilogue's included
+
+  int64_t batch_count() const;
+};
+
+/// The better way round, if the nest is a contraction.
+std::optional<ProductShape> shape_product(const PlacedNest& placed, const SimdTarget& simd);
+
+}  // namespace weft::cpu

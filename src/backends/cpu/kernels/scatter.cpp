@@ -1,0 +1,170 @@
+#include "backends/cpu/kernels/scatter.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "backends/cpu/run/threads.hpp"
+
+namespace weft::cpu {
+namespace {
+
+/// All the updates, and the rows of the output that one thread owns.
+struct Band {
+  const int64_t* rows;
+  const std::byte* updates;
+  std::byte* output;
+  DType dtype;  // of the updates
+  int64_t count, width, first, last;
+
+  /// Calls `visit(update, row)` for those that land here, in order.
+  template <class Visit>
+  void for_updates(const Visit& visit) const {
+    for (int64_t i = 0; i < count; ++i) {
+      if (rows[i] >= first && rows[i] < last) visit(i, rows[i]);
+    }
+  }
+  void clear() const {
+    std::fill(output + first * width * itemsize(dtype), output + last * width * itemsize(dtype),
+              std::byte{0});
+  }
+};
+using BandKernel = void (*)(Band);
+
+/// As many whole groups as there are. Compilers vectorise a fixed length.
+template <int Group, class T>
+void add_groups(T*& out, const T*& in, int64_t& left) {
+  for (; left >= Group; left -= Group, out += Group, in += Group) {
+    T sums[Group];
+    for (int i = 0; i < Group; ++i) sums[i] = out[i] + in[i];
+    std::memcpy(out, sums, sizeof(sums));
+  }
+}
+
+template <class T>
+void add_rows(Band band) {
+  band.clear();
+  band.for_updates([&](int64_t update, int64_t row) {
+    T* out = reinterpret_cast<T*>(band.output) + row * band.width;
+    const T* in = reinterpret_cast<const T*>(band.updates) + update * band.width;
+    int64_t left = band.width;
+    add_groups<8>(out, in, left);
+    add_groups<4>(out, in, left);
+    for (int64_t i = 0; i < left; ++i) out[i] += in[i];
+  });
+}
+
+void add_narrow_rows(Band band) {
+  const DType dtype = band.dtype, wide = compute_type(dtype);
+  const ir::Op op = dtype == bool_ ? ir::Op::bit_or : ir::Op::add;
+  band.clear();
+  band.for_updates([&](int64_t update, int64_t row) {
+    for (int64_t to = row * band.width, from = update * band.width; to < (row + 1) * band.width;
+         ++to, ++from) {
+      store(band.output, dtype, to,
+            ir::evaluate(op, wide, wide, load(band.output, dtype, to), load(band.updates, dtype, from)));
+    }
+  });
+}
+
+BandKernel row_adder(DType dtype) {
+  switch (dtype) {
+    case float32: return add_rows<float>;
+    case float64: return add_rows<double>;
+    case int32: return add_rows<uint32_t>;
+    case int64: return add_rows<uint64_t>;
+    default: return add_narrow_rows;
+  }
+}
+
+template <class T, bool Largest>
+void find_winners(Band band) {
+  auto* output = reinterpret_cast<int64_t*>(band.output);
+  const auto* values = reinterpret_cast<const T*>(band.updates);
+  const int64_t width = band.width;
+  std::fill(output + band.first * width, output + band.last * width, -1);
+  band.for_updates([&](int64_t update, int64_t row) {
+    int64_t* winners = output + row * width;
+    if (winners[0] < 0) return std::fill(winners, winners + width, update);
+    for (int64_t j = 0; j < width; ++j) {
+      const T later = values[update * width + j], earlier = values[winners[j] * width + j];
+      // Arithmetic, since a branch here cannot be predicted.
+      const int64_t holds =
+          int64_t{std::isnan(earlier)} | int64_t{Largest ? later <= earlier : later >= earlier};
+      winners[j] = update + holds * (winners[j] - update);
+    }
+  });
+}
+
+template <bool Largest>
+BandKernel winner_finder(DType dtype) {
+  switch (dtype) {
+    case float32: return find_winners<float, Largest>;
+    case float64: return find_winners<double, Largest>;
+    case int32: return find_winners<int32_t, Largest>;
+    case int64: return find_winners<int64_t, Largest>;
+    default: return nullptr;
+  }
+}
+
+// Each thread owns a band of the output's rows and goes through all the updates in order.
+class Scatter final : public Routine {
+ public:
+  Scatter(const char* name, BandKernel kernel, const ir::Operation& operation,
+          std::span<const Operand> inputs, Operand output, Resources& resources)
+      : name_(name),
+        kernel_(kernel),
+        rows_(inputs[0]),
+        updates_(inputs[1]),
+        output_(output),
+        dtype_(operation.inputs[1].dtype),
+        count_(operation.inputs[0].size()),
+        height_(operation.outputs[0].shape[0]),
+        width_(operation.outputs[0].shape[1]),
+        parts_(width_ < 16 ? 1 : resources.plan_parts(static_cast<double>((count_ + height_) * width_) / 4)) {
+  }
+
+  void run(Table table) const override {
+    const int64_t* rows = rows_.as<int64_t>(table);
+    const std::byte* updates = updates_.as<std::byte>(table);
+    std::byte* output = output_.as<std::byte>(table);
+    run_parts(parts_, [&](int part) {
+      kernel_({rows, updates, output, dtype_, count_, width_, part_start(height_, parts_, part),
+               part_start(height_, parts_, part + 1)});
+    });
+  }
+
+  std::string describe() const override { return fmt::format("{}: {} thread(s)", name_, parts_); }
+
+ private:
+  const char* name_;
+  BandKernel kernel_;
+  Operand rows_, updates_, output_;
+  DType dtype_;
+  int64_t count_, height_, width_;
+  int parts_;
+};
+
+}  // namespace
+
+RoutinePtr scatter_add(const ir::Operation& operation, std::span<const Operand> inputs, Operand output,
+                       Resources& resources) {
+  return std::make_unique<Scatter>("scatter-add", row_adder(operation.outputs[0].dtype), operation, inputs,
+                                   output, resources);
+}
+
+bool bids_for_row_winners(const ir::Operation& operation) {
+  return operation.call() != nullptr && operation.call()->name == "row_winners" &&
+         winner_finder<true>(operation.inputs[1].dtype) != nullptr;
+}
+
+RoutinePtr row_winners(const PlacedNest& placed, Resources& resources) {
+  const ir::Operation& operation = *placed.operation;
+  const auto finder = operation.call()->attributes[0] != 0 ? winner_finder<true> : winner_finder<false>;
+  return std::make_unique<Scatter>("row_winners", finder(operation.inputs[1].dtype), operation, placed.inputs,
+                                   placed.outputs[0], resources);
+}
+
+}  // namespace weft::cpu

@@ -1,0 +1,48 @@
+// The passes from Graph to Graph that only a CPU has. pipeline.cpp lists them in order.
+#pragma once
+
+#include "backends/cpu/target.hpp"
+#include "compiler/bidder.hpp"
+
+namespace weft::cpu {
+
+/// Takes an epilogue off its reduction where it can then run over the flattened result, and fill vectors that
+/// short rows cannot.
+///
+/// Needs:     reductions hoisted.
+[[nodiscard]] ir::Graph flatten_epilogues(ir::Graph graph, const Target& target);
+
+/// Splits a long reduction with few results into partial ones, so that threads can share it.
+[[nodiscard]] ir::Graph split_reductions(ir::Graph graph, const compiler::Bidder& bidder);
+
+/// Stores values transposed where that puts a long axis on a CPU's vector lanes.
+///
+///   before:  h[n,j] = relu(sum(k: x[n,k] * w[j,k]));  y[n] = sum(j: h[n,j])      with 64 n and 3 j
+///   after:   h[j,n] = relu(sum(k: x[n,k] * w[j,k]));  y[n] = sum(j: h[j,n])
+///
+/// Narrow values that feed each other change together, and only if the count of cycles falls.
+///
+/// Needs:     nests fused.
+/// Promises:  the same inputs, outputs and nodes, in the same order.
+/// Skips:     the graph's outputs, and values that anything but a nest reads.
+[[nodiscard]] ir::Graph assign_layouts(ir::Graph graph, const Target& target, const compiler::Bidder& bidder);
+
+/// Stores a costly expression that several nests would compute, if it is small. A CPU pays nothing for a
+/// launch.
+///
+///   before:  s[i] = sum(j: exp(x[i,j]));  y[i,j] = exp(x[i,j]) / s[i]
+///   after:   t[i,j] = exp(x[i,j]);  s[i] = sum(j: t[i,j]);  y[i,j] = t[i,j] / s[i]
+[[nodiscard]] ir::Graph share_expressions(ir::Graph graph);
+
+/// Transposes an operand that a reduction reads many times over, where a CPU can then load whole vectors of
+/// it.
+///
+///   before:  d[i,j] = sum(k: abs(x[i,k] - y[j,k]))
+///   after:   t[k,j] = y[j,k];  d[i,j] = sum(k: abs(x[i,k] - t[k,j]))
+///
+/// A narrow input that several nests read down its columns gets one copy for all of them.
+///
+/// Skips:     matrix products, whose kernels arrange their own operands.
+[[nodiscard]] ir::Graph pack_operands(ir::Graph graph, const Target& target, const compiler::Bidder& bidder);
+
+}  // namespace weft::cpu

@@ -1,0 +1,39 @@
+#include "backends/cpu/passes/pipeline.hpp"
+
+#include "backends/cpu/passes/passes.hpp"
+#include "backends/cpu/passes/schedule.hpp"
+#include "compiler/passes/collectives.hpp"
+#include "compiler/passes/inline_producers.hpp"
+#include "compiler/passes/passes.hpp"
+
+namespace weft::cpu {
+
+compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder) {
+  using namespace compiler;
+  constexpr bool simplified = true;
+  return {bidder,
+          {
+              {"start_collectives_early", start_collectives_early},
+              {"expand_calls", with(expand_calls, bidder), simplified},
+              {"absorb_views", with(absorb_views, bidder, InlinePolicy()), simplified},
+              {"hoist_reductions", with(hoist_reductions, bidder)},
+              {"flatten_epilogues", with(flatten_epilogues, target), simplified},
+              {"inline_producers", with(inline_producers, bidder), simplified},
+              // Inlining a broadcast can leave a reduction with nothing that varies.
+              {"hoist_reductions", with(hoist_reductions, bidder)},
+              {"flatten_epilogues", with(flatten_epilogues, target), simplified},
+              {"share_expressions", share_expressions, simplified},
+              {"block_reductions", with(block_reductions, 1 << 17)},
+              {"split_reductions", with(split_reductions, bidder)},
+              {"merge_nests", with(merge_nests, bidder)},
+              {"assign_layouts", with(assign_layouts, target, bidder)},
+              {"hoist_reductions", with(hoist_reductions, bidder)},
+              {"flatten_epilogues", with(flatten_epilogues, target)},
+              {"pack_operands", with(pack_operands, target, bidder)},
+          },
+          [=](const ir::Graph& graph, const std::vector<int>& updates, bool /*may_persist*/) {
+            return schedule(graph, updates, bidder);
+          }};
+}
+
+}  // namespace weft::cpu

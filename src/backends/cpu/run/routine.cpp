@@ -1,0 +1,30 @@
+#include "backends/cpu/run/routine.hpp"
+
+#include "backends/cpu/kernels/row_calls.hpp"
+#include "backends/cpu/run/threads.hpp"
+
+namespace weft::cpu {
+
+void Divided::run(Table table) const {
+  if (parts_ == 1) return run_part(table, 0);
+  run_parts(static_cast<int>(parts_), [&](int part) { run_part(resources_.table_like(table), part); });
+}
+
+DividedPtr fastest_routine(const PlacedNest& placed, Resources& resources) {
+  if (const std::optional<RowCall> call = row_call(*placed.operation))
+    return call->make(placed, call->cycles, resources);
+  const LanePlanner planner(*placed.operation, resources.simd);
+  const double cycles = planner.for_domain().cycles;
+  DividedPtr routine = multiply(placed, cycles, resources);
+  if (!routine) routine = reduce_pairs(placed, cycles, resources);
+  if (!routine) routine = transpose(placed, cycles, resources);
+  return routine ? std::move(routine) : interpret(placed, planner, true, resources);
+}
+
+std::string indented(std::string_view description) {
+  std::string text = "\n  ";
+  for (const char letter : description) text += letter == '\n' ? "\n  " : std::string(1, letter);
+  return text;
+}
+
+}  // namespace weft::cpu

@@ -1,0 +1,172 @@
+#include "backends/cuda/driver/search.hpp"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <sstream>
+
+#include "core/check.hpp"
+#include "core/environment.hpp"
+
+namespace weft::cuda {
+namespace {
+
+using Paths = std::vector<std::string>;
+
+// Major versions of CUDA. Some beyond those that suit are looked for, to say why they were passed over.
+constexpr int oldest_usable = 12, oldest_sought = 11, newest_sought = 15;
+
+std::mutex added_mutex;
+Paths added_folders;
+
+void append(Paths& to, const Paths& more) { to.insert(to.end(), more.begin(), more.end()); }
+
+// Leaves out empty entries, which would stand for the working folder.
+Paths folders_in(const char* variable) {
+  Paths folders;
+  std::istringstream list(environment(variable));
+  for (std::string folder; std::getline(list, folder, ':');) {
+    if (!folder.empty()) folders.push_back(folder);
+  }
+  return folders;
+}
+
+Paths chosen_folders() {
+  Paths folders = folders_in("LD_LIBRARY_PATH");
+  {
+    const std::lock_guard lock(added_mutex);
+    append(folders, added_folders);
+  }
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"}) {
+    for (const std::string& root : folders_in(variable)) append(folders, {root + "/lib64", root + "/lib"});
+  }
+  return folders;
+}
+
+// The loader cannot be asked where a library is without loading it, so read its settings.
+Paths system_folders() {
+  Paths folders;
+  for (const std::string& settings : paths_matching("/etc/ld.so.conf.d/*.conf")) {
+    std::ifstream lines(settings);
+    for (std::string line; std::getline(lines, line);) {
+      if (line.starts_with('/')) folders.push_back(line);
+    }
+  }
+  append(folders, {"/usr/lib64", "/usr/lib", "/usr/local/cuda/lib64", "/opt/cuda/lib64"});
+  append(folders, paths_matching("/usr/local/cuda-*/lib64"));
+  return folders;
+}
+
+Paths pip_folders() {
+  Paths prefixes = folders_in("VIRTUAL_ENV");
+  for (const std::string& bin : folders_in("PATH")) {
+    if (bin.starts_with('/') && bin.ends_with("/bin")) prefixes.push_back(bin.substr(0, bin.rfind('/')));
+  }
+  for (const std::string& home : folders_in("HOME")) prefixes.push_back(home + "/.local");
+  Paths folders;
+  for (const std::string& prefix : prefixes) {
+    append(folders, paths_matching(prefix + "/lib/python3*/*-packages/nvidia/*/lib"));
+  }
+  return folders;
+}
+
+// Empty if there is no such file.
+std::string real_path(const std::string& path) {
+  const std::unique_ptr<char, void (*)(void*)> resolved(realpath(path.c_str(), nullptr), std::free);
+  return resolved ? resolved.get() : "";
+}
+
+// CUDA 13 dropped the cards before Turing.
+int newest_usable(const Card& card) {
+  const int of_driver = card.driver_version / 1000;
+  return card.architecture < 75 ? std::min(of_driver, 12) : of_driver;
+}
+
+std::string remedy(const ToolkitLibrary& library, const Card& card) {
+  const int major = newest_usable(card);
+  if (library.own_major != 0) {
+    return fmt::format("No usable {} (lib{}.so.{}) was found. Run: pip install \"{}-cu{}=={}.*\"",
+                       library.title, library.stem, library.own_major, library.package, major,
+                       library.own_major);
+  }
+  const std::string package = major == 12 ? "-cu12" : fmt::format("=={}.*", major);
+  return fmt::format(
+      "No usable {0} (lib{1}.so.{2}) was found. Install the CUDA {2} toolkit and set CUDA_HOME to its "
+      "folder, "
+      "or run: pip install \"{3}{4}\"",
+      library.title, library.stem, major, library.package, package);
+}
+
+}  // namespace
+
+void check_cuda_version(int major, const Card& card) {
+  if (major < oldest_usable) fail<DeviceError>("it is for CUDA {}, older than {}", major, oldest_usable);
+  if (major > card.driver_version / 1000) {
+    fail<DeviceError>("it is for CUDA {}, and the driver only runs CUDA {}", major,
+                      card.driver_version / 1000);
+  }
+  if (major > newest_usable(card)) {
+    fail<DeviceError>("CUDA {} does not support sm_{}", major, card.architecture);
+  }
+}
+
+void add_library_folder(std::string folder) {
+  const std::lock_guard lock(added_mutex);
+  added_folders.push_back(std::move(folder));
+}
+
+Paths library_folders() {
+  Paths folders = chosen_folders();
+  append(folders, system_folders());
+  append(folders, pip_folders());
+  return folders;
+}
+
+Paths paths_matching(const std::string& pattern) {
+  glob_t matches{};
+  Paths paths;
+  if (glob(pattern.c_str(), 0, nullptr, &matches) == 0) {
+    paths.assign(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
+  }
+  globfree(&matches);
+  return paths;
+}
+
+Found find_library(const ToolkitLibrary& library, const Card& card, const Inspect& inspect) {
+  Found found;
+  std::set<std::string> seen;
+  const auto add_problem = [&](const std::string& text) {
+    found.problem += (found.problem.empty() ? "" : " ") + text;
+  };
+  // `locate` says where a file of some name would be.
+  const auto find_with = [&](const auto& locate) {
+    for (int major = newest_sought; major >= oldest_sought; --major) {
+      const int number = library.own_major != 0 ? library.own_major : major;
+      const std::string path = real_path(locate(fmt::format("lib{}.so.{}", library.stem, number)));
+      if (path.empty() || !seen.insert(path).second) continue;
+      try {
+        if (library.own_major == 0) check_cuda_version(major, card);
+        found.version = inspect(path, number);
+        found.path = path;
+        return true;
+      } catch (const DeviceError& error) {
+        add_problem(fmt::format("{} was rejected: {}.", path, error.what()));
+      }
+    }
+    return false;
+  };
+
+  if (find_with(loaded_library_path)) return found;
+  for (const std::string& folder : library_folders()) {
+    if (find_with([&](const std::string& name) { return folder + '/' + name; })) return found;
+  }
+  add_problem(remedy(library, card));
+  return found;
+}
+
+}  // namespace weft::cuda

@@ -1,0 +1,10 @@
+// Loops that one kernel holds, with their weights on the chip: see gpu/loops.
+#pragma once
+
+#include "backends/cuda/run/supplier.hpp"
+
+namespace weft::cuda {
+
+std::unique_ptr<Supplier> make_loop_supplier(Runtime& runtime);
+
+}  // namespace weft::cuda

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "backends/cuda/driver/kernels.hpp"
+#include "backends/cuda/driver/memory.hpp"
+#include "backends/cuda/driver/queue.hpp"
+#include "backends/cuda/run/scratch.hpp"
+#include "core/environment.hpp"
+#include "weft/device.hpp"
+
+namespace weft::cuda {
+
+/// Everything that runs on one card.
+struct Runtime {
+  explicit Runtime(int index) : Runtime(index, card_at(index)) {}
+
+  SourceCompiler compiler;  // first, so that no context is made on a card that we cannot compile for
+  Context context;
+  gpu::Target target{.processors = context.card().multiprocessors,
+                     .shared_bytes = context.card().shared_bytes,
+                     .largest_cluster = context.card().architecture >= 90 ? cu::portable_cluster : 1};
+  DeviceMemory memory{context};
+  Pool pool;
+  Queue queue{context, pool};
+  KernelTable kernels{context, compiler};
+  Workspace workspace{pool};
+  std::vector<std::unique_ptr<Supplier>> suppliers = make_suppliers(*this);
+  std::mutex planning;  // guards the workspace and the suppliers, and keeps timings apart
+
+  /// Null if none bids.
+  Supplier* supplier_for(const ir::Operation& operation, const compiler::Numerics& numerics) const {
+    for (const auto& supplier : suppliers) {
+      if (supplier->bids(operation, numerics)) return supplier.get();
+    }
+    return nullptr;
+  }
+
+  /// Whether a graph's kernels may start before the one ahead of them ends.
+  bool dependent_launch() const {
+    return context.card().architecture >= 90 && driver().add_edges &&
+           environment_switch("WEFT_CUDA_DEPENDENT_LAUNCH", true);
+  }
+
+ private:
+  Runtime(int index, const Card& card)
+      : compiler(card),
+        context(card),
+        pool(Device(Device::Kind::cuda, index).name(),
+             {.acquire = [this](int64_t bytes) { return memory.acquire(bytes); },
+              .release = [this](std::byte* block) { memory.release(block); }}) {}
+};
+
+}  // namespace weft::cuda

@@ -1,0 +1,54 @@
+#include "backends/cuda/run/step.hpp"
+
+#include "core/check.hpp"
+
+namespace weft::cuda {
+
+KernelCall::KernelCall(const Step& step, Slots slots, cu::Address fault, int64_t repeats) {
+  const LoadedKernel& kernel = *step.kernel;
+  expect(2 + step.places.size() + kernel.scalars.size() <= most_parameters,
+         "a kernel's parameters fit a launch");
+  size_t count = 0;
+  const auto add = [&](uint64_t value) {
+    values_[count] = value;
+    pointers_[count] = &values_[count];
+    ++count;
+  };
+  add(fault);
+  add(repeats);
+  for (const compiler::Place& place : step.places) add(cu::address(step.address(place, slots)));
+  for (const uint64_t scalar : kernel.scalars) add(scalar);
+  if (step.backwards) values_[count - 1] = 1;
+  node_ = {.kernel = kernel.handle,
+           .grid = {kernel.blocks, 1, 1},
+           .block = {kernel.threads, 1, 1},
+           .shared_bytes = kernel.shared_bytes,
+           .parameters = pointers_.data()};
+}
+
+std::byte* Step::address(const compiler::Place& place, Slots slots) const {
+  if (place.slot != workspace_slot) return slots[place.slot] + place.offset;
+  return workspace ? workspace->data() + place.offset : nullptr;
+}
+
+Routine library_routine(std::shared_ptr<const LibraryKernel> kernel, const std::vector<int>& slots,
+                        int64_t workspace_bytes) {
+  Step step{.library = std::move(kernel)};
+  for (const int slot : slots) step.places.push_back({.slot = slot});
+  step.places.push_back({.slot = workspace_slot});
+  return {{std::move(step)}, workspace_bytes};
+}
+
+void Step::launch(cu::Stream stream, Slots slots, cu::Address fault, int64_t repeats) const {
+  if (library) {
+    std::vector<std::byte*> addresses;
+    addresses.reserve(places.size());
+    for (const compiler::Place& place : places) addresses.push_back(address(place, slots));
+    return library->launch(stream, addresses);
+  }
+  const KernelCall call(*this, slots, fault, repeats);
+  driver().launch_fusion(kernel->handle, kernel->blocks, 1, 1, kernel->threads, 1, 1, kernel->shared_bytes,
+                         stream, call.node()->parameters, nullptr);
+}
+
+}  // namespace weft::cuda

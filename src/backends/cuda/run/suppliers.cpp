@@ -1,0 +1,20 @@
+#include "backends/cuda/cudnn/suppliers.hpp"
+#include "backends/cuda/cublas/blas.hpp"
+#include "backends/cuda/run/loops.hpp"
+#include "backends/cuda/run/runtime.hpp"
+
+namespace weft::cuda {
+
+std::vector<std::unique_ptr<Supplier>> make_suppliers(Runtime& runtime) {
+  std::vector<std::unique_ptr<Supplier>> suppliers;
+  Supplier& products = *suppliers.emplace_back(make_product_supplier(runtime.context));
+  const auto cudnn = std::make_shared<dnn::LazySession>(runtime.context);
+  suppliers.push_back(dnn::make_convolution_supplier(cudnn, products));
+  suppliers.push_back(dnn::make_epilogue_supplier(cudnn));
+  suppliers.push_back(dnn::make_attention_supplier(cudnn, runtime.context.card()));
+  Supplier& loops = *suppliers.emplace_back(make_loop_supplier(runtime));
+  suppliers.push_back(dnn::make_recurrent_supplier(cudnn, loops));
+  return suppliers;
+}
+
+}  // namespace weft::cuda

@@ -1,0 +1,172 @@
+#include "backends/gpu/dialects/glsl/dialect.hpp"
+
+#include <fmt/format.h>
+
+#include <charconv>
+
+#include "backends/gpu/dialects/glsl/primitives.hpp"
+#include "backends/gpu/dialects/glsl/signature.hpp"
+#include "backends/gpu/writer.hpp"
+
+namespace weft::gpu {
+namespace {
+
+// A pack is its bits, in one, two or four words. Shared memory is an array of words, since Metal's cannot be
+// seen as several types; a pointer into it counts words.
+int64_t words_in(DType dtype, int width) { return ceil_div(width * itemsize(dtype), 4); }
+
+std::string word_of(const std::string& pack, int64_t words, int64_t word) {
+  return words == 1 ? pack : fmt::format("{}[{}]", pack, word);
+}
+
+std::string first_word(const Storage& storage, const std::string& address) {
+  const int64_t item = itemsize(storage.dtype);
+  const std::string_view scale = item == 8 ? " * 2" : (item == 4 ? "" : (item == 2 ? " >> 1" : " >> 2"));
+  return fmt::format("{} + (int({}{}){})", storage.pointer, address, storage.bias, scale);
+}
+
+std::string first_bit(const Storage& storage, const std::string& address) {
+  return fmt::format("(int({}{}) * {} & 31)", address, storage.bias, 8 * itemsize(storage.dtype));
+}
+
+std::string referenced(const Storage& storage, const std::string& address, int width, bool stores) {
+  const int64_t item = itemsize(storage.dtype);
+  return fmt::format("{}({} + ULong(Long({}{}) * {})).at",
+                     glsl_reference(storage.pointer, width * item, stores), storage.pointer, address,
+                     storage.bias, item);
+}
+
+std::string value_of_bits(DType dtype, const std::string& bits) {
+  switch (dtype) {
+    case bool_: return fmt::format("({} != 0)", bits);
+    case uint8: return fmt::format("Byte({})", bits);
+    case int32: return fmt::format("int({})", bits);
+    case int64: return fmt::format("Long(packUint2x32({}))", bits);
+    case float32: return fmt::format("uintBitsToFloat({})", bits);
+    case float64: return fmt::format("as_double(packUint2x32({}))", bits);
+    default: return fmt::format("w_from_{}({})", to_string(dtype), bits);
+  }
+}
+
+std::string bits_of_value(DType dtype, const std::string& value) {
+  switch (dtype) {
+    case int64: return fmt::format("unpackUint2x32(ULong({}))", value);
+    case float32: return fmt::format("floatBitsToUint({})", value);
+    case float64: return fmt::format("unpackUint2x32(doubleBitsToUint64({}))", value);
+    default:
+      return is_half(dtype) ? fmt::format("w_to_{}({})", to_string(dtype), value)
+                            : fmt::format("uint({})", value);
+  }
+}
+
+class GlslDialect final : public Dialect {
+ public:
+  explicit GlslDialect(const GlslOptions& options) : options_(options) {}
+
+  int shuffle_lanes() const override { return options_.shuffle_lanes; }
+  bool has_float64() const override { return options_.has_float64; }
+
+  std::string primitive(ir::Op op, DType from, DType to,
+                        const std::array<std::string, 3>& arguments) const override {
+    return glsl_primitive(op, from, to, arguments);
+  }
+  std::string rough_exp(const std::string& x) const override {
+    return fmt::format("exp2({} * 1.44269504)", x);
+  }
+  std::string converted(std::string_view type, const std::string& value) const override {
+    return fmt::format("{}({})", type, value);
+  }
+  std::string double_literal(double value) const override { return fmt::format("({:.16e}lf)", value); }
+
+  std::string pack_type(DType dtype, int width) const override {
+    const int64_t words = words_in(dtype, width);
+    return words == 1 ? "uint" : fmt::format("uvec{}", words);
+  }
+  std::string empty_pack() const override { return "0"; }
+
+  std::string load_pack(const Storage& storage, const std::string& address, int width) const override {
+    const int64_t bytes = width * itemsize(storage.dtype);
+    if (!storage.shared)
+      return fmt::format("{}({})", bytes < 4 ? "uint" : "", referenced(storage, address, width, false));
+    if (bytes >= 4) return fmt::format("w_load{}({})", bytes, first_word(storage, address));
+    return fmt::format("bitfieldExtract(w_load4({}), {}, {})", first_word(storage, address),
+                       first_bit(storage, address), 8 * bytes);
+  }
+
+  std::string store_pack(const Storage& storage, const std::string& address, int width,
+                         const std::string& pack) const override {
+    const int64_t bytes = width * itemsize(storage.dtype);
+    if (!storage.shared) {
+      return fmt::format("{} = {}({});", referenced(storage, address, width, true),
+                         bytes < 4 ? fmt::format("uint{}_t", 8 * bytes) : "", pack);
+    }
+    if (bytes >= 4) return fmt::format("w_store{}({}, {});", bytes, first_word(storage, address), pack);
+    return fmt::format("w_store_bits({}, {}, {}, {});", first_word(storage, address),
+                       first_bit(storage, address), 8 * bytes, pack);
+  }
+
+  std::string unpacked(DType dtype, int width, const std::string& pack, int element) const override {
+    const int64_t item = itemsize(dtype);
+    if (width == 1) return value_of_bits(dtype, pack);
+    if (item == 8) return value_of_bits(dtype, pack + (element == 0 ? ".xy" : ".zw"));
+    const std::string word = word_of(pack, words_in(dtype, width), element * item / 4);
+    return value_of_bits(dtype, item == 4 ? word
+                                          : fmt::format("bitfieldExtract({}, {}, {})", word,
+                                                        8 * (element * item % 4), 8 * item));
+  }
+
+  std::string packed(DType dtype, std::span<const std::string> values) const override {
+    std::string list = bits_of_value(dtype, values[0]);
+    for (int i = 1; i < std::ssize(values); ++i) {
+      const int64_t shift = 8 * (i * itemsize(dtype) % 4);
+      const std::string bits = bits_of_value(dtype, values[i]);
+      list += shift == 0 ? ", " + bits : fmt::format(" | {} << {}", bits, shift);
+    }
+    return converted(pack_type(dtype, static_cast<int>(values.size())), list);
+  }
+
+  std::string shared_pointer(const Storage& storage, const std::string& offset) const override {
+    return fmt::format("const int {} = (int({}) >> 4) * 4;", storage.pointer, offset);
+  }
+
+  // GLSL can only ask to unroll all of a loop, so a part is a loop of its own.
+  std::string loop(const std::string& name, const std::string& count, int unroll) const override {
+    std::string plain = fmt::format("for (Index {0} = 0; {0} < {1}; ++{0})", name, count);
+    int64_t steps = 0;
+    const char* end = count.data() + count.size();
+    if (!options_.unrolls || unroll == 0 || std::from_chars(count.data(), end, steps).ptr != end)
+      return plain;
+    if (unroll == fully || steps <= unroll) return "[[unroll]] " + plain;
+    int part = unroll;
+    while (steps % part != 0) --part;
+    const bool divides = 2 * part > unroll;
+    return fmt::format(
+        "[[dont_unroll]] for (Index {0}_first = 0; {0}_first < {1}; {0}_first += {2})\n"
+        "[[unroll]] for (Index {0}_step = 0, {0} = {0}_first; {0}_step < {2}; ++{0}_step, ++{0}){3}",
+        name, count, divides ? part : unroll, divides ? "" : fmt::format(" if ({} < {})", name, count));
+  }
+
+  std::string_view barrier() const override { return "w_barrier();"; }
+
+  // Metal shuffles nothing wider than a word.
+  std::string shuffle_xor(DType dtype, const std::string& value, int distance) const override {
+    const DType type = compute_type(dtype);
+    return value_of_bits(type,
+                         fmt::format("subgroupShuffleXor({}, {})", bits_of_value(type, value), distance));
+  }
+
+  std::string kernel(const Frame& frame, const std::string& body) const override {
+    return glsl_kernel(options_, frame, body);
+  }
+
+ private:
+  GlslOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Dialect> make_glsl_dialect(const GlslOptions& options) {
+  return std::make_unique<GlslDialect>(options);
+}
+
+}  // namespace weft::gpu

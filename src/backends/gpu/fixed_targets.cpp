@@ -1,0 +1,69 @@
+#include "backends/gpu/fixed_targets.hpp"
+
+#include "backends/gpu/dialects/cuda.hpp"
+#include "backends/gpu/dialects/glsl/dialect.hpp"
+#include "backends/gpu/passes/passes.hpp"
+#include "backends/gpu/passes/pipeline.hpp"
+#include "core/check.hpp"
+#include "ir/analysis.hpp"
+#include "ir/contraction.hpp"
+
+namespace weft::gpu {
+namespace {
+
+bool library_takes(const ir::Operation& operation) {
+  if (ir::work(operation) < 1 << 27) return false;
+  if (const ir::Call* call = operation.call())
+    return call->name.starts_with("convolution") && !call->name.ends_with(joined_suffix);
+  const ir::Nest* nest = operation.nest();
+  const auto product = nest != nullptr ? ir::match_contraction(*nest) : std::nullopt;
+  return product && nest->results == std::vector{product->sum};
+}
+
+std::vector<compiler::LayoutConstraint> channels_last(const ir::Operation& call) {
+  std::vector<compiler::LayoutConstraint> constraints(call.inputs.size() + call.outputs.size());
+  for (size_t i = 0; i < constraints.size(); ++i) {
+    if (layout_of(call, i).shape.size() == 4) constraints[i].order = {0, 2, 3, 1};
+  }
+  return constraints;
+}
+
+}  // namespace
+
+FixedTarget::FixedTarget(std::string_view name) {
+  if (name == "hopper") {
+    target_ = {.processors = 132, .shared_bytes = 227 << 10, .largest_cluster = 8};
+    has_libraries_ = true;
+  } else if (name == "ampere") {
+    target_ = {.processors = 28, .shared_bytes = 99 << 10};
+  } else if (name == "apple") {
+    target_ = {.processors = 16, .shared_bytes = 32 << 10};
+    is_cuda_ = false;
+  } else {
+    fail<ValueError>(R"(the fixed targets are "hopper", "ampere" and "apple", not "{}".)", name);
+  }
+}
+
+compiler::Bidder FixedTarget::bidder(const compiler::Numerics& numerics) const {
+  return has_libraries_ ? compiler::Bidder{numerics, library_takes, channels_last}
+                        : compiler::Bidder{numerics};
+}
+
+compiler::Pipeline FixedTarget::pipeline(const compiler::Numerics& numerics) const {
+  return gpu::pipeline(target_, bidder(numerics));
+}
+
+std::string FixedTarget::source(const compiler::Program& program) const {
+  const auto glsl = make_glsl_dialect({.shuffle_lanes = 32, .push_bytes = 1024});
+  std::string text;
+  for (const compiler::Fusion& fusion : program.fusions) {
+    if (bidder(program.numerics).bids(*fusion.tasks[0].stages[0].operation)) continue;
+    const Source source = emit(is_cuda_ ? cuda_dialect() : *glsl, fusion, target_,
+                               {.dependent_launch = has_libraries_, .reversible_above = 16 << 20});
+    text += fmt::format("// {} blocks of {} threads, with {} bytes of shared memory\n{}\n", source.blocks,
+                        source.threads, source.shared_bytes, source.text);
+  }
+  return text;
+}
+
+}  // namespace weft::gpu

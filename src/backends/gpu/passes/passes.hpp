@@ -1,0 +1,81 @@
+// The passes from Graph to Graph that only a GPU has. pipeline.cpp lists them in order.
+#pragma once
+
+#include "backends/gpu/target.hpp"
+#include "compiler/bidder.hpp"
+
+namespace weft::gpu {
+
+/// A loop's body without calls, views or dead code.
+[[nodiscard]] ir::Graph plain_body(const ir::Loop& loop);
+
+/// Takes a running sum out of a loop, if the back end then bids for the loop. The gradient of a scan has one
+/// for each weight, and it is all that joins the rows of a batch.
+///
+///   before:  in each step,  dw[j,k] = dw[j,k] + sum(n: g[n,j] * h[n,k])
+///   after:   the loop stacks g;  dw[j,k] = sum(t, n: g[t,n,j] * h[t,n,k])
+[[nodiscard]] ir::Graph defer_sums(ir::Graph graph, const compiler::Bidder& bidder);
+
+/// Computes the start of a large slice apart, where it comes from data, as a batch's does. A GPU can then
+/// read through the slice late in a step without holding up the update of the Variable that the start came
+/// from.
+[[nodiscard]] ir::Graph hoist_offsets(ir::Graph graph);
+
+/// `absorb_views`, and a reduction also reads through a gather that is all it waits for.
+[[nodiscard]] ir::Graph absorb_views_and_gathers(ir::Graph graph, const compiler::Bidder& bidder);
+
+/// That and `inline_producers`, for a pass that has added copies and views.
+[[nodiscard]] ir::Graph fuse_again(ir::Graph graph, const compiler::Bidder& bidder);
+
+/// Evaluates a large elementwise value again in its readers, where that moves fewer bytes.
+///
+///   before:  y = relu(x * a[c] + b[c]);  g = where(y > 0, dy, 0);  s[c] = sum(n: g * x);  dx = f(g, x)
+///   after:   s and dx read only x and dy
+[[nodiscard]] ir::Graph recompute_large(ir::Graph graph, const compiler::Bidder& bidder);
+
+/// Takes two sums over the same large input in one pass.
+///
+///   before:  a[c] = sum(n: x[n,c]);  b[c] = sum(n: x[n,c] * y[n,c])
+///   after:   t[i,c] = sum(n: where(i == 0, x[n,c], x[n,c] * y[n,c]))
+[[nodiscard]] ir::Graph pair_reductions(ir::Graph graph, const Target& target,
+                                        const compiler::Bidder& bidder);
+
+/// Pads a large product for tensor cores, which are up to nine times slower on rows that do not start on
+/// multiples of 16 bytes.
+///
+///   before:  y[i,j] = sum(k: x[i,k] * w[j,k]), for 50257 j
+///   after:   t[i,j] = sum(k: x[i,k] * v[j,k]), for 50304 j, where v is w among zeros; y's readers read t
+///
+/// Needs:     producers inlined, reductions hoisted.
+[[nodiscard]] ir::Graph align_products(ir::Graph graph, const compiler::Bidder& bidder);
+
+/// Lays out the operands of calls as their libraries ask. A nest then stores its results in the order of its
+/// largest input, so that a network of convolutions is channels-last from its first to its last.
+///
+/// Needs:     views absorbed and producers inlined; it leaves them so.
+[[nodiscard]] ir::Graph propagate_layouts(ir::Graph graph, const compiler::Bidder& bidder);
+
+/// Joins a call that the back end bids for to the one elementwise nest that reads it, if it bids for the two
+/// together. They are then a call whose name ends in `joined_suffix`, and whose definition is those two
+/// nodes.
+[[nodiscard]] ir::Graph join_epilogues(ir::Graph graph, const compiler::Bidder& bidder);
+inline constexpr const char* joined_suffix = " with an epilogue";
+
+/// Copies an input of a large reduction so that a GPU's lanes, which lie along the domain's last loop, read
+/// neighbouring elements of it.
+[[nodiscard]] ir::Graph transpose_inputs(ir::Graph graph, const Target& target,
+                                         const compiler::Bidder& bidder);
+
+/// Splits a long reduction with few results into partial ones, so that it can fill the card.
+[[nodiscard]] ir::Graph split_reductions(ir::Graph graph, const Target& target,
+                                         const compiler::Bidder& bidder);
+
+/// Puts the loop that has `rows` steps first in each nest. A chain that works column by column then works row
+/// by row, and can share a launch. `other_row_counts` gives the counts that are worth trying.
+[[nodiscard]] ir::Graph lead_with_rows(ir::Graph graph, int64_t rows, const compiler::Bidder& bidder);
+[[nodiscard]] Shape other_row_counts(const ir::Graph& graph);
+
+/// Sorts the rows of each scatter-add, so that a GPU can sum segments in a fixed order.
+[[nodiscard]] ir::Graph sort_scatters(ir::Graph graph);
+
+}  // namespace weft::gpu

@@ -1,0 +1,42 @@
+#include "backends/gpu/passes/pipeline.hpp"
+
+#include "backends/gpu/passes/passes.hpp"
+#include "backends/gpu/schedule/schedule.hpp"
+#include "compiler/passes/collectives.hpp"
+#include "compiler/passes/inline_producers.hpp"
+#include "compiler/passes/passes.hpp"
+
+namespace weft::gpu {
+
+compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder) {
+  using namespace compiler;
+  constexpr bool simplified = true;
+  return {bidder,
+          {
+              {"start_collectives_early", start_collectives_early},
+              {"expand_calls", with(expand_calls, bidder), simplified},
+              {"defer_sums", with(defer_sums, bidder)},
+              {"sort_scatters", sort_scatters},
+              {"hoist_offsets", hoist_offsets, simplified},
+              {"absorb_views", with(absorb_views_and_gathers, bidder), simplified},
+              {"hoist_reductions", with(hoist_reductions, bidder), simplified},
+              {"inline_producers", with(inline_producers, bidder), simplified},
+              {"propagate_layouts", with(propagate_layouts, bidder)},
+              // Inlining a broadcast can leave a reduction with nothing that varies.
+              {"hoist_reductions", with(hoist_reductions, bidder), simplified},
+              {"align_products", with(align_products, bidder)},
+              {"block_reductions", with(block_reductions, 1 << 21)},
+              {"recompute_large", with(recompute_large, bidder)},
+              {"transpose_inputs", with(transpose_inputs, target, bidder), simplified},
+              {"split_reductions", with(split_reductions, target, bidder)},
+              {"pair_reductions", with(pair_reductions, target, bidder)},
+              {"recompute_large", with(recompute_large, bidder)},
+              {"merge_nests", with(merge_nests, bidder)},
+              {"join_epilogues", with(join_epilogues, bidder)},
+          },
+          [=](const ir::Graph& graph, const std::vector<int>& updates, bool may_persist) {
+            return schedule(graph, updates, target, bidder, may_persist);
+          }};
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,66 @@
+#include "compiler/passes/split_reductions.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/gpu/passes/passes.hpp"
+#include "backends/gpu/schedule/find_row_reductions.hpp"
+#include "backends/gpu/schedule/shared_tiles.hpp"
+#include "ir/traffic.hpp"
+
+namespace weft::gpu {
+namespace {
+
+using namespace ir;
+using namespace compiler;
+
+// One block gets through about this many steps of a reduction in the time of another launch.
+constexpr int64_t steps_per_launch = 32768;
+// A block can take this many neighbouring results at once.
+constexpr int64_t results_per_block = 8;
+
+int64_t parts_for_blocks(int64_t results, int64_t steps, int blocks) {
+  const int64_t per_block = std::min(results, results_per_block);
+  if (steps <= steps_per_launch / per_block) return 1;
+  return std::min(int64_t{4} * blocks * per_block / results, steps / (steps_per_launch / 4 / per_block));
+}
+
+// Sums down the columns of a large array want a few blocks on every multiprocessor, each with a piece of a
+// row that is long enough for the memory. Otherwise 0.
+int64_t parts_for_columns(const Operation& operation, int64_t steps, int blocks) {
+  constexpr int64_t least_steps = 64;
+  const Nest& nest = *operation.nest();
+  const ExprId id = streamed_read(operation);
+  if (id == no_expr || nest.rank == 0) return 0;
+  const int64_t item = itemsize(operation.inputs[nest.read_at(id).input].dtype);
+  const int64_t row = nest.domain().back();
+  if (strided_address(nest, nest.read_at(id)).strides[nest.rank - 1] != 1 || row * item < least_streamed_row)
+    return 0;
+  const int64_t pieces = element_count(nest.domain()) / row * ceil_div(row, columns_per_block);
+  return std::max<int64_t>(std::min(2 * blocks / pieces, steps / least_steps), 1);
+}
+
+int64_t choose_parts(const Operation& operation, ExprId id, const Target& target) {
+  if (const auto panels = plan_panels(operation, target, true)) return panels->parts;
+  const Nest& nest = *operation.nest();
+  const int64_t steps = points(nest, loops_of(nest.reduction_at(id)));
+  int64_t wanted = parts_for_columns(operation, steps, target.processors);
+  if (wanted == 0) wanted = parts_for_blocks(element_count(nest.domain()), steps, target.processors);
+  return wanted >= 4 ? part_count(nest.extents[longest_loop(nest, id)], wanted) : 1;
+}
+
+}  // namespace
+
+Graph split_reductions(Graph graph, const Target& target, const Bidder& bidder) {
+  const RowReductions members = find_row_reductions(graph, target, bidder);
+  std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    add_split(graph, std::move(nodes[i]), bidder, [&](const Operation& operation, ExprId id) {
+      return Split{longest_loop(*operation.nest(), id),
+                   members[i] ? members[i]->wanted_parts : choose_parts(operation, id, target)};
+    });
+  }
+  return graph;
+}
+
+}  // namespace weft::gpu

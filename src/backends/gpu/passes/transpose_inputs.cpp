@@ -1,0 +1,60 @@
+#include <utility>
+
+#include "backends/gpu/passes/passes.hpp"
+#include "backends/gpu/schedule/shared_tiles.hpp"
+#include "compiler/passes/passes.hpp"
+#include "compiler/passes/rewrite.hpp"
+
+namespace weft::gpu {
+namespace {
+
+using namespace ir;
+using namespace compiler;
+
+// The copy costs a launch and a pass over the input.
+constexpr int64_t least_steps = int64_t{1} << 27;
+constexpr int64_t least_reads_per_element = 256;
+constexpr int64_t least_lanes = 32;
+// Panels are transposed as they are fetched. A nest with a smaller input may join a row task, which has none.
+constexpr int64_t least_panel_elements = 65536;
+
+std::vector<TableRead> add_copies(Graph& graph, const Node& node, const Target& target) {
+  const Nest& nest = *node.operation->nest();
+  const int last = nest.rank - 1;
+  const LoopSet reduced = loops_of(nest.reduction_at(outer_reductions(nest).at(0)));
+  const int64_t steps = points(nest, domain_loops(nest) | reduced);
+  if (last < 0 || steps < least_steps || nest.extents[last] < least_lanes) return {};
+  const std::vector<LoopSet> free = free_loops(nest);
+  const bool has_panels = plan_panels(*coalesce_loops(node.operation), target, true).has_value();
+  std::vector<TableRead> copies;
+  for (ExprId id = 0; id < std::ssize(nest.code); ++id) {
+    if (nest.code[id].op != Op::read || (free[id] & reduced) == 0) continue;
+    const Read& read = nest.read_at(id);
+    const int64_t elements = points(nest, free[id]);
+    if (has_panels && elements >= least_panel_elements) continue;
+    if (std::abs(strided_address(nest, read).strides[last]) < least_lanes ||
+        elements > steps / least_reads_per_element || elements > element_count(read.view) ||
+        is_half(node.operation->inputs[read.input].dtype)) {
+      continue;
+    }
+    const ValueId copy = graph.add(table_of(node, id, free[id], last))[0];
+    copies.push_back({id, free[id], copy, graph.values[copy], last});
+  }
+  return copies;
+}
+
+}  // namespace
+
+Graph transpose_inputs(Graph graph, const Target& target, const Bidder& bidder) {
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    const Nest* nest = node.operation->nest();
+    if (nest != nullptr && !nest->reductions.empty() && !bidder.bids(*node.operation)) {
+      if (const auto copies = add_copies(graph, node, target); !copies.empty())
+        node = with_tables(node, copies);
+    }
+    graph.nodes.push_back(std::move(node));
+  }
+  return graph;
+}
+
+}  // namespace weft::gpu

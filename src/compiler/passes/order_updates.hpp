@@ -1,0 +1,27 @@
+// Decides which nodes write Variables in place, and what they must wait for.
+#pragma once
+
+#include <vector>
+
+#include "compiler/bidder.hpp"
+#include "ir/graph.hpp"
+
+namespace weft::compiler {
+
+struct OrderedGraph {
+  /// Each output is a different value that a node computes. The nodes are in an order that can be run.
+  ir::Graph graph;
+  /// For each node, those that must have ended before it starts, though it does not read their results.
+  std::vector<std::vector<int>> after;
+  /// For each value, the input that it overwrites, or itself.
+  ir::ValueIds home;
+  size_t updates = 0;  // how many of the last outputs overwrite inputs
+};
+
+/// An input is overwritten after its last reader and after every check, so that a bad index changes nothing.
+/// Where the node that computes the new value cannot wait for those, a copy does. So it does for a value of
+/// up to `free_copy` elements whose readers the wait would hold up.
+[[nodiscard]] OrderedGraph order_updates(ir::Graph graph, const std::vector<int>& updates,
+                                         const Bidder& bidder, int64_t free_copy);
+
+}  // namespace weft::compiler

@@ -1,0 +1,54 @@
+// The passes from Graph to Graph that every device shares.
+#pragma once
+
+#include <functional>
+
+#include "compiler/bidder.hpp"
+#include "ir/analysis.hpp"
+
+namespace weft::compiler {
+
+/// Replaces each named call that the back end does not bid for by its definition, and removes what only
+/// transformations need: stop_gradient.
+[[nodiscard]] ir::Graph expand_calls(const ir::Graph& graph, const Bidder& bidder);
+
+/// Drops the nodes that no output needs, and likewise the carries, slices and invariants of loops.
+[[nodiscard]] ir::Graph remove_dead_code(ir::Graph graph);
+
+/// Computes equal values once, and drops reshapes and whatever no output needs.
+[[nodiscard]] ir::Graph simplify(ir::Graph graph);
+
+/// Gets a nest and the loops that each of its expressions depends on. Gives one of those, or no_expr.
+using ChooseHoisted = std::function<ir::ExprId(const ir::Node&, const std::vector<ir::LoopSet>& free)>;
+
+/// Stores each expression that is chosen in a table, which the nest then reads.
+[[nodiscard]] ir::Graph hoist(ir::Graph graph, const ChooseHoisted& choose);
+
+/// Gives a reduction a nest of its own where it would be repeated, or would share its nest with another.
+///
+///   before:  y[i,j] = x[i,j] / sum(k: x[i,k])
+///   after:   t[i] = sum(k: x[i,k]);  y[i,j] = x[i,j] / t[i]
+///
+/// Promises:  at most one outer reduction a nest, and no table larger than the nest's inputs or outputs.
+[[nodiscard]] ir::Graph hoist_reductions(ir::Graph graph, const Bidder& bidder);
+
+/// Where a reduction would be repeated many times but its table is too large to hoist, stores that table for
+/// a block of rows at a time, in a loop. A block's table may always have `table_elements`.
+///
+///   before:  dx[i,k] = sum(j: exp(sum(l: x[i,l] * y[j,l])) * y[j,k])
+///   after:   for some rows i at a time:
+///            t[i,j] = exp(sum(l: x[i,l] * y[j,l]));  dx[i,k] = sum(j: t[i,j] * y[j,k])
+///
+/// Needs:     reductions hoisted.
+[[nodiscard]] ir::Graph block_reductions(ir::Graph graph, int64_t table_elements);
+
+/// Joins a nest to the one whose result it reads element by element.
+///
+///   before:  t[i,j] = sum(k: x[i,k] * w[j,k]);  y[i,j] = tanh(t[i,j] + b[j])
+///   after:   one nest, which also stores t if the backward pass reads it
+///
+/// Needs:     reductions hoisted, dead code removed.
+/// Promises:  the same order of summation, and no reader of t starts later than before.
+[[nodiscard]] ir::Graph merge_nests(ir::Graph graph, const Bidder& bidder);
+
+}  // namespace weft::compiler

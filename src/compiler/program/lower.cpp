@@ -1,0 +1,217 @@
+#include "compiler/program/lower.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "compiler/analysis/origins.hpp"
+#include "compiler/program/arena.hpp"
+#include "ir/analysis.hpp"
+
+namespace weft::compiler {
+namespace {
+
+using namespace ir;
+
+Place shifted(Place place, int64_t bytes) { return {place.slot, place.offset + bytes}; }
+
+class Lowering {
+ public:
+  explicit Lowering(const Schedule& schedule)
+      : graph_(schedule.ordered.graph),
+        home_(schedule.ordered.home),
+        predecessor_(schedule.predecessor),
+        origins_(node_origins(graph_)),
+        places_(graph_.values.size()),
+        last_use_(graph_.values.size()),
+        arena_(schedule.alignment) {
+    for (const ValueId input : graph_.inputs) {
+      places_[input].slot = static_cast<int>(program_.inputs.size());
+      program_.inputs.push_back(graph_.values[input]);
+    }
+    for (size_t i = 0; i + schedule.ordered.updates < graph_.outputs.size(); ++i) {
+      places_[graph_.outputs[i]].slot = program_.arena_slot();
+      program_.outputs.push_back(graph_.values[graph_.outputs[i]]);
+    }
+    for (size_t g = 0; g < schedule.phases.size(); ++g)
+      for_each_value(schedule.phases[g], [&](ValueId value) { last_use_[value] = g; });
+    program_.has_checks =
+        std::ranges::any_of(graph_.nodes, [](const Node& node) { return has_checks(*node.operation); });
+  }
+
+  void add_fusion(const Phase& phase) {
+    fusion_ = {};
+    launch_ = {.fusion = static_cast<int>(program_.fusions.size())};
+    operands_.clear();
+    for (const Chain& chain : phase) add_task(chain);
+    fusion_.name = name_of(phase);
+    program_.fusions.push_back(std::move(fusion_));
+    program_.launches.push_back(std::move(launch_));
+  }
+
+  // Carries alternate between two buffers, and slices are read and written where they lie.
+  void add_loop(const Node& node, Program body) {
+    const Loop& loop = *node.operation->loop();
+    std::vector<std::pair<Place, int64_t>> temporaries;
+    const auto temporary = [&](int64_t bytes) {
+      return temporaries.emplace_back(allocate(bytes), bytes).first;
+    };
+    std::vector<Place> slots(body.arena_slot() + 1);
+    std::vector<int64_t> strides(slots.size());
+    slots.back() = temporary(body.arena_bytes);
+    std::vector<std::array<Place, 2>> carries;
+    for (int i = 0; i < loop.carries; ++i)
+      carries.push_back({temporary(body.inputs[i].bytes()), temporary(body.inputs[i].bytes())});
+    const size_t first_output = body.inputs.size();
+    for (size_t i = 0; i < first_output; ++i) slots[i] = place_of(node.inputs[i]);
+    for (int i = loop.carries; i < loop.carries + loop.sliced_inputs; ++i)
+      strides[i] = body.inputs[i].bytes();
+    for (size_t i = loop.carries; i < body.outputs.size(); ++i) {
+      slots[first_output + i] = place_of(node.outputs[i]);
+      strides[first_output + i] = body.outputs[i].bytes();
+    }
+
+    for (int64_t count = 0; count < loop.length; ++count) {
+      for (int i = 0; i < loop.carries; ++i) {
+        if (count > 0) slots[i] = slots[first_output + i];
+        slots[first_output + i] =
+            count + 1 == loop.length ? place_of(node.outputs[i]) : carries[i][count % 2];
+      }
+      const int64_t step = loop.reverse ? loop.length - 1 - count : count;
+      for (Launch launch : body.launches) {
+        for (size_t i = 0; i < launch.places.size(); ++i) {
+          Place& place = launch.places[i];
+          if (place.slot < 0) continue;
+          int& alignment = body.fusions[launch.fusion].operands[i].alignment;
+          alignment = static_cast<int>(std::gcd(int64_t{alignment}, strides[place.slot]));
+          place = shifted(slots[place.slot], place.offset + step * strides[place.slot]);
+        }
+        launch.fusion += static_cast<int>(program_.fusions.size());
+        program_.launches.push_back(std::move(launch));
+      }
+    }
+    for (Fusion& fusion : body.fusions) {
+      fusion.name = joined_origins({origins_[&node - graph_.nodes.data()], fusion.name});
+      program_.fusions.push_back(std::move(fusion));
+    }
+    for (const auto& [place, bytes] : temporaries) arena_.free(place.offset, bytes);
+  }
+
+  void release_after(const Phase& phase, size_t position) {
+    for_each_value(phase, [&](ValueId value) {
+      if (last_use_[value] != position || places_[value].slot != program_.arena_slot()) return;
+      arena_.free(places_[value].offset, graph_.values[value].bytes());
+      places_[value] = {};
+    });
+  }
+
+  Program finish() {
+    program_.arena_bytes = arena_.size();
+    return std::move(program_);
+  }
+
+ private:
+  template <class Visit>
+  void for_each_value(const Phase& phase, const Visit& visit) const {
+    for (const Chain& chain : phase) {
+      for (const auto* nodes : {&chain.replicas, &chain.nodes}) {
+        for (const int node : *nodes) {
+          std::ranges::for_each(graph_.nodes[node].inputs, visit);
+          std::ranges::for_each(graph_.nodes[node].outputs, visit);
+        }
+      }
+    }
+  }
+
+  // What does the most work is named first.
+  Origin name_of(const Phase& phase) const {
+    std::vector<std::pair<double, int>> nodes;
+    for (const Chain& chain : phase) {
+      for (const int node : chain.nodes) nodes.emplace_back(-work(*graph_.nodes[node].operation), node);
+    }
+    std::ranges::sort(nodes);
+    std::vector<Origin> origins;
+    origins.reserve(nodes.size());
+    for (const auto& [order, node] : nodes) origins.push_back(origins_[node]);
+    return joined_origins(origins);
+  }
+
+  Place allocate(int64_t bytes) { return {program_.arena_slot(), arena_.allocate(bytes)}; }
+
+  Place place_of(ValueId value) {
+    Place& place = places_[home_[value]];
+    if (place.slot >= 0) return place;
+    const auto spent = predecessor_.find(value);
+    return place = spent != predecessor_.end() ? std::exchange(places_[spent->second], {})
+                                               : allocate(graph_.values[value].bytes());
+  }
+
+  int add_operand(ValueId value, Place place) {
+    const Type& type = graph_.values[value];
+    fusion_.operands.push_back({.dtype = type.dtype, .size = type.size(), .local = place.slot < 0});
+    launch_.places.push_back(place);
+    return static_cast<int>(fusion_.operands.size() - 1);
+  }
+
+  int operand_of(ValueId value, const std::map<ValueId, int>& locals) {
+    if (const auto local = locals.find(value); local != locals.end()) return local->second;
+    const auto [entry, is_new] = operands_.try_emplace(home_[value]);
+    if (is_new) entry->second = add_operand(value, place_of(value));
+    return entry->second;
+  }
+
+  void add_task(const Chain& chain) {
+    Task& task = fusion_.tasks.emplace_back(Task{chain.kind});
+    std::map<ValueId, int> locals;
+    const auto add_stage = [&](const Node& node, bool is_replica) {
+      Stage stage{.operation = node.operation, .whole = is_replica || task.as<Task::Persistent>() != nullptr};
+      if (!chain.row_loops.empty()) stage.row_loop = chain.row_loops[task.stages.size()];
+      for (const ValueId input : node.inputs) stage.inputs.push_back(operand_of(input, locals));
+      for (const ValueId output : node.outputs) {
+        if (is_replica || chain.locals.contains(output)) locals[output] = add_operand(output, {});
+        Operand& operand = fusion_.operands[stage.outputs.emplace_back(operand_of(output, locals))];
+        operand.written = true;
+        operand.variable = home_[output] != output;
+      }
+      task.stages.push_back(std::move(stage));
+    };
+    for (const int node : chain.replicas) add_stage(graph_.nodes[node], true);
+    for (const int node : chain.nodes) add_stage(graph_.nodes[node], false);
+  }
+
+  const Graph& graph_;
+  const ValueIds& home_;
+  const std::map<ValueId, ValueId>& predecessor_;
+  std::vector<Origin> origins_;
+  std::vector<Place> places_;
+  std::vector<size_t> last_use_;
+  Arena arena_;
+  Program program_;
+
+  Fusion fusion_;
+  Launch launch_;
+  std::map<ValueId, int> operands_;
+};
+
+}  // namespace
+
+Program lower(const Schedule& schedule, const Bidder& bidder,
+              const std::function<Program(const Graph&)>& compile_body) {
+  Lowering lowering(schedule);
+  for (size_t i = 0; i < schedule.phases.size(); ++i) {
+    const Phase& phase = schedule.phases[i];
+    const Node& first = schedule.ordered.graph.nodes[phase[0].nodes[0]];
+    if (const Loop* loop = first.operation->loop(); loop != nullptr && !bidder.bids(*first.operation)) {
+      lowering.add_loop(first, compile_body(*loop->body));
+    } else {
+      lowering.add_fusion(phase);
+    }
+    lowering.release_after(phase, i);
+  }
+  Program program = lowering.finish();
+  program.reason = schedule.reason;
+  return program;
+}
+
+}  // namespace weft::compiler

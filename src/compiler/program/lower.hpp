@@ -1,0 +1,16 @@
+// Turns scheduled nodes into launches, and plans their memory by liveness.
+#pragma once
+
+#include <functional>
+
+#include "compiler/bidder.hpp"
+#include "compiler/program/schedule.hpp"
+
+namespace weft::compiler {
+
+/// `compile_body` gives the program of a loop's body, whose launches are then repeated. A loop that
+/// the back end bids for is one launch.
+[[nodiscard]] Program lower(const Schedule& schedule, const Bidder& bidder,
+                            const std::function<Program(const ir::Graph&)>& compile_body);
+
+}  // namespace weft::compiler

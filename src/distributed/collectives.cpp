@@ -1,0 +1,131 @@
+#include "distributed/collectives.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "compiler/passes/collectives.hpp"
+#include "core/check.hpp"
+#include "core/log.hpp"
+#include "distributed/bucket.hpp"
+
+namespace weft::group {
+namespace {
+
+using compiler::Program;
+using Slots = std::span<std::byte* const>;
+
+std::optional<compiler::Collective> collective_in(const compiler::Fusion& fusion) {
+  return compiler::as_collective(*fusion.tasks[0].stages[0].operation);
+}
+
+/// The program with only these launches, and only their kernels.
+Program stretch_of(const Program& whole, std::span<const compiler::Launch> launches) {
+  Program part = whole;
+  part.fusions.clear();
+  part.launches.assign(launches.begin(), launches.end());
+  std::map<int, int> renumbered;
+  for (compiler::Launch& launch : part.launches) {
+    const auto [entry, is_new] = renumbered.try_emplace(launch.fusion, static_cast<int>(part.fusions.size()));
+    if (is_new) part.fusions.push_back(whole.fusions[launch.fusion]);
+    launch.fusion = entry->second;
+  }
+  return part;
+}
+
+class CollectiveExecutable final : public runtime::Executable {
+ public:
+  CollectiveExecutable(Device device, const Program& program) : device_(device) {
+    auto first = program.launches.begin();
+    const auto load_until = [&](auto end) {
+      if (first != end)
+        legs_.emplace_back().work = backend_for(device).load(stretch_of(program, {first, end}));
+    };
+    for (auto launch = first; launch != program.launches.end(); ++launch) {
+      if (!collective_in(program.fusions[launch->fusion])) continue;
+      load_until(launch);
+      add_collective(program.fusions[launch->fusion], *launch);
+      first = launch + 1;
+    }
+    load_until(program.launches.end());
+  }
+
+  void run(Slots slots, int64_t repeats) override {
+    for (; repeats > 0; --repeats) {
+      for (const Leg& leg : legs_) leg.work ? leg.work->run(slots, 1) : run_collective(leg, slots);
+    }
+  }
+
+  std::vector<double> run_timed(Slots slots) override {
+    std::vector<double> seconds;
+    for (const Leg& leg : legs_) {
+      const auto start = std::chrono::steady_clock::now();
+      if (!leg.work) run_collective(leg, slots);
+      const std::vector<double> own =
+          leg.work ? leg.work->run_timed(slots) : std::vector{seconds_since(start)};
+      seconds.insert(seconds.end(), own.begin(), own.end());
+    }
+    return seconds;
+  }
+
+  std::string source() const override {
+    std::string text;
+    for (const Leg& leg : legs_) text += leg.work ? leg.work->source() : describe(leg);
+    return text;
+  }
+
+ private:
+  /// Either a stretch of work or an exchange.
+  struct Leg {
+    std::unique_ptr<runtime::Executable> work;
+    compiler::Collective exchange;
+    DType dtype = float32;
+    int64_t count = 0;
+    std::vector<std::pair<compiler::Place, int64_t>> pieces;  // with their bytes
+  };
+
+  std::string describe(const Leg& leg) const {
+    const std::unique_ptr<Bucket>& bucket = buckets_[leg.exchange.bucket];
+    return fmt::format("// {} summing bucket {} over the processes: {} elements{}\n\n",
+                       leg.exchange.is_start ? "start" : "finish", leg.exchange.bucket, leg.count,
+                       bucket ? ", through " + bucket->transport() : "");
+  }
+
+  void add_collective(const compiler::Fusion& fusion, const compiler::Launch& launch) {
+    const compiler::Stage& stage = fusion.tasks[0].stages[0];
+    Leg& leg = legs_.emplace_back(Leg{.exchange = collective_in(fusion).value()});
+    for (int64_t i = 0; i < leg.exchange.pieces; ++i) {
+      const int operand = (leg.exchange.is_start ? stage.inputs : stage.outputs)[i];
+      const Type& type = stage.operation->inputs[i];
+      leg.dtype = type.dtype;
+      leg.count += type.size();
+      leg.pieces.emplace_back(launch.places[operand], type.bytes());
+    }
+    buckets_.resize(std::max<size_t>(buckets_.size(), leg.exchange.bucket + 1));
+  }
+
+  void run_collective(const Leg& leg, Slots slots) {
+    // Made no sooner, since processes need not compile at the same moments, but do run at the same.
+    std::unique_ptr<Bucket>& bucket = buckets_[leg.exchange.bucket];
+    if (!bucket) bucket = make_bucket(device_, leg.dtype, leg.count);
+    pieces_.clear();
+    for (const auto& [place, bytes] : leg.pieces)
+      pieces_.push_back({slots[place.slot] + place.offset, bytes});
+    leg.exchange.is_start ? bucket->start(pieces_, &bucket != &buckets_.back()) : bucket->finish(pieces_);
+  }
+
+  Device device_;
+  std::vector<Leg> legs_;
+  std::vector<std::unique_ptr<Bucket>> buckets_;
+  std::vector<Piece> pieces_;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Executable> load(Device device, Program program) {
+  const auto is_collective = [](const compiler::Fusion& fusion) { return collective_in(fusion).has_value(); };
+  if (std::ranges::none_of(program.fusions, is_collective))
+    return backend_for(device).load(std::move(program));
+  return std::make_unique<CollectiveExecutable>(device, program);
+}
+
+}  // namespace weft::group
