@@ -3,12 +3,18 @@
 
 #include "bind.hpp"
 #include "tree.hpp"
+#include "watching.hpp"
 
 namespace weft::python {
 namespace {
 
 using detail::ProgramCache;
 using Form = std::shared_ptr<nb::object>;
+
+template <class... Args>
+nb::object on_edits(const char* function, const Args&... args) {
+  return call_back(nb::module_::import_("weft._state._edits").attr(function), nb::make_tuple(args...));
+}
 
 struct CompiledFunction {
   explicit CompiledFunction(nb::handle callable) : function(callable) {
@@ -19,6 +25,7 @@ struct CompiledFunction {
   nb::handle function;
   nb::list kept;
   Constants constants;
+  Watches watches{kept};
   ProgramCache programs;
 };
 
@@ -26,11 +33,19 @@ struct CompiledFunction {
 class BoundCall {
  public:
   BoundCall(CompiledFunction& compiled, const nb::args& args, const nb::kwargs& kwargs)
-      : function_(compiled.function), args_(args), kwargs_(kwargs) {
+      : function_(compiled.function),
+        args_(args),
+        kwargs_(kwargs),
+        watching_(compiled.watches, function_, args, kwargs) {
     call_.inputs.reserve(args.size());
     call_.fixed.reserve(args.size() + 8);
     flatten(args, call_.inputs, &call_.fixed, &compiled.constants);
     if (kwargs.size() > 0) flatten(kwargs, call_.inputs, &call_.fixed, &compiled.constants);
+    for (size_t i = 0; compiled.constants.has_objects && i < call_.fixed.size(); ++i) {
+      if (call_.fixed[i] < -1)
+        call_.objects.insert(call_.objects.end(),
+                             {static_cast<int64_t>(i), std::exchange(call_.fixed[i], -2)});
+    }
     call_.function = [this](const Tensors& inputs) { return trace(inputs); };
   }
   BoundCall(const BoundCall&) = delete;
@@ -42,20 +57,28 @@ class BoundCall {
   ProgramCache::Result trace(const Tensors& inputs) const {
     const Locked scope;
     const nb::object both = with_leaves(nb::make_tuple(args_, kwargs_), inputs);
-    const nb::object output = call_back(function_, nb::tuple(both[0]), both[1]);
+    const nb::object before = on_edits("snapshot", both);
+    const nb::object returned = call_back(function_, nb::tuple(both[0]), both[1]);
+    const nb::object output = nb::make_tuple(returned, on_edits("since", before));
     ProgramCache::Result result{.structure = std::make_shared<const std::any>(share(form_of(output)))};
     flatten(output, result.tensors);
     return result;
   }
 
   nb::handle function_, args_, kwargs_;
+  Watching watching_;
   ProgramCache::Call call_;
 };
 
 nb::object run(CompiledFunction& self, const nb::args& args, const nb::kwargs& kwargs) {
   const BoundCall call(self, args, kwargs);
   const ProgramCache::Result result = unlocked([&] { return self.programs.run(call); });
-  return with_leaves(*std::any_cast<const Form&>(*result.structure), result.tensors);
+  const nb::handle form = *std::any_cast<const Form&>(*result.structure);
+  if (Py_SIZE(PyTuple_GET_ITEM(form.ptr(), 1)) == 0)
+    return with_leaves(PyTuple_GET_ITEM(form.ptr(), 0), result.tensors);
+  const nb::object output = with_leaves(form, result.tensors);
+  on_edits("apply", nb::object(output[1]), nb::make_tuple(args, kwargs));
+  return output[0];
 }
 
 }  // namespace
@@ -90,6 +113,7 @@ void bind_compile(nb::module_& core) {
           "release",
           [](CompiledFunction& self) {
             self.constants.known.clear();
+            self.watches.clear();
             unlocked([&] { self.programs.release(); });
           },
           "Frees its programs and their buffers.");

@@ -4,6 +4,8 @@
 
 #include <atomic>
 
+#include "tensor/watching.hpp"
+
 namespace weft::python {
 namespace {
 
@@ -35,7 +37,13 @@ Unlocked::~Unlocked() {
   }
 }
 
-Locked::Locked() : state_(surviving_exit(PyGILState_Ensure)) {}
+Locked::Locked() : state_(surviving_exit(PyGILState_Ensure)), watcher_(detail::exchange_watcher(nullptr)) {}
+
+Locked::~Locked() {
+  if (watcher_ != nullptr) watcher_->refresh();
+  detail::exchange_watcher(watcher_);
+  PyGILState_Release(state_);
+}
 
 void when_locked(std::function<void()> action) {
   if (!nb::is_alive()) return;

@@ -7,6 +7,10 @@
 #include <memory>
 #include <utility>
 
+namespace weft::detail {
+class TraceWatcher;
+}
+
 namespace weft::python {
 
 namespace nb = nanobind;
@@ -23,16 +27,18 @@ class Unlocked {
   PyThreadState* thread_;
 };
 
-/// Holds the GIL while the library calls back.
+/// Holds the GIL while the library calls back. The callback may change any Python state, so the watcher
+/// of the call that is in progress looks at that state again afterwards.
 class Locked {
  public:
   Locked();
   Locked(const Locked&) = delete;
   Locked& operator=(const Locked&) = delete;
-  ~Locked() { PyGILState_Release(state_); }
+  ~Locked();
 
  private:
   PyGILState_STATE state_;
+  detail::TraceWatcher* watcher_;
 };
 
 template <class Function>

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/driver/search.hpp"
 #include "bind.hpp"
+#include "watching.hpp"
 
 namespace weft::python {
 namespace {
@@ -77,6 +78,7 @@ NB_MODULE(_core, core) {
   bind_reduction(ops);
   bind_formula(core);
   bind_tree(core);
+  bind_watching(core);
   bind_compile(core);
   bind_transforms(core);
   bind_module(core);

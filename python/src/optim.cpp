@@ -150,6 +150,7 @@ void bind_optim(nb::module_& core) {
       .def_static("Muon", make<optim::Muon, optim::MuonOptions>)
       .def("update",
            [](Self self, const BoundGradients& given) {
+             const Watching watching(self.watches, self.kept);
              unlocked([&] { self.optimizer.update(given.gradients); });
            })
       .def("lr", [](Self self, size_t group) { return unlocked([&] { return self.optimizer.lr(group); }); })

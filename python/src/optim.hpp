@@ -1,6 +1,7 @@
 #pragma once
 
 #include "convert.hpp"
+#include "watching.hpp"
 #include "weft/optim.hpp"
 
 namespace weft::python {
@@ -8,6 +9,7 @@ namespace weft::python {
 struct BoundOptimizer {
   optim::Optimizer optimizer;
   nb::list kept;  // the schedules
+  Watches watches{kept};
 };
 
 }  // namespace weft::python

@@ -16,8 +16,9 @@ namespace {
 
 struct BoundTrainer {
   Trainer trainer;
-  nb::list kept;  // the loss, the optimiser, the function that sets the mode, and `open_pass`
+  nb::list kept;  // what a step calls back, the optimiser, the function that sets the mode, and `open_pass`
   bool busy = false;
+  Watches watches{kept};
 };
 
 /// The Trainer that this thread is inside, which its callbacks may use again.
@@ -36,6 +37,7 @@ auto exclusively(BoundTrainer& self, const Function& function) {
       entered = outer;
     }
   } const visit{self};
+  const Watching watching(self.watches, PyList_GET_ITEM(self.kept.ptr(), 0));
   return unlocked([&] { return function(self.trainer); });
 }
 
@@ -187,8 +189,9 @@ void bind_trainer(nb::module_& core) {
               const Locked scope;
               call_back(train, nb::make_tuple(mode));
             });
-            new (self) BoundTrainer{std::move(trainer),
-                                    nb::list(nb::make_tuple(loss, optimizer.h, set_mode, nb::dict()))};
+            new (self)
+                BoundTrainer{std::move(trainer), nb::list(nb::make_tuple(nb::make_tuple(loss, optimizer.h),
+                                                                         optimizer.h, set_mode, nb::dict()))};
           },
           "model"_a, "set_mode"_a, "loss"_a, "optimizer"_a, "device"_a, "precision"_a, "accumulate"_a,
           "clip_grad_norm"_a.none(), "distributed"_a)

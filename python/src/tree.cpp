@@ -116,16 +116,36 @@ void bind_gradients(nb::module_& core) {
 
 int64_t Constants::number_of(nb::handle constant) {
   constexpr size_t most_known = 4096;
+  // An object that equals another may have other attributes, so only what has none goes by its value.
+  const PyTypeObject* type = Py_TYPE(constant.ptr());
+  const bool is_unique = type->tp_hash == PyBaseObject_Type.tp_hash && !constant.is_none();
+  if (type->tp_dictoffset != 0 || is_unique) return number_of_object(constant);
   // True equals 1, but the two may trace differently.
   const nb::tuple key = nb::make_tuple(constant.type(), constant);
   if (PyObject* found = PyDict_GetItemWithError(known.ptr(), key.ptr())) return from<int64_t>(found);
   if (PyErr_Occurred() != nullptr) {
     PyErr_Clear();
-    unexpected("each argument of a compiled function to be a tree of tensors, or hashable", constant);
+    if ((type->tp_flags & Py_TPFLAGS_HEAPTYPE) != 0) return number_of_object(constant);
+    unexpected("each argument of a compiled function to be a tree of tensors, an object, or hashable",
+               constant);
   }
-  if (known.size() == most_known) known.clear();
+  if (known.size() >= most_known) known.clear();
   known[key] = next_;
   return next_++;
+}
+
+int64_t Constants::number_of_object(nb::handle object) {
+  constexpr size_t most_objects = 64;
+  has_objects = true;
+  if (!known.contains(nb::none())) known[nb::none()] = nb::dict();
+  nb::dict objects = nb::borrow<nb::dict>(known[nb::none()]);
+  const nb::int_ address(reinterpret_cast<intptr_t>(object.ptr()));
+  if (PyObject* found = PyDict_GetItem(objects.ptr(), address.ptr()))
+    return from<int64_t>(PyTuple_GET_ITEM(found, 0));
+  if (objects.size() >= most_objects) nb::del(objects[nb::borrow((*objects.begin()).first)]);
+  const int64_t number = -2 - next_++;
+  objects[address] = nb::make_tuple(number, object);
+  return number;
 }
 
 void flatten(nb::handle tree, Tensors& leaves, std::vector<int64_t>* fixed, Constants* constants) {

@@ -12,13 +12,17 @@ struct BoundGradients {
   nb::tuple variables;
 };
 
-/// Numbers the constants that a tree holds, giving equal ones the same number.
+/// Numbers the constants that a tree holds, giving equal ones the same number. An object with
+/// attributes equals only itself, and its number is less than -1.
 class Constants {
  public:
   int64_t number_of(nb::handle constant);
   nb::dict known;
+  bool has_objects = false;
 
  private:
+  int64_t number_of_object(nb::handle object);
+
   int64_t next_ = 0;
 };
 

@@ -42,8 +42,8 @@ class Compiled(_core.Compiled, Generic[R]):
 def compile(function: Callable[..., R]) -> Compiled[R]:
     """Traces a function on first use, and runs it as one optimised program.
 
-    Tensors, NumPy arrays and floats are inputs, and Variables that it reads or assigns stay live. It traces
-    again when a shape, type or device changes, or any other argument, or the `training` flag of a module
-    that it used. Other captured values are constants.
+    It gives what the function gives eagerly, or raises an error. Tensors, NumPy arrays and floats are inputs,
+    and Variables stay live. It traces again when a shape, type or device changes, or any other argument, or
+    a Python value that the function reads. Writing Python state at every call is an error.
     """
     return Compiled(function)

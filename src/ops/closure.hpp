@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tensor/context.hpp"
+#include "tensor/random_state.hpp"
 #include "weft/tree.hpp"
 
 namespace weft::detail {
@@ -14,6 +15,7 @@ Traced trace_closure(std::string_view transform, const std::vector<TensorState>&
                      const FlatFunction& function);
 
 /// The graph's inputs: `arguments`, then the tensors and the Variables' values that it closed over.
+/// Hold `random_turn(traced.writes)` from here to `deliver`.
 Tensors closed_inputs(const Traced& traced, Tensors arguments);
 
 /// Where the graph's operations run.

@@ -1,12 +1,12 @@
 #include "weft/random.hpp"
 
-#include <array>
 #include <cmath>
 #include <numbers>
 
 #include "core/check.hpp"
 #include "ops/arguments.hpp"
 #include "ops/random_bits.hpp"
+#include "tensor/random_state.hpp"
 #include "weft/reduction.hpp"
 
 namespace weft::random {
@@ -16,11 +16,6 @@ using detail::TensorNest;
 using ir::Expr;
 using ir::Exprs;
 using ir::Op;
-
-Tensor state_at_start(int64_t seed) {
-  const std::array<int64_t, 2> words{seed, 0};
-  return detail::from_host(words.data(), {int64, {2}}, {});
-}
 
 /// One draw, in which `formula` turns each element's random word into its value.
 template <class Formula>
@@ -70,13 +65,12 @@ Expr positive_fraction(Expr word, DType dtype) {
 
 }  // namespace
 
-Variable state() {
-  // Never destroyed: at exit, the device that holds it may already be gone.
-  static const auto* const variable = new Variable(detail::roaming_variable(state_at_start(0)));
-  return *variable;
-}
+Variable state() { return detail::random_state(); }
 
-void seed(int64_t value) { state().assign(state_at_start(value)); }
+void seed(int64_t value) {
+  const detail::RandomTurn turn = detail::random_turn();
+  state().assign(detail::random_state_at_start(value));
+}
 
 Tensor normal(const Shape& shape, const CreationOptions& options) {
   const DType dtype = floating_dtype("random::normal", options.dtype);

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <mutex>
 
 #include "ops/memo.hpp"
 #include "tensor/context.hpp"
+#include "tensor/random_state.hpp"
 #include "weft/random.hpp"
 
 namespace weft::detail {
@@ -34,8 +34,7 @@ Expr rotated(Expr place, Expr length, Expr seed) {
 
 /// The state before this draw.
 Tensor advance_state(Device device) {
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
+  const RandomTurn turn = random_turn();
   const Variable state = random::state();
   const Tensor before = state.value();
   const auto count_one = [](InputNest& nest) {

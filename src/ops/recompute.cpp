@@ -17,6 +17,7 @@ Tensors recompute(const FlatFunction& function, const Tensors& inputs) {
   ir::Call call{.name = "recompute",
                 .definition = std::make_shared<const ir::Graph>(std::move(traced.graph)),
                 .rules = std::make_shared<const ir::CallRules>(std::move(rules))};
+  const RandomTurn turn = random_turn(traced.writes);
   return deliver(traced, apply_call(std::move(call), closed_inputs(traced, inputs), placement_of(traced)));
 }
 

@@ -124,6 +124,7 @@ Scanned scan(const Body& body, const Scanned& inputs, const ScanOptions& options
   }
   const ir::Loop loop{
       .length = length, .sliced_inputs = static_cast<int>(start.slices.size()), .reverse = options.reverse};
+  const RandomTurn turn = random_turn(traced.writes);
   const Tensors results = deliver(
       traced, run_steps(traced, closed_inputs(traced, joined(start.carry, start.slices)), carries, loop));
   return {part(results, 0, carries), part(results, carries, stacked)};

@@ -103,6 +103,7 @@ Tensors vmap(const std::function<Mapped(const Tensors&)>& function, const Mapped
   const Placement placement = placement_of(traced);
   const bool draws = reads(traced.graph, traced.graph.inputs[count]);
   elements.push_back({draws ? lanes(size, placement.device) : Tensor(), true});
+  const RandomTurn turn = random_turn(traced.writes);
   for (const Tensor& shared : closed_inputs(traced, {})) elements.push_back({shared});
   const Elements results = replay_batched(traced.graph, elements, size, placement);
 

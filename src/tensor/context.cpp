@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "core/check.hpp"
+#include "tensor/double_trace.hpp"
 #include "tensor/eager.hpp"
 #include "tensor/naming.hpp"
 #include "tensor/trace.hpp"
@@ -134,7 +135,8 @@ void check_alive(const Tensor& tensor) {
   const auto owns = [&](const Frame& frame) {
     return frame.trace != nullptr && frame.trace->id() == tensor.state().trace;
   };
-  if (!is_traced(tensor) || std::ranges::any_of(Context::frames(), owns)) return;
+  if (!is_traced(tensor) || std::ranges::any_of(Context::frames(), owns) || DoubleTrace::revive(tensor))
+    return;
   fail<ValueError>(
       "a {} tensor that was made while a function was being traced was used after that ended, or on another "
       "thread. "

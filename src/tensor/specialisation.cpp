@@ -2,27 +2,31 @@
 
 #include <algorithm>
 
-#include "backends/registry.hpp"
 #include "core/check.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/nan.hpp"
 #include "tensor/numerics.hpp"
-#include "tensor/stages.hpp"
+#include "tensor/random_state.hpp"
 
 namespace weft::detail {
 
-Specialisation::Specialisation(const ProgramCache::Call& call) : fixed_(call.fixed) {
+Specialisation::Specialisation(const ProgramCache::Call& call) : fixed_(call.fixed), objects_(call.objects) {
   const TracedNumerics numerics;
   for (const Tensor& input : call.inputs) {
     arguments_.push_back({type_of(input), placement_of(input), input.state().weak});
     arguments_.back().unreached = input.state().unreached;
   }
-  traced_ = trace("compile", arguments_, [&](const Tensors& inputs) {
+  const auto function = [&](const Tensors& inputs) {
     ProgramCache::Result result = call.function(inputs);
     structure_ = std::move(result.structure);
     std::ranges::transform(result.tensors, result.tensors.begin(), strengthened);
     return result.tensors;
-  });
+  };
+  WatchedTrace watched = trace_watched([&] { return trace("compile", arguments_, function); });
+  traced_ = std::move(watched.traced);
+  validity_ = std::move(watched.validity);
+  cause_ = std::move(watched.cause);
+  new_numbers_ = std::move(watched.new_numbers);
   options_.numerics = numerics.gathered();
   const size_t first_variable = arguments_.size() + traced_.captures.size();
   for (size_t i = 0; i < traced_.reads.size(); ++i) {
@@ -30,15 +34,23 @@ Specialisation::Specialisation(const ProgramCache::Call& call) : fixed_(call.fix
     const size_t writes = options_.updates.size();
     const bool written = writes < traced_.writes.size() && traced_.writes[writes].is(variable);
     variables_.push_back({variable.state().type, variable.device(), written});
+    draws_ |= written && variable.is(random_state());
     if (written) options_.updates.push_back(static_cast<int>(first_variable + i));
   }
   device_ = device_of(traced_);
+}
+
+bool Specialisation::choose_program(std::span<const SharedProgram::Pointer> known) {
+  program_ = SharedProgram::serving({fixed_, traced_.graph, device_, options_}, known, new_numbers_);
+  return std::ranges::count(known, program_) == 0;
 }
 
 const char* Specialisation::mismatch(const ProgramCache::Call& call) const {
   if (call.fixed != fixed_ || call.inputs.size() != arguments_.size()) {
     return "an integer, boolean or string argument, or the structure of the arguments";
   }
+  if (call.objects != objects_) return "an object among the arguments";
+  if (validity_ && *validity_ != Validity::valid) return "a Python value that it reads";
   for (size_t i = 0; i < arguments_.size(); ++i) {
     const TensorState& given = call.inputs[i].state();
     if (given.type != arguments_[i].type || given.weak != arguments_[i].weak)
@@ -66,9 +78,12 @@ bool Specialisation::build() {
   if (built_) return false;
   captures_.clear();
   for (const Tensor& capture : traced_.captures) captures_.push_back(buffer_on(capture, device_));
-  runner_.emplace(traced_.graph, device_, options_);
+  tables_.clear();
+  for (const Tensor& table : program_->tables_for(traced_.graph))
+    tables_.push_back(buffer_on(table, device_));
+  const bool is_new = program_->build();
   built_ = true;
-  return true;
+  return is_new;
 }
 
 void Specialisation::search_for_nan(Tensors inputs) const {
@@ -90,8 +105,10 @@ ProgramCache::Result Specialisation::run(const Tensors& arguments, int64_t repea
 }
 
 ProgramCache::Result Specialisation::launch(const Tensors& arguments, int64_t repeats) {
+  Runner& runner = program_->runner();
+  const RandomTurn turn = draws_ ? random_turn() : RandomTurn();
   std::vector<std::byte*> slots;
-  slots.reserve(runner_->slot_count());
+  slots.reserve(runner.slot_count());
   std::vector<std::shared_ptr<Buffer>> copies;
   const auto address = [&](const Tensor& tensor) {
     const bool is_there = !is_traced(tensor) && tensor.device() == device_;
@@ -105,17 +122,18 @@ ProgramCache::Result Specialisation::launch(const Tensors& arguments, int64_t re
     const bool follows = variable.roaming && variable.value.device() != device_;
     slots.push_back(variables_[i].written || follows ? variable.claim(device_) : address(variable.value));
   }
+  for (const std::shared_ptr<Buffer>& table : tables_) slots.push_back(table->data());
 
   ProgramCache::Result result{.structure = structure_};
   result.tensors.reserve(traced_.results.size());
   for (const TensorState& like : traced_.results) {
-    auto buffer = std::make_shared<Buffer>(runner_->pool(), like.type);
+    auto buffer = std::make_shared<Buffer>(runner.pool(), like.type);
     slots.push_back(buffer->data());
     result.tensors.push_back(wrap_buffer(std::move(buffer), like.type, {device_, like.placement.placed}));
     result.tensors.back().state().unreached = like.unreached;
   }
   slots.push_back(nullptr);
-  runner_->run(slots, repeats);
+  runner.run(slots, repeats);
   for (size_t i = 0; i < result.tensors.size(); ++i) {
     const Placement wanted = traced_.results[i].placement;
     if (wanted.placed && wanted.device != device_) result.tensors[i] = result.tensors[i].to(wanted.device);
@@ -124,14 +142,7 @@ ProgramCache::Result Specialisation::launch(const Tensors& arguments, int64_t re
 }
 
 std::string Specialisation::explain(std::string_view stage) {
-  const std::optional<std::string> text =
-      stage_text(traced_.graph, device_, options_, stage, [&](bool has_bids) {
-        return built_     ? runner_->choices()
-               : has_bids ? Runner(traced_.graph, device_, options_).choices()
-                          : "";
-      });
-  if (text) return *text;
-  return built_ ? runner_->source() : Runner(traced_.graph, device_, options_).source();
+  return program_->explain(traced_.graph, stage);
 }
 
 }  // namespace weft::detail

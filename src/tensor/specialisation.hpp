@@ -1,11 +1,10 @@
 // A compiled function for one kind of arguments: its trace, its program, and when they may be used.
 #pragma once
 
-#include <optional>
-
 #include "tensor/context.hpp"
 #include "tensor/numerics.hpp"
-#include "tensor/runner.hpp"
+#include "tensor/shared_program.hpp"
+#include "tensor/watching.hpp"
 #include "weft/compile.hpp"
 
 namespace weft::detail {
@@ -14,6 +13,15 @@ class Specialisation {
  public:
   /// Traces the function.
   explicit Specialisation(const ProgramCache::Call& call);
+
+  /// Takes one of these programs if it serves the trace, or else a new one; whether it is new.
+  bool choose_program(std::span<const SharedProgram::Pointer> known);
+  const SharedProgram::Pointer& program() const { return program_; }
+
+  /// The Python state whose change led to this trace, if there was any.
+  const std::string& cause() const { return cause_; }
+  /// Whether the Python state that it read has changed for good.
+  bool is_abandoned() const { return validity_ && *validity_ == Validity::abandoned; }
 
   /// What keeps this from serving the call, or null if nothing does.
   const char* mismatch(const ProgramCache::Call& call) const;
@@ -33,19 +41,23 @@ class Specialisation {
     bool written = false;
   };
 
-  std::vector<int64_t> fixed_;
+  std::vector<int64_t> fixed_, objects_;
   NumericModes modes_;  // of the caller
   std::vector<TensorState> arguments_;
   Traced traced_;
+  std::shared_ptr<const std::atomic<Validity>> validity_;
+  std::string cause_;
+  std::vector<double> new_numbers_;
   std::shared_ptr<const std::any> structure_;
   std::vector<Held> variables_;  // for each of traced_.reads
   Device device_;
   compiler::Options options_;
+  bool draws_ = false;
+  SharedProgram::Pointer program_;
 
   std::mutex building_;
   std::atomic<bool> built_ = false;
-  std::vector<std::shared_ptr<Buffer>> captures_;  // on the program's device
-  std::optional<Runner> runner_;
+  std::vector<std::shared_ptr<Buffer>> captures_, tables_;  // on the program's device
 };
 
 }  // namespace weft::detail

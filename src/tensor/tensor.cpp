@@ -13,8 +13,8 @@ namespace detail {
 namespace {
 
 const Buffer& elements_of(const Tensor& tensor) {
+  if (is_traced(tensor)) check_alive(tensor);  // which may give it its values
   if (!is_traced(tensor)) return *tensor.state().buffer;
-  check_alive(tensor);
   fail<ValueError>(
       "the values of a {} tensor were asked for while a function was being traced, when they are not known "
       "yet. "

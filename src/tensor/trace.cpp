@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/check.hpp"
+#include "tensor/double_trace.hpp"
 #include "tensor/naming.hpp"
 #include "tensor/numerics.hpp"
 
@@ -16,7 +17,10 @@ std::atomic<uint64_t> traces_started;
 Trace::Trace(std::string_view transform) : transform_(transform), id_(++traces_started) {}
 
 Tensor Trace::stand_in(ir::ValueId value, Placement placement, bool weak) const {
-  return make_tensor({traced_.graph.values[value], placement, weak, nullptr, id_, value});
+  auto state = std::make_shared<TensorState>(
+      TensorState{traced_.graph.values[value], placement, weak, nullptr, id_, value});
+  DoubleTrace::note_stand_in(state);
+  return Tensor(std::move(state));
 }
 
 Tensor Trace::add_argument(const TensorState& like) {
@@ -109,6 +113,7 @@ Traced Trace::finish(const Tensors& results) {
     graph.inputs.push_back(slot.input);
     traced_.reads.push_back(slot.variable);
   }
+  DoubleTrace::note_end(id_, traced_);
   return std::move(traced_);
 }
 

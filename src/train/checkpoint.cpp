@@ -14,6 +14,7 @@
 #include "nn/module_state.hpp"
 #include "nn/state_dict.hpp"
 #include "optim/optimizer.hpp"
+#include "tensor/watching.hpp"
 #include "train/migration.hpp"
 #include "train/trainer_state.hpp"
 #include "weft/io.hpp"
@@ -121,10 +122,11 @@ detail::LossVariables take_loss_variables(const std::string& function, const Tra
   if (!batch) return variables;
   std::optional<detail::LossRecord> record;
   try {
-    detail::trace("Trainer", *batch, [&](const Tensors& inputs) {
+    const auto function = [&](const Tensors& inputs) {
       record.emplace([&](const Tensors& given) { return measure(trainer, given); }, inputs);
       return Tensors();
-    });
+    };
+    detail::trace_watched([&] { return detail::trace("Trainer", *batch, function); });
   } catch (const std::exception&) {
     return variables;  // The loss is not ready for such a batch, so the first step finds them.
   }

@@ -5,6 +5,7 @@
 
 #include "backends/best_gpu.hpp"
 #include "nn/module_state.hpp"
+#include "tensor/watching.hpp"
 #include "train/choose_device.hpp"
 #include "train/trainer_state.hpp"
 
@@ -40,10 +41,11 @@ Device choose_device(TrainerState& trainer, const std::vector<TensorState>& batc
   for (const TensorState& part : batch) {
     if (is_gpu(part.placement.device)) return part.placement.device;
   }
-  const Traced step = trace("Trainer", batch, [&](const Tensors& inputs) {
+  const auto function = [&](const Tensors& inputs) {
     return Tensors{
         total_of(train_on(trainer, inputs, {batch_rows(inputs)}, true, Purpose::estimate).at("loss"))};
-  });
+  };
+  const Traced step = trace_watched([&] { return trace("Trainer", batch, function); }).traced;
   if (const std::optional<Device> required = required_device(trainer, step)) return *required;
   const auto cores = static_cast<int>(std::thread::hardware_concurrency());
   const bool is_faster = gpu_is_faster(job_of(step.graph, steps, resident), cores);

@@ -34,7 +34,7 @@ BACKENDS = {"cpu": [], "gpu": [], "cuda": ["gpu"], "vulkan": ["gpu"]}
 # The modules of the package, lowest first. Within a subpackage there must only be no cycle.
 PYTHON = """
     _core _arguments _types _process _convert _tree _inspection _sets _numerics _profile cache memory random
-    _compile _derivatives _loops nn optim data distributed _trainer _habits __init__ __main__
+    _state _compile _derivatives _loops nn optim data distributed _trainer _habits __init__ __main__
 """.split()
 
 

@@ -78,16 +78,16 @@ def test_each_layer_gives_its_type_and_nearly_the_float32_gradient(name, half_in
         wf.random.seed(0)
         model = nn.Sequential(make())
         model.x = nn.Parameter(wf.random.normal((2, 4, 4)))
-        start, seen = model.x.numpy(), []
+        start = model.x.numpy()
 
         def loss():
             y = model(model.x @ wf.eye(4) if half_input else model.x.value)
-            seen.append(y.dtype)
+            model.seen = y.dtype
             return wf.sum(y * wf.reshape(wf.cos(wf.arange(y.size, dtype=wf.float32)), y.shape))
 
         wf.Trainer(model, loss, optim.SGD(model.parameters(), lr=1), device, precision).step()
         assert {parameter.dtype for parameter in model.parameters()} == {wf.float32}
-        return seen[-1], start - model.x.numpy()
+        return model.seen, start - model.x.numpy()
 
     (dtype, gradient), (_, exact) = step("bfloat16"), step("float32")
     assert dtype == (wf.bfloat16 if types[half_input] == "half" else wf.float32)

@@ -56,11 +56,12 @@ class Optimizer:
                     f"but this one has {list(group)}."
                 )
             self._groups.append({**defaults, **group, "params": listed(group["params"])})
+        self._params = list({id(p): p for group in self._groups for p in group["params"]}.values())
         self._handle = type(self)._make(self._groups)
 
     def parameters(self) -> list[Variable]:
         """Of all groups, in order."""
-        return list({id(p): p for group in self._groups for p in group["params"]}.values())
+        return list(self._params)
 
     def update(self, grads: Gradients) -> None:
         """Takes one step. The gradients are matched to the parameters by identity."""

@@ -1,0 +1,127 @@
+#include "watching.hpp"
+
+#include "bind.hpp"
+#include "tensor/double_trace.hpp"
+#include "tree.hpp"
+#include "watch.hpp"
+
+namespace weft::python {
+namespace {
+
+/// While it lives, `on_call(frame)` is told of each Python function that this thread enters. Where it
+/// answers True, it is not told of what that function calls. A profiler that is running goes on.
+class CallHook {
+ public:
+  explicit CallHook(nb::handle on_call)
+      : on_call_(on_call),
+        outer_(PyThreadState_Get()->c_profilefunc),
+        outer_argument_(nb::borrow(PyThreadState_Get()->c_profileobj)) {
+    PyEval_SetProfile(notify, nb::capsule(this).ptr());
+  }
+  CallHook(const CallHook&) = delete;
+  CallHook& operator=(const CallHook&) = delete;
+  ~CallHook() { PyEval_SetProfile(outer_, outer_argument_.ptr()); }
+
+ private:
+  static int notify(PyObject* capsule, PyFrameObject* frame, int event, PyObject* argument) {
+    CallHook& self = *static_cast<CallHook*>(nb::borrow<nb::capsule>(capsule).data());
+    if (self.outer_ != nullptr && self.outer_(self.outer_argument_.ptr(), frame, event, argument) != 0)
+      return -1;
+    // What a stream does to print is not the function's state.
+    if (event >= PyTrace_C_CALL && argument == self.print_.ptr())
+      self.muted_ += event == PyTrace_C_CALL ? 1 : -1;
+    if (event == PyTrace_RETURN && self.muted_ > 0) --self.muted_;
+    if (event != PyTrace_CALL) return 0;
+    if (self.muted_ > 0) {
+      ++self.muted_;
+      return 0;
+    }
+    const nb::object mutes =
+        nb::steal(PyObject_CallOneArg(self.on_call_.ptr(), reinterpret_cast<PyObject*>(frame)));
+    if (mutes.is(Py_True)) self.muted_ = 1;
+    return mutes.is_valid() ? 0 : -1;
+  }
+
+  nb::handle on_call_;
+  Py_tracefunc outer_;
+  nb::object outer_argument_;
+  nb::object print_ = nb::builtins()["print"];
+  int muted_ = 0;
+};
+
+/// A DoubleTrace for weft/_state to run.
+struct Tracer {
+  void run(nb::handle on_call) {
+    const CallHook hook(on_call);
+    try {
+      unlocked([&] { traces.run(); });
+    } catch (const Error&) {
+      failure = std::current_exception();
+      throw;
+    }
+  }
+
+  detail::DoubleTrace traces;
+  std::exception_ptr failure;  // the library's own, whose type its callers may look for
+};
+
+}  // namespace
+
+// In a tuple, so that weft/_state can tell the list from what it should watch.
+Watches::Watches(nb::list& kept) {
+  const nb::list own;
+  kept.append(nb::make_tuple(nb::type<Watch>(), own));
+  list = own;
+}
+
+void Watches::refresh() const {
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list.ptr()); ++i) {
+    const nb::object watch = nb::borrow(PyList_GET_ITEM(list.ptr(), i));
+    nb::inst_ptr<Watch>(watch)->refresh();
+  }
+}
+
+void Watches::clear() const {
+  for (const nb::handle watch : list) *nb::inst_ptr<Watch>(watch)->validity = detail::Validity::abandoned;
+  nb::borrow<nb::list>(list).clear();
+}
+
+Watching::Watching(const Watches& watches, nb::handle roots, nb::handle args, nb::handle kwargs)
+    : watches_(watches), roots_(roots), args_(args), kwargs_(kwargs), outer_(detail::exchange_watcher(this)) {
+  watches_.refresh();
+}
+
+detail::WatchedTrace Watching::watch(const detail::TraceFunction& attempt) {
+  const Locked scope;
+  const nb::object held = nb::cast(Tracer{detail::DoubleTrace(attempt)});
+  Tracer& tracer = *nb::inst_ptr<Tracer>(held);
+  const nb::object arguments = args_.is_valid() ? form_of(nb::make_tuple(args_, kwargs_)) : nb::none();
+  nb::object found;
+  try {
+    found = call_back(nb::module_::import_("weft._state").attr("trace"),
+                      nb::make_tuple(held, nb::make_tuple(roots_, arguments), watches_.list));
+  } catch (const nb::python_error&) {
+    if (tracer.failure && !tracer.traces.met_leftover()) std::rethrow_exception(tracer.failure);
+    throw;
+  }
+  const nb::object watch = found[0];
+  detail::WatchedTrace watched{{},
+                               nb::inst_ptr<Watch>(watch)->validity,
+                               from<std::string>(found[1]),
+                               nb::cast<std::vector<double>>(found[2])};
+  if (PySequence_Contains(watches_.list.ptr(), watch.ptr()) == 0)
+    nb::borrow<nb::list>(watches_.list).append(watch);
+  nb::inst_ptr<Watch>(watch)->refresh();
+  watched.traced = unlocked([&] { return tracer.traces.finish(); });
+  return watched;
+}
+
+void bind_watching(nb::module_& core) {
+  bind_watch(core);
+  nb::class_<Tracer>(core, "Tracer")
+      .def("run", &Tracer::run)
+      .def("agree", [](const Tracer& self) { return unlocked([&] { return self.traces.agree(); }); })
+      .def_prop_ro("met_leftover", [](const Tracer& self) { return self.traces.met_leftover(); });
+}
+
+}  // namespace weft::python

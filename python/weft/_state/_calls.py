@@ -1,0 +1,97 @@
+"""The Python functions that ran during a trace, and the objects that they were given."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import Tensor
+from ._bytecode import Use, Uses, uses_of
+from ._values import MISSING, PLAIN, attributes_of
+
+_OWN = __name__.partition(".")[0]
+# Their globals are their own business, though what they do with a user's objects counts.
+_LIBRARIES = {_OWN, "numpy"}
+# Nothing that these do is part of what a function computes.
+_MUTED = {"logging", "warnings", "importlib", "_frozen_importlib", "abc", "typing", "bdb", "pdb"}
+_STANDARD_FOLDER = (sys.modules["os"].__file__ or "").removesuffix("os.py")
+
+
+def _package(frame: FrameType) -> str:
+    """The name of the library that the code is part of, or "" for a user's code."""
+    name = str(frame.f_globals.get("__name__")).partition(".")[0]
+    file = str(frame.f_globals.get("__file__", _STANDARD_FOLDER))
+    return (
+        name
+        if name in _LIBRARIES or (name in sys.stdlib_module_names and file.startswith(_STANDARD_FOLDER))
+        else ""
+    )
+
+
+class Ran(NamedTuple):
+    code: CodeType
+    uses: Uses
+    globals: dict[str, Any] | None  # None in a library
+    is_own: bool
+
+
+class Calls:
+    def __init__(self) -> None:
+        self.ran: dict[int, Ran] = {}
+        self.codes: set[int] = set()
+        # By address, so that temporaries can go. One that lasts is found again from the function.
+        self.given: defaultdict[int, dict[Use, bool]] = defaultdict(dict)
+        self.before: dict[tuple[int, str], tuple[dict[str, Any], Any]] = {}
+
+    def note(self, frame: FrameType) -> bool:
+        """Takes a frame that is about to run. Gives True if what it calls does not matter."""
+        code = frame.f_code
+        key = id(code) ^ (id(frame.f_globals) << 64)
+        ran = self.ran.get(key)
+        if ran is None:
+            package = _package(frame)
+            is_import = code.co_filename.startswith("<frozen importlib")
+            if package in _MUTED or is_import or (package, code.co_name) == ("functools", "update_wrapper"):
+                return True
+            ran = self.ran[key] = Ran(
+                code, uses_of(code), None if package else frame.f_globals, package == _OWN
+            )
+            self.codes.add(id(code))
+            self._note_values(frame.f_globals, ran.uses.assigned_globals)
+        uses = ran.uses
+        values = frame.f_locals if uses.locals else {}
+        for name, use in uses.locals.items():
+            value = values.get(name)
+            if type(value) in PLAIN or type(value) is Tensor:
+                continue
+            # Where weft's own code only looked a container over for a module's members, it read no item.
+            if (
+                ran.is_own
+                and isinstance(value, list | tuple | dict | np.ndarray)
+                and name not in code.co_freevars
+            ):
+                continue
+            self.given[id(value)][use] = ran.is_own
+            if uses.assigned_attributes and (attributes := attributes_of(value)) is not None:
+                self._note_values(attributes, uses.assigned_attributes)
+        return False
+
+    def _note_values(self, table: dict[str, Any], names: set[str]) -> None:
+        for name in names:
+            self.before.setdefault((id(table), name), (table, table.get(name, MISSING)))
+
+    def undo(self, tables: set[int]) -> list[tuple[int, str]]:
+        """Takes back the assignments to these dicts that it knows of, and gives their places."""
+        undone = []
+        for (address, name), (table, value) in self.before.items():
+            if address in tables and table.get(name, MISSING) is not value:
+                undone.append((address, name))
+                if value is MISSING:
+                    del table[name]
+                else:
+                    table[name] = value
+        return undone

@@ -1,0 +1,296 @@
+"""From the code that ran and the objects that outlast it, to the places that it can have read."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections import deque
+from collections.abc import Callable
+from threading import local
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from ._bytecode import Use
+from ._calls import Calls, Ran
+from ._contents import contents, is_fixed
+from ._places import Places, Table, cell_value
+from ._values import MISSING, PLAIN, attributes_of, holds_members, is_generator
+
+_OPAQUE = PLAIN | {CodeType, _core.DType, _core.Variable, _core.Parameter, _core.Tensor, np.ufunc}
+_REACHED = Use()  # Only the functions that were given the value know what they did with it.
+_ESCAPED = Use.of(escapes=True)
+_SEARCHED = Use.of(escapes=True, is_searched=True)
+
+
+def _slot(owner: object, member: MemberDescriptorType) -> Any:
+    try:
+        return member.__get__(owner)
+    except AttributeError:
+        return MISSING
+
+
+class Walk:
+    def __init__(self, calls: Calls, roots: object) -> None:
+        self.places = Places()
+        self.tables: dict[int, Table] = {}
+        self.leftovers: list[str] = []  # the names of tensors without values
+        self._calls = calls
+        self._done: dict[tuple[int, object], object] = {}
+        self._pending: deque[tuple[Any, Use, str, bool]] = deque()
+        self._escaped: list[tuple[Any, str]] = []
+
+        everything = calls.ran.values()
+        self._loose = {name for ran in everything for name in ran.uses.loose}
+        self._assigned = {name for ran in everything for name in ran.uses.assigned_attributes}
+        self._searches_anything = any(ran.uses.searches_anything and ran.globals for ran in everything)
+        self._through(roots, "an argument")
+        for ran in everything:
+            self._globals(ran)
+        finished = None
+        while (
+            finished != (state := (len(self._escaped), len(self._loose), self._searches_anything))
+            or self._pending
+        ):
+            finished = state
+            while self._pending:
+                self._apply(*self._pending.popleft())
+            for value, name in self._escaped:
+                self._loose_attributes(value, name)
+        for table in self.tables.values():
+            self.places.table(table)
+
+    def _follow(self, value: Any, use: Use, name: str, is_own: bool = False) -> None:
+        """`is_own` says that the use is in weft's own code."""
+        if type(value) not in _OPAQUE:
+            self._pending.append((value, use, name, is_own))
+        elif _core.is_stand_in(value):
+            self.leftovers.append(name)
+
+    def _is_new(self, value: object, aspect: object) -> bool:
+        key = (id(value), aspect)
+        is_new = key not in self._done
+        self._done[key] = value
+        return is_new
+
+    def _through(self, value: Any, name: str) -> None:
+        """For containers that the user cannot change."""
+        if type(value) is dict:
+            value = [*value, *value.values()]
+        if type(value) not in (list, tuple):
+            self._follow(value, _ESCAPED, name)
+        elif not (value and value[0] is _core.Watch):
+            for item in value:
+                self._through(item, name)
+
+    def _table(self, owner: Any, name: Callable[[Any], str]) -> Table:
+        if id(owner) not in self.tables:
+            self.tables[id(owner)] = Table(owner, name)
+        return self.tables[id(owner)]
+
+    def _attribute_table(self, value: Any, attributes: dict[str, Any]) -> Table:
+        owner = attributes.get("__name__") if type(value) is ModuleType else type(value).__name__
+        return self._table(attributes, lambda key: f"{owner}.{key}")
+
+    def _class_table(self, kind: type) -> Table:
+        return self._table(kind, lambda key: f"{kind.__name__}.{key}")
+
+    def _item_table(self, items: dict[Any, Any], name: str) -> Table:
+        return self._table(items, lambda key: f"{name}[{key!r}]")
+
+    def _globals(self, ran: Ran) -> None:
+        if ran.globals is None:
+            return
+        uses = dict(ran.uses.globals)
+        if "globals" in uses or "eval" in uses:
+            uses |= {name: _ESCAPED for name in list(ran.globals) if not name.startswith("_")}
+        for name, use in uses.items():
+            self._table(ran.globals, str).add(name, use.is_read)
+            self._follow_read(ran.globals.get(name), use, name)
+        package = str(ran.globals.get("__package__"))
+        for name in ran.uses.imports:
+            for full in (name, name.partition(".")[0], package, f"{package}.{name}"):
+                self._follow(sys.modules.get(full), _ESCAPED, full)
+
+    def _follow_read(self, value: Any, use: Use, name: str, is_own: bool = False) -> None:
+        if use.is_read:
+            self._follow(value, use, name, is_own)
+
+    def _apply(self, value: Any, use: Use, name: str, is_own: bool) -> None:
+        kind = type(value)
+        if not self._is_new(value, use):
+            return
+        if is_generator(kind):
+            if self._is_new(value, "reached"):
+                self.places.generator(name, value)
+            return
+        if self._is_new(value, "reached"):
+            self._reach(value, name)
+        if use.is_searched:
+            self._search(value, name, is_own)
+        if use.is_measured and kind in (list, dict, set, deque, np.ndarray):
+            self.places.probe(f"len({name})", operator.length_hint, value)
+        if use.escapes or (use.is_measured and kind not in (list, dict, set, deque, np.ndarray)):
+            self._escape(value, name)
+        for attribute, inner in use.attributes.items():
+            if kind is dict and attribute == "get" and inner.items and not inner.escapes:
+                self._items(value, inner, name)
+            else:
+                self._attribute(value, attribute, inner, name, is_own)
+        if use.items:
+            self._items(value, use, name)
+
+    def _reach(self, value: Any, name: str) -> None:
+        kind = type(value)
+        for use, is_own in self._calls.given.get(id(value), {}).items():
+            self._follow(value, use, name, is_own)
+        if kind is FunctionType:
+            self._function(value)
+        elif issubclass(kind, type):
+            self._special_methods(value)
+        elif kind is ModuleType and vars(value).get("__name__") == "torch":
+            self._follow(vars(value).get("default_generator"), _ESCAPED, "torch")
+        if not is_fixed(kind):
+            self.places.identity(name, value)
+            self._special_methods(kind)
+
+    def _function(self, function: FunctionType) -> None:
+        if id(function.__code__) not in self._calls.codes:
+            return
+        self.places.function(function)
+        name = f"a default argument of {function.__qualname__}"
+        for value in function.__defaults__ or ():
+            self._follow(value, _REACHED, name)
+        self._follow(function.__kwdefaults__, _ESCAPED, name)
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            if name != "__class__" and self._is_new(cell, "cell"):
+                self.places.cell(name, cell)
+            self._follow(cell_value(cell), _REACHED, name)
+
+    def _special_methods(self, kind: type) -> None:
+        """Python calls these without naming them."""
+        for base in kind.__mro__:
+            if is_fixed(base) or not self._is_new(base, "methods"):
+                continue
+            table = self._class_table(base)
+            table.add("__call__")
+            for attribute, method in list(vars(base).items()):
+                has_run = type(method) is not FunctionType or id(method.__code__) in self._calls.codes
+                if attribute.startswith("__") and callable(method) and has_run:
+                    table.add(attribute)
+                    self._follow(method, _ESCAPED, table.name(attribute))
+
+    def _attribute(self, value: Any, attribute: str, use: Use, name: str, is_own: bool = False) -> None:
+        kind = type(value)
+        if kind is np.ndarray and attribute in ("shape", "dtype", "ndim", "size"):
+            self.places.probe(name, getattr, value, attribute)
+            return
+        is_found = False
+        if issubclass(kind, local):
+            found = self.places.probe(f"{name}.{attribute}", getattr, value, attribute, MISSING)
+            self._follow_read(found, use, f"{name}.{attribute}")
+        elif (attributes := attributes_of(value)) is not None:
+            table = self._attribute_table(value, attributes)
+            table.add(attribute, use.is_read)
+            is_found = attribute in attributes
+            self._follow_read(attributes.get(attribute), use, table.name(attribute), is_own)
+        for base in (*(value.__mro__ if issubclass(kind, type) else ()), *kind.__mro__):
+            if not is_fixed(base):
+                self._class_table(base).add(attribute, use.is_read)
+            if attribute in vars(base):
+                is_found = True
+                self._class_member(value, base, attribute, use, name)
+        if not is_found and use.is_read:
+            self._loose.add(attribute)  # a proxy passes it on
+            self._computed(value, use, name)
+
+    def _class_member(self, value: Any, base: type, attribute: str, use: Use, name: str) -> None:
+        member, full = vars(base)[attribute], f"{base.__name__}.{attribute}"
+        if is_fixed(base):
+            self._computed(value, use, name)
+        elif type(member) is MemberDescriptorType and not issubclass(type(value), type):
+            # A module's handle is set once, and the library counts its changes.
+            if not base.__module__.startswith(f"{_core.__package__}."):
+                self._follow_read(self.places.probe(full, _slot, value, member), use, full)
+        elif type(member) is FunctionType:
+            self._follow_read(member, use, full)
+            self._escape(value, name)  # as `self`
+        elif not hasattr(type(member), "__get__"):
+            self._follow_read(member, use, full)
+        else:
+            self._follow(member, _ESCAPED, full)
+            self._follow(type(value), _ESCAPED, name)
+            self._computed(value, use, name)
+
+    def _items(self, value: Any, use: Use, name: str) -> None:
+        if type(value) is not dict:
+            return self._computed(value, use, name)
+        table = self._item_table(value, name)
+        for key, inner in use.items.items():
+            table.add(key, inner.is_read)
+            self._follow_read(value.get(key), inner, table.name(key))
+
+    def _computed(self, value: Any, use: Use, name: str) -> None:
+        """Code that is not seen here takes the next step, so the rest of the path may lead anywhere."""
+        self._escape(value, name)
+        rest = [use]
+        for each in rest:
+            self._searches_anything |= each.is_searched
+            self._loose.update(each.attributes)
+            rest += [*each.attributes.values(), *each.items.values()]
+
+    def _escape(self, value: Any, name: str) -> None:
+        if not self._is_new(value, "escaped"):
+            return
+        if isinstance(value, dict):
+            self._item_table(value, name).is_whole = True
+        for inner_name, inner in contents(value, name, self.places):
+            self._follow(inner, _ESCAPED, inner_name)
+        if type(value) is operator.attrgetter:
+            self._searches_anything = True
+        elif not is_fixed(type(value)) or issubclass(type(value), type) or attributes_of(value) is not None:
+            self._escaped.append((value, name))
+
+    def _names(self, value: Any) -> set[str]:
+        """Of the attributes that it has now."""
+        kind = type(value)
+        bases = (*(value.__mro__ if issubclass(kind, type) else ()), *kind.__mro__)
+        return set(attributes_of(value) or ()).union(*(vars(base) for base in bases if not is_fixed(base)))
+
+    def _loose_attributes(self, value: Any, name: str) -> None:
+        if self._searches_anything and type(value) not in (ModuleType, FunctionType):
+            self._search(value, name, False)
+        if not self._is_new(value, len(self._loose)):
+            return
+        names = self._names(value)
+        for attribute in names & (self._loose | {"__wrapped__"}):
+            self._attribute(value, attribute, _ESCAPED, name)
+        for attribute in names & self._assigned - self._loose:
+            self._attribute(value, attribute, _REACHED, name)
+        if (attributes := attributes_of(value)) is not None and type(value) is not FunctionType:
+            self._attribute_table(value, attributes).add_all(self._loose)
+        for base in (*(value.__mro__ if issubclass(type(value), type) else ()), *type(value).__mro__):
+            if not is_fixed(base):
+                self._class_table(base).add_all(self._loose)
+
+    def _search(self, value: Any, name: str, is_own: bool) -> None:
+        """Any attribute may have been read. weft itself looks only for a module's members."""
+        if not self._is_new(value, ("searched", is_own)):
+            return
+        if type(value) in (FunctionType, MethodType):
+            self._searches_anything |= not is_own  # the subject is what it returned
+        elif isinstance(value, list | tuple | dict):
+            for inner_name, inner in contents(value, name, self.places):
+                self._follow(inner, _SEARCHED, inner_name, is_own)
+        attributes = attributes_of(value) or {}
+        if is_own:
+            empty = {key for key, item in attributes.items() if type(item) in (list, dict) and not item}
+            names = empty | {key for key, item in attributes.items() if holds_members(item)}
+        else:
+            names = {key for key in self._names(value) if not key.startswith("__")}
+            if attributes_of(value) is not None:
+                self._attribute_table(value, attributes).is_whole = True
+        for attribute in names:
+            self._attribute(value, attribute, _ESCAPED, name)
