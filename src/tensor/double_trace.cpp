@@ -64,7 +64,18 @@ void DoubleTrace::run() {
     ~Scope() { double_trace = outer; }
   } const scope{std::exchange(double_trace, this)};
   Traced traced = attempt_();
-  if (!std::exchange(is_first_, false)) second_ = std::move(traced);
+  if (std::exchange(is_first_, false)) {
+    for (const auto& [setting, value] : traced.settings) left_.push_back(setting.peek());
+    return;
+  }
+  // A function that changes a mode and changes it back depends on the mode that it leaves.
+  const auto& earlier = firsts_.begin()->second.settings;
+  for (size_t i = 0; i < std::min(earlier.size(), traced.settings.size()); ++i) {
+    auto& [setting, value] = traced.settings[i];
+    if (setting.is(earlier[i].first) && value == earlier[i].second && setting.peek() == left_[i])
+      value = left_[i];
+  }
+  second_ = std::move(traced);
 }
 
 bool DoubleTrace::agree() const {

@@ -36,6 +36,7 @@ class DoubleTrace {
   const TraceFunction& attempt_;
   std::optional<Traced> second_;
   bool is_first_ = true;
+  std::vector<int64_t> left_;  // the values of the first trace's settings when it had ended
   // Of the first trace, and of those that were made inside it. Its own id is the lowest.
   std::map<uint64_t, Traced> firsts_;
   std::vector<std::weak_ptr<TensorState>> stand_ins_;

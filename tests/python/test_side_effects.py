@@ -21,6 +21,7 @@ import functools, itertools, logging, random, time
 from weft import nn
 
 total, rng, python_rng, ticks = 0, np.random.default_rng(0), random.Random(0), itertools.count()
+ones, listed = (1 for _ in range(9)), iter([1] * 9)
 
 @functools.lru_cache
 def ramp(n):
@@ -68,6 +69,9 @@ in_both_ways = pytest.mark.parametrize("way", ["compile", "trainer"])
         ("self.array += 1", "Net.array"),
         ("Net.made += 1", "Net.made"),
         ("total += 1", "total"),
+        ("x = x * next(ticks)", "ticks"),
+        ("x = x * next(ones)", "ones"),
+        ("x = x * next(listed)", "listed"),
         ("self.is_ready = not self.is_ready", "Net.is_ready"),
         ("self.table = wf.mean(x) if self.table is None else self.table; x = x - self.table", "Net.table"),
         ("self.is_ready or self.frequencies.assign(x); self.is_ready = True", "Net.is_ready"),
@@ -102,7 +106,6 @@ def test_a_write_that_a_program_cannot_do_is_refused(body, name, way):
         "x = x + np.random.default_rng().normal(size=3)",
         "x = x * random.SystemRandom().random()",
         "x = x * (time.perf_counter_ns() % 10**6)",
-        "x = x * next(ticks)",
     ],
 )
 def test_a_draw_on_the_host_is_refused(body, way):

@@ -117,6 +117,12 @@ CASES = [
     ("class A:\n def __call__(self): return 1\no = A()", "x * o()", "A.__call__ = lambda self, v=v: v"),
     ("class A: k = 1\nclass B(A):\n def get(self): return super().k\no = B()", "x * o.get()", "A.k = v"),
     ("class A:\n def get(*args): return args[0].k\no = A(); o.k = 1", "x * o.get()", "o.k = v"),
+    ("class A:\n k = 1\n def get(self): return self.k", "x * A().get()", "A.k = v"),
+    ("o = Plain(k=1); f = lambda wrapper: wrapper.inner.k", "x * f(Plain(inner=o))", "o.k = v"),
+    ("o = Plain(k=1); f = lambda d: d['o'].k", "x * f({'o': o})", "o.k = v"),
+    ("o = Plain(k=1); f = functools.partial(getattr, o)", "x * f('k')", "o.k = v"),
+    ("import ctypes; o = ctypes.c_double(1)", "x * o.value", "o.value = v"),
+    ("from importlib import import_module as m", "x * m('test_state').GAIN", "m('test_state').GAIN = v"),
     ("d = {'a': {'b': [1.0]}}", "x * d['a']['b'][0]", "d['a']['b'][0] = v"),
     ("d = {}", "x * d.get('a', 1)", "d['a'] = v"),
     ("d = {'a': 1}; key = 'a'", "x * d[key]", "d['a'] = v"),
@@ -279,6 +285,32 @@ def test_what_keeps_changing_does_not_keep_compiling(expression, value, device, 
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "F.dropout(m, p) + wf.random.uniform((4, 6), low=-p, high=n)",
+        "wf.random.integers((4, 6), 0, n) + wf.arange(n, n + 6) // n + wf.arange(6) % n",
+        "F.leaky_relu(m, p) * wf.clip(m, -p, p) + wf.abs(m) ** (p + 5)",
+        "F.layer_norm(m, (6,), eps=p) + F.softmax(m / p, axis=-1)",
+        "F.cross_entropy(m, wf.asarray([0, 3, 4, 5]), ignore_index=n, label_smoothing=p)",
+        "wf.roll(m, n, axis=1) + wf.tril(m, k=n) + wf.eye(4, 6, k=n) + wf.linspace(0, p, 6)",
+        "m.at[n % 4].set(p) + m[wf.arange(4) * n % 4]",
+        "wf.astype(wf.astype(m, wf.bfloat16) * p, wf.float64) * p",
+        "wf.grad(lambda m: wf.sum(wf.tanh(m @ m.mT * p)))(m)",
+        "wf.where(wf.arange(6, dtype=wf.int32) < n, m, p)",
+    ],
+)
+def test_a_constant_that_becomes_an_input_gives_the_same(expression, device):
+    scope = {"wf": wf, "F": nn.functional}
+    f = eval(f"lambda m: {expression}", scope)
+    compiled, m = wf.compile(f), wf.reshape(wf.sin(wf.arange(24.0)), (4, 6)).to(device)
+    for scope["p"], scope["n"] in [(0.3, 3), (0.6, 5), (0.7, 7), (0.5, 4), (0.0625, 1), (0.9, 6)]:
+        wf.random.seed(1)
+        expected = f(m).numpy()
+        wf.random.seed(1)
+        assert_allclose(compiled(m).numpy(), expected, rtol=1e-5, atol=1e-5)
+
+
 @pytest.mark.parametrize("make", [Plain, argparse.Namespace, types.SimpleNamespace, Slotted])
 def test_an_object_as_an_argument(make):
     f, b = wf.compile(lambda b: 2 * b.value), make()
@@ -311,6 +343,30 @@ def test_a_compiled_method_follows_each_object():
     assert (a.scaled(1.0).item(), b.scaled(1.0).item()) == (2, 3)
     a.k = 4
     assert (a.scaled(1.0).item(), b.scaled(1.0).item()) == (4, 3)
+
+
+def test_a_tensor_of_pytorch_is_live():
+    weights = pytest.importorskip("torch").ones(3)
+    f = wf.compile(lambda x: x * wf.asarray(weights))
+    assert f(X).tolist() == [1, -2, 3]
+    weights.data.mul_(2)
+    assert f(X).tolist() == [2, -4, 6]
+
+
+def test_a_mode_that_is_changed_and_restored_is_traced_once(capsys):
+    net = nn.Dropout(0.5)
+
+    @wf.compile
+    def predict(x):
+        print("traced")
+        y = net.eval()(x)
+        net.train()
+        return y
+
+    assert [predict(X).tolist() for _ in range(3)] == [[1, -2, 3]] * 3
+    assert count_traces(capsys) == 2
+    net.eval()
+    assert predict(X).tolist() == [1, -2, 3] and net.training
 
 
 def test_a_deleted_attribute_is_missed():

@@ -1,4 +1,6 @@
 // Many threads at once. This folder is small, so that it is quick to build with ThreadSanitizer.
+#include <mutex>
+#include <set>
 #include <thread>
 
 #include "support/devices.hpp"
@@ -6,6 +8,7 @@
 #include "weft/memory.hpp"
 #include "weft/ops.hpp"
 #include "weft/profile.hpp"
+#include "weft/random.hpp"
 
 namespace weft::testing {
 namespace {
@@ -40,6 +43,20 @@ TEST_P(Threads, ShareACompiledFunctionFromItsFirstCall) {
     });
     EXPECT_EQ(f.compilations(), 1);
   }
+}
+
+TEST_P(Threads, NeverRepeatADraw) {
+  const auto draw = [device = device()] {
+    return random::integers({}, 0, int64_t{1} << 62, {.device = device});
+  };
+  const auto compiled = compile(draw);
+  std::mutex mutex;
+  std::set<int64_t> drawn;
+  expect_right_everywhere([&](int thread, int /*call*/) {
+    const auto number = (thread == 0 ? draw() : compiled()).item<int64_t>();
+    const std::lock_guard lock(mutex);
+    return drawn.insert(number).second;
+  });
 }
 
 TEST_P(Threads, RunWhileAnotherTrimsReleasesOrProfiles) {

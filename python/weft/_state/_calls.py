@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
+from inspect import CO_GENERATOR
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -41,19 +42,23 @@ class Ran(NamedTuple):
 
 class Calls:
     def __init__(self) -> None:
-        self.ran: dict[int, Ran] = {}
+        self.ran: dict[tuple[int, int], Ran] = {}
         self.codes: set[int] = set()
         # By address, so that temporaries can go. One that lasts is found again from the function.
         self.given: defaultdict[int, dict[Use, bool]] = defaultdict(dict)
+        self.resumed: Counter[int] = Counter()  # by the address of a generator's frame
+        self.imported: set[str] = set()
         self.before: dict[tuple[int, str], tuple[dict[str, Any], Any]] = {}
 
     def note(self, frame: FrameType) -> bool:
         """Takes a frame that is about to run. Gives True if what it calls does not matter."""
         code = frame.f_code
-        key = id(code) ^ (id(frame.f_globals) << 64)
+        key = (id(code), id(frame.f_globals))
         ran = self.ran.get(key)
         if ran is None:
             package = _package(frame)
+            if (package, code.co_name) == ("importlib", "import_module"):
+                self.imported.add(frame.f_locals["name"])
             is_import = code.co_filename.startswith("<frozen importlib")
             if package in _MUTED or is_import or (package, code.co_name) == ("functools", "update_wrapper"):
                 return True
@@ -62,6 +67,8 @@ class Calls:
             )
             self.codes.add(id(code))
             self._note_values(frame.f_globals, ran.uses.assigned_globals)
+        if code.co_flags & CO_GENERATOR:
+            self.resumed[id(frame)] += 1
         uses = ran.uses
         values = frame.f_locals if uses.locals else {}
         for name, use in uses.locals.items():

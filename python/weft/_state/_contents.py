@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import array
 import gc
+import itertools
+import operator
+import sys
 import weakref
-from collections import OrderedDict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable
 from contextvars import ContextVar
 from functools import partial
-from types import BuiltinFunctionType, FunctionType, GeneratorType, MethodType, ModuleType
+from types import BuiltinFunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -34,8 +36,25 @@ def _flattened(values: Any) -> tuple[Any, ...]:
     return tuple(values.flat)
 
 
+def _torch_bytes(tensor: Any) -> bytes:
+    elements = tensor.detach().to_dense().cpu().contiguous().view(-1)
+    return bytes(elements.view(sys.modules["torch"].uint8).numpy())
+
+
+def _is_writeable_memory(value: Any) -> bool:
+    try:
+        with memoryview(value) as view:
+            return not view.readonly
+    except (TypeError, ValueError):
+        return False
+
+
+def _is_constant(item: Any) -> bool:
+    return type(item) in PLAIN or (type(item) is tuple and PLAIN.issuperset(map(type, item)))
+
+
 def _named(name: str, pairs: Iterable[tuple[Any, Any]]) -> list[tuple[str, Any]]:
-    return [(f"{name}[{key!r}]", item) for key, item in pairs if type(item) not in PLAIN]
+    return [(f"{name}[{key!r}]", item) for key, item in pairs if not _is_constant(item)]
 
 
 def contents(value: Any, name: str, places: Places) -> list[tuple[str, Any]]:
@@ -45,11 +64,11 @@ def contents(value: Any, name: str, places: Places) -> list[tuple[str, Any]]:
         if issubclass(kind, OrderedDict):
             places.probe(name, tuple, value)
         pairs = list(dict.items(value))
-        keys = [(name, key) for key, _ in pairs if type(key) not in PLAIN]
+        factory = value.default_factory if issubclass(kind, defaultdict) else None
         return [
             *_named(name, pairs),
-            *keys,
-            (name, getattr(kind, "default_factory", None) and value.default_factory),
+            *((name, key) for key, _ in pairs if not _is_constant(key)),
+            (name, factory),
         ]
     if issubclass(kind, list):
         return _named(name, enumerate(places.elements(name, value)))
@@ -59,13 +78,12 @@ def contents(value: Any, name: str, places: Places) -> list[tuple[str, Any]]:
         return _named(name, enumerate(places.probe(name, tuple, value)))
     if issubclass(kind, np.ndarray) and value.dtype.hasobject:
         return _named(name, enumerate(places.probe(name, _flattened, value)))
-    if issubclass(kind, np.ndarray | bytearray | array.array | memoryview):
-        if _can_change(value) or not issubclass(kind, np.ndarray):
-            places.memory(name, value)
-        return []
-    if hasattr(kind, "__dlpack__") and hasattr(kind, "_version"):  # PyTorch counts changes in place
-        places.probe(name, getattr, value, "_version")
-        return []
+    if _can_change(value) if issubclass(kind, np.ndarray) else _is_writeable_memory(value):
+        places.memory(name, value)
+    elif issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ())):
+        places.probe(name, _torch_bytes, value)
+    elif is_fixed(kind) and hasattr(kind, "__next__"):  # how far an iterator has come
+        places.probe(name, repr if kind is itertools.count else operator.length_hint, value)
     return [(name, inner) for inner in _wrapped(value, name, places)]
 
 
@@ -85,22 +103,12 @@ def _wrapped(value: Any, name: str, places: Places) -> Iterable[Any]:
         return [getattr(getattr(value, "__init__", None), "__self__", None)]
     if kind is ContextVar:
         return [places.probe(name, ContextVar.get, value, MISSING)]
-    if kind is _core.Optimizer:
+    if kind is _core.Optimizer:  # its schedules
         return [
-            schedule
-            for kept in gc.get_referents(value)
-            if type(kept) is list
-            for schedule in kept
-            if callable(schedule)
+            item for kept in gc.get_referents(value) if type(kept) is list for item in kept if callable(item)
         ]
-    if (
-        kind in (FunctionType, ModuleType, GeneratorType)
-        or issubclass(kind, type)
-        or kind.__module__ == _core.__name__
-    ):
+    if kind is GeneratorType or issubclass(kind, type) or kind.__module__ == _core.__name__:
         return []
-    return (
-        gc.get_referents(value)
-        if is_fixed(kind) and not kind.__dictoffset__ or kind.__module__ == "functools"
-        else []
-    )
+    # What has a dict is searched by the names that the code uses.
+    is_closed = is_fixed(kind) and not kind.__dictoffset__
+    return gc.get_referents(value) if is_closed or kind.__module__ == "functools" else []

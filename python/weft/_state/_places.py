@@ -7,6 +7,8 @@ from functools import partial
 from types import CellType, FunctionType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import _core
 from ._values import MISSING, generator_state
 
@@ -110,7 +112,8 @@ class Places(_core.Watch):
 
     def memory(self, name: str, array: Any) -> None:
         if not self.add_bytes(array):
-            self.add_probe(array.tobytes, array.tobytes())
+            read = array.tobytes if isinstance(array, np.ndarray) else partial(bytes, array)
+            self.add_probe(read, read())
         self._add(partial(_opaque_change, name), id(array), "memory")
 
     def probe(self, name: str, function: Callable[..., Any], owner: object, *args: Any) -> Any:

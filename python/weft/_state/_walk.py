@@ -7,7 +7,7 @@ import sys
 from collections import deque
 from collections.abc import Callable
 from threading import local
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import CodeType, FunctionType, GeneratorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -49,18 +49,31 @@ class Walk:
         self._through(roots, "an argument")
         for ran in everything:
             self._globals(ran)
-        finished = None
-        while (
-            finished != (state := (len(self._escaped), len(self._loose), self._searches_anything))
-            or self._pending
-        ):
-            finished = state
-            while self._pending:
-                self._apply(*self._pending.popleft())
-            for value, name in self._escaped:
-                self._loose_attributes(value, name)
+        for name in calls.imported:
+            self._follow(sys.modules.get(name), _ESCAPED, name)
+        self._run()
+        # A temporary may hold anything that escaped, or take attributes from its class.
+        for address, uses in calls.given.items():
+            if (address, "reached") not in self._done:
+                for use, is_own in uses.items():
+                    self._loosen(use, is_own)
+        self._run()
         for table in self.tables.values():
             self.places.table(table)
+
+    def _run(self) -> None:
+        while True:
+            while self._pending:
+                self._apply(*self._pending.popleft())
+            before = (len(self._escaped), len(self._loose), self._searches_anything)
+            for value, name in self._escaped:
+                self._loose_attributes(value, name)
+            if not self._pending and before == (
+                len(self._escaped),
+                len(self._loose),
+                self._searches_anything,
+            ):
+                return
 
     def _follow(self, value: Any, use: Use, name: str, is_own: bool = False) -> None:
         """`is_own` says that the use is in weft's own code."""
@@ -235,9 +248,12 @@ class Walk:
     def _computed(self, value: Any, use: Use, name: str) -> None:
         """Code that is not seen here takes the next step, so the rest of the path may lead anywhere."""
         self._escape(value, name)
+        self._loosen(use, False)
+
+    def _loosen(self, use: Use, is_own: bool) -> None:
         rest = [use]
         for each in rest:
-            self._searches_anything |= each.is_searched
+            self._searches_anything |= each.is_searched and not is_own
             self._loose.update(each.attributes)
             rest += [*each.attributes.values(), *each.items.values()]
 
@@ -248,7 +264,9 @@ class Walk:
             self._item_table(value, name).is_whole = True
         for inner_name, inner in contents(value, name, self.places):
             self._follow(inner, _ESCAPED, inner_name)
-        if type(value) is operator.attrgetter:
+        if type(value) is GeneratorType:
+            self.places.probe(name, dict.get, self._calls.resumed, id(value.gi_frame))
+        elif type(value) in (operator.attrgetter, operator.methodcaller) or value is getattr:
             self._searches_anything = True
         elif not is_fixed(type(value)) or issubclass(type(value), type) or attributes_of(value) is not None:
             self._escaped.append((value, name))
