@@ -34,8 +34,8 @@ bool ends_with_word(const std::string& name, Words endings) {
 
 bool is_identifier_name(const std::string& name) {
   return name == "#" || ends_with_word(name, {"id"}) ||
-         is_one_of(io::loose_name(name), {"index", "idx", "row", "rowid", "uuid", "key", "no", "nr",
-                                          "rownumber", "rownames", "column1", "unnamed0"});
+         is_one_of(io::loose_name(name), {"index", "idx", "row", "rowid", "uuid", "key", "rownumber",
+                                          "rownames", "column1", "unnamed0"});
 }
 
 bool is_code_name(const std::string& name) {
@@ -45,6 +45,13 @@ bool is_code_name(const std::string& name) {
 
 bool is_postcode_name(const std::string& name) {
   return ends_with_word(name, {"zip", "zipcode", "postcode", "postalcode", "pincode", "plz", "fips"});
+}
+
+bool is_date_name(const std::string& name) {
+  return std::ranges::any_of(
+             words_of(name),
+             [](const std::string& word) { return is_one_of(word, {"date", "datetime", "timestamp"}); }) ||
+         io::loose_name(name) == "day";
 }
 
 bool is_time_name(const std::string& name) {

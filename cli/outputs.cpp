@@ -43,7 +43,7 @@ bool holds_predictions(const std::string& path, const model::Schema& schema) {
     if (header.starts_with(start)) return true;
   }
   if (header == "prediction") return true;
-  if (!header.starts_with("prediction,") || schema.classifies() || !schema.takes_table() ||
+  if (!header.starts_with("prediction,") || !schema.takes_table() ||
       io::utf8_prefix(header) < header.size()) {
     return false;
   }

@@ -102,17 +102,19 @@ Choice choose_feature(const io::Table& table, size_t column, bool classifies) {
   const Profile profile = profile_of(table, column);
   const std::string name = table.has_names ? table.names[column] : "";
   if (profile.all.distinct == 0) return ignore("it has no values");
+  if (profile.all.cells == 1) return ignore("it has a value in only one row");
   if (profile.all.distinct == 1)
-    return profile.missing > 0 ? Choice{Role::category} : ignore("it has only one value");
+    return profile.missing > 1 ? Choice{Role::category} : ignore("it has only one value");
   if (profile.mostly(profile.dates)) return {Role::date};
   const bool numeric = profile.mostly(profile.numbers);
+  if (numeric && is_date_name(name) && io::is_serial_date(profile.low) && io::is_serial_date(profile.high))
+    return {Role::date, "as a spreadsheet counts them"};
   const bool is_text = !numeric || holds_codes(name, profile);
   const bool identifies = profile.is_unique() && (is_text || profile.whole) && is_identifier_name(name);
-  if (identifies && profile.missing == 0) return ignore(row_identifier);
   if (!is_text && !identifies)
     return classifies && counts_rows(table, column) ? ignore(row_counter) : Choice{Role::number};
   if (identifies || profile.seldom_repeats() || (profile.is_unique() && table.size() >= 10)) {
-    if (profile.missing > 0)
+    if (!model::is_rare(profile.missing, table.size()))
       return {Role::category, "its values seldom repeat, so only whether it has one counts", true};
     return ignore(profile.is_unique() ? row_identifier : "most of its values occur only once");
   }

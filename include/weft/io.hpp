@@ -10,6 +10,7 @@ namespace weft {
 /// Writes named tensors, whole or not at all: an earlier file of that name survives any failure.
 ///
 /// A path that ends in ".npz" or ".npy" (one tensor) gets NumPy's format, and any other gets safetensors.
+/// An extension that promises another format, such as ".onnx" or ".pt", is a ValueError.
 void save(const std::string& path, const TensorDict& tensors);
 
 struct LoadOptions {
@@ -21,6 +22,7 @@ struct LoadOptions {
 };
 
 /// Reads a file in the format that `save` gives that path. The array of an ".npy" file is named "arr_0".
+/// A path that ends in ".json" is the index of sharded safetensors.
 ///
 /// An IoError if the file cannot be read, a ValueError if it is damaged. No code in a file is ever run.
 TensorDict load(const std::string& path, const LoadOptions& options = {});

@@ -129,6 +129,13 @@ class DateParser {
   std::string_view rest_;
 };
 
+std::optional<double> parse_serial_date(std::string_view cell, char decimal_mark) {
+  constexpr double start_of_1970 = 25'569;
+  const std::optional<Quantity> days = parse_number(cell, decimal_mark == ',' ? ',' : '.');
+  if (!days || !days->unit.empty() || !is_serial_date(days->value)) return std::nullopt;
+  return (days->value - start_of_1970) * 86'400;
+}
+
 DateOrder choose_order(const Table& table, size_t column, DateOrder earlier) {
   std::optional<size_t> witness, doubtful;
   DateOrder found = earlier;
@@ -174,7 +181,8 @@ std::vector<double> read_dates(const Table& table, size_t column, DateOrder& ord
   std::vector<double> seconds(table.size(), NAN);
   for (size_t row = 0; row < table.size(); ++row) {
     if (is_missing_number(table.cell(row, column))) continue;
-    const std::optional<double> date = parse_date(table.cell(row, column), order);
+    std::optional<double> date = parse_date(table.cell(row, column), order);
+    if (!date) date = parse_serial_date(table.cell(row, column), table.decimal_mark);
     if (!date) table.reject(row, column, fmt::format("is not a date. Write it as year-month-day{}.", advice));
     seconds[row] = *date;
   }

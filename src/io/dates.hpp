@@ -14,8 +14,12 @@ std::optional<double> parse_date(std::string_view cell, DateOrder order);
 /// In either order.
 bool is_date(std::string_view cell);
 
-/// NaN where a value is missing. `order` brings what an earlier file showed, which is used if this one
-/// leaves it open, and leaves with what is now known. `advice` ends the error for a cell that is no date.
+/// Whether a number could be a spreadsheet's count of days, for 1927 to 2173.
+constexpr bool is_serial_date(double days) { return days >= 10'000 && days < 100'000; }
+
+/// NaN where a value is missing. Serial dates count too. `order` brings what an earlier file showed, which is
+/// used if this one leaves it open, and leaves with what is now known. `advice` ends the error for a cell
+/// that is no date.
 std::vector<double> read_dates(const Table& table, size_t column, DateOrder& order,
                                std::string_view advice = "");
 

@@ -30,74 +30,72 @@ constexpr std::string_view convert_pickle =
     "weft never runs the code in a pickle. Open it in Python, and save it with safetensors.torch.save_file "
     "or "
     "numpy.savez, or as CSV.";
-constexpr Format workbook{"a workbook", Content::table, export_sheet};
-constexpr Format pytorch{"a PyTorch file", Content::arrays, convert_pickle};
-constexpr Format pickle{"a Python pickle or an early PyTorch file", Content::arrays, convert_pickle};
-constexpr Format tiff{"a TIFF image", Content::image, convert_image};
-constexpr Format gif{"a GIF image", Content::image, convert_image};
-constexpr Format web_page{"a web page", Content::other,
-                          "Download the file itself, or export the table as CSV."};
+constexpr Format parquet{"a Parquet file", "Convert it to CSV, as with pandas.read_parquet(path).to_csv."};
+constexpr Format workbook{"a workbook", export_sheet};
+constexpr Format pytorch{"a PyTorch file", convert_pickle};
+constexpr Format pickle{"a Python pickle or an early PyTorch file", convert_pickle};
+constexpr Format tiff{"a TIFF image", convert_image, true};
+constexpr Format gif{"a GIF image", convert_image, true};
+constexpr Format web_page{"a web page", "Download the file itself, or export the table as CSV."};
 
 // The first match counts.
 constexpr auto signatures = std::to_array<Signature>({
-    {"PAR1\x15",
-     {"a Parquet file", Content::table, "Convert it to CSV, as with pandas.read_parquet(path).to_csv."}},
+    {"PAR1\x15", parquet},
+    {"PAR1\0"sv, parquet},
     {"ARROW1\0"sv,
-     {"an Arrow or Feather file", Content::table,
-      "Convert it to CSV, as with pandas.read_feather(path).to_csv."}},
-    {"\xff\xff\xff\xff", {"an Arrow stream", Content::table, export_table}},
-    {"Obj\1", {"an Avro file", Content::table, export_table}},
-    {"SQLite format 3\0"sv, {"an SQLite database", Content::table, export_table}},
-    {"<stata_dta>", {"a Stata file", Content::table, export_table}},
-    {"$FL2@", {"an SPSS file", Content::table, export_table}},
-    {"X\n\0\0\0"sv, {"an R data file", Content::table, "Save the table with write.csv."}},
-    {"RDX3\nX\n", {"an R data file", Content::table, "Save the table with write.csv."}},
+     {"an Arrow or Feather file", "Convert it to CSV, as with pandas.read_feather(path).to_csv."}},
+    {"\xff\xff\xff\xff", {"an Arrow stream", export_table}},
+    {"Obj\1", {"an Avro file", export_table}},
+    {"SQLite format 3\0"sv, {"an SQLite database", export_table}},
+    {"<stata_dta>", {"a Stata file", export_table}},
+    {"$FL2@", {"an SPSS file", export_table}},
+    {"X\n\0\0\0"sv, {"an R data file", "Save the table with write.csv."}},
+    {"RDX3\nX\n", {"an R data file", "Save the table with write.csv."}},
     {"\xd0\xcf\x11\xe0", workbook},
     {zip_start, pytorch, "/data.pkl"},
     {zip_start, pytorch, "/data/0"},
-    {zip_start, {"NumPy's .npz", Content::arrays, "Give it a name that ends in .npz."}, ".npy"},
+    {zip_start, {"NumPy's .npz", "Give it a name that ends in .npz."}, ".npy"},
     {zip_start, workbook, "[Content_Types].xml"},
     {zip_start, workbook, "_rels/"},
     {zip_start, workbook, "docProps/"},
     {zip_start, workbook, "xl/"},
     {zip_start, workbook, "opendocument.spreadsheet"},
-    {zip_start,
-     {"a zip archive or a workbook", Content::other, "Unpack it with unzip, or save the sheet as CSV."}},
-    {"\x93NUMPY", {"NumPy's .npy", Content::arrays, "Give it a name that ends in .npy."}},
+    {zip_start, {"a zip archive or a workbook", "Unpack it with unzip, or save the sheet as CSV."}},
+    {"\x93NUMPY", {"NumPy's .npy", "Give it a name that ends in .npy."}},
     {"\x80\2", pickle},
     {"\x80\3", pickle},
     {"\x80\4", pickle},
     {"\x80\5", pickle},
-    {"\x89HDF\r\n", {"an HDF5 file", Content::arrays, export_arrays}},
-    {"MAT-file, Platform", {"a MATLAB file", Content::arrays, export_arrays}, "", 11},
-    {"GGUF\3\0"sv, {"a GGUF file", Content::arrays, "Use the model's safetensors files."}},
-    {"\x1f\x8b", {"compressed with gzip", Content::other, "Unpack it with gunzip."}},
-    {"1AY&SY", {"compressed with bzip2", Content::other, "Unpack it with bunzip2."}, "", 4},
-    {"\xfd\x37zXZ\0"sv, {"compressed with xz", Content::other, "Unpack it with unxz."}},
-    {"\x28\xb5\x2f\xfd", {"compressed with Zstandard", Content::other, "Unpack it with unzstd."}},
-    {"\x04\x22\x4d\x18", {"compressed with LZ4", Content::other, "Unpack it with unlz4."}},
-    {"7z\xbc\xaf", {"a 7-Zip archive", Content::other, "Unpack it with 7z."}},
-    {"Rar!\x1a", {"a RAR archive", Content::other, "Unpack it with unrar."}},
-    {"ustar\0"sv, {"a tar archive", Content::other, "Unpack it with tar."}, "", 257},
-    {"ustar  \0"sv, {"a tar archive", Content::other, "Unpack it with tar."}, "", 257},
-    {"\x89PNG\r\n", {"a PNG image", Content::image, one_image}},
-    {"\xff\xd8\xff", {"a JPEG image", Content::image, one_image}},
+    {"\x89HDF\r\n", {"an HDF5 file", export_arrays}},
+    {"MAT-file, Platform", {"a MATLAB file", export_arrays}, "", 11},
+    {"GGUF\3\0"sv, {"a GGUF file", "Use the model's safetensors files."}},
+    {"\x1f\x8b", {"compressed with gzip", "Unpack it with gunzip."}},
+    {"1AY&SY", {"compressed with bzip2", "Unpack it with bunzip2."}, "", 4},
+    {"\xfd\x37zXZ\0"sv, {"compressed with xz", "Unpack it with unxz."}},
+    {"\x28\xb5\x2f\xfd", {"compressed with Zstandard", "Unpack it with unzstd."}},
+    {"\x04\x22\x4d\x18", {"compressed with LZ4", "Unpack it with unlz4."}},
+    {"7z\xbc\xaf", {"a 7-Zip archive", "Unpack it with 7z."}},
+    {"Rar!\x1a", {"a RAR archive", "Unpack it with unrar."}},
+    {"ustar\0"sv, {"a tar archive", "Unpack it with tar."}, "", 257},
+    {"ustar  \0"sv, {"a tar archive", "Unpack it with tar."}, "", 257},
+    {"\x89PNG\r\n", {"a PNG image", one_image, true}},
+    {"\xff\xd8\xff", {"a JPEG image", one_image, true}},
     {"GIF87a", gif},
     {"GIF89a", gif},
     {"II*\0"sv, tiff},
     {"MM\0*"sv, tiff},
-    {"WEBPVP8", {"a WebP image", Content::image, convert_image}, "", 8},
-    {"ftypheic", {"a HEIC image", Content::image, convert_image}, "", 4},
-    {"ftypavif", {"an AVIF image", Content::image, convert_image}, "", 4},
-    {"%PDF-", {"a PDF document", Content::other, export_table}},
+    {"WEBPVP8", {"a WebP image", convert_image, true}, "", 8},
+    {"ftypheic", {"a HEIC image", convert_image, true}, "", 4},
+    {"ftypavif", {"an AVIF image", convert_image, true}, "", 4},
+    {"%PDF-", {"a PDF document", export_table}},
     {"<!DOCTYPE html", web_page},
     {"<!doctype html", web_page},
-    {"<?xml ", {"an XML document", Content::other, export_table}},
-    {"version https://git-lfs", {"a Git LFS pointer", Content::other, "Fetch the file with git lfs pull."}},
+    {"<?xml ", {"an XML document", export_table}},
+    {"version https://git-lfs", {"a Git LFS pointer", "Fetch the file with git lfs pull."}},
 });
 
 // Its two letters could begin a column's name; the reserved zeros after them could not.
-constexpr Format bitmap{"a BMP image", Content::image, convert_image};
+constexpr Format bitmap{"a BMP image", convert_image, true};
 
 // Extensions that tell other programs to expect another format.
 constexpr auto other_extensions = std::to_array<std::string_view>(

@@ -1,6 +1,7 @@
 // Recognises what a file is, so that an error can name the format and the way forward.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -9,12 +10,10 @@ namespace weft::io {
 /// Enough of a file's start to recognise it.
 inline constexpr int64_t signature_bytes = 512;
 
-enum class Content : uint8_t { table, arrays, image, other };
-
 struct Format {
   std::string_view name;  // with its article
-  Content content;
   std::string_view advice;
+  bool is_image = false;
 };
 
 /// The format that a file's first bytes announce. Null for text, for safetensors and for what is unknown.

@@ -41,7 +41,7 @@ class Layout {
 
   size_t width() const { return width_; }
   std::span<const size_t> typed() const { return typed_; }
-  bool uses_last_column() const { return !used_.empty() && used_.back() + 1 == width_; }
+  size_t used_width() const { return used_.empty() ? 0 : used_.back() + 1; }
 
   size_t filled(size_t row) const {
     return std::ranges::count_if(used_, [&](size_t column) { return !records_.cell(row, column).empty(); });
@@ -108,7 +108,7 @@ bool start_with_labels(const Records& records, std::span<const size_t> rows) {
   const auto is_count = [&](size_t row, size_t column) {
     return std::ranges::all_of(records.cell(row, column), is_digit);
   };
-  for (size_t column = 1; records.separator == ',' && column < records.width(rows[0]); ++column) {
+  for (size_t column = 1; records.separator == ',' && column < records.filled(rows[0]); ++column) {
     if (all([&](size_t row) { return is_count(row, column - 1) && is_count(row, column); })) return false;
   }
   return all([&](size_t row) { return is_count(row, 0) || !is_value(records.cell(row, 0)); });
@@ -116,16 +116,17 @@ bool start_with_labels(const Records& records, std::span<const size_t> rows) {
 
 // A row of names that is one cell short of every row below it.
 bool names_all_but_first(const Records& records, const Layout& layout, std::span<const size_t> rows) {
-  const size_t width = records.width(rows[0]);
+  const size_t width = records.width(rows[0]), names = records.filled(rows[0]);
   const auto below = rows.subspan(1);
-  if (width + 1 != layout.width() || records.filled(rows[0]) != width || !layout.uses_last_column())
+  if (width + 1 != layout.width() || names + 1 != layout.used_width() ||
+      records.cell(rows[0], names - 1).empty())
     return false;
-  if (width == 1 && !records.is_quoted(rows[0], 0)) return false;  // a title
+  if (names == 1 && !records.is_quoted(rows[0], 0)) return false;  // a title
   if (!std::ranges::all_of(below, [&](size_t row) { return records.width(row) == width + 1; })) return false;
   // A title may be one cell short too, but then names follow it.
-  const bool above_data = layout.looks_like_data(below[0]) ||
+  const bool above_data = records.cell(below[0], 0) == "1" || layout.looks_like_data(below[0]) ||
                           likeness_of(records, below, layout.typed()) == Likeness::data ||
-                          (layout.typed().empty() && width > 1 && records.is_quoted(rows[0], width - 1));
+                          (layout.typed().empty() && names > 1 && records.is_quoted(rows[0], names - 1));
   return above_data && start_with_labels(records, below);
 }
 

@@ -12,6 +12,7 @@
 #include "core/check.hpp"
 #include "io/file.hpp"
 #include "io/formats.hpp"
+#include "io/orientation.hpp"
 
 namespace weft::io {
 namespace {
@@ -19,8 +20,15 @@ namespace {
 constexpr std::string_view png_start = "\x89PNG", jpeg_start = "\xff\xd8\xff";
 
 struct Picture {
-  ImageShape shape;
-  std::vector<uint8_t> pixels;  // empty if only the header was read
+  ImageShape shape;  // when it is upright
+  Orientation orientation;
+  std::vector<uint8_t> pixels;  // as they are stored; empty if only the header was read
+
+  const uint8_t* at(int64_t y, int64_t x) const {
+    if (orientation.mirrors_y) y = shape.height - 1 - y;
+    if (orientation.mirrors_x) x = shape.width - 1 - x;
+    return &pixels[(orientation.swaps ? x * shape.height + y : y * shape.width + x) * shape.channels];
+  }
 };
 
 [[noreturn]] void broken_image(const std::string& path, std::string_view cause) {
@@ -79,7 +87,8 @@ Picture decode_jpeg(const std::string& path, std::string_view bytes, bool with_p
   const auto* data = reinterpret_cast<const unsigned char*>(bytes.data());
   int width = 0, height = 0, sampling = 0, colours = 0;
   check(tjDecompressHeader3(decoder.get(), data, bytes.size(), &width, &height, &sampling, &colours));
-  Picture picture{{height, width, colours == TJCS_GRAY ? 1 : 3}};
+  Picture picture{{height, width, colours == TJCS_GRAY ? 1 : 3}, jpeg_orientation(bytes)};
+  if (picture.orientation.swaps) std::swap(picture.shape.height, picture.shape.width);
   check_pixels(path, picture.shape);
   if (!with_pixels) return picture;
   const bool inks = colours == TJCS_CMYK || colours == TJCS_YCCK;
@@ -116,7 +125,7 @@ std::array<double, 3> area_colour(const Picture& picture, const ImageShape& shap
   std::array<double, 3> colour{};
   for_each_covered(y, shape.height, source.height, [&](int64_t row, double tall) {
     for_each_covered(x, shape.width, source.width, [&](int64_t column, double wide) {
-      const uint8_t* pixel = &picture.pixels[(row * source.width + column) * source.channels];
+      const uint8_t* pixel = picture.at(row, column);
       for (size_t i = 0; i < colour.size(); ++i)
         colour[i] += tall * wide * pixel[source.channels == 1 ? 0 : i];
     });

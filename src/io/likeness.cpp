@@ -41,6 +41,7 @@ bool numbers_fit(const Records& records, size_t first, std::span<const size_t> b
 
 struct Votes {
   size_t recurring = 0;  // columns of text in which the first row's cell comes again
+  size_t alike = 0;      // those in which it comes again in another spelling
   size_t foreign = 0;    // columns of a few values, of which it is none
   size_t free = 0;       // columns of many values, of which it is none
 };
@@ -55,7 +56,10 @@ void vote(const Records& records, std::string_view cell, std::span<const size_t>
     ++present;
   }
   if (!values.contains(cell)) {
-    ++(2 * values.size() <= present ? votes.foreign : votes.free);
+    const std::string loose = loose_name(cell);
+    const bool is_alike = !loose.empty() && values.size() > 1 &&
+                          std::ranges::any_of(values, [&](auto value) { return loose_name(value) == loose; });
+    ++(is_alike ? votes.alike : 2 * values.size() <= present ? votes.foreign : votes.free);
   } else if (values.size() > 1 ||
              present == below.size()) {  // a survey's column may hold its own name or nothing
     ++votes.recurring;
@@ -82,6 +86,7 @@ Likeness likeness_of(const Records& records, std::span<const size_t> rows, std::
     }
   }
   if (votes.recurring > votes.foreign) return Likeness::data;
+  if (votes.foreign + votes.free == 0 && votes.alike > (has_values ? 0 : 1)) return Likeness::data;
   if (has_values) {
     return votes.foreign + votes.free == 0 && numbers_fit(records, first, below, typed) ? Likeness::data
                                                                                         : Likeness::doubtful;

@@ -74,11 +74,10 @@ void fit_scales(Column& column, const Values& values, std::span<const size_t> ro
     column.scales.push_back(feature == 0 ? scale : centring(scale.mean, scale.deviation > 1e-6));
   }
   const auto total = static_cast<double>(rows.size());
-  // From a few among many rows, a network would only learn those rows by heart.
-  const bool is_rare = missing < 20 && 20 * missing < total;
   const bool varies =
       std::ranges::any_of(column.scales, [](const Scale& scale) { return scale.deviation != 0; });
-  if (missing > 0 && !(is_rare && varies)) column.missing = centring(missing / total, missing < total);
+  if (missing > 0 && !(varies && is_rare(static_cast<size_t>(missing), rows.size())))
+    column.missing = centring(missing / total, missing < total);
 }
 
 void note_unlike(const Column& column, const Values& values, const io::Table& table, size_t at,

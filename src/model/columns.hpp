@@ -33,6 +33,9 @@ struct Column {
   bool is_looked_up() const;
 };
 
+/// From so few missing values among so many rows, a network would only learn those rows by heart.
+constexpr bool is_rare(size_t missing, size_t rows) { return missing < 20 && 20 * missing < rows; }
+
 /// Learns the categories and the scaling from the given rows alone.
 Column fit_column(const io::Table& table, size_t column, Role role, std::span<const size_t> rows,
                   io::Notes& notes);

@@ -117,7 +117,7 @@ bool is_image_file(const std::string& path) {
   const auto is_named = [&](std::string_view ending) { return io::has_extension(path, ending); };
   if (is_named(".png") || is_named(".jpg") || is_named(".jpeg")) return true;
   const io::Format* format = io::recognise(io::file_start(path));
-  return format != nullptr && format->content == io::Content::image;
+  return format != nullptr && format->is_image;
 }
 
 std::vector<std::string> files_below(const std::string& folder) {

@@ -45,6 +45,7 @@ TEST(Columns, ThatDecideAreUsed) {
            {"complaint", [](int i) { return is_yes(i) ? fmt::format("text {}", i) : ""; }, "category"},
            {"area", [](int i) { return fmt::format("00{}", 501 + 2 * (i % 3) + (is_yes(i) ? 1 : 0)); },
             "category"},
+           {"order date", [](int i) { return std::to_string(45000 + 3 * i); }, "date"},
            {"zip", either("90210", "10001"), "category"},
            {"store_id", either("7", "8"), "category"}}) {
     const nlohmann::json result = train_on_column(folder, name, cell);

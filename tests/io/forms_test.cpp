@@ -64,6 +64,7 @@ TEST(Tables, FromRHaveTheirRowNamesInAColumn) {
   const Cells clean{{"column 1", "x", "y"}, {"1", "0.5", "a"}, {"2", "1.5", "b"}, {"3", "2.5", "a"}};
   EXPECT_EQ(cells_of("\"x\" \"y\"\n\"1\" 0.5 \"a\"\n\"2\" 1.5 \"b\"\n\"3\" 2.5 \"a\"\n"), clean);
   EXPECT_EQ(cells_of("x\ty\n1\t0.5\ta\n2\t1.5\tb\n3\t2.5\ta\n"), clean);
+  EXPECT_EQ(cells_of("x,y,\n1,0.5,a,\n2,1.5,b,\n3,2.5,a,\n"), clean);
   EXPECT_EQ(cells_of("x,y\n1,0.5,a\n2,1.5,b\n3,2.5,a\n"), clean);
   EXPECT_THAT(cells_of("\"x\",\"y\"\n\"Fiat\",\"p\",\"a\"\n\"Volvo\",\"q\",\"b\"\n")[1],
               ElementsAre("Fiat", "p", "a"));
@@ -76,6 +77,7 @@ TEST(Tables, FromRHaveTheirRowNamesInAColumn) {
 TEST(Tables, WithoutNamesKeepEveryRow) {
   for (const std::string& text :
        {"p,x,s\ne,x,y\np,x,s\ne,b,s\np,b,y\n"s, "p,,s\ne,x,y\np,x,s\ne,b,s\np,b,y\n"s,
+        "P,X,S\ne,x,y\np,x,s\ne,b,s\np,b,y\n"s,
         "5.1,3.5,setosa\n4.9,3,setosa\n7,3.2,virginica\n6,2,virginica\n5,3,setosa\n"s,
         "?,p,s\n1,e,y\n2,p,s\n3,e,s\n4,p,y\n"s, "0.5 2 1\n0.25 3 0\n0.75 1 1\n1 2 0\n0 4 1\n"s}) {
     const io::Table table = table_of(text);

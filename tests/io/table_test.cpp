@@ -150,7 +150,7 @@ constexpr double leap_day = 1'709'164'800;  // 2024-02-29
 TEST(Dates, AreReadAsPeopleWriteThem) {
   for (const char* text : {"2024-02-29", "2024/2/29", "29.02.2024", "29/02/2024", "2/29/24", "29 Feb 2024",
                            "29-FEB-24", "February 29, 2024", "2024-02-29T00:00:00Z", "2024-02-29 05:30+05:30",
-                           "2024-02-28T19:00:00-0500", "2/29/2024 12:00 AM"}) {
+                           "2024-02-28T19:00:00-0500", "2/29/2024 12:00 AM", "45351"}) {
     EXPECT_THAT(dates_of("a;b\n"s + text + ";x\n"), ElementsAre(leap_day)) << text;
   }
   EXPECT_THAT(dates_of("a,b\n2024-02-29 1:02:03.5 pm,x\n,x\n"), ElementsAre(leap_day + 46'923.5, IsNan()));

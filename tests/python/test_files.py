@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 import safetensors.numpy
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 import weft as wf
 from weft import _core
@@ -140,6 +140,16 @@ def test_images_have_the_pixels_that_pillow_reads(weft, tmp_path):
             atol=3e-3,
             err_msg=f"{name} {image.mode}",
         )
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif.endian = "<>"[orientation % 2]
+        exif[ExifTags.Base.Orientation] = orientation
+        (colours.transpose(Image.Transpose.TRANSPOSE) if orientation > 4 else colours).save(
+            "a.jpg", exif=exif
+        )
+        upright = np.array(ImageOps.exif_transpose(Image.open("a.jpg")))
+        found, wanted = (predictor.predict(data).probabilities.numpy() for data in ["a.jpg", upright[None]])
+        np.testing.assert_allclose(found, wanted, atol=3e-3, err_msg=str(orientation))
 
 
 def test_images_that_cannot_be_used_are_named(weft, tmp_path):
