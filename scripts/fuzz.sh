@@ -4,6 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+[[ -n ${FUZZ_CXX:-} ]] || scripts/setup.sh fuzz
 seconds=${1:-120}
 targets=("${@:2}")
 ((${#targets[@]} > 0)) || targets=(parser safetensors npy npz idx shards image table json layers schema)

@@ -8,6 +8,7 @@
 #   test   the test libraries and Python
 #   demo   Fashion-MNIST, and English text for examples/gpt.py (apt only)
 #   arm    a compiler for aarch64 and qemu, for scripts/test-arm.sh (apt only)
+#   fuzz   Clang and libFuzzer, for scripts/fuzz.sh (apt only)
 #   lint   the checkers that .ci/run uses (apt only)
 set -euo pipefail
 
@@ -37,9 +38,10 @@ for group in "$@"; do
       ;;
     demo) apt_packages+=(dataset-fashion-mnist fortunes) ;;
     arm) apt_packages+=(g++-aarch64-linux-gnu libgtest-dev qemu-user) ;;
+    fuzz) apt_packages+=(clang-19 libclang-rt-19-dev) ;;
     lint) apt_packages+=(ccache clang-format-19 clang-tidy-19 git python3 python3-venv) ;;
     *)
-      echo "usage: scripts/setup.sh [python] [test] [demo] [arm] [lint]" >&2
+      echo "usage: scripts/setup.sh [python] [test] [demo] [arm] [fuzz] [lint]" >&2
       exit 2
       ;;
   esac
