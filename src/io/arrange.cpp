@@ -64,15 +64,22 @@ void choose_rows(Table& table, std::span<const size_t> filled, const TableStart&
   }
 }
 
+std::vector<bool> fields_in_use(const Table& table, size_t width) {
+  std::vector<bool> used(width);
+  for (const size_t row : table.rows) {
+    for (size_t field = 0; field < std::min(width, table.records.width(row)); ++field) {
+      if (!table.records.cell(row, field).empty()) used[field] = true;
+    }
+  }
+  return used;
+}
+
 std::string numbered_name(size_t field) { return fmt::format("column {}", field + 1); }
 
 void number_columns(Table& table, const std::optional<Numbering>& earlier) {
   size_t width = table.records.width(table.rows[0]);
-  const auto is_empty_at = [&](size_t field) {
-    return std::ranges::all_of(table.rows,
-                               [&](size_t row) { return table.records.cell(row, field).empty(); });
-  };
-  while (width > (earlier ? earlier->columns : 1) && is_empty_at(width - 1)) --width;
+  const std::vector<bool> used = fields_in_use(table, width);
+  while (width > (earlier ? earlier->columns : 1) && !used[width - 1]) --width;
   const bool lacks_target = earlier && width + 1 == earlier->columns;
   if (earlier && !lacks_target && width != earlier->columns) {
     damaged(table.path,
@@ -84,16 +91,6 @@ void number_columns(Table& table, const std::optional<Numbering>& earlier) {
     table.names.push_back(numbered_name(lacks_target && field >= earlier->target ? field + 1 : field));
     table.fields.push_back(field);
   }
-}
-
-std::vector<bool> fields_in_use(const Table& table, size_t width) {
-  std::vector<bool> used(width);
-  for (const size_t row : table.rows) {
-    for (size_t field = 0; field < std::min(width, table.records.width(row)); ++field) {
-      if (!table.records.cell(row, field).empty()) used[field] = true;
-    }
-  }
-  return used;
 }
 
 // The first `unnamed` fields have no cell in the header.
@@ -116,10 +113,10 @@ void name_columns(Table& table, size_t header, size_t unnamed) {
   }
 }
 
-void check_widths(const Table& table, size_t header) {
+void check_widths(const Table& table, size_t header, std::span<const size_t> rows) {
   const size_t needed = table.fields.back() + 1;
   const char* verb = table.has_names ? "names" : "has";
-  for (const size_t row : table.rows) {
+  for (const size_t row : rows) {
     const size_t width = table.records.width(row);
     if (width < needed && table.records.filled(row) > 0) {
       const size_t column = std::ranges::lower_bound(table.fields, width) - table.fields.begin();
@@ -167,9 +164,11 @@ void arrange(Table& table, const TableOptions& options, Notes& notes) {
       note(R"(it has no row of names, so its columns are "column 1", "column 2" and so on.)");
     number_columns(table, options.numbering);
   }
+  // A row of totals may be short. The others are checked first, since adding them up visits every column.
+  check_widths(table, top, std::span(table.rows).first(table.size() - 1));
   table.decimal_mark = find_decimal_mark(table);
   drop_totals(table, options.drops_any_total, notes);
-  check_widths(table, top);
+  check_widths(table, top, std::span(table.rows).last(1));
 }
 
 }  // namespace weft::io

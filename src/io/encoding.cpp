@@ -98,9 +98,14 @@ std::set<std::string_view> legacy_words(std::string_view bytes) {
   return words;
 }
 
-// Western words have ASCII letters between their accents, and none of the signs that begin Japanese letters.
+// Western words have ASCII letters between their accents. Japanese letters begin with the bytes that Windows
+// has for signs, some of which nobody uses, and of which only the apostrophe comes before an accent.
 bool could_be_western(std::string_view word) {
   if (word.find_first_of("\x81\x82\x83\x8d\x8f\x90\x9d") != std::string_view::npos) return false;
+  const auto is_sign_before_accent = [](uint8_t first, uint8_t second) {
+    return first > 0x80 && first < 0xa0 && first != 0x92 && second > 0x80;
+  };
+  if (std::ranges::adjacent_find(word, is_sign_before_accent) != word.end()) return false;
   return std::ranges::any_of(word, is_ascii) || word.find_first_not_of(word[0]) == std::string_view::npos;
 }
 

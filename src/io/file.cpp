@@ -37,11 +37,19 @@ auto retry_interrupted(const Call& call) {
   return result;
 }
 
+// On macOS, fsync leaves the bytes in the drive's cache. Not every file system can do more.
+int sync_to_disk(int descriptor) {
+#ifdef F_FULLFSYNC
+  if (::fcntl(descriptor, F_FULLFSYNC) == 0) return 0;
+#endif
+  return ::fsync(descriptor);
+}
+
 // Makes a rename durable. Some file systems cannot, and the file is whole either way.
 void sync_folder(const std::string& folder) {
   const int descriptor = ::open(folder.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return;
-  ::fsync(descriptor);
+  sync_to_disk(descriptor);
   ::close(descriptor);
 }
 
@@ -228,7 +236,7 @@ void OutputFile::write(std::string_view bytes) {
 
 void OutputFile::commit() {
   if (temporary_.empty() && !is_unnamed_) return;
-  if (::fsync(descriptor_) != 0) system_failure("write", path_);
+  if (sync_to_disk(descriptor_) != 0) system_failure("write", path_);
   if (std::exchange(is_unnamed_, false)) {
     const std::string link = fmt::format("/proc/self/fd/{}", descriptor_);
     temporary_ = temporary_beside(target_, [&](const char* name) {

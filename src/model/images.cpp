@@ -46,10 +46,8 @@ std::vector<std::string> choose_files(const std::string& folder, bool with_label
   std::vector<std::string> images, others, loose;
   for (std::string& file : files_below(folder)) {
     const bool has_place = !with_labels || file.find('/') != std::string::npos;
-    (!is_image_file(io::join_path(folder, file)) ? others
-     : has_place                                 ? images
-                                                 : loose)
-        .push_back(std::move(file));
+    const bool is_image = is_image_file(io::join_path(folder, file));
+    (!is_image ? others : has_place ? images : loose).push_back(std::move(file));
   }
   if (images.empty()) {
     io::damaged(folder, loose.empty()

@@ -124,6 +124,7 @@ TEST(Encodings, AreFoundOrAskedFor) {
   EXPECT_EQ(word_in("\x82\xcd\x82\xa2", "\x82\xa2\x82\xa2\x82\xa6"), "はい");
   const std::string cat = "\x94\x4c", dog = "\x8c\xa2";
   EXPECT_TRUE(raises<ValueError>([&] { word_in(cat, dog); }, {"--encoding"}));
+  EXPECT_TRUE(raises<ValueError>([&] { word_in("\x97\xc7\x95\x69", "\x95\x73\x97\xc7"); }, {"--encoding"}));
   EXPECT_EQ(word_in(cat, dog, {.asked = "shift-jis"}), "猫");
   EXPECT_EQ(word_in(cat, dog, {.earlier = "CP932"}), "猫");
   EXPECT_EQ(word_in("猫", "犬", {.earlier = "CP932"}), "猫");

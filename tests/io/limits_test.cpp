@@ -49,5 +49,18 @@ TEST(Limits, AHeaderWithManyEmptyCellsCostsNothingForEachRow) {
   EXPECT_EQ(table.size(), 100'000);
 }
 
+// So would looking for sums, or for the last column that is used, in rows that lack nearly all columns.
+TEST(Limits, ShortRowsUnderAWideOneAreRefusedOrReadAtOnce) {
+  const ScratchFolder folder;
+  io::Notes notes;
+  std::string names = "a";
+  for (int i = 1; i < 50'000; ++i) names += ",n" + std::to_string(i);
+  const std::string rows = repeated("x,1\n", 200'000);
+  const std::string totals = folder.write("a.csv", names + '\n' + rows + "Total" + repeated(",7", 49'999));
+  EXPECT_TRUE(raises<ValueError>([&] { io::read_table(totals, notes); }, {"row 2", "ends after 2"}));
+  const std::string padded = folder.write("b.csv", "x,1" + std::string(49'999, ',') + '\n' + rows);
+  EXPECT_EQ(io::read_table(padded, notes, {.numbering = io::Numbering{2, 1}}).size(), 200'001);
+}
+
 }  // namespace
 }  // namespace weft::testing
