@@ -85,7 +85,9 @@ Likeness likeness_of(const Records& records, std::span<const size_t> rows, std::
       return Likeness::names;
     }
   }
-  if (votes.recurring > votes.foreign) return Likeness::data;
+  // Beside free text, one recurring cell may be a name, as "smoker" is above "smoker" and "never".
+  const size_t needed = votes.free > 0 && !has_values ? 2 : 1;
+  if (votes.recurring > votes.foreign && votes.recurring >= needed) return Likeness::data;
   if (votes.foreign + votes.free == 0 && votes.alike > (has_values ? 0 : 1)) return Likeness::data;
   if (has_values) {
     return votes.foreign + votes.free == 0 && numbers_fit(records, first, below, typed) ? Likeness::data
@@ -94,7 +96,7 @@ Likeness likeness_of(const Records& records, std::span<const size_t> rows, std::
   // Files that were joined repeat their names, but seldom in one row of twenty.
   const size_t copies = rows.size() - below.size() - 1;
   const bool repeats = typed.empty() && copies > 0 && 20 * copies >= rows.size();
-  return repeats || (votes.recurring > 0 && votes.recurring == votes.foreign) ? Likeness::doubtful
+  return repeats || (votes.recurring > 0 && votes.recurring >= votes.foreign) ? Likeness::doubtful
                                                                               : Likeness::names;
 }
 

@@ -93,6 +93,7 @@ TEST(Tables, AskWhereTheFirstRowCouldBeNamesOrData) {
   EXPECT_TRUE(
       raises<ValueError>([] { table_of("400,410,420\n1,2,3\n500,900,700\n"); }, {"row 1", "column names"}));
   const std::string smokers = "name,smoker\nAnn,smoker\nBo,never\nCy,smoker\nDi,never\n";
+  EXPECT_TRUE(raises<ValueError>([&] { table_of(smokers); }, {"could be data or the column names"}));
   EXPECT_THAT(table_of(smokers, {.loose_names = {"smoker"}}).names, ElementsAre("name", "smoker"));
   EXPECT_THAT(table_of("tea,milk\ntea,\n,milk\n,milk\ntea,\n").names, ElementsAre("tea", "milk"));
 }
