@@ -44,6 +44,19 @@ PyObject* keep(nb::list& kept, nb::handle object) {
   return object.ptr();
 }
 
+/// A number that changes with the dict's items; 0 from Python 3.13 on, where assigning an attribute leaves
+/// it.
+uint64_t version_of([[maybe_unused]] PyObject* dict) {
+#if PY_VERSION_HEX < 0x030D0000
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  return reinterpret_cast<PyDictObject*>(dict)->ma_version_tag;
+#pragma GCC diagnostic pop
+#else
+  return 0;
+#endif
+}
+
 /// Null if the object has none.
 nb::object dict_of(PyObject* object) {
   PyObject* dict = PyObject_GenericGetDict(object, nullptr);
@@ -126,9 +139,13 @@ bool Items::is_elsewhere(bool strict) const {
 }
 
 bool Items::holds(bool strict) {
-  if (is_in_place(strict)) return true;
-  if (!is_elsewhere(strict)) return false;
-  locate();
+  const uint64_t version = version_of(dict_);
+  if (!strict && version != 0 && version == version_) return true;
+  if (!is_in_place(strict)) {
+    if (!is_elsewhere(strict)) return false;
+    locate();
+  }
+  version_ = version;
   return true;
 }
 

@@ -28,7 +28,9 @@ class Items {
   bool is_elsewhere(bool strict) const;
   void locate();
 
-  PyObject *dict_, *keys_, *seen_, *located_;
+  PyObject* dict_;
+  uint64_t version_ = 0;  // of the dict, when it last held
+  PyObject *keys_, *seen_, *located_;
   std::vector<Entry> entries_;     // with a null value where only the key matters
   std::vector<PyObject*> absent_;  // looked up, unless the entries list every key
   bool lists_every_key_ = false;

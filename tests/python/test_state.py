@@ -369,6 +369,20 @@ def test_a_mode_that_is_changed_and_restored_is_traced_once(capsys):
     assert predict(X).tolist() == [1, -2, 3] and net.training
 
 
+def test_assignments_that_the_interpreter_has_specialised_are_seen():
+    o = Plain(k=0)
+    f = wf.compile(lambda x: x * o.k)
+
+    def assign(target, value):
+        target.k = value
+
+    for value in range(2, 6):
+        for _ in range(100):
+            assign(o, value - 1)
+        assign(o, value)
+        assert f(1.0).item() == value
+
+
 def test_a_deleted_attribute_is_missed():
     o = Plain(k=2)
     f = wf.compile(lambda x: x * o.k)

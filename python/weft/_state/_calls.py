@@ -43,7 +43,7 @@ class Ran(NamedTuple):
 class Calls:
     def __init__(self) -> None:
         self.ran: dict[tuple[int, int], Ran] = {}
-        self.codes: set[int] = set()
+        self.codes: dict[int, Ran] = {}
         # By address, so that temporaries can go. One that lasts is found again from the function.
         self.given: defaultdict[int, dict[Use, bool]] = defaultdict(dict)
         self.resumed: Counter[int] = Counter()  # by the address of a generator's frame
@@ -65,7 +65,7 @@ class Calls:
             ran = self.ran[key] = Ran(
                 code, uses_of(code), None if package else frame.f_globals, package == _OWN
             )
-            self.codes.add(id(code))
+            self.codes[id(code)] = ran
             self._note_values(frame.f_globals, ran.uses.assigned_globals)
         if code.co_flags & CO_GENERATOR:
             self.resumed[id(frame)] += 1

@@ -170,15 +170,17 @@ class Walk:
             self._special_methods(kind)
 
     def _function(self, function: FunctionType) -> None:
-        if id(function.__code__) not in self._calls.codes:
+        ran = self._calls.codes.get(id(function.__code__))
+        if ran is None:
             return
-        self.places.function(function)
+        if not ran.is_own:
+            self.places.function(function)
         name = f"a default argument of {function.__qualname__}"
         for value in function.__defaults__ or ():
             self._follow(value, _REACHED, name)
         self._follow(function.__kwdefaults__, _ESCAPED, name)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            if name != "__class__" and self._is_new(cell, "cell"):
+            if not ran.is_own and name != "__class__" and self._is_new(cell, "cell"):
                 self.places.cell(name, cell)
             self._follow(cell_value(cell), _REACHED, name)
 
