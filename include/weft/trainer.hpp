@@ -117,8 +117,8 @@ struct FitOptions {
   std::function<bool()> interrupted;
 };
 
-/// Trains the optimiser's parameters. It moves the model and each batch to its device, and casts floating
-/// data to the model's type. A shared handle, for one thread at a time.
+/// Trains the optimiser's parameters. It moves the model and each batch to its device, and narrows floating
+/// data where it meets the weights. A shared handle, for one thread at a time.
 class Trainer {
  public:
   Trainer(const nn::Module& model, Loss loss, const optim::Optimizer& optimizer,

@@ -1,6 +1,7 @@
 // The parts of the extension module, and how a library function becomes a Python one.
 #pragma once
 
+#include <array>
 #include <type_traits>
 
 #include "convert.hpp"
@@ -13,10 +14,11 @@ using namespace nb::literals;
 template <class Result, class... Args>
 auto wrap(const char* name, Result (*function)(Args...)) {
   return [name, function](Raw<std::decay_t<Args>>... raw) {
+    [[maybe_unused]] const std::array<nb::handle, sizeof...(Args)> all{raw.object...};
     return [function](const std::decay_t<Args>&... values) {
       const Unlocked scope;
       return function(values...);
-    }(argument<std::decay_t<Args>>(name, raw.object)...);
+    }(argument<std::decay_t<Args>>(name, raw.object, all)...);
   };
 }
 

@@ -1,9 +1,11 @@
 #include "convert.hpp"
 
+#include <algorithm>
 #include <string_view>
 
 #include "core/type.hpp"
 #include "interchange.hpp"
+#include "tensor/apply.hpp"
 #include "weft/creation.hpp"
 
 namespace weft::python {
@@ -69,6 +71,10 @@ Tensor to_tensor(nb::handle object, std::optional<DType> dtype, std::optional<De
   };
   if (const Tensor* tensor = if_tensor(object)) return converted(*tensor);
   if (const Variable* variable = if_variable(object)) return converted(variable->value());
+  if (PyFloat_CheckExact(object.ptr()) && !dtype && !device) {
+    const double plain = PyFloat_AsDouble(object.ptr());
+    return asarray(plain);
+  }
   if (PyFloat_CheckExact(object.ptr()) || PyLong_Check(object.ptr())) {
     return asarray(from<Scalar>(object), {dtype, device});
   }
@@ -78,6 +84,21 @@ Tensor to_tensor(nb::handle object, std::optional<DType> dtype, std::optional<De
   const nb::object name = device ? nb::cast(device->name()) : nb::none();
   return to_tensor(
       call_helper("convert", nb::make_tuple(object, dtype ? nb::cast(*dtype) : nb::none(), name)));
+}
+
+nb::object beside(nb::handle object, std::span<const nb::handle> arguments) {
+  const auto is_wide = [](nb::handle other) {
+    if (const Variable* variable = if_variable(other)) return variable->dtype() == float64;
+    const Tensor* tensor = if_tensor(other);
+    return tensor != nullptr && tensor->dtype() == float64 && !tensor->state().weak;
+  };
+  if (!std::ranges::any_of(arguments, is_wide)) return nb::borrow(object);
+  const Tensor plain = to_tensor(object);
+  return nb::cast(is_floating(plain.dtype()) ? to_tensor(object, float64) : plain);
+}
+
+Tensor as_shown(const Tensor& tensor) {
+  return tensor.state().weak ? unlocked([&] { return detail::strengthened(tensor); }) : tensor;
 }
 
 bool Convert<bool>::from(nb::handle object) {
@@ -156,8 +177,12 @@ Tensor Convert<Tensor>::from(nb::handle object) { return to_tensor(object); }
 
 Tensors Convert<Tensors>::from(nb::handle object) {
   if (!is_iterable(object)) unexpected("a list of tensors", object);
+  const nb::tuple kept(object);
+  std::vector<nb::handle> items;
+  for (const nb::handle item : kept) items.push_back(item);
   Tensors tensors;
-  for (const nb::handle item : object) tensors.push_back(to_tensor(item));
+  for (const nb::handle item : items)
+    tensors.push_back(is_list_or_tuple(item) ? to_tensor(beside(item, items)) : to_tensor(item));
   return tensors;
 }
 
@@ -165,7 +190,7 @@ TensorDict Convert<TensorDict>::from(nb::handle object) {
   if (!nb::hasattr(object, "items")) unexpected("a dict of tensors", object);
   TensorDict tensors;
   for (const nb::handle item : object.attr("items")()) {
-    tensors.emplace(python::from<std::string>(item[0]), to_tensor(item[1]));
+    tensors.emplace(python::from<std::string>(item[0]), as_shown(to_tensor(item[1])));
   }
   return tensors;
 }

@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,8 +26,16 @@ bool is_numpy_array(nb::handle object);
 /// For Python's and NumPy's numbers.
 std::optional<Scalar> if_scalar(nb::handle object);
 
-/// Anything that `asarray` takes.
+/// Anything that `asarray` takes. Unless a type or a device is given, a float stays a plain number.
 Tensor to_tensor(nb::handle object, std::optional<DType> dtype = {}, std::optional<Device> device = {});
+
+/// A list of floats as a float64 tensor, if one of the call's arguments has that type.
+nb::object beside(nb::handle object, std::span<const nb::handle> arguments);
+inline bool is_list_or_tuple(nb::handle object) {
+  return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
+}
+/// Python shows a plain number in the default type, which it takes when it leaves weft as an array.
+Tensor as_shown(const Tensor& tensor);
 
 /// `Convert<T>::from(object)` makes a T, and `name` is what the type stubs say of the object.
 template <class T>
@@ -81,8 +90,12 @@ struct Raw {
 /// The same, with the function's name before any complaint.
 [[noreturn]] void rethrow_for(const char* function, const TypeError& error);
 template <class T>
-T argument(const char* function, nb::handle object) {
+T argument(const char* function, nb::handle object, std::span<const nb::handle> all = {}) {
   try {
+    if constexpr (std::is_same_v<T, Tensor> || std::is_same_v<T, Operand> ||
+                  std::is_same_v<T, std::optional<Tensor>> || std::is_same_v<T, std::optional<Operand>>) {
+      if (is_list_or_tuple(object)) return from<T>(beside(object, all));
+    }
     return from<T>(object);
   } catch (const TypeError& error) {
     rethrow_for(function, error);

@@ -1,5 +1,6 @@
 // Converting between element types, and asking about them.
 #include "bind.hpp"
+#include "tensor/state.hpp"
 #include "weft/creation.hpp"
 
 namespace weft::python {
@@ -16,6 +17,11 @@ DType mixed_type(const nb::args& items) {
   std::vector<Operand> operands;
   for (const nb::handle item : items) {
     const bool is_value = if_scalar(item) || if_tensor(item) != nullptr;
+    const Tensor* tensor = if_tensor(item);
+    if (tensor != nullptr && tensor->state().weak) {
+      operands.emplace_back(0.0);
+      continue;
+    }
     operands.push_back(is_value ? from<Operand>(item) : zeros({0}, {type_in(item)}));
   }
   return result_type(operands);

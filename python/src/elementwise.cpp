@@ -2,6 +2,7 @@
 #include "weft/elementwise.hpp"
 
 #include "bind.hpp"
+#include "tensor/state.hpp"
 #include "weft/grad.hpp"
 #include "weft/matmul.hpp"
 
@@ -100,6 +101,18 @@ Tensor matrix_product(const Operand& a, const Operand& b) {
   return matmul(a.tensor(), b.tensor());
 }
 
+/// A floating result of numbers alone is a plain number, as in sqrt(2) and divide(1, 3).
+template <class Function>
+auto keeping_digits(const char* name, Function function) {
+  return [wrapped = wrap(name, function)](auto... raw) {
+    Tensor result = wrapped(raw...);
+    if (!((PyLong_Check(raw.object.ptr()) || PyFloat_CheckExact(raw.object.ptr())) && ...) ||
+        !is_floating(result.dtype()) || result.state().weak)
+      return result;
+    return wrapped(decltype(raw){nb::cast(to_tensor(nb::float_(raw.object)))}...);
+  };
+}
+
 /// An operator leaves any other object to that object's own class.
 bool is_operand(nb::handle object) {
   return if_tensor(object) != nullptr || if_scalar(object) || PyList_Check(object.ptr()) ||
@@ -110,7 +123,9 @@ void def_operator(ArrayClass& array, const std::string& stem, BinaryFunction fun
   const std::string name = "__" + stem + "__";
   const auto apply = [function, reflected](nb::handle self, nb::handle other) {
     if (!is_operand(other)) return nb::borrow(Py_NotImplemented);
-    const Operand own = from<Operand>(self), given = from<Operand>(other);
+    const Operand own = from<Operand>(self);
+    const Operand given =
+        is_list_or_tuple(other) ? from<Operand>(beside(other, {&self, 1})) : from<Operand>(other);
     return nb::cast(unlocked([&] { return reflected ? function(given, own) : function(own, given); }));
   };
   // Type checkers hold == and != to the form that they have in `object`.
@@ -140,11 +155,13 @@ void def_arithmetic(ArrayClass& array, const std::string& stem, BinaryFunction f
 
 void bind_elementwise(nb::module_& ops, ArrayClass& array) {
   for (const auto& [name, function, doc, method] : unary) {
-    def(ops, name, function, "x"_a, doc);
+    ops.def(name, [call = keeping_digits(name, function)](Raw<Tensor> x) { return call(x); }, "x"_a, doc);
     if (method != nullptr) def(array, method, function);
   }
   for (const auto& [name, function, doc, method, is_comparison] : binary) {
-    def(ops, name, function, "x1"_a, "x2"_a, doc);
+    ops.def(
+        name, [call = keeping_digits(name, function)](Raw<Operand> a, Raw<Operand> b) { return call(a, b); },
+        "x1"_a, "x2"_a, doc);
     if (is_comparison) {
       def_operator(array, method, function, false);
     } else if (method != nullptr) {

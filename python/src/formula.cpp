@@ -7,10 +7,12 @@ namespace weft::python {
 namespace {
 
 NamedOperands named_operands(const nb::kwargs& keywords) {
+  std::vector<nb::handle> all;
+  for (const auto& [key, value] : keywords) all.push_back(value);
   NamedOperands operands;
   for (const auto& [key, value] : keywords) {
     std::string name = from<std::string>(key);
-    const Operand operand = argument<Operand>(("formula: " + name).c_str(), value);
+    const Operand operand = argument<Operand>(("formula: " + name).c_str(), value, all);
     operands.emplace_back(std::move(name), operand);
   }
   return operands;

@@ -86,8 +86,7 @@ Tensor copied(const Tensor& x, Device device) {
   return copy;
 }
 
-nb::object to_numpy(Raw<Tensor> self) {
-  const Tensor x = self.get();
+nb::object numpy_copy(const Tensor& x) {
   detail::check_read(x);
   return exported<nb::numpy>(unlocked([&] {
     const Tensor copy = copied(x, Device());
@@ -96,10 +95,12 @@ nb::object to_numpy(Raw<Tensor> self) {
   }));
 }
 
+nb::object to_numpy(Raw<Tensor> self) { return numpy_copy(as_shown(self.get())); }
+
 nb::object array_protocol(Raw<Tensor> self, nb::handle dtype, nb::handle copy) {
   if (copy.is(Py_False)) throw ValueError("a tensor becomes an array by copying. Use numpy.from_dlpack.");
   detail::check_conversion("NumPy", self.get());
-  return dtype.is_none() ? to_numpy(self) : to_numpy(self).attr("astype")(dtype, "copy"_a = false);
+  return dtype.is_none() ? to_numpy(self) : numpy_copy(self.get()).attr("astype")(dtype, "copy"_a = false);
 }
 
 Device device_of(int64_t kind, int64_t index) {
@@ -110,7 +111,7 @@ Device device_of(int64_t kind, int64_t index) {
 
 nb::object to_dlpack(Raw<Tensor> self, nb::handle /*stream*/, nb::handle max_version, nb::handle dl_device,
                      Raw<std::optional<bool>> copy) {
-  Tensor x = self.get();
+  Tensor x = as_shown(self.get());
   detail::check_read(x);
   const Device device =
       dl_device.is_none() ? x.device() : device_of(from<int64_t>(dl_device[0]), from<int64_t>(dl_device[1]));
@@ -239,7 +240,9 @@ std::optional<Tensor> copy_buffer(nb::handle array, std::optional<DType> dtype,
   return detail::copy_elements(view.buf, view.len / view.itemsize, *held, shape, {dtype, device});
 }
 
-Pickled pickled(const Tensor& tensor) {
+Pickled pickled(const Tensor& given) {
+  const Tensor tensor = as_shown(given);
+  detail::check_read(tensor);
   const HostArray host = unlocked([&] { return detail::to_host(tensor); });
   return nb::make_tuple(nb::bytes(host.bytes.data(), host.bytes.size()),
                         std::string(to_string(tensor.dtype())), to_tuple(tensor.shape()),
@@ -255,7 +258,7 @@ void bind_interchange(nb::module_& core, ArrayClass& array) {
   array.def("numpy", to_numpy, nb::sig("def numpy(self) -> weft._types.NumPyArray"),
             "A copy as a NumPy array; bfloat16 becomes float32. Waits for the device.");
   array.def(
-      "tolist", [](Raw<Tensor> self) { return to_numpy(self).attr("tolist")(); },
+      "tolist", [](Raw<Tensor> self) { return numpy_copy(self.get()).attr("tolist")(); },
       nb::sig("def tolist(self) -> typing.Any"), "The elements as nested lists. Waits for the device.");
   array.def("__array__", array_protocol, "dtype"_a = nb::none(), "copy"_a = nb::none(),
             nb::sig("def __array__(self, dtype: typing.Any = None, copy: bool | None = None) -> "

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/driver/search.hpp"
 #include "bind.hpp"
+#include "ops/arguments.hpp"
 #include "watching.hpp"
 
 namespace weft::python {
@@ -16,6 +17,11 @@ PyObject* class_of(const IoError& error) {
 }
 
 PyObject* class_of(const Error& error) {
+  if (dynamic_cast<const detail::AxisError*>(&error) != nullptr) {
+    static PyObject* const both =
+        nb::object(nb::module_::import_("weft._types").attr("AxisError")).release().ptr();
+    return both;
+  }
   if (dynamic_cast<const ValueError*>(&error) != nullptr) return PyExc_ValueError;
   if (dynamic_cast<const TypeError*>(&error) != nullptr) return PyExc_TypeError;
   if (dynamic_cast<const IndexError*>(&error) != nullptr) return PyExc_IndexError;

@@ -38,12 +38,31 @@ struct Convert<nn::Factors> {
   }
 };
 
+/// A running statistic: None, a Variable, or outside training a plain tensor.
+struct Statistic {
+  std::optional<Variable> variable;
+  std::optional<Tensor> plain;
+
+  Tensor value() const {
+    if (!plain && !variable) throw ValueError("give both running_mean and running_var, or neither.");
+    return plain ? *plain : variable->value();
+  }
+};
+
+template <>
+struct Convert<Statistic> {
+  static constexpr auto name = nb::detail::const_name("weft._types.TensorLike");
+  static Statistic from(nb::handle object) {
+    if (const Variable* variable = if_variable(object)) return {.variable = *variable};
+    return {.plain = python::from<OptionalTensor>(object)};
+  }
+};
+
 namespace {
 
 using nn::Padding;
 using nn::Sizes;
 using OptionalReal = std::optional<double>;
-using OptionalVariable = std::optional<Variable>;
 
 /// The one of three that is for this many spatial axes.
 template <int Rank, class T>
@@ -192,10 +211,11 @@ void bind_resampling(LayerClass& layer, nb::module_& scope) {
 void bind_normalization(LayerClass& layer, nb::module_& scope) {
   def(
       scope, "batch_norm",
-      [](const Tensor& x, const OptionalVariable& mean, const OptionalVariable& variance,
-         const OptionalTensor& weight, const OptionalTensor& bias, bool training, double momentum,
-         double eps) {
-        return F::batch_norm(x, mean, variance, {or_none(weight), or_none(bias), training, momentum, eps});
+      [](const Tensor& x, const Statistic& mean, const Statistic& variance, const OptionalTensor& weight,
+         const OptionalTensor& bias, bool training, double momentum, double eps) {
+        const F::BatchNormOptions options{or_none(weight), or_none(bias), training, momentum, eps};
+        if (mean.plain || variance.plain) return F::batch_norm(x, mean.value(), variance.value(), options);
+        return F::batch_norm(x, mean.variable, variance.variable, options);
       },
       "input"_a, "running_mean"_a.none(), "running_var"_a.none(), "weight"_a = nb::none(),
       "bias"_a = nb::none(), "training"_a = false, "momentum"_a = 0.1, "eps"_a = 1e-5,
@@ -203,9 +223,14 @@ void bind_normalization(LayerClass& layer, nb::module_& scope) {
       "Variables.");
   def(
       scope, "instance_norm",
-      [](const Tensor& x, const OptionalVariable& mean, const OptionalVariable& variance,
-         const OptionalTensor& weight, const OptionalTensor& bias, bool own, double momentum, double eps) {
-        return F::instance_norm(x, {mean, variance, or_none(weight), or_none(bias), own, momentum, eps});
+      [](const Tensor& x, const Statistic& mean, const Statistic& variance, const OptionalTensor& weight,
+         const OptionalTensor& bias, bool own, double momentum, double eps) {
+        // With given statistics the two norms are one function.
+        if (mean.plain || variance.plain)
+          return F::batch_norm(x, mean.value(), variance.value(),
+                               {or_none(weight), or_none(bias), own, momentum, eps});
+        return F::instance_norm(
+            x, {mean.variable, variance.variable, or_none(weight), or_none(bias), own, momentum, eps});
       },
       "input"_a, "running_mean"_a.none() = nb::none(), "running_var"_a.none() = nb::none(),
       "weight"_a = nb::none(), "bias"_a = nb::none(), "use_input_stats"_a = true, "momentum"_a = 0.1,

@@ -3,6 +3,7 @@
 
 #include "bind.hpp"
 #include "interchange.hpp"
+#include "tensor/escapes.hpp"
 #include "tensor/state.hpp"
 #include "weft/matmul.hpp"
 #include "weft/nn/module.hpp"
@@ -24,6 +25,12 @@ auto ask(Self self, const Function& function) {
 
 Shape shape_of(Self self) {
   return ask(self, [](const auto& x) { return x.shape(); });
+}
+
+DType dtype_shown(Self self) {
+  const Tensor* tensor = if_tensor(self.object);
+  if (tensor != nullptr && tensor->state().weak) return default_dtype();
+  return ask(self, [](const auto& x) { return x.dtype(); });
 }
 
 nb::object item(Self self) {
@@ -55,7 +62,7 @@ std::string representation(Self self) {
   }
   if (detail::is_traced(x)) return text + ")";
   if (x.size() == 0 || values.find("...") != std::string::npos) text += ", shape=" + shape_text(x.shape());
-  text += ", dtype=" + std::string(to_string(x.dtype()));
+  text += ", dtype=" + std::string(to_string(dtype_shown(self)));
   if (x.device() != Device()) text += ", device='" + x.device().name() + "'";
   return text + ")";
 }
@@ -76,9 +83,7 @@ void bind_properties(ArrayClass& array) {
   array.def_prop_ro("ndim", [](Self self) { return shape_of(self).size(); }, "The number of axes.");
   array.def_prop_ro(
       "size", [](Self self) { return element_count(shape_of(self)); }, "The number of elements.");
-  array.def_prop_ro(
-      "dtype", [](Self self) { return ask(self, [](const auto& x) { return x.dtype(); }); },
-      "The type of the elements.");
+  array.def_prop_ro("dtype", dtype_shown, "The type of the elements.");
   array.def_prop_ro(
       "device", [](Self self) { return ask(self, [](const auto& x) { return x.device().name(); }); },
       "The name of the device that holds it.");
@@ -109,7 +114,10 @@ void bind_values(ArrayClass& array) {
             "The only element, as a Python number. Waits for the device.");
   def(array, "__bool__", truth);
   def(array, "__index__", position);
-  def(array, "__float__", [](const Tensor& x) { return x.item<double>(); });
+  def(array, "__float__", [](const Tensor& x) {
+    detail::check_conversion("float(), which the functions of math also call,", x);
+    return x.item<double>();
+  });
   array.def("__int__", [](Self self) { return nb::int_(item(self)); });
   def(array, "__str__", [](const Tensor& x) { return to_string(x); });
   array.def("__repr__", representation);

@@ -6,7 +6,57 @@
 namespace weft::python {
 namespace {
 
-enum class Node : int64_t { leaf, tuple, list, dict, gradients, integer, constant };
+enum class Node : int64_t { leaf, tuple, list, dict, dataclass, gradients, integer, constant };
+
+/// Turns a tree that holds itself into a RecursionError.
+class Depth {
+ public:
+  Depth() {
+    if (Py_EnterRecursiveCall(" in a tree of tensors") != 0) throw nb::python_error();
+  }
+  Depth(const Depth&) = delete;
+  Depth& operator=(const Depth&) = delete;
+  ~Depth() { Py_LeaveRecursiveCall(); }
+};
+
+bool is_dataclass(nb::handle object) {
+  return !object.is_type() && nb::hasattr(object.type(), "__dataclass_fields__");
+}
+
+/// The names of the fields that are set.
+nb::list field_names(nb::handle dataclass) {
+  nb::list names;
+  for (const nb::handle field : nb::module_::import_("dataclasses").attr("fields")(dataclass)) {
+    const nb::object name = field.attr("name");
+    if (nb::hasattr(dataclass, name)) names.append(name);
+  }
+  return names;
+}
+
+Node node_of(nb::handle tree);
+
+/// A dataclass without a tensor or an array is a constant, so that the code can branch on a configuration's
+/// floats.
+bool holds_array(nb::handle tree) {
+  const Node node = node_of(tree);
+  if (node == Node::leaf) return !if_scalar(tree) && if_variable(tree) == nullptr;
+  if (node != Node::tuple && node != Node::list && node != Node::dict)
+    return node == Node::dataclass || node == Node::gradients;
+  const Depth depth;
+  for (const nb::handle item : node == Node::dict ? tree.attr("values")() : nb::borrow(tree)) {
+    if (holds_array(item)) return true;
+  }
+  return false;
+}
+
+bool is_dataclass_of_arrays(nb::handle object) {
+  if (!is_dataclass(object) || nb::hasattr(object.type(), "named_parameters")) return false;
+  const Depth depth;
+  for (const nb::handle name : field_names(object)) {
+    if (holds_array(nb::getattr(object, name))) return true;
+  }
+  return false;
+}
 
 Node node_of(nb::handle tree) {
   PyObject* const object = tree.ptr();
@@ -21,6 +71,7 @@ Node node_of(nb::handle tree) {
   if (const std::optional<Scalar> number = if_scalar(tree)) {
     return is_floating(number->dtype()) ? Node::leaf : Node::constant;
   }
+  if (is_dataclass_of_arrays(tree)) return Node::dataclass;
   return nb::hasattr(tree.type(), "__dlpack__") && !tree.is_type() ? Node::leaf : Node::constant;
 }
 
@@ -37,17 +88,6 @@ nb::list ordered_keys(nb::handle dict) {
   return nb::steal<nb::list>(PyDict_Keys(dict.ptr()));
 }
 
-/// Turns a tree that holds itself into a RecursionError.
-class Depth {
- public:
-  Depth() {
-    if (Py_EnterRecursiveCall(" in a tree of tensors") != 0) throw nb::python_error();
-  }
-  Depth(const Depth&) = delete;
-  Depth& operator=(const Depth&) = delete;
-  ~Depth() { Py_LeaveRecursiveCall(); }
-};
-
 template <class Next>
 nb::object rebuilt(nb::handle tree, const Next& next) {
   const Node node = node_of(tree);
@@ -61,6 +101,15 @@ nb::object rebuilt(nb::handle tree, const Next& next) {
       gradient = if_tensor(leaf) != nullptr ? *if_tensor(leaf) : Tensor();
     }
     return nb::cast(std::move(copy));
+  }
+  if (node == Node::dataclass) {
+    // This suits a frozen one too, and does not run __post_init__ again.
+    nb::object copy = nb::module_::import_("copy").attr("copy")(tree);
+    for (const nb::handle name : field_names(tree)) {
+      const nb::object field = rebuilt(nb::getattr(tree, name), next);
+      if (PyObject_GenericSetAttr(copy.ptr(), name.ptr(), field.ptr()) != 0) throw nb::python_error();
+    }
+    return copy;
   }
   if (node == Node::dict) {
     nb::object copy = tree.attr("copy")();
@@ -167,6 +216,14 @@ void flatten(nb::handle tree, Tensors& leaves, std::vector<int64_t>* fixed, Cons
   }
   if (node == Node::constant) return note_constant(tree);
   const Depth depth;
+  if (node == Node::dataclass) {
+    note_constant(tree.type());
+    for (const nb::handle name : field_names(tree)) {
+      note_constant(name);
+      flatten(nb::getattr(tree, name), leaves, fixed, constants);
+    }
+    return;
+  }
   note(static_cast<int64_t>(nb::len(tree)));
   if (node == Node::gradients) {
     const auto& bound = nb::cast<const BoundGradients&>(tree);
@@ -212,6 +269,10 @@ void bind_tree(nb::module_& core) {
       "tree"_a.none(), "leaves"_a,
       nb::sig("def with_leaves(tree: object, leaves: collections.abc.Iterable[Tensor]) -> typing.Any"));
   core.def("form_of", form_of, "tree"_a.none(), nb::sig("def form_of(tree: object) -> typing.Any"));
+  core.def(
+      "fields_of",
+      [](nb::handle tree) { return is_dataclass(tree) ? nb::object(field_names(tree)) : nb::none(); },
+      "tree"_a.none(), nb::sig("def fields_of(tree: object) -> list[str] | None"));
   core.def("is_leaf", [](nb::handle tree) { return node_of(tree) == Node::leaf; }, "tree"_a.none());
 }
 

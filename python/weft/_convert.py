@@ -39,6 +39,8 @@ def _stacked(items: Any, dtype: DType | None, device: str | None) -> Tensor:
     """Goes through the library, so that traces and gradients see it."""
     if dtype is None:
         dtype = ops.result_type(*(x if np.isscalar(x) else _core.to_tensor(x) for x in items))
+        if ops.isdtype(dtype, "real floating") and all(isinstance(x, Array | float | int) for x in items):
+            return _core.to_tensor(ops.stack(items), None, device)  # plain numbers stay plain
     return ops.stack([_core.to_tensor(item, dtype, device) for item in items])
 
 
@@ -115,6 +117,8 @@ def asarray(
     `from_dlpack`.
     """
     if copy is not False:
+        if dtype is None and type(obj) is float:
+            dtype = _core.default_dtype()
         return _core.to_tensor(obj, dtype, device)
     if not hasattr(obj, "__dlpack__"):
         raise ValueError(f"asarray: copy=False, but a {type(obj).__name__} must be copied.")

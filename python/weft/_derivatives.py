@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from . import _core
 from ._core import Gradients, Tensor, Variable, leaves_of, with_leaves
-from ._tree import TreeCall, leaves_like, like, outline
+from ._tree import TreeCall, differentiable, leaves_like, like, outline
 
 R = TypeVar("R")
 Wrt: TypeAlias = int | Iterable[int] | Variable | Iterable[Variable]
@@ -26,17 +26,19 @@ def _loss_in(result: Any, has_aux: bool) -> list[Tensor]:
 
 
 def _picked(args: Sequence[Any], positions: Sequence[int]) -> tuple[Any, ...]:
+    picked = []
     for position in positions:
         if not -len(args) <= position < len(args):
             raise TypeError(f"grad: wrt is {position}, but there are {len(args)} positional arguments.")
-        if not leaves_of(_core.form_of(args[position])):
+        picked.append(differentiable("grad", args[position]))
+        if not leaves_of(_core.form_of(picked[-1])):
             raise TypeError(
                 f"grad: argument {position} is {outline(args[position])}, which holds no tensor or float. "
                 "For a module, pass wrt=module.parameters()."
             )
     if len({position % len(args) for position in positions}) < len(positions):
         raise ValueError(f"grad: wrt names an argument twice: {tuple(positions)}.")
-    return tuple(args[position] for position in positions)
+    return tuple(picked)
 
 
 def value_and_grad(
@@ -88,6 +90,7 @@ def vjp(f: Callable[..., R], *primals: Any) -> tuple[R, Callable[[Any], tuple[An
 
     `pull_back(cotangent)` takes a tree like the result, and gives a tuple with one gradient for each primal.
     """
+    primals = differentiable("vjp", primals)
     call = TreeCall(f, primals, {})
     linearised = _core.vjp(call, leaves_of(primals))
 
@@ -102,6 +105,7 @@ def jvp(f: Callable[..., R], primals: Sequence[Any], tangents: Sequence[Any]) ->
     """Gives `f(*primals)` and its derivative along the tangents, of which there is one for each primal."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp: the primals and the tangents must be tuples, as in jvp(f, (x,), (dx,)).")
+    primals = differentiable("jvp", primals)
     call = TreeCall(f, primals, {})
     outputs, slopes = _core.jvp(call, leaves_of(primals), leaves_like("jvp: the tangents", tangents, primals))
     return call.output(outputs), call.output(slopes)

@@ -18,7 +18,20 @@ _TENSOR = {
     "data copy_": "A Variable has .value and .assign(x)",
     "view flatten ravel": "Write weft.reshape(x, shape)",
     "unsqueeze": "Write weft.expand_dims(x, axis=...)",
-    "permute transpose": "Write weft.permute_dims(x, axes), or x.mT for the last two",
+    "permute": "Write weft.permute_dims(x, axes)",
+    "transpose": (
+        "For PyTorch's, which swaps two axes, write weft.permute_dims(x, axes) with those two swapped in "
+        "range(x.ndim), or x.mT for the last two. For NumPy's, write weft.permute_dims(x, axes)"
+    ),
+    "std": "For PyTorch's, write weft.std(x, correction=1). For NumPy's, write weft.std(x)",
+    "var": "For PyTorch's, write weft.var(x, correction=1). For NumPy's, write weft.var(x)",
+    "repeat": "For PyTorch's, write weft.tile(x, sizes). For NumPy's, write weft.repeat(x, n, axis=...)",
+    "repeat_interleave": "Write weft.repeat(x, n, axis=...)",
+    "max": "Write weft.max(x, axis=...) for the values, and weft.argmax(x, axis=...) for their positions",
+    "min": "Write weft.min(x, axis=...) for the values, and weft.argmin(x, axis=...) for their positions",
+    "sort": "Write weft.sort(x, axis=...) for the values, and weft.argsort(x, axis=...) for their positions",
+    "nonzero": "For PyTorch's, write weft.stack(weft.nonzero(x), axis=1). For NumPy's, write weft.nonzero(x)",
+    "where": "For x.where(condition, y), write weft.where(condition, x, y)",
     "float double half int long bool": "Write weft.astype(x, dtype)",
     "cpu cuda": "Write x.to(device)",
     "clamp": "Write weft.clip(x, min, max)",
@@ -39,11 +52,17 @@ _OPTIMIZER = {
     "param_groups": "Read or assign optimizer.lr, or any other option; set_option changes one group's",
 }
 _WEFT = {
-    "no_grad inference_mode": "Leave it out: gradients are only recorded inside grad and minimize",
+    "no_grad inference_mode": (
+        "Inside a loss, pass each result of the block through weft.stop_gradient(x). "
+        "Elsewhere leave it out, as gradients are only recorded inside grad, minimize and a Trainer"
+    ),
     "tensor array from_numpy": "Write weft.asarray(x)",
     "cat concatenate": "Write weft.concat(tensors, axis=...)",
     "manual_seed rand randn randint randperm": "See weft.random",
-    **{name: _TENSOR[name] for name in ("clamp", "chunk split", "gather", "unsqueeze", "permute transpose")},
+    **{
+        name: _TENSOR[name]
+        for name in ("clamp", "chunk split", "gather", "unsqueeze", "permute", "transpose")
+    },
 }
 _NN = {"ModuleList ModuleDict ParameterList": "A plain list or dict registers its modules and Parameters"}
 _RANDOM = {

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from . import _core
 from ._core import Tensor, form_of, leaves_of, with_leaves
-from ._tree import TreeCall, leaves_like, like, outline, spread
+from ._tree import TreeCall, leaves_like, like, mapped, outline, spread
 
 R = TypeVar("R")
 
@@ -21,7 +21,7 @@ def vmap(f: Callable[..., R], in_axes: Any = 0, out_axes: Any = 0) -> Callable[.
     them) for each argument. `out_axes` says the same of the result. Keyword arguments are mapped on axis 0.
     """
 
-    def mapped(*args: Any, **kwargs: Any) -> Any:
+    def batched(*args: Any, **kwargs: Any) -> Any:
         call = TreeCall(f, args, kwargs)
 
         def flat(inputs: list[Tensor]) -> tuple[list[Tensor], list[int | None]]:
@@ -30,7 +30,7 @@ def vmap(f: Callable[..., R], in_axes: Any = 0, out_axes: Any = 0) -> Callable[.
         axes = _axes("in_axes", in_axes, args) + _axes("in_axes", 0, kwargs)
         return call.output(_core.vmap(flat, leaves_of((args, kwargs)), axes))
 
-    return like(f, mapped)
+    return like(f, batched)
 
 
 def scan(
@@ -61,9 +61,11 @@ def scan(
 
 
 def _with_tensors(tree: Any) -> Any:
-    """Elsewhere an integer is a constant, but here it may change from step to step."""
-    if isinstance(tree, dict):
-        return {key: _with_tensors(item) for key, item in tree.items()}
-    if isinstance(tree, tuple | list):
-        return getattr(tree, "_make", type(tree))(map(_with_tensors, tree))
-    return _core.to_tensor(tree) if hasattr(tree, "__index__") and not _core.is_leaf(tree) else tree
+    """Elsewhere an integer or a dataclass of numbers is a constant, but here it may change at each step."""
+
+    def as_tensor(item: Any, in_dataclass: bool) -> Any:
+        if _core.is_leaf(item):
+            return leaves_of(item)[0] if in_dataclass else item
+        return _core.to_tensor(item) if hasattr(item, "__index__") else item
+
+    return mapped(as_tensor, tree)

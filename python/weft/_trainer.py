@@ -25,7 +25,7 @@ def _check_batches(batches: object) -> None:
 class Trainer(_core.Trainer):
     """Compiles forward pass, backward pass and update as one program, for the optimiser's parameters.
 
-    It moves the model and each batch to its device, and casts floating data to the model's type.
+    It moves the model and each batch to its device, and narrows floating data where it meets the weights.
     `loss(*batch)` returns a scalar, or a scalar and a dict of metrics. `accumulate` batches make one update.
     `precision` may be "tf32", "bfloat16" or "float16" for the products; weights and losses stay float32.
     With `distributed`, the processes of an mpirun job each compute a share of every batch.

@@ -25,3 +25,7 @@ PadWidth: TypeAlias = Ints | Sequence[Ints]
 Index: TypeAlias = TensorLike | slice | EllipsisType | None
 Subscript: TypeAlias = Index | tuple[Index, ...]
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+class AxisError(ValueError, IndexError):
+    """An axis is out of range."""

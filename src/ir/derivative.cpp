@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "ir/reach.hpp"
 #include "ir/rounding.hpp"
 
 namespace weft::ir {
@@ -21,10 +22,39 @@ Expr under_mask(Expr g, const Rule& rule) {
   return select(Expr{g.builder, outer.args[0]}, 0.0, rule(Expr{g.builder, outer.args[2]}));
 }
 
-// A branch that was not taken must not turn an infinite slope into NaN, so zero times anything is zero.
-Expr times(Expr a, Expr b) {
-  return under_mask(a, [&](Expr x) { return apply(Op::scale, x, b); });
+// The gradient times a slope. A branch that was not taken may hold NaN, so a zero gradient stays zero.
+Expr times(Expr g, Expr slope) {
+  return under_mask(g, [&](Expr x) { return apply(Op::chain, x, slope); });
 }
+
+// The gradient times the other factor of a product. Where that is zero the product does not depend on this
+// one at all, so even an infinite gradient gives zero. That is what keeps a Euclidean norm's gradient at 0.
+Expr times_factor(Expr g, Expr factor) {
+  return under_mask(g, [&](Expr x) { return apply(Op::scale, x, factor); });
+}
+
+// The gradient times that of an earlier derivative. That one stays the first argument, whose zeros mask at
+// every order. Where it is infinite, `scale` may have hidden it at a kink, which has no second derivative.
+Expr times_earlier(Expr g, Expr earlier) {
+  const Expr factor = earlier * 0 + earlier;  // NaN for an infinity
+  return under_mask(g, [&](Expr x) { return apply(Op::scale, factor, x); });
+}
+
+// The gradient times a slope that may be infinite.
+Expr times_steep(Expr g, Expr slope, Expr reached) {
+  if (reached.empty()) return times(g, slope);
+  return under_mask(g, [&](Expr x) {
+    const bool is_only_mask =
+        x.id != g.id && reached.id == (!Expr{g.builder, g.builder->draft().code[g.id].args[0]}).id;
+    return is_only_mask ? x * slope : select(reached, x * slope, apply(Op::chain, x, slope));
+  });
+}
+
+bool is_square_of(Expr square, Expr a) {
+  const Instruction& instruction = a.builder->draft().code[square.id];
+  return instruction.op == Op::mul && instruction.args[0] == a.id && instruction.args[1] == a.id;
+}
+
 Expr root(Expr a) { return apply(Op::sqrt, a); }
 Expr sign(Expr a) { return cast(a > 0, a.dtype()) - cast(a < 0, a.dtype()); }
 
@@ -53,7 +83,7 @@ Expr slope(Op op, Expr a, Expr y) {
     case Op::erf: return 2 * inv_sqrtpi * apply(Op::exp, -(a * a));
     case Op::sigmoid: return y * (1 - y);
     case Op::gelu: return apply(Op::gelu_slope, a);
-    case Op::gelu_slope: return times(inv_sqrtpi / sqrt2 * apply(Op::exp, -0.5 * (a * a)), 2 - a * a);
+    case Op::gelu_slope: return times_factor(inv_sqrtpi / sqrt2 * apply(Op::exp, -0.5 * (a * a)), 2 - a * a);
     default: return {};
   }
 }
@@ -63,20 +93,22 @@ Expr share(Expr wins, Expr ties, Expr g) {
   return under_mask(g, [&](Expr x) { return select(ties, x * 0.5, select(wins, x, 0.0)); });
 }
 
-Expr pull_back_binary(Op op, bool first, Expr a, Expr b, Expr y, Expr g) {
+Expr pull_back_binary(Op op, bool first, Expr a, Expr b, Expr y, Expr g, Expr reached) {
   switch (op) {
     case Op::add: return g;
     case Op::sub: return first ? g : -g;
-    case Op::mul:
+    case Op::mul: return is_square_of(a, b) ? times(g, first ? b : a) : times_factor(g, first ? b : a);
     case Op::chain:
-    case Op::scale: return times(g, first ? b : a);
-    case Op::div: return times(g, first ? 1 / b : -(y / b));
-    case Op::mod: return first ? g : times(g, -apply(Op::floor_div, a, b));
+      return first ? times_steep(g, b, reached)
+                   : under_mask(g, [&](Expr x) { return apply(Op::scale, a, x); });
+    case Op::scale: return first ? times(g, b) : times_earlier(g, a);
+    case Op::div: return first ? times(g, 1 / b) : times_steep(g, -(y / b), reached);
+    case Op::mod: return first ? g : times_factor(g, -apply(Op::floor_div, a, b));
     case Op::pow:
-      if (first) return times(g, select(b == 0, 0.0, b * apply(Op::pow, a, b - 1)));
-      return times(g, select((a == 0) & (b >= 0), 0.0, y * apply(Op::log, a)));
-    case Op::atan2: return times(g, times(first ? b : -a, 1 / (a * a + b * b)));
-    case Op::copysign: return first ? times(g, sign(a) * sign(y)) : Expr{};
+      if (first) return times_steep(g, select(b == 0, 0.0, b * apply(Op::pow, a, b - 1)), reached);
+      return times_factor(g, select((a == 0) & (b >= 0), 0.0, y * apply(Op::log, a)));
+    case Op::atan2: return times(g, times_factor(first ? b : -a, 1 / (a * a + b * b)));
+    case Op::copysign: return first ? times_factor(g, sign(a) * sign(y)) : Expr{};
     case Op::max: return share(first ? !(a < b) : !(b < a), a == b, g);
     case Op::min: return share(first ? !(b < a) : !(a < b), a == b, g);
     case Op::nextafter:
@@ -117,8 +149,9 @@ Expr share_of_computed(Op combine, const Exprs& loops, Expr body, Expr y, Expr g
 
 }  // namespace
 
-Expr pull_back(Op op, int which, const std::array<Expr, 3>& arguments, Expr y, Expr g) {
+Expr pull_back(Op op, int which, const std::array<Expr, 3>& arguments, Expr y, Expr g, Expr reached) {
   const auto& [a, b, c] = arguments;
+  if (!may_be_steep(g.builder->draft(), op, which, b.id)) reached = {};
   switch (op) {
     case Op::cast: return cast(g, a.dtype());
     case Op::neg: return -g;
@@ -127,18 +160,18 @@ Expr pull_back(Op op, int which, const std::array<Expr, 3>& arguments, Expr y, E
     case Op::select: return which == 1 ? select(a, g, 0.0) : select(a, 0.0, g);
     default: break;
   }
-  if (arity(op) == 2) return pull_back_binary(op, which == 0, a, b, y, g);
+  if (arity(op) == 2) return pull_back_binary(op, which == 0, a, b, y, g, reached);
   const Expr factor = slope(op, a, y);
-  return factor ? under_mask(g, [&](Expr x) { return apply(Op::chain, x, factor); }) : Expr{};
+  return factor ? times_steep(g, factor, reached) : Expr{};
 }
 
 Expr pull_back_square(Expr a, Expr g) {
-  return times(under_mask(g, [](Expr x) { return x * 2; }), a);
+  return times_factor(under_mask(g, [](Expr x) { return x * 2; }), a);
 }
 
 Expr pull_back_reduction(Op combine, const Exprs& loops, Expr body, Expr y, Expr g, const Keep& keep) {
   if (combine == Op::add) return g;
-  if (combine == Op::mul) return times(g, product_of_others(loops, body, y));
+  if (combine == Op::mul) return times_factor(g, product_of_others(loops, body, y));
   if (body.builder->draft().code[body.id].op != Op::read)
     return share_of_computed(combine, loops, body, y, g, keep);
   const Expr wins = (body == y) | apply(Op::ne, body, body);

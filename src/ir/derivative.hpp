@@ -5,8 +5,9 @@
 
 namespace weft::ir {
 
-/// What flows to argument `which` of y = op(a, b, c) when `g` flows to y; empty if nothing does.
-Expr pull_back(Op op, int which, const std::array<Expr, 3>& arguments, Expr y, Expr g);
+/// What flows to argument `which` of y = op(a, b, c) when `g` flows to y; empty if nothing does. Where
+/// `reached` holds (see reach.hpp), a zero in `g` times an infinite slope is NaN. Elsewhere, it is zero.
+Expr pull_back(Op op, int which, const std::array<Expr, 3>& arguments, Expr y, Expr g, Expr reached = {});
 
 /// What flows to `a` in a * a, as one term and not two.
 Expr pull_back_square(Expr a, Expr g);

@@ -6,6 +6,7 @@
 
 #include "core/check.hpp"
 #include "ir/derivative.hpp"
+#include "ir/reach.hpp"
 #include "ir/tabulate.hpp"
 #include "ir/transpose.hpp"
 
@@ -15,13 +16,14 @@ namespace {
 // Walks a nest backwards, keeping for each expression what flows to it under each set of loops.
 class Adjoints {
  public:
-  Adjoints(Graph& graph, const Operation& operation, const std::vector<bool>& wanted)
+  Adjoints(Graph& graph, const Operation& operation, const std::vector<bool>& wanted, bool everywhere)
       : graph_(graph),
         operation_(operation),
         nest_(*operation.nest()),
         root_(nest_.results[0]),
         loops_(builder_.loops(nest_.extents)),
-        adjoints_(nest_.code.size()) {
+        adjoints_(nest_.code.size()),
+        reached_(nest_.code.size()) {
     for (size_t id = 0; id < nest_.code.size(); ++id) {
       values_.push_back(forward(id));
       bool active = nest_.code[id].op == Op::read && wanted[nest_.read_at(id).input];
@@ -34,18 +36,22 @@ class Adjoints {
                            {domain});
     };
     if (output_stands_for_root()) values_[root_] = at_domain(operation.inputs.size());
-    add(root_, domain_loops(nest_), at_domain(operation.inputs.size() + 1));
+    add(root_, domain_loops(nest_), at_domain(operation.inputs.size() + 1),
+        everywhere ? builder_.integer(1, bool_) : at_domain(operation.inputs.size() + 2) != 0);
     for (ExprId id = root_; id >= 0; --id) {
       for (const auto& [scope, adjoint] : adjoints_[id]) backward(id, scope, adjoint);
     }
   }
 
-  std::vector<Flow> flows_to(size_t input) const {
+  /// With `as_reach`, each flow is 1 where it is reached and 0 elsewhere.
+  std::vector<Flow> flows_to(size_t input, bool as_reach) const {
     std::vector<Flow> flows;
     for (size_t id = 0; id < adjoints_.size(); ++id) {
       if (nest_.code[id].op != Op::read || std::cmp_not_equal(nest_.read_at(id).input, input)) continue;
       if (builder_.constant_value(values_[id])) continue;
-      for (const auto& [scope, adjoint] : adjoints_[id]) flows.push_back({values_[id], adjoint, scope});
+      for (const auto& [scope, adjoint] : adjoints_[id])
+        flows.push_back(
+            {values_[id], as_reach ? cast(reached_[id].at(scope), adjoint.dtype()) : adjoint, scope});
     }
     return flows;
   }
@@ -94,10 +100,12 @@ class Adjoints {
     return builder_.read(read.input, operation_.inputs[read.input], subscripts, {read.view, read.padded});
   }
 
-  void add(ExprId id, LoopSet scope, Expr adjoint) {
+  void add(ExprId id, LoopSet scope, Expr adjoint, Expr reached) {
     if (adjoint.empty() || !active_[id]) return;
     Expr& total = adjoints_[id][scope];
     total = total ? total + adjoint : adjoint;
+    Expr& anywhere = reached_[id][scope];
+    anywhere = anywhere && anywhere.id != reached.id ? anywhere | reached : reached;
   }
 
   // The gradients of a matrix product must be matrix products, so they take an ordinary multiplication.
@@ -120,20 +128,23 @@ class Adjoints {
   void backward(ExprId id, LoopSet scope, Expr adjoint) {
     const Instruction& instruction = nest_.code[id];
     const std::array<Expr, 3> given = arguments(id);
+    const Expr reached = reached_[id].at(scope);
     if (instruction.op == Op::reduce) {
       const Reduction& reduction = nest_.reduction_at(id);
       const auto keep = [&](Expr value) { return tabulate(graph_, value, largest_table(operation_)); };
-      return add(
-          instruction.args[0], scope | loops_of(reduction),
-          pull_back_reduction(reduction.combine, reduced_loops(id), given[0], values_[id], adjoint, keep));
+      const Expr flow =
+          pull_back_reduction(reduction.combine, reduced_loops(id), given[0], values_[id], adjoint, keep);
+      return add(instruction.args[0], scope | loops_of(reduction), flow,
+                 reach_of_term(reduction.combine, flow, reached));
     }
     if (instruction.op == Op::mul && given[0].id == given[1].id)
-      return add(instruction.args[0], scope, pull_back_square(given[0], adjoint));
+      return add(instruction.args[0], scope, pull_back_square(given[0], adjoint), reached);
     for (int i = 0; i < arity(instruction.op); ++i) {
       if (!active_[instruction.args[i]]) continue;
-      add(instruction.args[i], scope,
-          is_contracted(id) ? adjoint * given[1 - i]
-                            : pull_back(instruction.op, i, given, values_[id], adjoint));
+      const Expr flow = is_contracted(id)
+                            ? adjoint * given[1 - i]
+                            : pull_back(instruction.op, i, given, values_[id], adjoint, reached);
+      if (flow) add(instruction.args[i], scope, flow, reach_of(instruction.op, i, given, flow, reached));
     }
   }
 
@@ -146,6 +157,7 @@ class Adjoints {
   Exprs values_;
   std::vector<bool> active_;
   std::vector<std::map<LoopSet, Expr>> adjoints_;
+  std::vector<std::map<LoopSet, Expr>> reached_;  // for each of those
 };
 
 ValueId sum_of_flows(Graph& graph, const std::vector<Flow>& flows, const Type& type) {
@@ -162,33 +174,51 @@ ValueId sum_of_flows(Graph& graph, const std::vector<Flow>& flows, const Type& t
   return graph.add(builder.finish(domain, {total}, {type}))[0];
 }
 
-ValueId gather_cotangent(Graph& graph, const Operation& scatter) {
+bool reaches_everything(const Flow& reach) {
+  const Builder& builder = *reach.read.builder;
+  const std::optional<Number> constant = builder.constant_value(reach.adjoint);
+  return constant && constant->real != 0 &&
+         reads_everything(builder.draft(), builder.draft().read_at(reach.read.id));
+}
+
+ValueId gather_from(Graph& graph, const Operation& scatter, ValueId source) {
   Builder builder;
   const Exprs domain = builder.loops(scatter.inputs[1].shape);
   const Expr row = builder.read(graph.inputs[0], scatter.inputs[0], {domain[0]});
-  const Expr value = builder.read(graph.inputs.back(), scatter.outputs[0], {row, domain[1]});
+  const Expr value = builder.read(source, scatter.outputs[0], {row, domain[1]});
   return graph.add(builder.finish(domain, {value}, {scatter.inputs[1]}))[0];
 }
 
 }  // namespace
 
-Graph differentiate(const Operation& operation, const std::vector<bool>& wanted) {
+Derivative differentiate(const Operation& operation, const std::vector<bool>& wanted,
+                         const ReachQuery& reach) {
   expect(operation.outputs.size() == 1, "a differentiated nest has one output");
-  Graph graph;
+  const size_t count = operation.inputs.size();
+  Derivative result{.everywhere = std::vector<bool>(count)};
+  Graph& graph = result.graph;
   for (const Type& type : operation.inputs) graph.add_input(type);
-  graph.add_input(operation.outputs[0]);
-  graph.add_input(operation.outputs[0]);
-  graph.outputs.assign(operation.inputs.size(), no_value);
-  if (operation.outputs[0].size() == 0) return graph;
+  for (int i = 0; i < (reach.everywhere ? 2 : 3); ++i) graph.add_input(operation.outputs[0]);
+  graph.outputs.assign(count + reach.wanted.size(), no_value);
+  if (operation.outputs[0].size() == 0) return result;
+  const auto wants_reach = [&](size_t input) {
+    return !reach.wanted.empty() && reach.wanted[input] && !result.everywhere[input];
+  };
   if (operation.scatter() != nullptr) {
-    if (wanted[1]) graph.outputs[1] = gather_cotangent(graph, operation);
-    return graph;
+    result.everywhere[1] = reach.everywhere;
+    if (wanted[1]) graph.outputs[1] = gather_from(graph, operation, graph.inputs[count + 1]);
+    if (wants_reach(1)) graph.outputs[count + 1] = gather_from(graph, operation, graph.inputs.back());
+    return result;
   }
-  const Adjoints adjoints(graph, operation, wanted);
-  for (size_t input = 0; input < operation.inputs.size(); ++input) {
-    graph.outputs[input] = sum_of_flows(graph, adjoints.flows_to(input), operation.inputs[input]);
+  const Adjoints adjoints(graph, operation, wanted, reach.everywhere);
+  for (size_t input = 0; input < count; ++input) {
+    const Type& type = operation.inputs[input];
+    graph.outputs[input] = sum_of_flows(graph, adjoints.flows_to(input, false), type);
+    const std::vector<Flow> reached = adjoints.flows_to(input, true);
+    result.everywhere[input] = std::ranges::any_of(reached, reaches_everything);
+    if (wants_reach(input)) graph.outputs[count + input] = sum_of_flows(graph, reached, type);
   }
-  return graph;
+  return result;
 }
 
 }  // namespace weft::ir

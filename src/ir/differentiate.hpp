@@ -7,11 +7,25 @@
 
 namespace weft::ir {
 
-/// The graph from (the inputs, the output, its cotangent) to one gradient for each input: no_value where
-/// it is not wanted or is zero. The operation has one output.
-///
-/// Each gradient is a nest over its input's own indices. Only a read whose subscripts come from data, or
-/// cannot be inverted, gives a scatter-add.
-Graph differentiate(const Operation& operation, const std::vector<bool>& wanted);
+/// What is known and wanted of the elements that a gradient reaches; see reach.hpp. An array's *reach* is an
+/// array of the same type, which is zero exactly where the gradient does not reach.
+struct ReachQuery {
+  bool everywhere = true;    // of the output; otherwise the output's reach is given
+  std::vector<bool> wanted;  // for each input, or empty
+  bool operator==(const ReachQuery&) const = default;
+};
+
+struct Derivative {
+  /// From (the inputs, the output, its cotangent, its reach if that is given) to one gradient for each input,
+  /// then one reach for each of `ReachQuery::wanted`: no_value where it is not wanted, zero or everywhere.
+  Graph graph;
+  /// For each input, whether all of it is reached.
+  std::vector<bool> everywhere;
+};
+
+/// The operation has one output. Each gradient is a nest over its input's own indices. Only a read whose
+/// subscripts come from data, or cannot be inverted, gives a scatter-add.
+Derivative differentiate(const Operation& operation, const std::vector<bool>& wanted,
+                         const ReachQuery& reach = {});
 
 }  // namespace weft::ir

@@ -256,6 +256,13 @@ uint64_t random_bits(uint64_t key, uint64_t counter) {
 }
 
 void raise(const IndexFault& fault) {
+  if (fault.size == exponent_limit) {
+    fail<ValueError>(
+        "pow: an integer to the power {} is not an integer that its type holds. Make the base or the "
+        "exponent "
+        "floating, as in x ** -2.0.",
+        fault.value);
+  }
   fail<IndexError>("the index or label {} is out of range for an axis of size {}.", fault.value, fault.size);
 }
 

@@ -108,6 +108,9 @@ struct IndexFault {
   int64_t size = 0;
 };
 
+/// An integer's exponent is checked as a label of an axis of this size.
+inline constexpr int64_t exponent_limit = int64_t{1} << 62;
+
 [[noreturn]] void raise(const IndexFault& fault);
 
 }  // namespace weft::ir

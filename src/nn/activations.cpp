@@ -66,7 +66,8 @@ Tensor leaky_relu(const Tensor& input, const LeakyReluOptions& options) {
 }
 
 Tensor prelu(const Tensor& input, const Tensor& weight) {
-  detail::check_layer_type("prelu", input, weight);
+  const Tensor x = detail::layer_input(input, weight);
+  detail::check_layer_type("prelu", x, weight);
   const int64_t channels = input.ndim() > 1 ? input.shape()[1] : 1;
   if (weight.ndim() > 1 || (weight.size() != 1 && weight.size() != channels)) {
     fail<ShapeError>(
@@ -75,8 +76,7 @@ Tensor prelu(const Tensor& input, const Tensor& weight) {
   }
   Shape shape(input.ndim(), 1);
   if (input.ndim() > 1) shape[1] = weight.size();
-  return elementwise("prelu", Takes::reals, leaky, input,
-                     reshape(detail::autocast_to(weight, input.dtype()), shape));
+  return elementwise("prelu", Takes::reals, leaky, x, reshape(detail::autocast_to(weight, x.dtype()), shape));
 }
 
 Tensor elu(const Tensor& input, const EluOptions& options) {

@@ -16,6 +16,7 @@
 #include "ops/random_bits.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
+#include "tensor/narrowing.hpp"
 #include "weft/derivatives.hpp"
 #include "weft/loops.hpp"
 #include "weft/ops.hpp"
@@ -263,19 +264,22 @@ void check_mask(std::string_view function, std::string_view argument, const Tens
 Tensor attention_weights(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
   const Tensor asking = lowered(query), asked = lowered(key);
   const Settings settings = settings_for(asking, asked, asked, options);
-  return weights_of(settings, {asking, options.attn_mask, count_to(settings.queries, query)}, asked,
-                    dropout_seed(settings, query));
+  return weights_of(settings,
+                    {asking, narrowed_beside(options.attn_mask, query), count_to(settings.queries, query)},
+                    asked, dropout_seed(settings, query));
 }
 
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options,
                  std::optional<int64_t> block) {
-  Tensors inputs{lowered(query), lowered(key), lowered(value)};
+  Tensors inputs{query, key, value};
+  narrow_batch(inputs);
+  for (Tensor& input : inputs) input = lowered(input);
   for (size_t i = 1; i < 3 && options.enable_gqa; ++i) inputs[i] = for_each_head(inputs[i], query);
   const Settings settings = settings_for(inputs[0], inputs[1], inputs[2], options);
   const int64_t scores_a_query = std::max<int64_t>(1, element_count(settings.batch) * length_of(key));
   const int64_t most = block.value_or(std::max(smallest_block, most_scores / scores_a_query));
   const bool has_mask = options.attn_mask.defined();
-  if (has_mask) inputs.push_back(for_kernels(options.attn_mask, inputs[0].dtype()));
+  if (has_mask) inputs.push_back(for_kernels(narrowed_beside(options.attn_mask, query), inputs[0].dtype()));
   if (settings.dropout > 0) inputs.push_back(dropout_seed(settings, query));
   return Calls{settings, has_mask, most}.attend(inputs);
 }

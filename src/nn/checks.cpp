@@ -5,7 +5,9 @@
 #include "core/check.hpp"
 #include "nn/module_state.hpp"
 #include "ops/arguments.hpp"
+#include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
+#include "tensor/narrowing.hpp"
 
 namespace weft::detail {
 namespace {
@@ -27,6 +29,13 @@ void check_companion(std::string_view function, std::string_view argument, const
                      shape_text(value.shape()));
   }
   check_layer_type(function, input, value);
+}
+
+Tensor layer_input(const Tensor& input, const Tensor& weight) {
+  if (!weight.defined() || !is_floating(weight.dtype()) || autocasts(input.dtype(), weight.dtype()))
+    return input;
+  const bool widens = is_half(input.dtype()) && weight.dtype() == float32;
+  return widens || may_be_converted(input) ? converted(input, weight.dtype()) : input;
 }
 
 void check_layer_type(std::string_view function, const Tensor& input, const Tensor& weight) {

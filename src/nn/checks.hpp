@@ -8,7 +8,11 @@
 
 namespace weft::detail {
 
-/// Outside an Autocast a layer never converts its input: that would silently train in another precision.
+/// A layer's input in the type of `weight`, which may be undefined, if it is a half type that loses nothing
+/// by that, or `may_be_converted`. Anything else is passed on.
+Tensor layer_input(const Tensor& input, const Tensor& weight);
+/// Otherwise, outside an Autocast, a layer never converts its input: that would silently change the
+/// precision.
 void check_layer_type(std::string_view function, const Tensor& input, const Tensor& weight);
 /// A bias or the like, which may be left out.
 void check_companion(std::string_view function, std::string_view argument, const Tensor& input,

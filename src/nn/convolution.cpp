@@ -98,11 +98,13 @@ Tensor finish(std::string_view function, const Tensor& sums, const Tensor& bias,
   detail::TensorNest nest(function);
   const Shape view{sums.shape()[0], sums.shape()[1], element_count(std::span(sums.shape()).subspan(2))};
   const ir::Exprs i = nest.loops(view);
-  return nest.run(i, nest.at(sums, i, {view}) + nest.at(lowered(bias), {i[1]}), {sums.dtype(), shape});
+  return nest.run(i, nest.at(sums, i, {view}) + nest.at(detail::autocast_to(bias, sums.dtype()), {i[1]}),
+                  {sums.dtype(), shape});
 }
 
-Tensor conv(std::string_view function, int64_t rank, const Tensor& input, const Tensor& weight,
+Tensor conv(std::string_view function, int64_t rank, const Tensor& given, const Tensor& weight,
             const functional::ConvOptions& options, std::string_view padding_mode = "zeros") {
+  const Tensor input = detail::layer_input(given, weight);
   Convolution convolution = describe_convolution(function, rank, input, weight, options, false);
   const Shape amounts = padding_amounts(function, options.padding, options.stride, rank);
   std::vector<std::pair<int64_t, int64_t>> widths(2);
@@ -116,14 +118,16 @@ Tensor conv(std::string_view function, int64_t rank, const Tensor& input, const 
     widths.emplace_back(total / 2 - window.before, total - total / 2 - window.before);
     window.size += total - 2 * window.before;
   }
-  Tensor x = batched(lowered(input), rank);
+  const int64_t terms = element_count(std::span(weight.shape()).subspan(1));
+  Tensor x = batched(lowered(input, terms), rank);
   if (std::ranges::any_of(widths, [](const auto& width) { return width.second > 0; }))
     x = pad(x, widths, {.mode = pad_mode(function, padding_mode)});
-  return finish(function, detail::convolve(convolution, x, lowered(weight)), options.bias, input);
+  return finish(function, detail::convolve(convolution, x, lowered(weight, terms)), options.bias, input);
 }
 
-Tensor conv_transpose(std::string_view function, int64_t rank, const Tensor& input, const Tensor& weight,
+Tensor conv_transpose(std::string_view function, int64_t rank, const Tensor& given, const Tensor& weight,
                       const functional::ConvTransposeOptions& options) {
+  const Tensor input = detail::layer_input(given, weight);
   Convolution convolution =
       describe_convolution(function, rank, input, weight,
                            {options.bias, options.stride, 0, options.dilation, options.groups}, true);
@@ -143,8 +147,12 @@ Tensor conv_transpose(std::string_view function, int64_t rank, const Tensor& inp
                        function, window.before, shape_text(input.shape()));
     }
   }
-  return finish(function, detail::input_gradient(convolution, batched(lowered(input), rank), lowered(weight)),
-                options.bias, input);
+  const int64_t terms =
+      weight.shape()[0] / options.groups * element_count(std::span(weight.shape()).subspan(2));
+  return finish(
+      function,
+      detail::input_gradient(convolution, batched(lowered(input, terms), rank), lowered(weight, terms)),
+      options.bias, input);
 }
 
 /// Checks and prints the options that both kinds of layer have, and draws the parameters.

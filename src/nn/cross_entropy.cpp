@@ -12,6 +12,7 @@
 #include "ops/arguments.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
+#include "tensor/narrowing.hpp"
 
 namespace weft {
 namespace {
@@ -180,8 +181,8 @@ Tensor nn::functional::cross_entropy(const Tensor& input, const Tensor& target,
                                      const CrossEntropyOptions& options) {
   const Settings settings = settings_for(input, options);
   check_target(input, target, settings.row_shape);
-  Tensors arguments{input, target};
-  if (options.weight.defined()) arguments.push_back(options.weight);
+  Tensors arguments{input, detail::narrowed_beside(target, input)};
+  if (options.weight.defined()) arguments.push_back(detail::narrowed_beside(options.weight, input));
 
   const auto define = [=](const Tensors& inputs) { return Tensors{CrossEntropy(settings, inputs).loss()}; };
   const auto vjp = [=](const Tensors& inputs, const Tensors& /*outputs*/, const Tensors& cotangents,

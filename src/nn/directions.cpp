@@ -3,7 +3,9 @@
 
 #include "nn/checks.hpp"
 #include "ops/arguments.hpp"
+#include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
+#include "tensor/narrowing.hpp"
 #include "weft/nn/functional.hpp"
 #include "weft/ops.hpp"
 
@@ -19,7 +21,7 @@ Tensor p_norm(const Tensor& x, double p, const Axes& axis) {
 
 /// In float32 at least, since float16 holds neither the squares nor eps.
 Tensor direction_of(const Tensor& x, const functional::NormalizeOptions& options) {
-  const Tensor wide = astype(x, compute_type(x.dtype()));
+  const Tensor wide = detail::converted(x, compute_type(x.dtype()));
   return wide / maximum(p_norm(wide, options.p, options.axis), options.eps);
 }
 
@@ -29,7 +31,8 @@ Tensor functional::normalize(const Tensor& input, const NormalizeOptions& option
   detail::check_floating("normalize", "the input", input);
   detail::check_positive("normalize", "p", options.p);
   const Axes axes = detail::normalize_axes("normalize", options.axis, input.shape());
-  return astype(direction_of(input, {options.p, axes, options.eps}), detail::widened(input.dtype()));
+  return detail::converted(direction_of(input, {options.p, axes, options.eps}),
+                           detail::widened(input.dtype()));
 }
 
 Tensor functional::cosine_similarity(const Tensor& x1, const Tensor& x2,
@@ -46,8 +49,10 @@ Tensor functional::cosine_similarity(const Tensor& x1, const Tensor& x2,
     own[axis] = shape[axis];
     return direction_of(broadcast_to(x, own), {.axis = axis, .eps = options.eps});
   };
-  return astype(sum(direction(x1) * direction(x2), {.axis = axis}),
-                detail::widened(detail::common_type(Tensors{x1, x2})));
+  Tensors both{x1, x2};
+  detail::narrow_batch(both);
+  return detail::converted(sum(direction(both[0]) * direction(both[1]), {.axis = axis}),
+                           detail::widened(detail::common_type(both)));
 }
 
 }  // namespace weft::nn

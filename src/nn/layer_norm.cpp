@@ -74,8 +74,9 @@ class StandardRows {
   Tensor mean_, gain_;
 };
 
-Tensor by_layer(std::string_view function, const Tensor& input, const Shape& normalized_shape,
+Tensor by_layer(std::string_view function, const Tensor& given, const Shape& normalized_shape,
                 const functional::LayerNormOptions& options, bool centres = true) {
+  const Tensor input = detail::layer_input(given, options.weight.defined() ? options.weight : options.bias);
   detail::check_layer_norm(function, input, normalized_shape, options);
   if (input.size() == 0) return input;
   const int64_t width = element_count(normalized_shape);
@@ -113,8 +114,9 @@ Tensor by_layer(std::string_view function, const Tensor& input, const Shape& nor
 
 Tensor by_mean_square(std::string_view function, const Tensor& input, const Shape& normalized_shape,
                       const functional::RMSNormOptions& options) {
-  const double least = input.dtype() == float64 ? std::numeric_limits<double>::epsilon()
-                                                : std::numeric_limits<float>::epsilon();
+  const double least = (options.weight.defined() ? options.weight : input).dtype() == float64
+                           ? std::numeric_limits<double>::epsilon()
+                           : std::numeric_limits<float>::epsilon();
   return by_layer(function, input, normalized_shape, {options.weight, {}, options.eps.value_or(least)},
                   false);
 }

@@ -27,9 +27,11 @@ Tensor product_plus_bias(std::string_view function, const Tensor& input, const T
   return nest.run({n, j}, bias.defined() ? product + nest.at(bias, {j}) : product, {input.dtype(), shape});
 }
 
-Tensor affine(std::string_view function, const Tensor& input, const Tensor& weight, const Tensor& bias) {
+Tensor affine(std::string_view function, const Tensor& given, const Tensor& weight, const Tensor& bias) {
+  const Tensor input = detail::layer_input(given, weight);
   detail::check_linear(function, input, weight, bias);
-  return product_plus_bias(function, detail::lowered(input), detail::lowered(weight), detail::lowered(bias));
+  const auto lowered = [&](const Tensor& x) { return detail::lowered(x, weight.shape()[1]); };
+  return product_plus_bias(function, lowered(input), lowered(weight), lowered(bias));
 }
 
 }  // namespace

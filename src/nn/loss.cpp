@@ -9,6 +9,7 @@
 #include "nn/softmax.hpp"
 #include "ops/arguments.hpp"
 #include "tensor/autocast.hpp"
+#include "tensor/narrowing.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
 #include "weft/manipulation.hpp"
@@ -68,7 +69,9 @@ class Pointwise {
   Pointwise(std::string_view function, const Tensor& input, const Tensor& target, std::string_view reduction)
       : function_(function),
         reduction_(detail::parse_reduction(function, reduction)),
-        type_{detail::widened(detail::common_type({input, target})), input.shape()},
+        type_{detail::widened(detail::common_type(
+                  {detail::narrowed_beside(input, target), detail::narrowed_beside(target, input)})),
+              input.shape()},
         nest_(function),
         indices_(nest_.loops(input.shape())) {
     detail::check_floating(function, "the input", input);
@@ -108,7 +111,11 @@ class Pointwise {
 
  private:
   Expr read(const Tensor& tensor) {
-    return cast(nest_.broadcast_at(tensor, indices_), compute_type(type_.dtype));
+    // A narrowing of its own lets a Trainer keep the batch in the narrow type.
+    const bool narrows =
+        tensor.state().lineage == detail::Lineage::batch && itemsize(tensor.dtype()) > itemsize(type_.dtype);
+    return cast(nest_.broadcast_at(narrows ? detail::converted(tensor, type_.dtype) : tensor, indices_),
+                compute_type(type_.dtype));
   }
 
   std::string_view function_;

@@ -41,8 +41,9 @@ void check_statistics(std::string_view function, const Tensor& input, const Mome
   detail::check_companion(function, "running_var", input, running.variance, {input.shape()[1]});
 }
 
-Tensor by_statistics(std::string_view function, const Tensor& input, const Moments& running,
+Tensor by_statistics(std::string_view function, const Tensor& given, const Moments& running,
                      const functional::LayerNormOptions& affine) {
+  const Tensor input = detail::layer_input(given, running.mean);
   check_channels(function, input, affine);
   check_statistics(function, input, running);
   if (input.size() == 0) return input;
@@ -50,8 +51,10 @@ Tensor by_statistics(std::string_view function, const Tensor& input, const Momen
 }
 
 /// Batch norm or instance norm. `momentum` stands in for the options' own.
-Tensor by_channel(std::string_view function, const Tensor& input, bool whole_batch,
+Tensor by_channel(std::string_view function, const Tensor& given, bool whole_batch,
                   const functional::InstanceNormOptions& options, const Operand& momentum) {
+  const Tensor input =
+      detail::layer_input(given, options.running_mean ? options.running_mean->value() : options.weight);
   const functional::LayerNormOptions affine{options.weight, options.bias, options.eps};
   check_channels(function, input, affine);
   const int64_t channels = input.shape()[1];
@@ -80,8 +83,9 @@ Tensor by_channel(std::string_view function, const Tensor& input, bool whole_bat
   return result;
 }
 
-Tensor by_group(std::string_view function, const Tensor& input, int64_t groups,
+Tensor by_group(std::string_view function, const Tensor& given, int64_t groups,
                 const functional::LayerNormOptions& options) {
+  const Tensor input = detail::layer_input(given, options.weight);
   check_channels(function, input, options);
   if (groups < 1 || input.shape()[1] % groups != 0) {
     fail<ShapeError>("{}: num_groups must divide the channels of the input {}, but it is {}.", function,
@@ -182,7 +186,8 @@ Tensor BatchNorm<Rank>::operator()(const Tensor& input) const {
   const bool counts = batches && members.use_input_stats;
   const Operand momentum =
       counts && !options_.momentum
-          ? Operand(1 / astype(batches->value() + 1, compute_type(detail::floating_type(input.dtype()))))
+          ? Operand(1 / astype(batches->value() + 1,
+                               compute_type(members.running_mean ? members.running_mean->dtype() : float32)))
           : options_.momentum.value_or(0);
   Tensor result = by_channel(this->state().kind, input, true, members, momentum);
   if (counts) batches->assign(batches->value() + 1);

@@ -110,6 +110,7 @@ void Recurrent::add_weights(const std::string& suffix, int64_t inputs) const {
 Tensors Recurrent::checked_state(const Tensor& input, Tensors state, const Shape& shape) const {
   for (Tensor& part : state) {
     if (!part.defined()) part = filled({input.dtype(), shape}, 0, placement_of(input));
+    part = layer_input(part, input);
     if (part.shape() != shape) {
       fail<ShapeError>("{}: for an input of shape {}, the state must have shape {}, but it has {}.", kind_,
                        shape_text(input.shape()), shape_text(shape), shape_text(part.shape()));
@@ -122,7 +123,8 @@ Tensors Recurrent::checked_state(const Tensor& input, Tensors state, const Shape
   return state;
 }
 
-Tensors Recurrent::step(const Tensor& input, const Tensors& state) const {
+Tensors Recurrent::step(const Tensor& given, const Tensors& state) const {
+  const Tensor input = layer_input(given, required_parameter(*this, "weight_ih"));
   if (Autocast::half()) return in_float32(input, state, [this](auto&... wide) { return step(wide...); });
   if (input.ndim() != 1 && input.ndim() != 2) {
     fail<ShapeError>("{}: the input must have shape (batch, features) or (features,), but it has {}.", kind_,
@@ -139,7 +141,8 @@ Tensors Recurrent::step(const Tensor& input, const Tensors& state) const {
   return next;
 }
 
-Tensors Recurrent::run(const Tensor& input, const Tensors& state, const Tensor& lengths) const {
+Tensors Recurrent::run(const Tensor& given, const Tensors& state, const Tensor& lengths) const {
+  const Tensor input = layer_input(given, required_parameter(*this, "weight_ih_l0"));
   if (Autocast::half()) return in_float32(input, state, [&](auto&... wide) { return run(wide..., lengths); });
   const bool is_batched = input.ndim() == 3;
   if ((!is_batched && input.ndim() != 2) || input.shape()[input.ndim() - 2] == 0) {

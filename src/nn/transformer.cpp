@@ -28,7 +28,7 @@ Tensors project(const nn::Module& module, const Tensors& inputs) {
     return subscript(x, indices);
   };
   const auto affine = [](const Tensor& x, const Tensor& weight, const Tensor& offset) {
-    detail::check_linear(attention_name, x, weight, offset);
+    detail::check_linear(attention_name, detail::layer_input(x, weight), weight, offset);
     return F::linear(x, weight, offset);
   };
   if (packed.defined() && &inputs[0].state() == &inputs[1].state() &&

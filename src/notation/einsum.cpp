@@ -4,7 +4,9 @@
 
 #include "notation/resolve.hpp"
 #include "ops/arguments.hpp"
+#include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
+#include "tensor/narrowing.hpp"
 #include "weft/creation.hpp"
 #include "weft/formula.hpp"
 
@@ -51,6 +53,19 @@ class Einsum {
       text += "]";
     }
     return text;
+  }
+
+  /// How many products of several operands are summed for each result: 0, 1, or 2 for more.
+  int64_t terms() const {
+    int64_t count = 1;
+    for (const auto& [name, use] : uses_) {
+      const auto has_it = [&](const Labels& labels) {
+        return std::ranges::count(labels, name, &Label::name) > 0;
+      };
+      if (!has_it(output_) && std::ranges::count_if(inputs_, has_it) > 1)
+        count = std::min<int64_t>(count * use.size, 2);
+    }
+    return count;
   }
 
  private:
@@ -149,17 +164,18 @@ Tensor einsum(std::string_view subscripts, const Tensors& operands) {
     fail<ValueError>("einsum: takes at most {} bytes of subscripts and {} operands.",
                      notation::longest_formula, most_operands);
   }
-  const std::string text = Einsum(subscripts, operands).formula();
-  Tensors factors;
-  for (const Tensor& operand : operands)
-    factors.push_back(operands.size() > 1 ? detail::lowered(operand) : detail::widened(operand));
+  const Einsum parsed(subscripts, operands);
+  Tensors factors = operands;
+  detail::narrow_batch(factors);
+  for (Tensor& factor : factors) factor = detail::lowered(factor, parsed.terms());
   const DType dtype = detail::common_type(factors);
   NamedOperands named;
   for (const Tensor& operand : factors) {
     // A sum of narrower integers would be widened between the products, which would hide them.
-    named.emplace_back(fmt::format("x{}", named.size()), astype(operand, detail::total_type(dtype)));
+    named.emplace_back(fmt::format("x{}", named.size()),
+                       detail::converted(operand, detail::total_type(dtype)));
   }
-  return astype(formula(text, named), dtype);
+  return detail::converted(formula(parsed.formula(), named), dtype);
 }
 
 }  // namespace weft

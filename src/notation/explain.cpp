@@ -136,7 +136,7 @@ Graph with_gradients(const Graph& graph) {
     std::vector<bool> wanted;
     for (const Tensor& input : inputs) wanted.push_back(is_floating(input.dtype()));
     Tensors results = detail::replay(graph, inputs, {});
-    for (const Tensor& gradient : detail::through_graph(graph, inputs, {cotangent}, wanted, {})) {
+    for (const Tensor& gradient : detail::through_graph(graph, inputs, Tensors{cotangent}, wanted, {})) {
       if (gradient.defined()) results.push_back(gradient);
     }
     return results;

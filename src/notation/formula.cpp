@@ -8,6 +8,7 @@
 #include "tensor/apply.hpp"
 #include "tensor/context.hpp"
 #include "tensor/naming.hpp"
+#include "tensor/narrowing.hpp"
 #include "weft/tree.hpp"
 
 namespace weft {
@@ -50,9 +51,13 @@ class Arguments {
       }
       const Tensor& tensor = tensors.emplace_back(
           operand.is_scalar() ? detail::weak_scalar(operand.scalar().real()) : operand.tensor());
-      symbol.type = detail::type_of(tensor);
       symbol.weak = tensor.state().weak;
       if (!symbol.weak) strong_.push_back(tensor);
+    }
+    detail::narrow_batch(tensors);
+    const Tensor* next = tensors.data();
+    for (auto& [name, symbol] : symbols) {
+      if (!symbol.number) symbol.type = detail::type_of(*next++);
     }
   }
 

@@ -1,6 +1,7 @@
 #include "notation/functions.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <variant>
 
@@ -74,8 +75,9 @@ Tensor invoke(const Function& function, const std::vector<Operand>& operands) {
 
 Value traced(const Function& function, const std::vector<Value>& arguments) {
   std::vector<detail::TensorState> states;
+  // With an axis, since they stand for the elements of arrays.
   for (const Value& argument : arguments)
-    states.push_back({.type = {argument.dtype, {}}, .weak = argument.weak});
+    states.push_back({.type = {argument.dtype, {1}}, .weak = argument.weak});
   const detail::EagerScope apart;
   const detail::Traced trace = detail::trace("formula", states, [&](const Tensors& stand_ins) {
     std::vector<Operand> operands(stand_ins.begin(), stand_ins.end());
@@ -107,6 +109,20 @@ Value as_number(const Value& value) {
   return value.dtype == float64 ? number_value(*value.expr.builder, constant->real) : value;
 }
 
+// Arithmetic on whole numbers whose result is a fraction, or too large for int64, as in 10^-3 and 10^23.
+std::optional<Value> beyond_integers(std::string_view name, const Function& function,
+                                     std::vector<Value> numbers) {
+  if (name != "pow" && name != "multiply" && name != "add" && name != "subtract" && name != "square")
+    return {};
+  if (!std::ranges::all_of(numbers, [](const Value& number) { return number.dtype == int64; })) return {};
+  const bool is_reciprocal =
+      name == "pow" && numbers[1].expr.builder->constant_value(numbers[1].expr)->integer < 0;
+  for (Value& number : numbers) number = {cast(number.expr, float64), float64};
+  Value real = as_number(traced(function, numbers));
+  if (is_reciprocal || (real.number && std::abs(real.number->real()) >= 0x1p63)) return real;
+  return {};
+}
+
 }  // namespace
 
 Value number_value(ir::Builder& builder, Scalar number) {
@@ -124,6 +140,7 @@ Value apply_function(std::string_view name, std::vector<Value> arguments, DType 
   const bool of_numbers = std::ranges::all_of(arguments, [](const Value& v) { return v.number.has_value(); });
   if (of_numbers) {
     for (Value& argument : arguments) argument.number.reset();
+    if (std::optional<Value> value = beyond_integers(name, function, arguments)) return *value;
   }
   Value result = traced(function, arguments);
 

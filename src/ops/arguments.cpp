@@ -17,12 +17,16 @@ class Promotion {
   void add(const Tensor& tensor) {
     if (tensor.state().weak) {
       literal_ = float64;
+      has_weak_ = true;
     } else {
       strong_ = promote(strong_.value_or(bool_), tensor.dtype());
+      has_array_ |= tensor.ndim() > 0;
     }
   }
   DType result() const {
     if (!strong_) return literal_;
+    // A single integer or truth leaves a weak number what it is.
+    if (has_weak_ && !has_array_ && !is_floating(*strong_)) return float64;
     if (is_floating(literal_)) return floating_type(*strong_);
     return *strong_ == bool_ ? literal_ : *strong_;
   }
@@ -30,6 +34,8 @@ class Promotion {
  private:
   std::optional<DType> strong_;
   DType literal_ = bool_;
+  bool has_weak_ = false;
+  bool has_array_ = false;
 };
 
 }  // namespace
@@ -37,7 +43,7 @@ class Promotion {
 int64_t normalize_axis(std::string_view function, int64_t axis, const Shape& shape) {
   const int64_t rank = std::ssize(shape);
   if (axis < -rank || axis >= rank) {
-    fail<ShapeError>("{}: axis {} is out of range for the shape {}.", function, axis, shape_text(shape));
+    fail<AxisError>("{}: axis {} is out of range for the shape {}.", function, axis, shape_text(shape));
   }
   return axis < 0 ? axis + rank : axis;
 }
@@ -45,7 +51,7 @@ int64_t normalize_axis(std::string_view function, int64_t axis, const Shape& sha
 int64_t normalize_new_axis(std::string_view function, int64_t axis, const Shape& shape) {
   const int64_t rank = std::ssize(shape) + 1;
   if (axis < -rank || axis >= rank) {
-    fail<ShapeError>("{}: a new axis of the shape {} must be from {} to {}, but it is {}.", function,
+    fail<IndexError>("{}: a new axis of the shape {} must be from {} to {}, but it is {}.", function,
                      shape_text(shape), -rank, rank - 1, axis);
   }
   return axis < 0 ? axis + rank : axis;

@@ -11,6 +11,11 @@
 
 namespace weft::detail {
 
+/// An axis out of range. In Python it is a ValueError and an IndexError, as NumPy's is.
+struct AxisError : ShapeError {
+  using ShapeError::ShapeError;
+};
+
 /// The axis counted from 0; an error if `shape` has no such axis.
 int64_t normalize_axis(std::string_view function, int64_t axis, const Shape& shape);
 /// The same for a position in a result that has one more axis.

@@ -79,7 +79,15 @@ Tensor subtract(const Operand& a, const Operand& b) {
 }
 Tensor pow(const Operand& a, const Operand& b) {
   const auto wide = [](const Operand& x) { return x.is_scalar() ? x : Operand(detail::widened(x.tensor())); };
-  return binary<Op::pow>("pow", Takes::numbers, wide(a), wide(b));
+  const auto formula = [](Expr base, Expr exponent) {
+    if (kind_of(base.dtype()) != NumberKind::signed_integer) return apply(Op::pow, base, exponent);
+    const std::optional<Number> known = exponent.builder->constant_value(exponent);
+    if (known && known->integer < 0)
+      ir::raise({.raised = 1, .value = known->integer, .size = ir::exponent_limit});
+    const Expr limit = exponent.builder->integer(ir::exponent_limit);
+    return apply(Op::pow, base, cast(apply(Op::check_label, cast(exponent, int64), limit), base.dtype()));
+  };
+  return elementwise("pow", Takes::numbers, formula, wide(a), wide(b));
 }
 Tensor floor_divide(const Operand& a, const Operand& b) {
   return binary<Op::floor_div>("floor_divide", Takes::numbers, a, b);

@@ -1,25 +1,23 @@
 #include "ops/closure.hpp"
 
-#include <algorithm>
-
 #include "tensor/apply.hpp"
 
 namespace weft::detail {
 
 std::vector<TensorState> stand_ins_for(const Tensors& tensors) {
   std::vector<TensorState> states;
-  for (const Tensor& tensor : tensors)
-    states.push_back({type_of(tensor), placement_of(tensor), tensor.state().weak});
+  for (const Tensor& tensor : tensors) {
+    const TensorState& state = tensor.state();
+    states.push_back(
+        {.type = state.type, .placement = state.placement, .weak = state.weak, .lineage = state.lineage});
+  }
   return states;
 }
 
 Traced trace_closure(std::string_view transform, const std::vector<TensorState>& arguments,
                      const FlatFunction& function) {
-  return trace(transform, arguments, [&](const Tensors& inputs) {
-    Tensors results = function(inputs);
-    std::ranges::transform(results, results.begin(), strengthened);
-    return results;
-  });
+  return trace(transform, arguments,
+               [&](const Tensors& inputs) { return with_widths(function(inputs), inputs); });
 }
 
 Tensors closed_inputs(const Traced& traced, Tensors arguments) {
@@ -37,6 +35,8 @@ Tensors deliver(const Traced& traced, Tensors outputs) {
   for (size_t i = 0; i < count; ++i) {
     const Placement wanted = traced.results[i].placement;
     outputs[i] = moved(outputs[i], wanted.placed ? wanted : Placement{outputs[i].device()});
+    if (traced.results[i].weak) outputs[i] = weakened(outputs[i]);
+    if (is_traced(outputs[i])) outputs[i].state().lineage = traced.results[i].lineage;
   }
   return outputs;
 }

@@ -10,7 +10,7 @@ namespace weft::detail {
 /// What a trace needs to know of these tensors.
 std::vector<TensorState> stand_ins_for(const Tensors& tensors);
 
-/// Like `trace`, but no result is weak.
+/// Like `trace`, but the results get their widths.
 Traced trace_closure(std::string_view transform, const std::vector<TensorState>& arguments,
                      const FlatFunction& function);
 

@@ -1,5 +1,6 @@
 #include "weft/creation.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/check.hpp"
@@ -28,12 +29,15 @@ Tensor from_literals(std::span<const Scalar> values, const Shape& shape, const C
   check_count(shape, std::ssize(values));
   DType widest = values.empty() ? default_dtype() : bool_;
   for (const Scalar value : values) widest = promote(widest, value.dtype());
-  HostArray array = HostArray::zeros({options.dtype.value_or(widest), shape});
+  const bool weak = !options.dtype && std::ranges::any_of(values, &Scalar::is_double_variable);
+  HostArray array = HostArray::zeros({options.dtype.value_or(weak ? float64 : widest), shape});
   const DType dtype = array.type.dtype;
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     store(array.bytes.data(), dtype, i, detail::scalar_value("asarray", values[i], dtype));
   }
-  return detail::from_host(array.bytes.data(), array.type, placement_for(options.device));
+  Tensor result = detail::from_host(array.bytes.data(), array.type, placement_for(options.device));
+  if (!weak) return result;
+  return detail::make_tensor({array.type, detail::placement_of(result), true, result.state().buffer});
 }
 
 /// `like`, which is not read, decides whether the result is weak.

@@ -49,7 +49,8 @@ Tensors apply_with_rule(ir::Graph graph, ArgumentRule rule, size_t arguments, co
     if (std::ranges::count(wanted, true) > 0) {
       gradients = through_graph(*definition, given, cotangents, wanted, placement_of(outputs[0]));
     }
-    std::ranges::copy(rule(given, outputs, cotangents), gradients.begin());
+    std::ranges::copy(followed_through(cotangents, [&] { return rule(given, outputs, cotangents); }),
+                      gradients.begin());
     return gradients;
   }};
   return apply_call(
@@ -143,14 +144,19 @@ Tensors at_once(const FlatFunction& function, const FlatBackward& backward, cons
   Tensors outputs;
   tape.record([&] {
     const StatedByHand by_hand(tape);
-    for (const Tensor& output : function(inputs)) outputs.push_back(strengthened(output));
+    outputs = with_widths(function(inputs), inputs);
   });
   std::span<const Tape::Entry> entries;
   if (std::ranges::any_of(outputs, is_on_tape)) entries = tape.entries();
   ir::Graph graph = graph_from(entries, inputs, outputs);
   std::ranges::copy(arguments, inputs.begin());
-  return apply_with_rule(std::move(graph), checked_rule(backward, arguments.size(), outputs.size()),
-                         arguments.size(), inputs, common_placement(transform, outputs));
+  Tensors results =
+      apply_with_rule(std::move(graph), checked_rule(backward, arguments.size(), outputs.size()),
+                      arguments.size(), inputs, common_placement(transform, outputs));
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (outputs[i].state().weak) results[i] = weakened(results[i]);
+  }
+  return results;
 }
 
 }  // namespace

@@ -25,12 +25,9 @@ std::shared_ptr<const Recording> record(std::string_view transform, const FlatFu
           "astype(), or let the function capture it.",
           transform, recording->primals.size(), to_string(type_of(primal)));
     }
-    recording->primals.push_back(recording->tape.watch(strengthened(primal)));
+    recording->primals.push_back(recording->tape.watch(primal));
   }
-  recording->tape.record([&] {
-    for (const Tensor& output : function(recording->primals))
-      recording->outputs.push_back(strengthened(output));
-  });
+  recording->tape.record([&] { recording->outputs = with_widths(function(recording->primals), primals); });
   return recording;
 }
 
@@ -40,8 +37,8 @@ Linearised vjp(const FlatFunction& function, const Tensors& primals) {
   const std::shared_ptr<const Recording> recording = record("vjp", function, primals);
   const auto pull_back = [recording](const Tensors& cotangents) {
     const auto& [tape, watched, outputs] = *recording;
-    return backward(tape, outputs, checked_flows({"vjp", "cotangent", "result"}, cotangents, outputs),
-                    watched);
+    const Cotangents given = as_given(checked_flows({"vjp", "cotangent", "result"}, cotangents, outputs));
+    return as_wide_as_met(tape, backward(tape, outputs, given, watched), watched);
   };
   return {recording->outputs, pull_back};
 }
@@ -49,18 +46,23 @@ Linearised vjp(const FlatFunction& function, const Tensors& primals) {
 // The backward pass is linear in its cotangents, and its transpose is the forward derivative. So every
 // rule is stated once. Compiling removes the pass on zeros, which only serves to be recorded.
 Tangents jvp(const FlatFunction& function, const Tensors& primals, const Tensors& tangents) {
-  Tensors strong;
-  for (const Tensor& primal : primals) strong.push_back(strengthened(primal));
-  const Tensors directions = checked_flows({"jvp", "tangent", "primal"}, tangents, strong);
-  const std::shared_ptr<const Recording> forward = record("jvp", function, strong);
+  const Tensors directions = checked_flows({"jvp", "tangent", "primal"}, tangents, primals);
+  const std::shared_ptr<const Recording> forward = record("jvp", function, primals);
   Tape tape;
   Tensors zeros;
   for (const Tensor& output : forward->outputs) {
     zeros.push_back(is_floating(output.dtype()) ? tape.watch(zeros_for(output)) : zeros_for(output));
   }
+  // These zeros stand for any cotangent, so they must not make NaN of an infinite slope.
+  Cotangents unreached;
+  for (const Tensor& zero : zeros) unreached.push_back(by_its_zeros(zero));
   Tensors gradients;
-  tape.record([&] { gradients = backward(forward->tape, forward->outputs, zeros, forward->primals); });
-  return {forward->outputs, backward(tape, gradients, directions, zeros)};
+  tape.record([&] { gradients = backward(forward->tape, forward->outputs, unreached, forward->primals); });
+  Tensors slopes = backward(tape, gradients, as_given(directions), zeros);
+  for (size_t i = 0; i < slopes.size(); ++i) {
+    if (forward->outputs[i].state().weak) slopes[i] = weakened(slopes[i]);
+  }
+  return {forward->outputs, slopes};
 }
 
 }  // namespace weft::detail

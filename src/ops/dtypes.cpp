@@ -4,18 +4,19 @@
 #include "core/check.hpp"
 #include "ops/arguments.hpp"
 #include "ops/memo.hpp"
+#include "tensor/narrowing.hpp"
 #include "weft/creation.hpp"
 
 namespace weft {
 
 Tensor astype(const Tensor& x, DType dtype) {
-  if (x.dtype() == dtype && !x.state().weak) return x;
+  if (x.dtype() == dtype && !x.state().weak) return detail::with_chosen_type(x);
   const auto convert_each = [&](detail::InputNest& nest) {
     const ir::Exprs indices = nest.loops(x.shape());
     return nest.store(indices, nest.at(0, indices), {dtype, x.shape()});
   };
   detail::MemoKey key{static_cast<int64_t>(dtype)};
-  return detail::memoised("astype", {&x, 1}, key, convert_each, {.strong = true});
+  return detail::with_chosen_type(detail::memoised("astype", {&x, 1}, key, convert_each, {.strong = true}));
 }
 
 DType result_type(DType a, DType b) { return promote(a, b); }

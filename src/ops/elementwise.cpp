@@ -6,6 +6,7 @@
 #include "core/check.hpp"
 #include "ops/arguments.hpp"
 #include "ops/memo.hpp"
+#include "tensor/narrowing.hpp"
 
 namespace weft::detail {
 namespace {
@@ -33,7 +34,7 @@ DType choice_type(std::string_view function, Operands operands) {
     fail<TypeError>("{}: the condition must be bool, but it is {}. Compare it with 0.", function,
                     to_string(own_type(condition)));
   }
-  // A condition that is a tensor ends weakness, and with it the float64 that stood for a literal.
+  // A condition that is an array ends weakness, and with it the float64 that stood for a literal.
   return common_type(operands);
 }
 
@@ -93,8 +94,16 @@ Tensor apply_elementwise(std::string_view function, Takes takes, ElementFormula 
       tensors[count++] = operand->tensor();
     }
   }
-  return memoised(function, {tensors.data(), count}, key,
-                  [&](InputNest& nest) { return build_nest(nest, function, takes, formula, operands); });
+  narrow_batch({tensors.data(), count});
+  return memoised(function, {tensors.data(), count}, key, [&](InputNest& nest) {
+    std::vector<Operand> narrowed;
+    narrowed.reserve(operands.size());
+    std::vector<const Operand*> addresses;
+    const Tensor* next = tensors.data();
+    for (const Operand* operand : operands)
+      addresses.push_back(&narrowed.emplace_back(operand->is_scalar() ? *operand : Operand(*next++)));
+    return build_nest(nest, function, takes, formula, addresses);
+  });
 }
 
 }  // namespace weft::detail

@@ -54,7 +54,7 @@ detail::Differentiated detail::value_and_grad(const std::function<Tensor(const T
                                               const std::vector<Variable>& variables) {
   Tape tape;
   Tensors arguments;
-  for (const Tensor& tensor : tensors) arguments.push_back(tape.watch(strengthened(tensor)));
+  for (const Tensor& tensor : tensors) arguments.push_back(tape.watch(tensor));
   Tensors watched = arguments;
   for (const Variable& variable : variables) watched.push_back(tape.watch(variable));
   for (const Tensor& tensor : watched) {
@@ -78,7 +78,11 @@ detail::Differentiated detail::value_and_grad(const std::function<Tensor(const T
                     to_string(value.dtype()));
   }
   if (tensors.empty() && !variables.empty() && !tape.takes_gradient(value)) warn_of_unused_variables();
-  return {value, backward(tape, {value}, {filled(type_of(value), 1, placement_of(value))}, watched)};
+  return {
+      value,
+      as_wide_as_met(
+          tape, backward(tape, {value}, {Cotangent{filled(type_of(value), 1, placement_of(value))}}, watched),
+          watched)};
 }
 
 Tensor stop_gradient(const Tensor& x) {

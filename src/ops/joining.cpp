@@ -8,6 +8,7 @@
 #include "tensor/apply.hpp"
 #include "tensor/call.hpp"
 #include "tensor/context.hpp"
+#include "tensor/narrowing.hpp"
 #include "weft/manipulation.hpp"
 
 namespace weft {
@@ -121,16 +122,20 @@ Tensor concat(const Tensors& arrays, const ConcatOptions& options) {
   }
   const int64_t axis = detail::normalize_axis("concat", *options.axis, arrays[0].shape());
   check_parts("concat", arrays, axis);
-  return join("concat", arrays, axis, detail::common_type(arrays));
+  Tensors parts = arrays;
+  detail::narrow_batch(parts);
+  return join("concat", parts, axis, detail::common_type(parts));
 }
 
 Tensor stack(const Tensors& arrays, const AxisOptions& options) {
   check_some("stack", arrays);
   check_parts("stack", arrays, std::nullopt);
   const int64_t axis = detail::normalize_new_axis("stack", options.axis, arrays[0].shape());
-  Tensors parts;
-  for (const Tensor& x : arrays) parts.push_back(expand_dims(x, {.axis = axis}));
-  return join("stack", parts, axis, detail::common_type(arrays));
+  Tensors parts = arrays;
+  detail::narrow_batch(parts);
+  const DType dtype = detail::common_type(parts);
+  for (Tensor& part : parts) part = expand_dims(part, {.axis = axis});
+  return join("stack", parts, axis, dtype);
 }
 
 Tensors unstack(const Tensor& x, const AxisOptions& options) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/reach.hpp"
 #include "ops/backward.hpp"
 #include "ops/closure.hpp"
 #include "tensor/apply.hpp"
@@ -29,6 +30,24 @@ Tensors history(const Tape::Entry& entry) {
   return part(apply_loop(loop, entry.inputs, placement_of(entry.outputs[0])), carries.size(), carries.size());
 }
 
+// One step back. `everywhere` says which outputs of the body are wholly reached. A carry only counts as such
+// if it is at every step, so those that a step masks are struck off, and the step is taken again.
+Cotangents through_step(const ir::Loop& loop, const Tensors& arguments, const Tensors& flows,
+                        const Wanted& wanted, std::vector<bool> everywhere, Placement placement) {
+  while (true) {
+    Cotangents cotangents;
+    for (size_t i = 0; i < flows.size(); ++i)
+      cotangents.push_back(everywhere[i] ? Cotangent{flows[i]} : by_its_zeros(flows[i]));
+    Cotangents gradients = through_graph(*loop.body, arguments, cotangents, wanted, placement);
+    bool holds = true;
+    for (int i = 0; i < loop.carries && !wanted.reach.empty(); ++i) {
+      if (!everywhere[i] || gradients[i].is_everywhere()) continue;
+      everywhere[i] = holds = false;
+    }
+    if (holds) return gradients;
+  }
+}
+
 }  // namespace
 
 Tensors apply_loop(ir::Loop loop, const Tensors& inputs, Placement placement) {
@@ -43,7 +62,8 @@ Tensors apply_loop(ir::Loop loop, const Tensors& inputs, Placement placement) {
                        inputs, placement);
 }
 
-Tensors through_loop(const Tape::Entry& entry, const Tensors& cotangents, const std::vector<bool>& wanted) {
+Cotangents through_loop(const Tape::Entry& entry, const Cotangents& arrived, const Wanted& wanted) {
+  const Tensors cotangents = values_of(arrived);
   const ir::Loop& loop = *entry.operation->loop();
   const size_t carries = loop.carries;
   const size_t varying = carries + loop.sliced_inputs;
@@ -54,7 +74,7 @@ Tensors through_loop(const Tape::Entry& entry, const Tensors& cotangents, const 
 
   // The carries' cotangents and the invariants' totals are carried; the slices' gradients are stacked.
   Scanned start{.slices = joined(history(entry), part(inputs, carries, varying - carries))};
-  std::vector<bool> flows_to = wanted;
+  std::vector<bool> flows_to = wanted.gradients;
   std::vector<size_t> carried;
   std::vector<size_t> stacked;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -73,6 +93,11 @@ Tensors through_loop(const Tape::Entry& entry, const Tensors& cotangents, const 
     if (cotangents[i].defined()) start.slices.push_back(cotangents[i]);
   }
 
+  const bool needs_reach = std::ranges::count(wanted.reach, true) > 0 || ir::may_be_steep(*entry.operation);
+  const Wanted of_step{flows_to, needs_reach ? flows_to : std::vector<bool>()};
+  std::vector<bool> everywhere;
+  for (const Cotangent& flow : arrived) everywhere.push_back(flow.is_everywhere());
+  std::vector<bool> wholly_reached;  // for each input
   const auto step_back = [&](const Scanned& step) {
     Tensors flows(cotangents.size());
     for (size_t k = 0; k < carried.size() && carried[k] < carries; ++k) flows[carried[k]] = step.carry[k];
@@ -81,7 +106,10 @@ Tensors through_loop(const Tape::Entry& entry, const Tensors& cotangents, const 
     }
     const Tensors arguments =
         joined(part(step.slices, 0, varying), part(inputs, varying, inputs.size() - varying));
-    const Tensors gradients = through_graph(*loop.body, arguments, flows, flows_to, placement);
+    const Cotangents found = through_step(loop, arguments, flows, of_step, everywhere, placement);
+    wholly_reached.clear();
+    for (const Cotangent& flow : found) wholly_reached.push_back(flow.is_everywhere());
+    const Tensors gradients = values_of(found);
     const auto gradient = [&](size_t i) {
       return gradients[i].defined() ? gradients[i] : zeros_for(arguments[i]);
     };
@@ -99,7 +127,10 @@ Tensors through_loop(const Tape::Entry& entry, const Tensors& cotangents, const 
   for (size_t k = 0; k < carried.size(); ++k)
     gradients[carried[k]] = astype(end.carry[k], inputs[carried[k]].dtype());
   for (size_t k = 0; k < stacked.size(); ++k) gradients[stacked[k]] = end.slices[k];
-  return gradients;
+  Cotangents flows;
+  for (size_t i = 0; i < gradients.size(); ++i)
+    flows.push_back(wholly_reached[i] ? Cotangent{gradients[i]} : by_its_zeros(gradients[i]));
+  return flows;
 }
 
 }  // namespace weft::detail

@@ -7,6 +7,7 @@
 #include "ops/arguments.hpp"
 #include "ops/memo.hpp"
 #include "tensor/autocast.hpp"
+#include "tensor/narrowing.hpp"
 #include "weft/manipulation.hpp"
 
 namespace weft {
@@ -37,11 +38,13 @@ struct Product {
   }
 };
 
-/// `arrange` lays out the Product; `key` holds whatever it uses besides the shapes.
+/// `arrange` lays out the Product, which sums `terms` terms; `key` holds whatever it uses besides the shapes.
 template <class Arrange>
-Tensor sum_of_products(std::string_view function, const Tensor& a, const Tensor& b, detail::MemoKey& key,
-                       const Arrange& arrange) {
-  const std::array operands{detail::lowered(a), detail::lowered(b)};
+Tensor sum_of_products(std::string_view function, const Tensor& a, const Tensor& b, int64_t terms,
+                       detail::MemoKey& key, const Arrange& arrange) {
+  std::array operands{a, b};
+  detail::narrow_batch(operands);
+  for (Tensor& operand : operands) operand = detail::lowered(operand, terms);
   return detail::memoised(function, operands, key, [&](InputNest& nest) {
     const DType dtype = detail::common_type({operands[0], operands[1]});
     if (dtype == bool_)
@@ -87,7 +90,7 @@ std::array<std::vector<int64_t>, 2> contracted_axes(const Tensor& a, const Tenso
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   detail::MemoKey key{};
-  return sum_of_products("matmul", a, b, key, [&](InputNest& nest) {
+  return sum_of_products("matmul", a, b, a.ndim() > 0 ? a.shape().back() : 1, key, [&](InputNest& nest) {
     if (a.ndim() == 0 || b.ndim() == 0) {
       fail<ShapeError>("matmul: both sides need an axis, but the shapes are {} and {}. To scale, use *.",
                        shape_text(a.shape()), shape_text(b.shape()));
@@ -113,9 +116,12 @@ Tensor matrix_transpose(const Tensor& x) {
 
 Tensor tensordot(const Tensor& a, const Tensor& b, const TensordotOptions& options) {
   detail::MemoKey key{options.axes.count};
+  const auto summed = contracted_axes(a, b, options.axes);
+  int64_t terms = 1;
+  for (const int64_t axis : summed[0]) terms *= a.shape()[axis];
   return sum_of_products(
-      "tensordot", a, b, key.add(options.axes.a).add(options.axes.b), [&](InputNest& nest) {
-        const auto [of_a, of_b] = contracted_axes(a, b, options.axes);
+      "tensordot", a, b, terms, key.add(options.axes.a).add(options.axes.b), [&](InputNest& nest) {
+        const auto& [of_a, of_b] = summed;
         Product product{.subscripts = {Exprs(a.ndim()), Exprs(b.ndim())}};
         for (size_t i = 0; i < of_a.size(); ++i) {
           check_summed("tensordot", a, of_a[i], b, of_b[i]);
@@ -135,7 +141,8 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const TensordotOptions& optio
 
 Tensor vecdot(const Tensor& a, const Tensor& b, const LastAxisOptions& options) {
   detail::MemoKey key{options.axis};
-  return sum_of_products("vecdot", a, b, key, [&](InputNest& nest) {
+  const int64_t terms = a.shape()[detail::normalize_axis("vecdot", options.axis, a.shape())];
+  return sum_of_products("vecdot", a, b, terms, key, [&](InputNest& nest) {
     std::array batches{a.shape(), b.shape()};
     std::array<int64_t, 2> axes{};
     for (const int side : {0, 1}) {

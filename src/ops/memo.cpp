@@ -19,16 +19,13 @@ struct Entry {
   ir::Node node;
 };
 
-bool is_weak(const Tensor& tensor) { return tensor.state().weak; }
-
 Tensor run_node(std::string_view function, const ir::Node& node, std::span<const Tensor> inputs,
                 const MemoOptions& options) {
   const FunctionName name(function);
   const Placement placement = options.placement ? *options.placement : common_placement(function, inputs);
   // Both are copied out of the node, because an entry does not outlive the next miss.
   const ir::OperationPtr operation = node.operation;
-  const bool weak = !options.strong && operation->outputs[0].dtype == float64 && !inputs.empty() &&
-                    std::ranges::all_of(inputs, is_weak);
+  const bool weak = !options.strong && stays_weak(operation->outputs[0].dtype, inputs);
   bool in_order = true;
   for (size_t i = 0; i < node.inputs.size(); ++i) in_order &= node.inputs[i] == static_cast<ir::ValueId>(i);
   if (in_order) return std::move(apply(operation, inputs.first(node.inputs.size()), placement, weak)[0]);

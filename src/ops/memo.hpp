@@ -56,7 +56,7 @@ class InputNest : public ir::Builder {
 
 struct MemoOptions {
   std::optional<Placement> placement;  // by default that of the inputs
-  bool strong = false;                 // otherwise a float64 result of only weak inputs is weak
+  bool strong = false;                 // otherwise `stays_weak` decides
 };
 
 Tensor apply_memoised(std::string_view function, std::span<const Tensor> inputs, MemoKey& key,

@@ -9,6 +9,7 @@
 #include "ops/elementwise.hpp"
 #include "ops/memo.hpp"
 #include "ops/view.hpp"
+#include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
 #include "weft/creation.hpp"
@@ -183,7 +184,8 @@ Tensor logsumexp(const Tensor& x, const ReduceOptions& options) {
         };
         return detail::call({"logsumexp_gradient", axes, define}, {inputs[0], cotangents[0]});
       }}};
-  const Tensor result = detail::call(function, {astype(x, real_total_type(x))})[0];
+  const Tensor result =
+      detail::call(function, {x.state().weak ? x : detail::converted(x, real_total_type(x))})[0];
   return options.keepdims ? result : squeeze(result, axes);
 }
 

@@ -5,6 +5,7 @@
 #include "ops/loop.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
+#include "tensor/narrowing.hpp"
 #include "weft/loops.hpp"
 #include "weft/ops.hpp"
 
@@ -50,28 +51,42 @@ Traced trace_step(const Body& body, const Scanned& inputs) {
   std::vector<TensorState> arguments = stand_ins_for(joined(inputs.carry, inputs.slices));
   for (size_t i = carries; i < arguments.size(); ++i)
     arguments[i].type.shape.erase(arguments[i].type.shape.begin());
-  return trace_closure("scan", arguments, [&](const Tensors& given) {
+  return trace("scan", arguments, [&](const Tensors& given) {
     Scanned step = body({part(given, 0, carries), part(given, carries, inputs.slices.size())});
     if (step.carry.size() != carries) {
       fail<ValueError>("scan: the carry goes in with {} tensors, but comes out with {}.", carries,
                        step.carry.size());
     }
-    for (size_t i = 0; i < carries; ++i) step.carry[i] = autocast_to(step.carry[i], given[i].dtype());
+    for (size_t i = 0; i < carries; ++i) {
+      Tensor& carry = step.carry[i];
+      const bool takes_type = carry.state().weak && !given[i].state().weak && is_floating(given[i].dtype());
+      carry = takes_type ? astype(carry, given[i].dtype()) : autocast_to(carry, given[i].dtype());
+    }
+    // They are stacked, so they cannot stay plain numbers.
+    step.slices = with_widths(step.slices, joined(given, step.carry));
+    std::ranges::transform(step.slices, step.slices.begin(), strengthened);
     return joined(step.carry, step.slices);
   });
 }
 
-// A plain float takes the type that the body gives it.
+// A plain float takes the type that the body gives it, and stays a plain float if it meets no tensor. One
+// that gets a type may pass it on to another, so this takes at most a round for each.
 Traced settle_carry(const Body& body, Scanned& inputs) {
   Traced traced = trace_step(body, inputs);
-  bool changed = false;
-  for (size_t i = 0; i < inputs.carry.size(); ++i) {
-    Tensor& carry = inputs.carry[i];
-    if (!carry.state().weak) continue;
-    carry = astype(carry, traced.results[i].type.dtype);
-    changed = true;
+  for (size_t round = 0; round < inputs.carry.size(); ++round) {
+    bool changed = false;
+    for (size_t i = 0; i < inputs.carry.size(); ++i) {
+      Tensor& carry = inputs.carry[i];
+      const TensorState& next = traced.results[i];
+      const bool differs =
+          carry.state().weak ? !next.weak : carry.dtype() != next.type.dtype && is_floating(next.type.dtype);
+      if (!differs || !may_be_converted(carry)) continue;
+      carry = converted(carry, next.type.dtype);
+      changed = true;
+    }
+    if (!changed) break;
+    traced = trace_step(body, inputs);
   }
-  if (changed) traced = trace_step(body, inputs);
   for (size_t i = 0; i < inputs.carry.size(); ++i)
     check_carry(i, type_of(inputs.carry[i]), traced.results[i].type);
   return traced;
@@ -127,7 +142,8 @@ Scanned scan(const Body& body, const Scanned& inputs, const ScanOptions& options
   const RandomTurn turn = random_turn(traced.writes);
   const Tensors results = deliver(
       traced, run_steps(traced, closed_inputs(traced, joined(start.carry, start.slices)), carries, loop));
-  return {part(results, 0, carries), part(results, carries, stacked)};
+  return {with_widths(part(results, 0, carries), joined(results, start.slices)),
+          part(results, carries, stacked)};
 }
 
 }  // namespace weft::detail

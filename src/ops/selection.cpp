@@ -66,7 +66,9 @@ class Resolver {
   }
 
   void add_mask(const Tensor& mask) {
-    if (!std::equal(mask.shape().begin(), mask.shape().end(), selection_.source.begin() + next_axis())) {
+    const auto fits = [](int64_t size, int64_t axis) { return size == axis || size == 0; };
+    if (!std::equal(mask.shape().begin(), mask.shape().end(), selection_.source.begin() + next_axis(),
+                    fits)) {
       fail<IndexError>("{}: a mask of the shape {} does not match the shape {} from axis {} on.", function_,
                        shape_text(mask.shape()), shape_text(selection_.source), next_axis());
     }

@@ -4,6 +4,7 @@
 #include "ops/gather.hpp"
 #include "ops/selection.hpp"
 #include "ops/winners.hpp"
+#include "tensor/narrowing.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
 #include "weft/manipulation.hpp"
@@ -39,7 +40,7 @@ Tensor as_values(std::string_view function, Update update, const Tensor& x, cons
                     function);
   }
   const DType dtype = update == Update::add ? compute_type(x.dtype()) : x.dtype();
-  if (!values.is_scalar()) return astype(values.tensor(), dtype);
+  if (!values.is_scalar()) return detail::converted(values.tensor(), dtype);
   detail::scalar_value(function, values.scalar(), dtype);
   return full({}, values.scalar(), {.dtype = dtype});
 }
@@ -128,12 +129,13 @@ const Tensor* lone_mask(const Tensor& x, const std::vector<Index>& indices) {
   return mask != nullptr && mask->dtype() == bool_ && mask->shape() == x.shape() ? mask : nullptr;
 }
 
-Tensor updated(std::string_view function, Update update, const Tensor& x, const std::vector<Index>& indices,
-               const Operand& given) {
+Tensor updated(std::string_view function, Update update, const Tensor& original,
+               const std::vector<Index>& indices, const Operand& given) {
+  const Tensor x = detail::narrowed_beside(original, given.tensor());
   const Tensor values = as_values(function, update, x, given);
   if (const Tensor* mask = lone_mask(x, indices); mask != nullptr && values.ndim() == 0) {
     if (update == Update::set) return where(*mask, values, x);
-    if (update == Update::add) return astype(where(*mask, x + values, x), x.dtype());
+    if (update == Update::add) return detail::converted(where(*mask, x + values, x), x.dtype());
     const Selection everything = detail::resolve_indices(function, x.shape(), {});
     return where(*mask, update_slices(function, update, x, everything, values), x);
   }
@@ -149,8 +151,8 @@ Tensor updated(std::string_view function, Update update, const Tensor& x, const 
   const Tensor updates = reshape(broadcast_to(values, selection.shape), {rows.numbers.size(), rows.width});
   if (update == Update::set) return set_rows(function, x, rows, updates);
   if (update != Update::add) return keep_extremes(function, update, x, rows, updates);
-  return astype(x + reshape(detail::scatter_rows(function, rows.numbers, updates, rows.height), x.shape()),
-                x.dtype());
+  return detail::converted(
+      x + reshape(detail::scatter_rows(function, rows.numbers, updates, rows.height), x.shape()), x.dtype());
 }
 
 }  // namespace

@@ -118,7 +118,7 @@ Tensors vmap(const std::function<Mapped(const Tensors&)>& function, const Mapped
     }
     outputs.push_back(i < out_axes.size() ? arranged(results[i], i, out_axes[i], size) : results[i].tensor);
   }
-  return deliver(traced, std::move(outputs));
+  return with_widths(deliver(traced, std::move(outputs)), {});
 }
 
 }  // namespace detail

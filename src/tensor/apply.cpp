@@ -40,12 +40,40 @@ Tensor with_shape(const Tensor& tensor, const Shape& shape) {
   return apply(node.operation, {&tensor, node.inputs.size()}, placement_of(tensor), tensor.state().weak)[0];
 }
 
+Tensor converted(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype && !tensor.state().weak) return tensor;
+  const FunctionName name("astype");
+  ir::Builder builder;
+  const ir::Exprs domain = builder.loops(tensor.shape());
+  const ir::Expr value = cast(builder.read(0, type_of(tensor), domain), dtype);
+  const ir::Node node = builder.finish(domain, {value}, {{dtype, tensor.shape()}});
+  return apply(node.operation, {&tensor, node.inputs.size()}, placement_of(tensor))[0];
+}
+
 Tensor strengthened(const Tensor& tensor) {
-  if (!tensor.state().weak) return tensor;
-  TensorNest nest("astype");
-  const ir::Exprs domain = nest.loops(tensor.shape());
-  return nest.run(domain, nest.at(tensor, domain),
-                  {is_floating(tensor.dtype()) ? default_dtype() : tensor.dtype(), tensor.shape()});
+  return tensor.state().weak ? converted(tensor, default_dtype()) : tensor;
+}
+
+Tensor weakened(const Tensor& tensor) {
+  if (tensor.state().weak) return tensor;
+  const ir::Node node = ir::copy_node(0, type_of(tensor), tensor.shape());
+  return apply(node.operation, {&tensor, node.inputs.size()}, placement_of(tensor), true)[0];
+}
+
+bool stays_weak(DType result, std::span<const Tensor> inputs) {
+  const auto is_weak = [](const Tensor& input) { return input.state().weak; };
+  const auto has_width = [&](const Tensor& input) { return is_floating(input.dtype()) && !is_weak(input); };
+  return result == float64 && std::ranges::any_of(inputs, is_weak) && std::ranges::none_of(inputs, has_width);
+}
+
+Tensors with_widths(Tensors results, const Tensors& arguments) {
+  const auto is_wide = [](const Tensor& tensor) { return tensor.dtype() == float64 && !tensor.state().weak; };
+  const bool meets_float64 = std::ranges::any_of(results, is_wide) || std::ranges::any_of(arguments, is_wide);
+  for (Tensor& result : results) {
+    if (result.state().weak && (meets_float64 || result.ndim() > 0))
+      result = converted(result, meets_float64 ? float64 : default_dtype());
+  }
+  return results;
 }
 
 Tensor filled(const Type& type, double value, Placement placement) {
@@ -88,8 +116,8 @@ Tensor TensorNest::run(const ir::Exprs& domain, ir::Expr result, Type type,
   const ir::Node node = finish(domain, {stored}, {std::move(type)});
   Tensors inputs;
   for (const ir::ValueId source : node.inputs) inputs.push_back(tensors_[source]);
-  return detail::apply(node.operation, inputs,
-                       placement ? *placement : common_placement(function_, tensors_))[0];
+  return detail::apply(node.operation, inputs, placement ? *placement : common_placement(function_, tensors_),
+                       stays_weak(node.operation->outputs[0].dtype, tensors_))[0];
 }
 
 }  // namespace weft::detail

@@ -26,8 +26,18 @@ Tensor moved(const Tensor& tensor, Placement placement);
 /// The same elements in a shape of equal size.
 Tensor with_shape(const Tensor& tensor, const Shape& shape);
 
+/// The elements in that type. The result is not weak.
+Tensor converted(const Tensor& tensor, DType dtype);
+
 /// A tensor that is not weak: a weak one takes the default floating type.
 Tensor strengthened(const Tensor& tensor);
+/// A float64 tensor as a plain number.
+Tensor weakened(const Tensor& tensor);
+/// Whether a result of this type is weak, because all of the floating inputs are.
+bool stays_weak(DType result, std::span<const Tensor> inputs);
+/// A transformation's results. Weak ones become float64 if one of them or of `arguments` has that type.
+/// Otherwise scalars stay weak, and arrays take the default type.
+Tensors with_widths(Tensors results, const Tensors& arguments);
 
 /// Every element is `value`.
 Tensor filled(const Type& type, double value, Placement placement);

@@ -42,12 +42,11 @@ bool autocasts(DType from, DType to) {
 
 Tensor autocast_to(const Tensor& x, DType dtype) {
   if (!x.defined() || x.dtype() == dtype || !autocasts(x.dtype(), dtype)) return x;
-  TensorNest nest("astype");
-  const ir::Exprs domain = nest.loops(x.shape());
-  return nest.run(domain, nest.at(x, domain), {dtype, x.shape()});
+  return converted(x, dtype);
 }
 
 Tensor lowered(const Tensor& x) { return autocast_half ? autocast_to(x, *autocast_half) : x; }
+Tensor lowered(const Tensor& x, int64_t terms) { return terms == 1 ? widened(x) : lowered(x); }
 Tensor widened(const Tensor& x) { return autocast_to(x, float32); }
 DType widened(DType dtype) { return autocasts(dtype, float32) ? float32 : dtype; }
 

@@ -36,6 +36,9 @@ bool autocasts(DType from, DType to);
 /// These pass on an undefined Tensor, and anything that is not to be converted.
 Tensor autocast_to(const Tensor& x, DType dtype);
 Tensor lowered(const Tensor& x);
+/// For a factor of a product that sums that many terms. Rounding one term saves nothing, and would cost an
+/// outer product of positions and frequencies its digits.
+Tensor lowered(const Tensor& x, int64_t terms);
 Tensor widened(const Tensor& x);
 DType widened(DType dtype);
 

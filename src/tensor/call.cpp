@@ -56,7 +56,8 @@ ir::OperationPtr operation_for(const NamedFunction& function, const Tensors& inp
 Tensors call(const NamedFunction& function, const Tensors& inputs) {
   const ir::OperationPtr operation = operation_for(function, inputs);
   const FunctionName name(function.name);
-  return detail::apply(operation, inputs, common_placement(function.name, inputs));
+  return detail::apply(operation, inputs, common_placement(function.name, inputs),
+                       operation->outputs.size() == 1 && stays_weak(operation->outputs[0].dtype, inputs));
 }
 
 }  // namespace weft::detail

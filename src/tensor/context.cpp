@@ -7,6 +7,7 @@
 #include "tensor/double_trace.hpp"
 #include "tensor/eager.hpp"
 #include "tensor/naming.hpp"
+#include "tensor/narrowing.hpp"
 #include "tensor/trace.hpp"
 
 namespace weft::detail {
@@ -82,6 +83,7 @@ Tensors Context::apply(const ir::OperationPtr& operation, std::span<const Tensor
   Tensors outputs = trace != nullptr ? trace->add(operation, inputs, placement, weak)
                                      : run_eagerly(operation, inputs, placement, weak);
   note(operation, inputs, outputs);
+  InLoss::note_results(inputs, outputs);
   return outputs;
 }
 
@@ -96,6 +98,7 @@ Tensor Context::rename(const Tensor& tensor, Placement placement) {
     renamed = make_tensor({type_of(tensor), placement, tensor.state().weak, std::move(buffer)});
   }
   note(nullptr, {&tensor, 1}, {renamed});
+  InLoss::note_results({&tensor, 1}, {&renamed, 1});
   return renamed;
 }
 

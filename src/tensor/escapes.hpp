@@ -20,6 +20,10 @@ class InsideBackward {
   size_t saved_;
 };
 
+/// Runs a backward function, and raises an error if a derivative that follows the cotangents is cut off
+/// before one of the gradients, as it is when they go through stop_gradient to leave weft.
+Tensors followed_through(const Tensors& cotangents, const std::function<Tensors()>& backward);
+
 /// While it lives, values may leave this tape, because their gradient is stated by hand.
 class StatedByHand {
  public:

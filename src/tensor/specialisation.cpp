@@ -19,8 +19,7 @@ Specialisation::Specialisation(const ProgramCache::Call& call) : fixed_(call.fix
   const auto function = [&](const Tensors& inputs) {
     ProgramCache::Result result = call.function(inputs);
     structure_ = std::move(result.structure);
-    std::ranges::transform(result.tensors, result.tensors.begin(), strengthened);
-    return result.tensors;
+    return with_widths(std::move(result.tensors), inputs);
   };
   WatchedTrace watched = trace_watched([&] { return trace("compile", arguments_, function); });
   traced_ = std::move(watched.traced);
@@ -129,7 +128,8 @@ ProgramCache::Result Specialisation::launch(const Tensors& arguments, int64_t re
   for (const TensorState& like : traced_.results) {
     auto buffer = std::make_shared<Buffer>(runner.pool(), like.type);
     slots.push_back(buffer->data());
-    result.tensors.push_back(wrap_buffer(std::move(buffer), like.type, {device_, like.placement.placed}));
+    result.tensors.push_back(
+        make_tensor({like.type, {device_, like.placement.placed}, like.weak, std::move(buffer)}));
     result.tensors.back().state().unreached = like.unreached;
   }
   slots.push_back(nullptr);

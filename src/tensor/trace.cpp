@@ -26,6 +26,7 @@ Tensor Trace::stand_in(ir::ValueId value, Placement placement, bool weak) const 
 Tensor Trace::add_argument(const TensorState& like) {
   Tensor argument = stand_in(traced_.graph.add_input(like.type), like.placement, like.weak);
   argument.state().unreached = like.unreached;
+  argument.state().lineage = like.lineage;
   return argument;
 }
 
@@ -102,6 +103,7 @@ Traced Trace::finish(const Tensors& results) {
     graph.outputs.push_back(value_of(result));
     traced_.results.push_back({type_of(result), placement_of(result), result.state().weak});
     traced_.results.back().unreached = result.state().unreached;
+    traced_.results.back().lineage = result.state().lineage;
   }
   for (const Slot& slot : slots_) {
     if (!slot.written) continue;

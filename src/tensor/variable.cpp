@@ -2,6 +2,7 @@
 #include "core/check.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/deep_copy.hpp"
+#include "tensor/narrowing.hpp"
 #include "tensor/trace.hpp"
 
 namespace weft {
@@ -77,7 +78,11 @@ Variable::Variable(const Tensor& value) : state_(std::make_shared<detail::Variab
 
 Variable::Variable(const Variable& other) : state_(detail::copy_handle(other.state_, detail::duplicate)) {}
 
-Tensor Variable::value() const { return detail::Context::read(*this); }
+Tensor Variable::value() const {
+  Tensor current = detail::Context::read(*this);
+  detail::InLoss::note_read(*this, current);
+  return current;
+}
 
 void Variable::assign(const Tensor& value) const {
   const detail::Placement from = detail::placement_of(value);
@@ -85,7 +90,7 @@ void Variable::assign(const Tensor& value) const {
     fail<ShapeError>("assign: the Variable has shape {}, but the value has shape {}.", shape_text(shape()),
                      shape_text(value.shape()));
   }
-  if (value.dtype() != dtype() && !(value.state().weak && is_floating(dtype()))) {
+  if (value.dtype() != dtype() && !(detail::may_be_converted(value) && is_floating(dtype()))) {
     fail<TypeError>("assign: the Variable is {}, but the value is {}. Convert it with astype().",
                     to_string(dtype()), to_string(value.dtype()));
   }
@@ -93,14 +98,8 @@ void Variable::assign(const Tensor& value) const {
     fail<ValueError>("assign: the Variable is on {}, but the value is on {}. Move it with to().",
                      device().name(), from.device.name());
   }
-  Tensor converted = value;
-  if (value.state().weak) {
-    detail::TensorNest nest("assign");
-    const ir::Exprs domain = nest.loops(shape());
-    converted = nest.run(domain, nest.at(value, domain), {dtype(), shape()});
-  }
   const detail::Placement to{state_->roaming ? from.device : device(), !state_->roaming};
-  detail::Context::write(*this, detail::moved(converted, to));
+  detail::Context::write(*this, detail::moved(detail::converted(value, dtype()), to));
 }
 
 const Shape& Variable::shape() const { return state_->type.shape; }

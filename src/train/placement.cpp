@@ -5,6 +5,7 @@
 
 #include "backends/best_gpu.hpp"
 #include "nn/module_state.hpp"
+#include "tensor/narrowing.hpp"
 #include "tensor/watching.hpp"
 #include "train/choose_device.hpp"
 #include "train/trainer_state.hpp"
@@ -62,10 +63,16 @@ std::vector<TensorState> states_of(const Tensors& batch) {
   return states;
 }
 
+std::vector<Variable> TrainerState::weights() const {
+  std::vector<Variable> all = optimizer.parameters();
+  for (const nn::Parameter& parameter : model.parameters()) all.push_back(parameter);
+  return all;
+}
+
 void TrainerState::place(Device device) {
   for (const Variable& variable : own_variables(*this)) move_variable(variable, device);
   training.device = evaluation.device = device;
-  training.dtype = evaluation.dtype = optimizer.parameters().front().dtype();
+  training.dtype = evaluation.dtype = narrowest_type(weights());
 }
 
 void TrainerState::place_for(const std::vector<TensorState>& batch, double steps, bool resident) {

@@ -2,6 +2,7 @@
 
 #include "ops/gather.hpp"
 #include "tensor/apply.hpp"
+#include "train/resident_types.hpp"
 #include "train/stream_feed.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
@@ -16,23 +17,6 @@ int64_t window_budget(Device device) { return device.kind() == Device::Kind::cpu
 
 /// With this many steps in a window, filling it costs next to nothing.
 constexpr int64_t window_steps = 1024;
-
-DType resident_type(const Tensor& array, DType model_type) {
-  return is_floating(array.dtype()) ? model_type : array.dtype();
-}
-
-void make_resident(LoaderState& loader, Device device, DType model_type) {
-  const auto is_current = [&](const Tensor& copy) {
-    return copy.device() == device && copy.dtype() == resident_type(copy, model_type);
-  };
-  if (!loader.resident.arrays.empty() && std::ranges::all_of(loader.resident.arrays, is_current)) return;
-  loader.resident = {};
-  Tensors copies;
-  for (const Tensor& array : loader.arrays) {
-    copies.push_back(astype(array, resident_type(array, model_type)).to(device));
-  }
-  loader.resident.arrays = std::move(copies);
-}
 
 /// `count` rows from `position` on, which goes around the array.
 Tensor rows_from(const Tensor& array, const Tensor& position, int64_t count, int64_t lap) {
@@ -51,7 +35,7 @@ Tensor rows_from(const Tensor& array, const Tensor& position, int64_t count, int
 
 ResidentFeed::ResidentFeed(Stepper& stepper, LoaderState& loader, Cursor& cursor, bool shuffle)
     : stepper_(stepper), loader_(loader), cursor_(cursor), shuffle_(shuffle) {
-  make_resident(loader, stepper.device, stepper.dtype);
+  make_resident();
   if (shuffle) {
     int64_t bytes = 0;
     for (const Tensor& array : loader.resident.arrays) bytes += type_of(array).bytes();
@@ -67,6 +51,30 @@ ResidentFeed::ResidentFeed(Stepper& stepper, LoaderState& loader, Cursor& cursor
     trace_step(inputs, call_.fixed[0], call_.fixed[1] != 0);
     return ProgramCache::Result{};
   };
+}
+
+void ResidentFeed::make_resident() {
+  const auto step = [this](Tensors batch) {
+    stepper_.parallel.keep_share(batch);
+    Tensors results;
+    for (const auto& [name, terms] :
+         stepper_.step(batch, {loader_.rows_in(0), true, loader_.not_negative()}, false))
+      results.push_back(total_of(terms));
+    return results;
+  };
+  std::vector<TensorState> batch = loader_.batch_types();
+  for (TensorState& part : batch) part.placement = {stepper_.device, true};
+  const std::vector<DType> types = resident_types(batch, stepper_.dtype, stepper_.type_probes, step);
+  const auto is_current = [&](const Tensor& copy, DType dtype) {
+    return copy.device() == stepper_.device && copy.dtype() == dtype;
+  };
+  if (std::ranges::equal(loader_.resident.arrays, types, is_current)) return;
+  call_.inputs.clear();
+  loader_.resident = {};
+  Tensors copies;
+  for (size_t i = 0; i < types.size(); ++i)
+    copies.push_back(astype(loader_.arrays[i], types[i]).to(stepper_.device));
+  loader_.resident.arrays = std::move(copies);
 }
 
 void ResidentFeed::trace_step(const Tensors& inputs, int64_t rows, bool update) const {
@@ -111,6 +119,7 @@ void ResidentFeed::fill_window() {
 }
 
 const ProgramCache::Call& ResidentFeed::call_for(int64_t rows, bool update) {
+  make_resident();
   if (shuffle_) fill_window();
   const LoaderState::Resident& resident = loader_.resident;
   call_.inputs = shuffle_ && !indirect_ ? resident.window : resident.arrays;

@@ -25,6 +25,7 @@ class ResidentFeed : public LoaderFeed {
   int64_t position_of(Cursor cursor) const;
   int64_t number_of(Cursor cursor) const { return cursor.epoch * loader_.batches() + cursor.batch; }
   int64_t epochs_in_reach() const;
+  void make_resident();
   void fill_window();
   void count_rows(Cursor end);
   const ProgramCache::Call& call_for(int64_t rows, bool update);

@@ -6,6 +6,7 @@
 #include "ops/backward.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
+#include "tensor/narrowing.hpp"
 #include "tensor/numerics.hpp"
 #include "train/averaging.hpp"
 #include "train/trainer_state.hpp"
@@ -95,7 +96,8 @@ class Differentiation {
     }
     for (size_t next = 0; auto& [key, term] : loss()) {
       const Tensor& root = roots[next++];
-      term.gradients = flow_back(tape, {root}, {filled(type_of(root), 1, placement_of(root))}, watched);
+      term.gradients =
+          flow_back(tape, {root}, {Cotangent{filled(type_of(root), 1, placement_of(root))}}, watched);
     }
   }
 
@@ -134,9 +136,9 @@ TensorDict measure(const TrainerState& trainer, const Tensors& batch) {
     own_precision.emplace(trainer.options.precision);
   }
   if (precision_allows_tf32()) TracedNumerics::allow_tf32();
+  const InLoss in_loss(trainer.weights());
   Tensors arguments;
-  for (const Tensor& part : batch)
-    arguments.push_back(is_floating(part.dtype()) ? astype(part, dtype) : part);
+  for (const Tensor& part : batch) arguments.push_back(in_loss.admitted(part));
   const InLayer root(trainer.model);
   auto [loss, values] = trainer.loss(arguments);
   if (loss.size() != 1 || !is_floating(loss.dtype())) {
@@ -145,7 +147,7 @@ TensorDict measure(const TrainerState& trainer, const Tensors& batch) {
   }
   if (values.contains("loss")) fail<ValueError>("Trainer: a metric must not be named \"loss\".");
   for (auto& [name, value] : values) {
-    value = value.ndim() > 0 ? mean(value) : widened(value);
+    value = strengthened(value.ndim() > 0 ? mean(value) : widened(value));
   }
   values.emplace("loss", widened(loss.ndim() == 0 ? loss : reshape(loss, {})));
   return values;

@@ -25,7 +25,7 @@ struct Stepper {
   /// Every how many steps `update` is true.
   int64_t period = 1;
   Device device;
-  DType dtype = float32;
+  DType dtype = float32;  // the narrowest of the weights
   DataParallel parallel = DataParallel();
 
   int64_t steps = 0;
@@ -37,6 +37,7 @@ struct Stepper {
   /// How many rows of its Loader have gone by, over all epochs.
   Variable position = roaming_variable(host_scalar(int64_t{0}));
   ProgramCache on_batches, on_loader, on_pending, shuffles;
+  ProgramCache type_probes;  // see resident_types.hpp
   BatchMover mover;
 
   ReadyBatch make_ready(Tensors batch);

@@ -27,6 +27,8 @@ struct TrainerState {
   TrainerState(const TrainerState&) = delete;
   TrainerState& operator=(const TrainerState&) = delete;
 
+  /// The parameters of the optimiser and of the model, frozen ones included. Some may come twice.
+  std::vector<Variable> weights() const;
   /// Moves the model and the optimiser's parameters, and takes note of their type.
   void place(Device device);
   /// Places them for about `steps` steps on batches like this one, choosing the device if it is "auto".

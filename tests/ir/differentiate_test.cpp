@@ -26,7 +26,7 @@ HostArray noise(const Type& type, std::mt19937& random) {
 }
 
 Graph all_gradients(const Operation& operation) {
-  return differentiate(operation, std::vector<bool>(operation.inputs.size(), true));
+  return differentiate(operation, std::vector<bool>(operation.inputs.size(), true)).graph;
 }
 
 void expect_right_gradients(const OperationPtr& operation) {

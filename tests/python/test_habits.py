@@ -19,6 +19,7 @@ from weft.nn import functional as F
         ("layer.weight.requires_grad = False", "leave out those that are frozen"),
         ("layer.requires_grad_(False)", "leave out those that are frozen"),
         ("optim.SGD(layer.parameters()).step()", "minimize"),
+        ("wf.no_grad", "Inside a loss, .* weft.stop_gradient"),
         ("wf.cat", "weft.concat"),
         ("nn.ModuleList", "plain list"),
         ("nn.functional.tanh", "weft.tanh"),
@@ -99,3 +100,22 @@ sgd.minimize(lambda: wf.sum(model(x)).item())
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     ).stderr
     assert [part.count("depends on none of the Variables") for part in errors.split("now wrong")] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "ours"),
+    [
+        ("std", (), "weft.std(x, correction=1)"),
+        ("var", (), "weft.var(x, correction=1)"),
+        ("repeat", (2, 2), "weft.tile(x, sizes)"),
+        ("nonzero", (), "weft.stack(weft.nonzero(x), axis=1)"),
+    ],
+)
+def test_the_advice_gives_pytorchs_result(method, arguments, ours):
+    torch = pytest.importorskip("torch")
+    values = [[0.0, 2.0], [3.0, 7.0]]
+    with pytest.raises(AttributeError) as error:
+        getattr(wf.asarray(values), method)
+    assert f"For PyTorch's, write {ours}" in str(error.value)
+    found = eval(ours, {"weft": wf, "x": wf.asarray(values), "sizes": arguments})
+    torch.testing.assert_close(torch.tensor(found.numpy()), getattr(torch.tensor(values), method)(*arguments))

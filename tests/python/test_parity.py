@@ -18,7 +18,7 @@ EXEMPT = {
     *("set_math_mode", "math_mode", "current_math_mode"),
     *("precision", "current_precision", "default_dtype", "set_default_dtype"),
     *("save", "load", "from_dlpack"),
-    *("detect_nan", "profile"),
+    *("detect_nan", "profile", "weighted"),
     *("can_cast", "finfo", "iinfo", "isdtype", "result_type"),
 }
 

@@ -128,14 +128,14 @@ def test_losses_follow_autocast(precision, device):
 
 
 def product_trainer(device, precision, **options):
-    model = nn.Linear(1, 1, bias=False)
+    model = nn.Linear(2, 1, bias=False)  # a product of one term would not be lowered
     nn.init.ones_(model.weight)
     sgd = optim.SGD(model.parameters(), lr=1)
     return wf.Trainer(model, lambda x, c: wf.sum(model(x) * c), sgd, device, precision, **options)
 
 
 def batch(x, factor):
-    return np.float32([[x]]), np.float32([[factor]])
+    return np.float32([[x, 0]]), np.float32([[factor]])
 
 
 def test_evaluation_rounds_as_training_does(device):
@@ -148,7 +148,7 @@ def test_the_loss_scale_keeps_small_gradients_backs_off_and_grows(device):
 
     def state():
         saved = trainer.state_dict()
-        return saved["model.weight"].item(), math.log2(saved["trainer.loss_scale"].item())
+        return saved["model.weight"][0, 0].item(), math.log2(saved["trainer.loss_scale"].item())
 
     trainer.step(*batch(2**10, 2**-30))  # unscaled, the result's gradient would be zero in float16
     assert state() == (1 - 2**-20, 16)
@@ -175,10 +175,10 @@ def test_one_overflow_skips_a_whole_accumulated_update(device):
     trainer = product_trainer(device, "float16", accumulate=2, clip_grad_norm=0.125)
     for factor in (4, 0.25):
         trainer.step(*batch(1, factor))
-    assert trainer.model.weight.item() == 1
+    assert trainer.model.weight[0, 0].item() == 1
     for factor in (0.25, 0.25):
         trainer.step(*batch(1, factor))
-    assert trainer.model.weight.item() == pytest.approx(0.875, abs=1e-5)
+    assert trainer.model.weight[0, 0].item() == pytest.approx(0.875, abs=1e-5)
 
 
 def test_a_precision_needs_float32_weights():
