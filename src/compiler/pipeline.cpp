@@ -1,5 +1,8 @@
 #include "compiler/pipeline.hpp"
 
+#include <algorithm>
+#include <numeric>
+
 #include "compiler/passes/passes.hpp"
 #include "compiler/program/lower.hpp"
 #include "core/check.hpp"
@@ -17,12 +20,27 @@ void verify_after(std::string_view pass, const ir::Graph& graph) {
     internal_error(fmt::format("after {}, {}\n{}", pass, *fault, to_string(graph)));
 }
 
-Program compile_graph(ir::Graph graph, const Pipeline& pipeline, const std::vector<int>& updates,
-                      bool may_persist) {
-  const Schedule schedule = pipeline.schedule(optimise(std::move(graph), pipeline), updates, may_persist);
+Program compile_body(const ir::Loop& loop, const Pipeline& pipeline, bool may_persist);
+
+Program lower_schedule(const Schedule& schedule, const Pipeline& pipeline, bool may_persist) {
   verify_after("the schedule", schedule.ordered.graph);
   return lower(schedule, pipeline.bidder,
-               [&](const ir::Graph& body) { return compile_graph(body, pipeline, {}, false); });
+               [&](const ir::Loop& loop) { return compile_body(loop, pipeline, may_persist); });
+}
+
+// With its carries as the state that it updates, a loop's body is a program like any other, and may persist.
+Program compile_body(const ir::Loop& loop, const Pipeline& pipeline, bool may_persist) {
+  const ir::Graph body = optimise(*loop.body, pipeline);
+  if (may_persist && loop.length > 1) {
+    ir::Graph in_place = body;
+    std::ranges::rotate(in_place.outputs, in_place.outputs.begin() + loop.carries);
+    std::vector<int> carries(loop.carries);
+    std::iota(carries.begin(), carries.end(), 0);
+    const Schedule schedule = pipeline.schedule(in_place, carries, true);
+    if (schedule.phases.size() == 1 && std::holds_alternative<Task::Persistent>(schedule.phases[0][0].kind))
+      return lower_schedule(schedule, pipeline, may_persist);
+  }
+  return lower_schedule(pipeline.schedule(body, {}, false), pipeline, may_persist);
 }
 
 }  // namespace
@@ -40,8 +58,11 @@ ir::Graph optimise(ir::Graph graph, const Pipeline& pipeline, const AfterPass& a
 
 Program compile(ir::Graph graph, const Pipeline& pipeline, const Options& options) {
   const bool is_loop = graph.nodes.size() == 1 && graph.nodes[0].operation->loop() != nullptr;
-  Program program = compile_graph(std::move(graph), pipeline, options.updates, !options.eager);
-  program.eager = options.eager && !is_loop;
+  const bool eager = options.eager && !is_loop;
+  const Schedule schedule =
+      pipeline.schedule(optimise(std::move(graph), pipeline), options.updates, !options.eager);
+  Program program = lower_schedule(schedule, pipeline, pipeline.has_persistent_tasks && !eager);
+  program.eager = eager;
   program.numerics = pipeline.bidder.numerics;
   return program;
 }

@@ -36,6 +36,7 @@ struct Pipeline {
   std::vector<Pass> passes;
   /// A program that `may_persist` is run as a whole, and perhaps many times in a row.
   std::function<Schedule(const ir::Graph&, const std::vector<int>& updates, bool may_persist)> schedule;
+  bool has_persistent_tasks = false;
 };
 
 using AfterPass = std::function<void(std::string_view pass, const ir::Graph& result)>;

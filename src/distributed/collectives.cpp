@@ -18,35 +18,36 @@ std::optional<compiler::Collective> collective_in(const compiler::Fusion& fusion
   return compiler::as_collective(*fusion.tasks[0].stages[0].operation);
 }
 
-/// The program with only these launches, and only their kernels.
-Program stretch_of(const Program& whole, std::span<const compiler::Launch> launches) {
+/// The program with only these statements, and only their fusions.
+Program stretch_of(const Program& whole, std::span<const compiler::Statement> body) {
   Program part = whole;
   part.fusions.clear();
-  part.launches.assign(launches.begin(), launches.end());
+  part.body.assign(body.begin(), body.end());
   std::map<int, int> renumbered;
-  for (compiler::Launch& launch : part.launches) {
+  for_each_launch(part.body, [&](compiler::Launch& launch, int64_t) {
     const auto [entry, is_new] = renumbered.try_emplace(launch.fusion, static_cast<int>(part.fusions.size()));
     if (is_new) part.fusions.push_back(whole.fusions[launch.fusion]);
     launch.fusion = entry->second;
-  }
+  });
   return part;
 }
 
 class CollectiveExecutable final : public runtime::Executable {
  public:
   CollectiveExecutable(Device device, const Program& program) : device_(device) {
-    auto first = program.launches.begin();
+    auto first = program.body.begin();
     const auto load_until = [&](auto end) {
       if (first != end)
         legs_.emplace_back().work = backend_for(device).load(stretch_of(program, {first, end}));
     };
-    for (auto launch = first; launch != program.launches.end(); ++launch) {
-      if (!collective_in(program.fusions[launch->fusion])) continue;
-      load_until(launch);
+    for (auto statement = first; statement != program.body.end(); ++statement) {
+      const auto* launch = std::get_if<compiler::Launch>(&statement->kind);
+      if (launch == nullptr || !collective_in(program.fusions[launch->fusion])) continue;
+      load_until(statement);
       add_collective(program.fusions[launch->fusion], *launch);
-      first = launch + 1;
+      first = statement + 1;
     }
-    load_until(program.launches.end());
+    load_until(program.body.end());
   }
 
   void run(Slots slots, int64_t repeats) override {
@@ -74,43 +75,43 @@ class CollectiveExecutable final : public runtime::Executable {
   }
 
  private:
-  /// Either a stretch of work or an exchange.
+  /// Either a stretch of work or a collective.
   struct Leg {
     std::unique_ptr<runtime::Executable> work;
-    compiler::Collective exchange;
+    compiler::Collective collective;
     DType dtype = float32;
     int64_t count = 0;
     std::vector<std::pair<compiler::Place, int64_t>> pieces;  // with their bytes
   };
 
   std::string describe(const Leg& leg) const {
-    const std::unique_ptr<Bucket>& bucket = buckets_[leg.exchange.bucket];
+    const std::unique_ptr<Bucket>& bucket = buckets_[leg.collective.bucket];
     return fmt::format("// {} summing bucket {} over the processes: {} elements{}\n\n",
-                       leg.exchange.is_start ? "start" : "finish", leg.exchange.bucket, leg.count,
+                       leg.collective.is_start ? "start" : "finish", leg.collective.bucket, leg.count,
                        bucket ? ", through " + bucket->transport() : "");
   }
 
   void add_collective(const compiler::Fusion& fusion, const compiler::Launch& launch) {
     const compiler::Stage& stage = fusion.tasks[0].stages[0];
-    Leg& leg = legs_.emplace_back(Leg{.exchange = collective_in(fusion).value()});
-    for (int64_t i = 0; i < leg.exchange.pieces; ++i) {
-      const int operand = (leg.exchange.is_start ? stage.inputs : stage.outputs)[i];
+    Leg& leg = legs_.emplace_back(Leg{.collective = collective_in(fusion).value()});
+    for (int64_t i = 0; i < leg.collective.pieces; ++i) {
+      const int operand = (leg.collective.is_start ? stage.inputs : stage.outputs)[i];
       const Type& type = stage.operation->inputs[i];
       leg.dtype = type.dtype;
       leg.count += type.size();
       leg.pieces.emplace_back(launch.places[operand], type.bytes());
     }
-    buckets_.resize(std::max<size_t>(buckets_.size(), leg.exchange.bucket + 1));
+    buckets_.resize(std::max<size_t>(buckets_.size(), leg.collective.bucket + 1));
   }
 
   void run_collective(const Leg& leg, Slots slots) {
     // Made no sooner, since processes need not compile at the same moments, but do run at the same.
-    std::unique_ptr<Bucket>& bucket = buckets_[leg.exchange.bucket];
+    std::unique_ptr<Bucket>& bucket = buckets_[leg.collective.bucket];
     if (!bucket) bucket = make_bucket(device_, leg.dtype, leg.count);
     pieces_.clear();
     for (const auto& [place, bytes] : leg.pieces)
       pieces_.push_back({slots[place.slot] + place.offset, bytes});
-    leg.exchange.is_start ? bucket->start(pieces_, &bucket != &buckets_.back()) : bucket->finish(pieces_);
+    leg.collective.is_start ? bucket->start(pieces_, &bucket != &buckets_.back()) : bucket->finish(pieces_);
   }
 
   Device device_;

@@ -26,14 +26,16 @@ Runner::Runner(ir::Graph graph, Device device, const compiler::Options& options)
       compiler::compile(std::move(graph), backend_.pipeline(options.numerics), options);
   slot_count_ = program.arena_slot() + 1;
   arena_bytes_ = program.arena_bytes;
-  launches_ = compiler::launch_costs(program);
+  costs_ = compiler::launch_costs(program);
+  body_ = program.body;
+  const int64_t launches = program.launch_count();
   const runtime::ChoiceLog made;
   executable_ = group::load(device, std::move(program));
   for (const runtime::Choice& choice : made.choices()) choices_ += to_string(choice);
   if (!options.eager && arena_bytes_ > 0) arena_.emplace(pool(), arena_bytes_, arena_name);
   if (!options.eager)
     write_log("compiled a program for {} in {:.3f} s: {} launches, {} of intermediate values\n{}",
-              device.name(), seconds_since(start), launches_.size(), bytes_text(arena_bytes_), choices_);
+              device.name(), seconds_since(start), launches, bytes_text(arena_bytes_), choices_);
 }
 
 void Runner::run(std::span<std::byte*> slots, int64_t repeats) {
@@ -55,6 +57,7 @@ void Runner::run_observed(std::span<std::byte*> slots, int64_t repeats) {
   const cuda::NvtxRange range(*call);
   const auto recordings = observers().recordings;
   if (recordings.empty()) return executable_->run(slots, repeats);
+  const std::vector<compiler::Launch> launches = unrolled(body_);
   for (; repeats > 0; --repeats) {
     const std::vector<double> seconds = executable_->run_timed(slots);
     const double total = std::accumulate(seconds.begin(), seconds.end(), 0.0);
@@ -62,7 +65,7 @@ void Runner::run_observed(std::span<std::byte*> slots, int64_t repeats) {
     for (const auto& recording : recordings) {
       double start = std::max(std::chrono::duration<double>(end - recording->began).count() - total, 0.0);
       for (size_t i = 0; i < seconds.size(); start += seconds[i++]) {
-        const auto& [name, bytes, operations] = launches_[i];
+        const auto& [name, bytes, operations] = costs_[launches[i].fusion];
         recording->add({name && !eager_ ? *name : *call, device_, 1, seconds[i], bytes, operations}, start);
       }
     }

@@ -34,7 +34,8 @@ class Runner {
   runtime::Backend& backend_;
   std::unique_ptr<runtime::Executable> executable_;
   std::string choices_;
-  std::vector<compiler::LaunchCost> launches_;
+  std::vector<compiler::LaunchCost> costs_;
+  compiler::Statements body_;
   bool eager_;
   size_t slot_count_ = 0;
   int64_t arena_bytes_ = 0;

@@ -7,6 +7,7 @@
 
 #include "backends/gpu/fixed_targets.hpp"
 #include "backends/registry.hpp"
+#include "compiler/passes/collectives.hpp"
 #include "core/check.hpp"
 #include "core/environment.hpp"
 #include "ir/print.hpp"
@@ -29,10 +30,9 @@ std::string text_after(std::string_view stage, const ir::Graph& graph, const com
   return text;
 }
 
-bool has_bids(const compiler::Program& program, const compiler::Bidder& bidder) {
-  return bidder.has_kernel && std::ranges::any_of(program.fusions, [&](const compiler::Fusion& fusion) {
-           return bidder.has_kernel(*fusion.tasks[0].stages[0].operation);
-         });
+// A collective's task has no choice to explain, and loading it needs the other processes.
+bool has_choices(const compiler::Fusion& fusion) {
+  return fusion.is_for_library() && !compiler::as_collective(*fusion.tasks[0].stages[0].operation);
 }
 
 }  // namespace
@@ -48,10 +48,12 @@ std::optional<std::string> stage_text(const ir::Graph& graph, Device device, con
       fixed ? fixed->pipeline(options.numerics) : backend_for(device).pipeline(options.numerics);
   if (stage != "plan" && stage != "kernel" && stage != "source") return text_after(stage, graph, pipeline);
   const compiler::Program program = compiler::compile(graph, pipeline, options);
-  if (stage != "plan") return fixed ? fixed->source(program) : backend_for(device).kernels(program);
+  if (stage == "source") return fixed->source(program);
+  if (stage == "kernel")
+    return fixed ? describe_kernels(program, fixed->target()) : backend_for(device).kernels(program);
   if (fixed) return fmt::format("on {}: {}", name, to_string(program));
   return fmt::format("on {}: {}{}", device.name(), to_string(program),
-                     choices(has_bids(program, pipeline.bidder)));
+                     choices(std::ranges::any_of(program.fusions, has_choices)));
 }
 
 }  // namespace weft::detail

@@ -52,7 +52,7 @@ TEST(Plan, ViewsBiasAndActivationJoinTheProduct) {
   };
   for (const compiler::Pipeline& pipeline : {cpu(), gpu()}) {
     const Program program = plan(layer, {{300, 200}, {70, 200}, {64}}, pipeline);
-    EXPECT_EQ(program.launches.size(), 1) << to_string(program);
+    EXPECT_EQ(program.launch_count(), 1) << to_string(program);
     EXPECT_EQ(program.arena_bytes, 0);
   }
 }
@@ -69,13 +69,13 @@ TEST(Plan, EqualWorkIsDoneOnceAndDeadWorkNever) {
     const Tensor unused = matmul(x[0], x[0] + 1);
     return Tensors{matmul(x[0], x[0]) * matmul(x[0], x[0])};
   };
-  EXPECT_EQ(plan(function, {{64, 64}}, cpu()).launches.size(), 1);
+  EXPECT_EQ(plan(function, {{64, 64}}, cpu()).launch_count(), 1);
 }
 
 TEST(Plan, ASmallNetworkTrainsInTwoLaunches) {
   for (const Shape& widths : {Shape{5, 96, 77, 3}, Shape{30, 50, 50, 50, 50, 50, 9}}) {
     const Program program = training_step(90, widths, gpu());
-    EXPECT_EQ(program.launches.size(), 2) << to_string(program);
+    EXPECT_EQ(program.launch_count(), 2) << to_string(program);
     EXPECT_EQ(program.reason, "not persistent: one block would take longer than these launches");
   }
 }
@@ -86,7 +86,7 @@ TEST(Plan, AChainOverColumnsSharesALaunchToo) {
     for (int layer = 0; layer < 10; ++layer) x = tanh(matmul(inputs[1], x));
     return Tensors{x};
   };
-  EXPECT_EQ(plan(chain, {{40, 90}, {40, 40}}, gpu()).launches.size(), 2);
+  EXPECT_EQ(plan(chain, {{40, 90}, {40, 40}}, gpu()).launch_count(), 2);
 }
 
 TEST(Plan, ATinyNetworkIsPersistent) {
@@ -100,7 +100,7 @@ TEST(Plan, TenTimesTheLayersTakeAtMostTwelveTimesTheLaunchesAndMemory) {
   for (const compiler::Pipeline& pipeline : {cpu(), gpu()}) {
     const Program shallow = training_step(64, Shape(11, 256), pipeline);
     const Program deep = training_step(64, Shape(101, 256), pipeline);
-    EXPECT_LE(deep.launches.size(), 12 * shallow.launches.size());
+    EXPECT_LE(deep.launch_count(), 12 * shallow.launch_count());
     EXPECT_LE(deep.arena_bytes, 12 * shallow.arena_bytes);
   }
 }
@@ -120,7 +120,7 @@ TEST(Plan, ASoftmaxIsOneLaunchAlongAnyAxis) {
   for (const Shape& shape : std::vector<Shape>{{7, 5, 1}, {1, 3000, 900}, {500, 40'001, 1}, {30, 21, 5000}}) {
     const auto chain = [](const Tensors& x) { return Tensors{exp(nn::functional::softmax(x[0] * 3, {1}))}; };
     const Program program = plan(chain, {shape}, gpu());
-    EXPECT_EQ(program.launches.size(), 1) << to_string(program);
+    EXPECT_EQ(program.launch_count(), 1) << to_string(program);
     EXPECT_EQ(program.arena_bytes, 0);
   }
 }
@@ -130,7 +130,7 @@ TEST(Plan, TheGradientsOfALayerNormTakeOnePassOverItsRows) {
     return sum(sin(nn::functional::layer_norm(x[0] + x[1], {640}, {x[2], x[3]})));
   });
   const Program program = plan(gradients, {{20, 300, 640}, {640}, {640}, {640}}, gpu());
-  ASSERT_EQ(program.launches.size(), 2) << to_string(program);
+  ASSERT_EQ(program.launch_count(), 2) << to_string(program);
   EXPECT_EQ(program.fusions[0].tasks.size(), 1) << to_string(program);
   for (const compiler::Operand& operand : program.fusions[1].operands) EXPECT_LT(operand.size, 300 * 640);
 }

@@ -109,7 +109,7 @@ std::vector<HostArray> Example::run() {
   for (const Type& type : node_.operation->outputs) {
     outputs.push_back({type, std::vector(type.bytes(), std::byte{0x55})});
   }
-  compiler::Program program{.outputs = node_.operation->outputs, .fusions = {{}}, .launches = {{}}};
+  compiler::Program program{.outputs = node_.operation->outputs, .fusions = {{}}, .body = {{}}};
   compiler::Stage stage{node_.operation, {node_.inputs.begin(), node_.inputs.end()}};
   {
     std::deque<Fenced> memory;
@@ -120,7 +120,7 @@ std::vector<HostArray> Example::run() {
         if (arrays == &outputs) stage.outputs.push_back(slot);
         if (arrays != &outputs) program.inputs.push_back(array.type);
         program.fusions[0].operands.push_back({array.type.dtype, array.type.size()});
-        program.launches[0].places.push_back({slot, 0});
+        std::get<compiler::Launch>(program.body[0].kind).places.push_back({slot, 0});
         slots.push_back(memory.emplace_back(array).data());
       }
     }

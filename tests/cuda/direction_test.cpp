@@ -15,7 +15,7 @@ Tensor chain(const Tensor& x) {
 }
 
 bool is_reversible(const Shape& shape) {
-  return compile(chain).explain({.stage = "source"}, ones(shape)).find("a0 != 0") != std::string::npos;
+  return compile(chain).explain({.stage = "source"}, ones(shape)).find("Long(a0) != 0") != std::string::npos;
 }
 
 TEST_P(Direction, OnlyLargeKernelsAreReversible) {

@@ -55,11 +55,12 @@ std::vector<std::byte> random_elements(const Type& type, std::mt19937& random) {
 compiler::Program program_of(const Case& product, int launches) {
   const ir::Node node = product.node();
   const compiler::Operand operand{.dtype = product.dtype};
-  const compiler::Fusion kernel{
+  const compiler::Fusion fusion{
       .operands = {operand, operand, operand},
-      .tasks = {{.stages = {{.operation = node.operation, .inputs = node.inputs, .outputs = {2}}}}}};
-  return {.fusions = {kernel},
-          .launches = std::vector(launches, compiler::Launch{.places = {{0}, {1}, {2}}})};
+      .tasks = {{.kind = compiler::Task::Library{},
+                 .stages = {{.operation = node.operation, .inputs = node.inputs, .outputs = {2}}}}}};
+  return {.fusions = {fusion},
+          .body = compiler::Statements(launches, {compiler::Launch{.places = {{0}, {1}, {2}}}})};
 }
 
 class WithCublas : public OnCuda {
@@ -71,9 +72,8 @@ class WithCublas : public OnCuda {
   }
 
   static void check(const Case& product, int launches = 1, int calls = 1) {
-    const auto executable = make_executable(
-        runtime().queue,
-        make_schedule(runtime(), program_of(product, launches), backend_for(Device("cuda")).target()));
+    const auto executable =
+        make_executable(runtime().queue, make_schedule(runtime(), program_of(product, launches)));
     ASSERT_THAT(executable->source(), HasSubstr("cuBLASLt"));
     std::mt19937 random(1);
     std::vector<std::unique_ptr<DeviceArray<std::byte>>> held;  // so that each call has new addresses

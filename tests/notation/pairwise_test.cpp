@@ -1,4 +1,4 @@
-// Large reductions over pairs, which a GPU runs through panels in shared memory, against plain loops.
+// Large reductions over pairs, which a GPU runs through tiles in shared memory, against plain loops.
 #include <gmock/gmock.h>
 
 #include "backends/registry.hpp"
@@ -17,7 +17,7 @@ Tensor eighths(const Shape& shape, unsigned seed, DType dtype = float32) {
   return astype(round(8 * sample(shape, seed)) / 8, dtype);
 }
 
-// Enough terms for every multiprocessor to get panels, on a card or on the emulator.
+// Enough terms for every multiprocessor to get shared tiles, on a card or on the emulator.
 int64_t rows_for(Device device, int64_t columns, int64_t depth) {
   return std::max(backend_for(device).multiprocessors(), 2) * int64_t{1'050'000} / (columns * depth) + 1;
 }
@@ -106,7 +106,8 @@ TEST_P(Pairwise, ResultsAndGradientsMatchPlainLoops) {
         by_loops(kind, a.to_vector<double>(), b.to_vector<double>(), g.to_vector<double>(), rows);
     EXPECT_TRUE(gives(all, expected, c.dtype == float16 ? 1e-3 : 1e-4)) << kind.text;
     if (GetParam() == "cuda") {
-      EXPECT_THAT(compile(all).explain({.stage = "source"}), ::testing::HasSubstr("panel")) << kind.text;
+      EXPECT_THAT(compile(all).explain({.stage = "kernel"}), ::testing::HasSubstr("through shared memory"))
+          << kind.text;
     }
   }
 }

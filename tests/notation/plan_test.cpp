@@ -53,7 +53,7 @@ std::vector<Plan> plans(std::string_view text, const std::vector<Shape>& shapes,
         gpu::pipeline({.processors = 132, .shared_bytes = 227 << 10}, {.has_kernel = library})}) {
     Plan& plan = found.emplace_back(
         Plan{compiler::compile(detail::trace("plan", arguments, function).graph, pipeline)});
-    for (const compiler::Launch& launch : plan.program.launches) {
+    for (const compiler::Launch& launch : unrolled(plan.program.body)) {
       for (const compiler::Task& task : plan.program.fusions[launch.fusion].tasks) {
         for (const compiler::Stage& stage : task.stages) {
           plan.work += ir::work(*stage.operation);

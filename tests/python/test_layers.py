@@ -105,3 +105,23 @@ def test_python_imports_only_downwards():
     assert len(pairs) > 50
     assert [(own, other) for own, other in pairs if PYTHON.index(other[0]) > PYTHON.index(own[0])] == []
     graphlib.TopologicalSorter(graph).prepare()
+
+
+def sources(folder):
+    found = {file.relative_to(ROOT): file.read_text() for file in (ROOT / folder).rglob("*.?pp")}
+    assert found
+    return found
+
+
+def test_the_shared_compiler_knows_no_device():
+    device = re.compile(
+        r"\b(Target|warp|processors|vector_lanes|shared_bytes|is_gpu)\b|\b(cpu|gpu|cuda|vulkan)::"
+    )
+    assert [file for file, text in sources("src/compiler").items() if device.search(text)] == []
+
+
+def test_only_dialects_print_source():
+    """choices.cpp words a strategy's decision for `explain`."""
+    texts = sources("src/backends/gpu/strategies") | sources("src/backends/gpu/kernel")
+    prints = re.compile(r'fmt::|#include <fmt|dialects/|R"')
+    assert [file.name for file, text in texts.items() if prints.search(text)] == ["choices.cpp"]

@@ -15,13 +15,15 @@ class CudaBackend final : public runtime::Backend {
   explicit CudaBackend(int index) : runtime_(index) {}
 
   compiler::Pipeline pipeline(const compiler::Numerics& numerics) const override {
-    return gpu::pipeline(runtime_.target, bidder_of(runtime_, numerics));
+    return gpu::pipeline(runtime_.target(), bidder_of(runtime_, numerics));
   }
-  std::string kernels(const compiler::Program& /*program*/) const override { return ""; }
+  std::string kernels(const compiler::Program& program) const override {
+    return describe_kernels(program, runtime_.target());
+  }
   std::unique_ptr<runtime::StagingBuffer> make_staging_buffer() override {
     return cuda::make_staging_buffer(runtime_);
   }
-  int multiprocessors() const override { return runtime_.target.processors; }
+  int multiprocessors() const override { return runtime_.target().processors; }
   Pool& pool() override { return runtime_.pool; }
   std::unique_ptr<runtime::Executable> load(compiler::Program program) override {
     return make_executable(runtime_.queue, make_schedule(runtime_, program));

@@ -37,29 +37,27 @@ FixedTarget::FixedTarget(std::string_view name) {
   } else if (name == "ampere") {
     target_ = {.processors = 28, .shared_bytes = 99 << 10};
   } else if (name == "apple") {
-    target_ = {.processors = 16, .shared_bytes = 32 << 10};
+    target_ = {.processors = 16, .shared_bytes = 32 << 10, .has_float64 = false, .sizes_blocks = false};
     is_cuda_ = false;
   } else {
     fail<ValueError>(R"(the fixed targets are "hopper", "ampere" and "apple", not "{}".)", name);
   }
-}
-
-compiler::Bidder FixedTarget::bidder(const compiler::Numerics& numerics) const {
-  return has_libraries_ ? compiler::Bidder{numerics, library_takes, channels_last}
-                        : compiler::Bidder{numerics};
+  target_ = with_cost_overrides(target_);
 }
 
 compiler::Pipeline FixedTarget::pipeline(const compiler::Numerics& numerics) const {
-  return gpu::pipeline(target_, bidder(numerics));
+  return gpu::pipeline(target_, has_libraries_ ? compiler::Bidder{numerics, library_takes, channels_last}
+                                               : compiler::Bidder{numerics});
 }
 
 std::string FixedTarget::source(const compiler::Program& program) const {
   const auto glsl = make_glsl_dialect({.shuffle_lanes = 32, .push_bytes = 1024});
   std::string text;
   for (const compiler::Fusion& fusion : program.fusions) {
-    if (bidder(program.numerics).bids(*fusion.tasks[0].stages[0].operation)) continue;
-    const Source source = emit(is_cuda_ ? cuda_dialect() : *glsl, fusion, target_,
-                               {.dependent_launch = has_libraries_, .reversible_above = 16 << 20});
+    if (fusion.is_for_library()) continue;
+    const Source source =
+        generate(fusion, target_, {.dependent_launch = has_libraries_, .may_reverse = is_cuda_},
+                 is_cuda_ ? cuda_dialect() : *glsl);
     text += fmt::format("// {} blocks of {} threads, with {} bytes of shared memory\n{}\n", source.blocks,
                         source.threads, source.shared_bytes, source.text);
   }

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "backends/gpu/emit.hpp"
+#include "backends/gpu/source.hpp"
 #include "compiler/pipeline.hpp"
 
 namespace weft::gpu {
@@ -20,8 +20,6 @@ class FixedTarget {
   std::string source(const compiler::Program& program) const;
 
  private:
-  compiler::Bidder bidder(const compiler::Numerics& numerics) const;
-
   Target target_;
   bool has_libraries_ = false, is_cuda_ = true;
 };

@@ -1,14 +1,77 @@
-// What planning needs to know about a GPU.
+// What planning needs to know about a GPU: the facts that its driver gives, and what things cost on it.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <string_view>
 
 namespace weft::gpu {
 
-struct Target {
-  int processors = 0;        // multiprocessors
-  int64_t shared_bytes = 0;  // that a block can have
-  int largest_cluster = 1;   // of blocks that can reach each other's shared memory
+/// A block has this many threads, unless a row reduction or a recurrent loop has the kernel to itself.
+inline constexpr int block_threads = 256;
+inline constexpr int warp_threads = 32;
+
+/// Kernels are compiled to leave registers for this many blocks on a multiprocessor. Left to itself, the
+/// compiler saves registers by waiting for each load, which makes small kernels a third slower.
+inline constexpr int blocks_at_once = 2;
+
+/// A tiling's time is the sum of these, each times how often it occurs. The same struct holds those counts.
+struct TileCosts {
+  double memory_latency = 0, shared_latency = 0, shuffle_latency = 0, barrier_latency = 0;
+  double block_start = 0, step = 0, guarded_step = 0;
+  double issue = 0, request = 0, fetched_byte = 0, own_instruction = 0;
+
+  struct Term {
+    std::string_view name;
+    double TileCosts::* member;
+  };
+  static const std::array<Term, 11> terms;
+
+  double cycles(const TileCosts& counts) const;
 };
+
+/// The values are those of a Hopper card. `bench/calibrate` fits the first, and WEFT_COSTS overrides any.
+struct Costs {
+  /// In clock cycles. Costs overlap, so most are less than one.
+  TileCosts tiles{.memory_latency = 210,
+                  .shared_latency = 30,
+                  .shuffle_latency = 25,
+                  .barrier_latency = 30,
+                  .block_start = 60,
+                  .step = 12,
+                  .guarded_step = 30,
+                  .issue = 0.12,
+                  .request = 0.75,
+                  .fetched_byte = 0.007,
+                  .own_instruction = 1.5};
+  /// What each multiprocessor can fetch while all do, in bytes a cycle.
+  double bandwidth = 2500.0 / 132;
+
+  /// A launch that waits for another: in cycles, and as what one block gets through in that time, in the
+  /// units of ir::work, in bytes, and in steps of a reduction.
+  double launch_cycles = 3000, launch_work = 400'000, launch_bytes = 136 << 10, launch_steps = 32768;
+
+  /// Of a reduction through shared-memory tiles, in the time of one instruction in every thread of a block.
+  double tile_load = 3, tile_fetch = 4, tile_block = 300, tile_result = 8, tile_launch = 2000,
+         tile_partial_byte = 4e-4;
+
+  /// Of a recurrent loop, in cycles: an exchange within a block, one within a cluster, and what each of the
+  /// cluster's blocks adds to that.
+  double block_exchange = 260, cluster_exchange = 350, cluster_member = 17;
+};
+
+struct Target {
+  int processors = 0;                       // multiprocessors
+  int64_t shared_bytes = 0;                 // that a block can have
+  int largest_cluster = 1;                  // of blocks that can reach each other's shared memory
+  int64_t cache_bytes = int64_t{48} << 20;  // of the last level, where the driver tells
+  int shuffle_lanes = warp_threads;         // how many neighbouring threads can shuffle: a power of two
+  bool has_float64 = true;
+  bool sizes_blocks = true;  // a block may have any power of two from 32 to 1024 threads
+  Costs costs;
+};
+
+/// With the costs that WEFT_COSTS now sets.
+Target with_cost_overrides(Target target);
 
 }  // namespace weft::gpu

@@ -26,24 +26,30 @@ class VulkanBackend final : public runtime::Backend {
         tuner_(queue_, pool_, pipelines_) {
     target_.processors = context_.adapter.processors;
     target_.shared_bytes = is_checking() ? metal_shared_bytes : context_.adapter.glsl.shared_bytes;
+    target_.shuffle_lanes = context_.adapter.glsl.shuffle_lanes;
+    target_.has_float64 = context_.adapter.glsl.has_float64;
+    target_.sizes_blocks = false;
   }
 
   compiler::Pipeline pipeline(const compiler::Numerics& numerics) const override {
-    return gpu::pipeline(target_, {numerics});
+    return gpu::pipeline(with_cost_overrides(target_), {numerics});
   }
-  std::string kernels(const compiler::Program& /*program*/) const override { return ""; }
+  std::string kernels(const compiler::Program& program) const override {
+    return describe_kernels(program, with_cost_overrides(target_));
+  }
   int multiprocessors() const override { return target_.processors; }
   Pool& pool() override { return pool_; }
 
   std::unique_ptr<runtime::Executable> load(compiler::Program program) override {
-    Recipe planned{context_.adapter.glsl, target_};
+    const Recipe planned{
+        context_.adapter.glsl, with_cost_overrides(target_), {.sizes_as_arguments = program.eager}};
     std::vector<gpu::Source> sources;
-    for (const compiler::Fusion& kernel : program.fusions) {
-      check_types(kernel);
-      const Recipe recipe = program.eager ? planned : tuner_.best(kernel, planned, program.numerics.mode);
-      sources.push_back(recipe.emit(kernel, program.eager));
+    for (const compiler::Fusion& fusion : program.fusions) {
+      check_types(fusion);
+      const Recipe recipe = program.eager ? planned : tuner_.best(fusion, planned, program.numerics.mode);
+      sources.push_back(recipe.generate(fusion));
       if (is_checking())
-        pipelines_.check_for_metal(Recipe{apple_gpu, recipe.target}.emit(kernel, program.eager).text);
+        pipelines_.check_for_metal(Recipe{apple_gpu, recipe.target, recipe.options}.generate(fusion).text);
     }
     return make_executable(queue_, program, pipelines_.load(sources));
   }
@@ -72,9 +78,9 @@ class VulkanBackend final : public runtime::Backend {
     memory_.release(address_of(block));
   }
 
-  void check_types(const compiler::Fusion& kernel) const {
+  void check_types(const compiler::Fusion& fusion) const {
     if (context_.adapter.glsl.has_float64) return;
-    for (const compiler::Operand& operand : kernel.operands) {
+    for (const compiler::Operand& operand : fusion.operands) {
       if (operand.dtype != float64 || operand.size <= largest_soft_array ||
           environment_switch("WEFT_SOFTWARE_FLOAT64", false))
         continue;

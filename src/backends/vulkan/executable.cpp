@@ -24,12 +24,13 @@ constexpr double large_work = 1e6;
 
 struct Operand {
   compiler::Place place;
-  int64_t bytes;
+  int64_t bytes, stride;
   bool written;
 };
 
 struct Step {
   int kernel;
+  int64_t repeats;
   std::vector<Operand> operands;
   bool checks, obeys_checks;
 };
@@ -37,26 +38,31 @@ struct Step {
 class RecordedExecutable final : public runtime::Executable {
  public:
   RecordedExecutable(Queue& queue, const compiler::Program& program, std::vector<LoadedKernel> kernels)
-      : queue_(queue), kernels_(std::move(kernels)), eager_(program.eager), has_checks_(program.has_checks) {
-    for (const compiler::Launch& launch : program.launches) {
-      const compiler::Fusion& kernel = program.fusions[launch.fusion];
+      : queue_(queue),
+        kernels_(std::move(kernels)),
+        eager_(program.eager),
+        has_checks_(program.has_checks),
+        persistent_(program.is_persistent()) {
+    for (const compiler::Launch& launch : unrolled(program.body)) {
+      const compiler::Fusion& fusion = program.fusions[launch.fusion];
       Step& step =
           steps_.emplace_back(Step{launch.fusion,
+                                   launch.repeats,
                                    {},
-                                   has_checks_ && can_raise(kernel),
-                                   std::ranges::any_of(kernel.operands, &compiler::Operand::variable)});
+                                   has_checks_ && can_raise(fusion),
+                                   std::ranges::any_of(fusion.operands, &compiler::Operand::variable)});
       for (const int i : kernels_[launch.fusion].operands) {
-        const compiler::Operand& operand = kernel.operands[i];
-        step.operands.push_back({launch.places[i], operand.size * itemsize(operand.dtype), operand.written});
+        const compiler::Operand& operand = fusion.operands[i];
+        const int64_t item = itemsize(operand.dtype);
+        step.operands.push_back(
+            {launch.places[i], operand.size * item, operand.stride * item, operand.written});
       }
-      work_ += work_of(kernel);
-      persistent_ = kernel.is_persistent() && program.launches.size() == 1;
+      work_ += work_of(fusion) * static_cast<double>(launch.repeats);
     }
     const auto affordable = static_cast<int64_t>(most_work / std::max(work_, 1.0));
     long_runs_ = std::clamp<int64_t>(
         std::min(launches_in_long_recording / (std::ssize(steps_) + 1), affordable), 1, 64);
-    // Lavapipe counts the steps of all a thread's loops together.
-    if (persistent_) long_runs_ = queue.context().adapter.glsl.is_software ? 4 : 4096;
+    if (persistent_) long_runs_ = most_repeats_;
   }
 
   RecordedExecutable(const RecordedExecutable&) = delete;
@@ -113,24 +119,30 @@ class RecordedExecutable final : public runtime::Executable {
 
   void record(Commands& commands, Slots slots, int64_t runs, Timestamps* marks = nullptr) {
     if (marks != nullptr) marks->add(commands.handle());
-    const gpu::PushHeader header{.repeats = persistent_ ? static_cast<uint32_t>(runs) : 1,
-                                 .fault = queue_.fault()};
     for (int64_t run = 0; run < (persistent_ ? 1 : runs); ++run) {
       for (const Step& step : steps_) {
-        words_.clear();
-        accesses_.clear();
-        for (const auto& [place, bytes, written] : step.operands) {
-          words_.push_back(address_of(slots[place.slot]) + place.offset);
-          accesses_.push_back({words_.back(), bytes, written});
-        }
-        if (step.checks || step.obeys_checks)
-          accesses_.push_back({header.fault, sizeof(ir::IndexFault), step.checks});
-        const LoadedKernel& kernel = kernels_[step.kernel];
-        words_.insert(words_.end(), kernel.scalars.begin(), kernel.scalars.end());
-        commands.dispatch(kernel, header, words_, accesses_);
+        const int64_t repeats = persistent_ ? runs : step.repeats;
+        for (int64_t first = 0; first < repeats; first += most_repeats_)
+          dispatch(commands, step, slots, first, std::min(most_repeats_, repeats - first));
         if (marks != nullptr) marks->add(commands.handle());
       }
     }
+  }
+
+  void dispatch(Commands& commands, const Step& step, Slots slots, int64_t first, int64_t repeats) {
+    const gpu::PushHeader header{.repeats = static_cast<uint32_t>(repeats), .fault = queue_.fault()};
+    words_.clear();
+    accesses_.clear();
+    for (const auto& [place, bytes, stride, written] : step.operands) {
+      words_.push_back(address_of(slots[place.slot]) + place.offset + first * stride);
+      const int64_t moved = (repeats - 1) * stride;
+      accesses_.push_back({words_.back() + std::min<int64_t>(moved, 0), bytes + std::abs(moved), written});
+    }
+    if (step.checks || step.obeys_checks)
+      accesses_.push_back({header.fault, sizeof(ir::IndexFault), step.checks});
+    const LoadedKernel& kernel = kernels_[step.kernel];
+    words_.insert(words_.end(), kernel.scalars.begin(), kernel.scalars.end());
+    commands.dispatch(kernel, header, words_, accesses_);
   }
 
   const Commands* recording_for(Slots slots, int64_t runs, bool comes_again) {
@@ -163,7 +175,9 @@ class RecordedExecutable final : public runtime::Executable {
   Queue& queue_;
   std::vector<LoadedKernel> kernels_;
   std::vector<Step> steps_;
-  bool eager_, has_checks_, persistent_ = false;
+  bool eager_, has_checks_, persistent_;
+  // Lavapipe counts the steps of all a thread's loops together.
+  int64_t most_repeats_ = queue_.context().adapter.glsl.is_software ? 4 : 4096;
   double work_ = 0;
   int64_t long_runs_ = 1;
   // The queue's lock guards these.
@@ -174,8 +188,8 @@ class RecordedExecutable final : public runtime::Executable {
 
 }  // namespace
 
-bool can_raise(const compiler::Fusion& kernel) {
-  return std::ranges::any_of(kernel.tasks, [](const compiler::Task& task) {
+bool can_raise(const compiler::Fusion& fusion) {
+  return std::ranges::any_of(fusion.tasks, [](const compiler::Task& task) {
     return std::ranges::any_of(task.stages,
                                [](const compiler::Stage& stage) { return ir::has_checks(*stage.operation); });
   });

@@ -12,6 +12,6 @@ std::unique_ptr<runtime::Executable> make_executable(Queue& queue, const compile
                                                      std::vector<LoadedKernel> kernels);
 
 /// Whether it checks an index.
-bool can_raise(const compiler::Fusion& kernel);
+bool can_raise(const compiler::Fusion& fusion);
 
 }  // namespace weft::vulkan

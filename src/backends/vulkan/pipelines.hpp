@@ -4,7 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "backends/gpu/emit.hpp"
+#include "backends/gpu/source.hpp"
 #include "backends/vulkan/context.hpp"
 #include "runtime/disk_cache.hpp"
 

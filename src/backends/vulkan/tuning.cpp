@@ -20,10 +20,9 @@ struct Variant {
 
 constexpr auto variants = std::to_array<Variant>({
     {"as planned", [](Recipe&) {}},
-    {"in fewer, larger blocks",
-     [](Recipe& recipe) { recipe.target.processors = std::max(recipe.target.processors / 8, 1); }},
-    {"in more, smaller blocks", [](Recipe& recipe) { recipe.target.processors *= 16; }},
-    {"without shared memory", [](Recipe& recipe) { recipe.target.shared_bytes = 0; }},
+    {"in fewer, larger blocks", [](Recipe& recipe) { recipe.options.spread = 1.0 / 8; }},
+    {"in more, smaller blocks", [](Recipe& recipe) { recipe.options.spread = 16; }},
+    {"without shared memory", [](Recipe& recipe) { recipe.options.reduces_in_shared = false; }},
     {"without unrolling", [](Recipe& recipe) { recipe.glsl.unrolls = false; }},
 });
 
@@ -33,29 +32,30 @@ Recipe varied(Recipe recipe, std::string_view name) {
   return recipe;
 }
 
-bool is_tunable(const compiler::Fusion& kernel) {
+bool is_tunable(const compiler::Fusion& fusion) {
   const auto is_lone_reduction = [](const compiler::Task& task) {
     const ir::Nest* nest = task.stages[0].operation->nest();
     return task.stages.size() == 1 && nest != nullptr && !nest->reductions.empty();
   };
-  return work_of(kernel) >= least_tuned_work && std::ranges::all_of(kernel.tasks, is_lone_reduction) &&
-         !can_raise(kernel);
+  return work_of(fusion) >= least_tuned_work && std::ranges::all_of(fusion.tasks, is_lone_reduction) &&
+         !can_raise(fusion);
 }
 
 }  // namespace
 
-double Tuner::seconds(const compiler::Fusion& kernel, const LoadedKernel& loaded) {
-  compiler::Program program{.fusions = {kernel}, .launches = {{}}, .eager = true};
+double Tuner::seconds(const compiler::Fusion& fusion, const LoadedKernel& loaded) {
+  compiler::Launch launch;
   std::list<Buffer> scratch;
   std::vector<std::byte*> slots;
-  for (const compiler::Operand& operand : kernel.operands) {
+  for (const compiler::Operand& operand : fusion.operands) {
     const int64_t bytes = operand.size * itemsize(operand.dtype);
-    program.launches[0].places.push_back({static_cast<int>(slots.size())});
+    launch.places.push_back({static_cast<int>(slots.size())});
     slots.push_back(scratch.emplace_back(pool_, bytes).data());
     // It may hold subscripts that were checked earlier.
     if (is_integer(operand.dtype))
       queue_.upload(address_of(slots.back()), std::vector<std::byte>(bytes).data(), bytes);
   }
+  const compiler::Program program{.fusions = {fusion}, .body = {{launch}}, .eager = true};
   const std::unique_ptr<runtime::Executable> executable = make_executable(queue_, program, {loaded});
   const auto time = [&](int runs) {
     queue_.drain();
@@ -68,12 +68,12 @@ double Tuner::seconds(const compiler::Fusion& kernel, const LoadedKernel& loaded
   return std::min(time(runs), time(runs));
 }
 
-Recipe Tuner::best(const compiler::Fusion& kernel, const Recipe& planned, MathMode mode) {
-  if (!is_tunable(kernel)) return planned;
+Recipe Tuner::best(const compiler::Fusion& fusion, const Recipe& planned, MathMode mode) {
+  if (!is_tunable(fusion)) return planned;
   std::string title = "the tiling of";
-  for (const compiler::Task& task : kernel.tasks)
+  for (const compiler::Task& task : fusion.tasks)
     title += " " + to_string(task.stages[0].operation->outputs[0]);
-  const gpu::Source first = planned.emit(kernel, false);
+  const gpu::Source first = planned.generate(fusion);
   std::string chosen;
   runtime::Autotuning tuning{.title = title,
                              .key = fmt::format("{}\n{}", queue_.context().adapter.identity, first.text),
@@ -83,7 +83,7 @@ Recipe Tuner::best(const compiler::Fusion& kernel, const Recipe& planned, MathMo
     std::vector<std::string> names;
     std::vector<gpu::Source> sources;
     for (const Variant& variant : variants) {
-      gpu::Source source = varied(planned, variant.name).emit(kernel, false);
+      gpu::Source source = varied(planned, variant.name).generate(fusion);
       if (std::ranges::count(sources, source.text, &gpu::Source::text) > 0) continue;
       names.emplace_back(variant.name);
       sources.push_back(std::move(source));
@@ -96,7 +96,7 @@ Recipe Tuner::best(const compiler::Fusion& kernel, const Recipe& planned, MathMo
     return std::optional<int64_t>(0);
   };
   tuning.time = [&] {
-    return seconds(kernel, pipelines_.load(std::array{varied(planned, chosen).emit(kernel, false)})[0]);
+    return seconds(fusion, pipelines_.load(std::array{varied(planned, chosen).generate(fusion)})[0]);
   };
   return runtime::autotune(tuning) ? varied(planned, chosen) : planned;
 }

@@ -1,5 +1,5 @@
 // Times a few tilings of a large kernel. The shared model of their costs was fitted to one maker's cards, so
-// the candidates are its answers for GPUs that are wider, narrower or poorer in shared memory than this one.
+// the candidates are its answers when it aims at fewer blocks, at more, or at none that use shared memory.
 #pragma once
 
 #include "backends/vulkan/queue.hpp"
@@ -10,9 +10,13 @@ namespace weft::vulkan {
 struct Recipe {
   gpu::GlslOptions glsl;
   gpu::Target target;
+  gpu::KernelOptions options;
 
-  gpu::Source emit(const compiler::Fusion& kernel, bool eager) const {
-    return gpu::emit(*gpu::make_glsl_dialect(glsl), kernel, target, {.sizes_as_arguments = eager});
+  gpu::Source generate(const compiler::Fusion& fusion) const {
+    gpu::Target own = target;
+    own.shuffle_lanes = glsl.shuffle_lanes;
+    own.has_float64 = glsl.has_float64;
+    return gpu::generate(fusion, own, options, *gpu::make_glsl_dialect(glsl));
   }
 };
 
@@ -21,10 +25,10 @@ class Tuner {
   Tuner(Queue& queue, Pool& pool, Pipelines& pipelines) : queue_(queue), pool_(pool), pipelines_(pipelines) {}
 
   /// `planned` itself, unless the kernel is large and another is faster.
-  Recipe best(const compiler::Fusion& kernel, const Recipe& planned, MathMode mode);
+  Recipe best(const compiler::Fusion& fusion, const Recipe& planned, MathMode mode);
 
  private:
-  double seconds(const compiler::Fusion& kernel, const LoadedKernel& loaded);
+  double seconds(const compiler::Fusion& fusion, const LoadedKernel& loaded);
 
   Queue& queue_;
   Pool& pool_;

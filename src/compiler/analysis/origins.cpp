@@ -51,12 +51,12 @@ Origin joined_origins(const std::vector<Origin>& origins) {
 }
 
 std::vector<LaunchCost> launch_costs(const Program& program) {
-  std::vector<LaunchCost> of_fusions;
-  for (const Fusion& fusion : program.fusions)
-    of_fusions.push_back({fusion.name, operand_bytes(fusion), work_of(fusion)});
-  std::vector<LaunchCost> costs;
-  costs.reserve(program.launches.size());
-  for (const Launch& launch : program.launches) costs.push_back(of_fusions[launch.fusion]);
+  std::vector<LaunchCost> costs(program.fusions.size());
+  for_each_launch(program.body, [&](const Launch& launch, int64_t) {
+    const Fusion& fusion = program.fusions[launch.fusion];
+    costs[launch.fusion] = {fusion.name, operand_bytes(fusion),
+                            work_of(fusion) * static_cast<double>(launch.repeats)};
+  });
   return costs;
 }
 

@@ -16,6 +16,7 @@ struct LaunchCost {
   int64_t bytes = 0;
   double operations = 0;
 };
+/// For each fusion.
 std::vector<LaunchCost> launch_costs(const Program& program);
 
 }  // namespace weft::compiler

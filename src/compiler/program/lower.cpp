@@ -2,19 +2,17 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <utility>
 
 #include "compiler/analysis/origins.hpp"
 #include "compiler/program/arena.hpp"
+#include "compiler/program/loops.hpp"
 #include "ir/analysis.hpp"
 
 namespace weft::compiler {
 namespace {
 
 using namespace ir;
-
-Place shifted(Place place, int64_t bytes) { return {place.slot, place.offset + bytes}; }
 
 class Lowering {
  public:
@@ -40,61 +38,27 @@ class Lowering {
         std::ranges::any_of(graph_.nodes, [](const Node& node) { return has_checks(*node.operation); });
   }
 
-  void add_fusion(const Phase& phase) {
+  void add_fusion(const Phase& phase, bool is_bid) {
     fusion_ = {};
     launch_ = {.fusion = static_cast<int>(program_.fusions.size())};
     operands_.clear();
     for (const Chain& chain : phase) add_task(chain);
+    if (is_bid) fusion_.tasks[0].kind = Task::Library{};
     fusion_.name = name_of(phase);
     program_.fusions.push_back(std::move(fusion_));
-    program_.launches.push_back(std::move(launch_));
+    program_.body.push_back({std::move(launch_)});
   }
 
-  // Carries alternate between two buffers, and slices are read and written where they lie.
   void add_loop(const Node& node, Program body) {
-    const Loop& loop = *node.operation->loop();
+    std::vector<Place> inputs, outputs;
+    for (const ValueId input : node.inputs) inputs.push_back(place_of(input));
+    for (const ValueId output : node.outputs) outputs.push_back(place_of(output));
     std::vector<std::pair<Place, int64_t>> temporaries;
-    const auto temporary = [&](int64_t bytes) {
-      return temporaries.emplace_back(allocate(bytes), bytes).first;
-    };
-    std::vector<Place> slots(body.arena_slot() + 1);
-    std::vector<int64_t> strides(slots.size());
-    slots.back() = temporary(body.arena_bytes);
-    std::vector<std::array<Place, 2>> carries;
-    for (int i = 0; i < loop.carries; ++i)
-      carries.push_back({temporary(body.inputs[i].bytes()), temporary(body.inputs[i].bytes())});
-    const size_t first_output = body.inputs.size();
-    for (size_t i = 0; i < first_output; ++i) slots[i] = place_of(node.inputs[i]);
-    for (int i = loop.carries; i < loop.carries + loop.sliced_inputs; ++i)
-      strides[i] = body.inputs[i].bytes();
-    for (size_t i = loop.carries; i < body.outputs.size(); ++i) {
-      slots[first_output + i] = place_of(node.outputs[i]);
-      strides[first_output + i] = body.outputs[i].bytes();
-    }
-
-    for (int64_t count = 0; count < loop.length; ++count) {
-      for (int i = 0; i < loop.carries; ++i) {
-        if (count > 0) slots[i] = slots[first_output + i];
-        slots[first_output + i] =
-            count + 1 == loop.length ? place_of(node.outputs[i]) : carries[i][count % 2];
-      }
-      const int64_t step = loop.reverse ? loop.length - 1 - count : count;
-      for (Launch launch : body.launches) {
-        for (size_t i = 0; i < launch.places.size(); ++i) {
-          Place& place = launch.places[i];
-          if (place.slot < 0) continue;
-          int& alignment = body.fusions[launch.fusion].operands[i].alignment;
-          alignment = static_cast<int>(std::gcd(int64_t{alignment}, strides[place.slot]));
-          place = shifted(slots[place.slot], place.offset + step * strides[place.slot]);
-        }
-        launch.fusion += static_cast<int>(program_.fusions.size());
-        program_.launches.push_back(std::move(launch));
-      }
-    }
-    for (Fusion& fusion : body.fusions) {
+    const size_t first = program_.fusions.size();
+    append_loop(program_, *node.operation->loop(), std::move(body), inputs, outputs,
+                [&](int64_t bytes) { return temporaries.emplace_back(allocate(bytes), bytes).first; });
+    for (Fusion& fusion : std::span(program_.fusions).subspan(first))
       fusion.name = joined_origins({origins_[&node - graph_.nodes.data()], fusion.name});
-      program_.fusions.push_back(std::move(fusion));
-    }
     for (const auto& [place, bytes] : temporaries) arena_.free(place.offset, bytes);
   }
 
@@ -197,15 +161,16 @@ class Lowering {
 }  // namespace
 
 Program lower(const Schedule& schedule, const Bidder& bidder,
-              const std::function<Program(const Graph&)>& compile_body) {
+              const std::function<Program(const Loop&)>& compile_body) {
   Lowering lowering(schedule);
   for (size_t i = 0; i < schedule.phases.size(); ++i) {
     const Phase& phase = schedule.phases[i];
     const Node& first = schedule.ordered.graph.nodes[phase[0].nodes[0]];
-    if (const Loop* loop = first.operation->loop(); loop != nullptr && !bidder.bids(*first.operation)) {
-      lowering.add_loop(first, compile_body(*loop->body));
+    const bool is_bid = phase.size() == 1 && phase[0].nodes.size() == 1 && bidder.bids(*first.operation);
+    if (const Loop* loop = first.operation->loop(); loop != nullptr && !is_bid) {
+      lowering.add_loop(first, compile_body(*loop));
     } else {
-      lowering.add_fusion(phase);
+      lowering.add_fusion(phase, is_bid);
     }
     lowering.release_after(phase, i);
   }

@@ -8,9 +8,9 @@
 
 namespace weft::compiler {
 
-/// `compile_body` gives the program of a loop's body, whose launches are then repeated. A loop that
-/// the back end bids for is one launch.
+/// `compile_body` gives the program of a loop's body, as `append_loop` takes it. A loop that the back end
+/// bids for is one launch.
 [[nodiscard]] Program lower(const Schedule& schedule, const Bidder& bidder,
-                            const std::function<Program(const ir::Graph&)>& compile_body);
+                            const std::function<Program(const ir::Loop&)>& compile_body);
 
 }  // namespace weft::compiler

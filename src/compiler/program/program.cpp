@@ -1,5 +1,6 @@
 #include "compiler/program/program.hpp"
 
+#include <map>
 #include <utility>
 
 #include "core/check.hpp"
@@ -37,13 +38,30 @@ std::string kernel_text(const Program& program, const Launch& launch) {
               return fmt::format("  a row reduction takes each of {} rows of {} through:\n",
                                  rows.shape.rows(), rows.shape.width);
             },
-            [](const Task::Persistent&) { return std::string(); }},
+            [](const Task::Persistent&) { return std::string(); },
+            [](const Task::Library&) { return std::string(); }},
         task.kind);
     for (const Stage& stage : task.stages) {
       text += ir::to_string(*stage.operation, names(stage.inputs), names(stage.outputs), "    ");
     }
   }
   return text;
+}
+
+void unroll_into(std::vector<Launch>& launches, const Statements& body, std::map<int, int64_t>& scalars) {
+  for (const Statement& statement : body) {
+    std::visit(Overloaded{[&](const Launch& launch) {
+                            for (Place& place : launches.emplace_back(launch).places) {
+                              for (const auto& [scalar, stride] : std::exchange(place.terms, {}))
+                                place.offset += scalars[scalar] * stride;
+                            }
+                          },
+                          [&](const Repeat& repeat) {
+                            for (int64_t& step = scalars[repeat.scalar] = 0; step < repeat.count; ++step)
+                              unroll_into(launches, repeat.body, scalars);
+                          }},
+               statement.kind);
+  }
 }
 
 }  // namespace
@@ -67,21 +85,40 @@ double work_of(const Fusion& fusion) {
   return total;
 }
 
+std::vector<Launch> unrolled(const Statements& body) {
+  std::vector<Launch> launches;
+  std::map<int, int64_t> scalars;
+  unroll_into(launches, body, scalars);
+  return launches;
+}
+
+int64_t Program::launch_count() const {
+  int64_t count = 0;
+  for_each_launch(body, [&](const Launch&, int64_t times) { count += times; });
+  return count;
+}
+
+bool Program::is_persistent() const {
+  const Launch* only = body.size() == 1 ? std::get_if<Launch>(&body[0].kind) : nullptr;
+  return only != nullptr && only->repeats == 1 && fusions[only->fusion].is_persistent();
+}
+
 std::string to_string(const Program& program) {
   std::string text =
       fmt::format("{} launches of {} kernels, with an arena of {} bytes (atN lies N bytes into it)\n",
-                  program.launches.size(), program.fusions.size(), program.arena_bytes);
+                  program.launch_count(), program.fusions.size(), program.arena_bytes);
   if (!program.reason.empty()) text += program.reason + "\n";
   std::vector<int64_t> counts(program.fusions.size());
-  for (const Launch& launch : program.launches) ++counts[launch.fusion];
-  for (const Launch& launch : program.launches) {
+  for_each_launch(program.body, [&](const Launch& launch, int64_t times) { counts[launch.fusion] += times; });
+  for_each_launch(program.body, [&](const Launch& launch, int64_t) {
     const int64_t count = std::exchange(counts[launch.fusion], 0);
-    if (count == 0) continue;
+    if (count == 0) return;
     text += fmt::format(
-        "kernel {}{}{}\n", launch.fusion, count > 1 ? fmt::format(", {} times", count) : "",
+        "kernel {}{}{}{}\n", launch.fusion, count > 1 ? fmt::format(", {} times", count) : "",
+        launch.repeats > 1 ? fmt::format(", persistent through {} steps", launch.repeats) : "",
         program.fusions[launch.fusion].tasks.size() > 1 ? ", independent tasks side by side" : "");
     text += kernel_text(program, launch);
-  }
+  });
   return text;
 }
 

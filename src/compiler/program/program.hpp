@@ -1,4 +1,4 @@
-// A Program is what a back end runs: launches of kernels over memory that is already planned.
+// A Program is what a back end runs: a tree of launches and loops, over memory that is already planned.
 #pragma once
 
 #include <string>
@@ -25,6 +25,7 @@ struct Operand {
   bool written = false;
   bool variable = false;  // a Variable's memory, which must not be written while an IndexFault is raised
   bool local = false;     // only one task uses it and it has no Place: a block or a thread keeps its own rows
+  int64_t stride = 0;     // in elements: how far it moves with each repeat of a persistent task
 };
 
 /// One operation on a fusion's operands: a nest, a scatter-add or what the back end bid for.
@@ -66,9 +67,12 @@ struct Task {
   struct RowReduction {
     RowShape shape;
   };
-  /// The whole program as whole stages of one block. It repeats without being launched again.
+  /// A whole program, or the body of a loop, with its state on the chip. It repeats without being launched
+  /// again.
   struct Persistent {};
-  using Kind = std::variant<Single, RowChain, RowReduction, Persistent>;
+  /// One stage that the back end bid for, alone in its fusion.
+  struct Library {};
+  using Kind = std::variant<Single, RowChain, RowReduction, Persistent, Library>;
 
   Kind kind;
   std::vector<Stage> stages;
@@ -79,14 +83,14 @@ struct Task {
   }
 };
 
-/// Independent tasks that share a launch. For anything that the back end runs with a kernel of its own,
-/// there is one task of one stage.
+/// Independent tasks that share a launch.
 struct Fusion {
   std::vector<Operand> operands;
   std::vector<Task> tasks;
   ir::Origin name;
 
   bool is_persistent() const { return tasks[0].as<Task::Persistent>() != nullptr; }
+  bool is_for_library() const { return tasks[0].as<Task::Library>() != nullptr; }
 };
 
 /// Of all the operands that are not local.
@@ -96,31 +100,68 @@ int64_t operand_bytes(const Fusion& fusion);
 double work_of(const Task& task);
 double work_of(const Fusion& fusion);
 
-/// Where an operand lies. Slots are the program's inputs, then its outputs, then the arena.
+/// Where an operand lies: `offset` bytes into a slot, and further by a stride for each step of the Repeats
+/// around it. Slots are the program's inputs, then its outputs, then the arena.
 struct Place {
-  int slot = -1;       // -1 for a local operand
-  int64_t offset = 0;  // in bytes
+  struct Term {
+    int scalar;
+    int64_t stride;
+  };
+  int slot = -1;  // -1 for a local operand
+  int64_t offset = 0;
+  std::vector<Term> terms;
 };
 
 struct Launch {
   int fusion = 0;
   std::vector<Place> places;  // for each of the fusion's operands
+  int64_t repeats = 1;        // of a persistent task
 };
+
+struct Statement;
+using Statements = std::vector<Statement>;
+
+struct Repeat {
+  int scalar = 0;  // counts the steps from 0
+  int64_t count = 0;
+  Statements body;
+};
+
+struct Statement {
+  std::variant<Launch, Repeat> kind;
+};
+
+/// Visits each launch once where it is written, with how many times it runs there.
+template <class Body, class Visit>
+void for_each_launch(Body& body, const Visit& visit, int64_t times = 1) {
+  for (auto& statement : body) {
+    if (auto* launch = std::get_if<Launch>(&statement.kind)) visit(*launch, times);
+    if (auto* repeat = std::get_if<Repeat>(&statement.kind))
+      for_each_launch(repeat->body, visit, times * repeat->count);
+  }
+}
+
+/// Every launch in the order in which it runs, with places that have no terms.
+std::vector<Launch> unrolled(const Statements& body);
 
 struct Program {
   std::vector<Type> inputs;  // those that are updated in place included
   std::vector<Type> outputs;
   int64_t arena_bytes = 0;
   std::vector<Fusion> fusions;
-  std::vector<Launch> launches;  // in order; a loop launches the same fusions many times
-  bool eager = false;            // a single operation: cheap to prepare matters more than fast to repeat
-  bool has_checks = false;       // it can raise an IndexFault
+  Statements body;
+  int scalars = 0;
+  bool eager = false;       // a single operation: cheap to prepare matters more than fast to repeat
+  bool has_checks = false;  // it can raise an IndexFault
 
   Numerics numerics;
 
   std::string reason;  // why it is persistent, or why not
 
   int arena_slot() const { return static_cast<int>(inputs.size() + outputs.size()); }
+  int64_t launch_count() const;
+  /// Whether it is one persistent task, whose launch can run the program many times.
+  bool is_persistent() const;
 };
 
 /// The plan, for `explain`.

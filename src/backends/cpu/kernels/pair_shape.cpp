@@ -146,7 +146,8 @@ void assign_loops(ProductShape& frame, const PlacedNest& placed, int rows, int c
   for (int loop = 0; loop < nest.rank; ++loop) {
     (loop == rows      ? frame.rows
      : loop == columns ? frame.columns
-                       : frame.batches.emplace_back()) = {{nest.extents[loop], 0, 0, out[loop]}, loop};
+                       : frame.batches.emplace_back()) =
+        ProductShape::Axis{{nest.extents[loop], 0, 0, out[loop]}, loop};
   }
   frame.has_epilogue = nest.results != std::vector{frame.sum} || frame.columns.out != 1 ||
                        placed.operation->outputs[0].dtype != frame.dtype;

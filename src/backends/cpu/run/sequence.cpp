@@ -6,33 +6,50 @@
 
 #include "backends/cpu/run/phase.hpp"
 #include "core/log.hpp"
+#include "core/overloaded.hpp"
 
 namespace weft::cpu {
 namespace {
 
-// One of many launches of a kernel, as in a loop. They share routines, which find the operands in spare
-// slots.
-class SharedLaunch final : public Routine {
+// Puts the operands of one of a fusion's launches where the fusion's routines look for them.
+class PassOperands final : public Routine {
  public:
-  SharedLaunch(const Routines& routines, std::vector<Operand> operands, int first_entry, bool is_first)
-      : routines_(routines), operands_(std::move(operands)), first_entry_(first_entry), is_first_(is_first) {}
+  PassOperands(std::vector<compiler::Place> places, int first_entry, int first_scalar)
+      : places_(std::move(places)), first_entry_(first_entry), first_scalar_(first_scalar) {}
 
   void run(Table table) const override {
-    for (size_t i = 0; i < operands_.size(); ++i) table[first_entry_ + i] = operands_[i].value(table);
-    for (const RoutinePtr& routine : routines_) routine->run(table);
+    for (size_t i = 0; i < places_.size(); ++i) {
+      const auto& [slot, offset, terms] = places_[i];
+      if (slot < 0) continue;
+      intptr_t address = table[first_slot_entry + slot] + offset;
+      for (const auto& [scalar, stride] : terms) address += table[first_scalar_ + scalar] * stride;
+      table[first_entry_ + i] = address;
+    }
   }
-  std::string describe() const override {
-    std::string text;
-    if (!is_first_) return text;
-    for (const RoutinePtr& routine : routines_) text += (text.empty() ? "" : "\n") + routine->describe();
-    return text;
-  }
+  std::string describe() const override { return ""; }
 
  private:
-  const Routines& routines_;
-  std::vector<Operand> operands_;
-  int first_entry_;
-  bool is_first_;
+  std::vector<compiler::Place> places_;
+  int first_entry_, first_scalar_;
+};
+
+class RepeatRoutines final : public Routine {
+ public:
+  RepeatRoutines(std::vector<const Routine*> body, int64_t count, int entry)
+      : body_(std::move(body)), count_(count), entry_(entry) {}
+
+  void run(Table table) const override {
+    for (int64_t step = 0; step < count_; ++step) {
+      table[entry_] = step;
+      for (const Routine* routine : body_) routine->run(table);
+    }
+  }
+  std::string describe() const override { return ""; }
+
+ private:
+  std::vector<const Routine*> body_;
+  int64_t count_;
+  int entry_;
 };
 
 int spare_slots(const compiler::Program& program) {
@@ -45,34 +62,46 @@ int spare_slots(const compiler::Program& program) {
 
 Sequence::Sequence(const compiler::Program& program, int threads)
     : slots_(program.arena_slot() + 1),
-      resources_(slots_ + spare_slots(program), spare_slots(program), threads),
-      shared_(program.fusions.size()) {
+      first_spare_entry_(first_slot_entry + slots_),
+      first_scalar_entry_(first_spare_entry_ + spare_slots(program)),
+      resources_(slots_ + spare_slots(program) + program.scalars, spare_slots(program), threads),
+      body_(program.body),
+      of_fusions_(program.fusions.size()),
+      launch_counts_(program.fusions.size()) {
   resources_.mode = program.numerics.mode;
-  std::vector<int64_t> launches(program.fusions.size(), 0);
-  for (const compiler::Launch& launch : program.launches) ++launches[launch.fusion];
-  for (const compiler::Launch& launch : program.launches) {
-    const compiler::Fusion& fusion = program.fusions[launch.fusion];
+  for_each_launch(
+      body_, [&](const compiler::Launch& launch, int64_t times) { launch_counts_[launch.fusion] += times; });
+  for_each_launch(body_, [&](const compiler::Launch& launch, int64_t) {
+    if (!of_fusions_[launch.fusion].empty()) return;
     std::vector<Operand> operands;
-    for (const auto& [slot, offset] : launch.places)
-      operands.push_back(slot < 0 ? Operand() : Operand(first_slot_entry + slot, offset));
-    if (launches[launch.fusion] == 1) {
-      add_phase(routines_, fusion, std::move(operands), resources_);
-    } else {
-      add_shared(fusion, shared_[launch.fusion], std::move(operands));
+    for (const compiler::Place& place : launch.places) {
+      const Operand spare(first_spare_entry_ + static_cast<int>(operands.size()), 0);
+      const Operand own = place.slot < 0 ? Operand() : Operand(first_slot_entry + place.slot, place.offset);
+      operands.push_back(launch_counts_[launch.fusion] > 1 ? spare : own);
     }
-    launch_ends_.push_back(routines_.size());
-  }
+    add_phase(of_fusions_[launch.fusion], program.fusions[launch.fusion], std::move(operands), resources_);
+  });
+  order_ = order_of(body_, of_loops_);
 }
 
-void Sequence::add_shared(const compiler::Fusion& fusion, Routines& shared, std::vector<Operand> operands) {
-  const int first_entry = first_slot_entry + slots_;
-  const bool is_first = shared.empty();
-  if (is_first) {
-    std::vector<Operand> spare;
-    for (int i = 0; i < std::ssize(operands); ++i) spare.emplace_back(first_entry + i, 0);
-    add_phase(shared, fusion, std::move(spare), resources_);
+Sequence::Order Sequence::order_of(const compiler::Statements& body, Routines& owned) const {
+  Order order;
+  const auto add = [&](RoutinePtr routine) { order.push_back(owned.emplace_back(std::move(routine)).get()); };
+  for (const compiler::Statement& statement : body) {
+    std::visit(Overloaded{[&](const compiler::Launch& launch) {
+                            if (launch_counts_[launch.fusion] > 1)
+                              add(std::make_unique<PassOperands>(launch.places, first_spare_entry_,
+                                                                 first_scalar_entry_));
+                            for (const RoutinePtr& routine : of_fusions_[launch.fusion])
+                              order.push_back(routine.get());
+                          },
+                          [&](const compiler::Repeat& repeat) {
+                            add(std::make_unique<RepeatRoutines>(order_of(repeat.body, owned), repeat.count,
+                                                                 first_scalar_entry_ + repeat.scalar));
+                          }},
+               statement.kind);
   }
-  routines_.push_back(std::make_unique<SharedLaunch>(shared, std::move(operands), first_entry, is_first));
+  return order;
 }
 
 Table Sequence::table_for(std::span<std::byte* const> slots) const {
@@ -86,10 +115,11 @@ Table Sequence::table_for(std::span<std::byte* const> slots) const {
 std::vector<double> Sequence::run_timed(std::span<std::byte* const> slots) const {
   Table table = table_for(slots);
   std::vector<double> seconds;
-  size_t next = 0;
-  for (const size_t end : launch_ends_) {
+  for (const compiler::Launch& launch : unrolled(body_)) {
+    Routines owned;
+    const Order order = order_of({{launch}}, owned);
     const auto start = std::chrono::steady_clock::now();
-    while (next < end) routines_[next++]->run(table);
+    for (const Routine* routine : order) routine->run(table);
     seconds.push_back(seconds_since(start));
   }
   return seconds;
@@ -98,14 +128,16 @@ std::vector<double> Sequence::run_timed(std::span<std::byte* const> slots) const
 void Sequence::run(std::span<std::byte* const> slots, int64_t repeats) const {
   Table table = table_for(slots);
   for (; repeats > 0; --repeats) {
-    for (const RoutinePtr& routine : routines_) routine->run(table);
+    for (const Routine* routine : order_) routine->run(table);
   }
 }
 
 std::string Sequence::describe() const {
   std::string text = fmt::format("{} kernels", resources_.simd.name);
-  for (const RoutinePtr& routine : routines_) {
-    if (const std::string own = routine->describe(); !own.empty()) text += indented(own);
+  for (const Routines& routines : of_fusions_) {
+    for (const RoutinePtr& routine : routines) {
+      if (const std::string own = routine->describe(); !own.empty()) text += indented(own);
+    }
   }
   return text + "\n";
 }

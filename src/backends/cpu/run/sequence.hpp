@@ -21,14 +21,20 @@ class Sequence {
   const Resources& resources() const { return resources_; }
 
  private:
+  using Order = std::vector<const Routine*>;
+
   Table table_for(std::span<std::byte* const> slots) const;
-  void add_shared(const compiler::Fusion& fusion, Routines& shared, std::vector<Operand> operands);
+  /// The routines that it makes for loops go to `owned`.
+  Order order_of(const compiler::Statements& body, Routines& owned) const;
 
   int slots_;
+  int first_spare_entry_, first_scalar_entry_;  // of the table
   Resources resources_;
-  std::vector<Routines> shared_;  // for each kernel
-  Routines routines_;
-  std::vector<size_t> launch_ends_;  // in routines_
+  compiler::Statements body_;
+  std::vector<Routines> of_fusions_;
+  std::vector<int64_t> launch_counts_;  // a fusion that has several finds its operands in the spare entries
+  Routines of_loops_;
+  Order order_;
 };
 
 }  // namespace weft::cpu

@@ -6,7 +6,7 @@
 
 #include "backends/cuda/driver/context.hpp"
 #include "backends/cuda/driver/nvrtc.hpp"
-#include "backends/gpu/emit.hpp"
+#include "backends/gpu/source.hpp"
 
 namespace weft::cuda {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "backends/cuda/run/runtime.hpp"
-#include "backends/gpu/loops/emit_loop.hpp"
+#include "backends/gpu/dialects/cuda.hpp"
 
 namespace weft::cuda {
 namespace {
@@ -37,7 +37,7 @@ class LoopSupplier final : public Supplier {
     // Loops with one title share a routine, so it must tell their bodies apart.
     const std::vector<LoopWay> all = ways(*job.operation, cell, job.numerics);
     const gpu::LoopPlan& plan = *(all[0].plan ? all[0] : all[1]).plan;
-    const std::string text = gpu::emit_loop(*job.operation, job.alignments, cell, plan, {}).text;
+    const std::string text = source_of(job, {.recurrent = plan}).text;
     return fmt::format("a loop of {} steps over {} rows of {} units (body {:x})", cell.steps, cell.rows,
                        cell.units, std::hash<std::string>()(text));
   }
@@ -61,9 +61,10 @@ class LoopSupplier final : public Supplier {
     const std::vector<LoopWay> all = ways(*job.operation, cell, job.numerics);
     const auto way = std::ranges::find(all, name, &LoopWay::name);
     if (way == all.end() || !way->plan) return std::nullopt;
-    const gpu::EmitOptions options{.sizes_as_arguments = job.eager,
-                                   .dependent_launch = !job.eager && runtime_.dependent_launch()};
-    const gpu::Source source = gpu::emit_loop(*job.operation, job.alignments, cell, *way->plan, options);
+    const gpu::KernelOptions options{.sizes_as_arguments = job.eager,
+                                     .dependent_launch = !job.eager && runtime_.dependent_launch(),
+                                     .recurrent = way->plan};
+    const gpu::Source source = source_of(job, options);
     Step step{.kernel = std::make_shared<const LoadedKernel>(runtime_.kernels.load({&source, 1})[0]),
               .starts_early = options.dependent_launch};
     for (const int operand : source.operands) step.places.push_back({.slot = operand});
@@ -71,6 +72,18 @@ class LoopSupplier final : public Supplier {
   }
 
  private:
+  gpu::Source source_of(const Job& job, const gpu::KernelOptions& options) const {
+    compiler::Fusion fusion{.tasks = {{compiler::Task::Persistent{}, {{job.operation}}}}};
+    compiler::Stage& stage = fusion.tasks[0].stages[0];
+    for (int slot = 0; slot < std::ssize(job.alignments); ++slot) {
+      const bool is_output = slot >= std::ssize(job.operation->inputs);
+      fusion.operands.push_back(
+          {job.type_at(slot).dtype, job.type_at(slot).size(), job.alignments[slot], is_output});
+      (is_output ? stage.outputs : stage.inputs).push_back(slot);
+    }
+    return gpu::generate(fusion, runtime_.target(), options, gpu::cuda_dialect());
+  }
+
   static bool is_rival(const LoopWay& way, const std::vector<LoopWay>& all) {
     return way.cycles <= doubt * all.front().cycles;
   }
@@ -86,16 +99,16 @@ class LoopSupplier final : public Supplier {
     return ways(*job.operation, *gpu::as_cell(*job.operation), job.numerics);
   }
 
-  // The best plan for each size of team, and the launches. The likeliest comes first.
+  // The best plan for each size of cluster, and the launches. The likeliest comes first.
   std::vector<LoopWay> ways(const ir::Operation& loop, const gpu::Cell& cell,
                             const compiler::Numerics& numerics) const {
-    const gpu::Target& target = runtime_.target;
+    const gpu::Target target = runtime_.target();
     const DType dtype = loop.inputs[cell.products[0].weights].dtype;
     const bool on_tensor_cores = is_half(dtype) || (dtype == float32 && numerics.tf32);
     std::vector<LoopWay> all{{generated_candidate, gpu::cycles_as_launches(cell, target, on_tensor_cores)}};
     for (const gpu::LoopPlan& plan : gpu::plans_for(cell, target, largest_cluster())) {
       const std::string name =
-          plan.team == 1 ? "held by single blocks" : fmt::format("held by clusters of {}", plan.team);
+          plan.cluster == 1 ? "held by single blocks" : fmt::format("held by clusters of {}", plan.cluster);
       if (std::ranges::count(all, name, &LoopWay::name) == 0) all.push_back({name, plan.cycles, plan});
     }
     std::ranges::stable_sort(all, {}, &LoopWay::cycles);

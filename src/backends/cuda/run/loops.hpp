@@ -1,4 +1,4 @@
-// Loops that one kernel holds, with their weights on the chip: see gpu/loops.
+// Loops that one kernel holds, with their weights on the chip: see gpu/strategies/recurrent.
 #pragma once
 
 #include "backends/cuda/run/supplier.hpp"

@@ -15,9 +15,6 @@ struct Runtime {
 
   SourceCompiler compiler;  // first, so that no context is made on a card that we cannot compile for
   Context context;
-  gpu::Target target{.processors = context.card().multiprocessors,
-                     .shared_bytes = context.card().shared_bytes,
-                     .largest_cluster = context.card().architecture >= 90 ? cu::portable_cluster : 1};
   DeviceMemory memory{context};
   Pool pool;
   Queue queue{context, pool};
@@ -25,6 +22,14 @@ struct Runtime {
   Workspace workspace{pool};
   std::vector<std::unique_ptr<Supplier>> suppliers = make_suppliers(*this);
   std::mutex planning;  // guards the workspace and the suppliers, and keeps timings apart
+
+  gpu::Target target() const {
+    const Card& card = context.card();
+    return gpu::with_cost_overrides({.processors = card.multiprocessors,
+                                     .shared_bytes = card.shared_bytes,
+                                     .largest_cluster = card.architecture >= 90 ? cu::portable_cluster : 1,
+                                     .cache_bytes = card.cache_bytes});
+  }
 
   /// Null if none bids.
   Supplier* supplier_for(const ir::Operation& operation, const compiler::Numerics& numerics) const {

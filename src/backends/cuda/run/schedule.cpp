@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 
+#include "backends/gpu/dialects/cuda.hpp"
 #include "backends/gpu/passes/passes.hpp"
 #include "backends/gpu/passes/pipeline.hpp"
 #include "core/check.hpp"
@@ -15,10 +16,6 @@ namespace weft::cuda {
 namespace {
 
 using compiler::Place;
-
-bool is_persistent(const compiler::Program& program) {
-  return program.launches.size() == 1 && program.fusions[program.launches[0].fusion].is_persistent();
-}
 
 ir::Graph definition_of(const Job& job) {
   const ir::Call* call = job.operation->call();
@@ -62,7 +59,7 @@ class Planner {
   Routine plan(const compiler::Program& program, const compiler::Bidder& bidder) {
     const std::vector<Routine> routines = plan_kernels(program, bidder);
     Routine whole;
-    for (const compiler::Launch& launch : program.launches) {
+    for (const compiler::Launch& launch : unrolled(program.body)) {
       const Routine& routine = routines[launch.fusion];
       whole.workspace_bytes = std::max(whole.workspace_bytes, routine.workspace_bytes);
       for (Step step : routine.steps) {
@@ -72,6 +69,7 @@ class Planner {
           expect(operand.slot >= 0, "an operand that is passed to a kernel has a place");
           place = {operand.slot, operand.offset + place.offset};
         }
+        step.repeats *= launch.repeats;
         whole.steps.push_back(std::move(step));
       }
       whole.launch_ends.push_back(whole.steps.size());
@@ -87,10 +85,10 @@ class Planner {
 
  private:
   std::vector<Routine> plan_kernels(const compiler::Program& program, const compiler::Bidder& bidder) {
-    const gpu::EmitOptions options{
+    const gpu::KernelOptions options{
         .sizes_as_arguments = program.eager,
-        .dependent_launch = !program.eager && !is_persistent(program) && runtime_.dependent_launch(),
-        .reversible_above = runtime_.context.card().cache_bytes / 3};
+        .dependent_launch = !program.eager && !program.is_persistent() && runtime_.dependent_launch(),
+        .may_reverse = true};
     std::vector<Routine> routines;
     std::vector<gpu::Source> sources;
     std::vector<size_t> generated;
@@ -100,7 +98,7 @@ class Planner {
       } else {
         generated.push_back(routines.size());
         routines.emplace_back();
-        sources.push_back(gpu::emit_cuda(fusion, runtime_.target, options));
+        sources.push_back(gpu::generate(fusion, runtime_.target(), options, gpu::cuda_dialect()));
       }
     }
     std::vector<LoadedKernel> loaded = runtime_.kernels.load(sources);
@@ -115,12 +113,10 @@ class Planner {
 
   std::optional<Routine> supply(const compiler::Fusion& fusion, const compiler::Program& program,
                                 const compiler::Bidder& bidder) {
-    if (fusion.is_persistent() || fusion.tasks.size() != 1 || fusion.tasks[0].stages.size() != 1)
-      return std::nullopt;
+    if (!fusion.is_for_library()) return std::nullopt;
     const compiler::Stage& stage = fusion.tasks[0].stages[0];
-    if (!bidder.bids(*stage.operation)) return std::nullopt;
     Supplier* supplier = runtime_.supplier_for(*stage.operation, program.numerics);
-    if (supplier == nullptr) return std::nullopt;
+    expect(supplier != nullptr, "a supplier takes what it bid for");
 
     std::vector<int> operands = stage.inputs;
     operands.insert(operands.end(), stage.outputs.begin(), stage.outputs.end());
@@ -190,14 +186,14 @@ class Planner {
       return !is_nest && !is_joined && !(is_loop && operation.loop() != nullptr) && has_kernel(operation);
     };
     compiler::Program program =
-        compiler::compile(std::move(graph), gpu::pipeline(runtime_.target, bidder), {.eager = job.eager});
-    for (const compiler::Launch& launch : program.launches) {
+        compiler::compile(std::move(graph), gpu::pipeline(runtime_.target(), bidder), {.eager = job.eager});
+    for_each_launch(program.body, [&](const compiler::Launch& launch, int64_t) {
       for (size_t i = 0; i < launch.places.size(); ++i) {
         const int slot = launch.places[i].slot;
         int& alignment = program.fusions[launch.fusion].operands[i].alignment;
         if (slot >= 0 && slot < program.arena_slot()) alignment = std::gcd(alignment, job.alignments[slot]);
       }
-    }
+    });
     Routine routine = plan(program, bidder);
     const int64_t arena_start = round_up(routine.workspace_bytes, 256);
     for (Step& step : routine.steps) {
@@ -242,7 +238,7 @@ Schedule make_schedule(Runtime& runtime, const compiler::Program& program) {
   std::vector<size_t> launch_ends = std::move(routine.launch_ends);
   return {.steps = planner.with_workspace(std::move(routine)),
           .eager = program.eager,
-          .persistent = is_persistent(program),
+          .persistent = program.is_persistent(),
           .has_checks = program.has_checks,
           .launch_ends = std::move(launch_ends)};
 }

@@ -15,7 +15,7 @@ KernelCall::KernelCall(const Step& step, Slots slots, cu::Address fault, int64_t
     ++count;
   };
   add(fault);
-  add(repeats);
+  add(repeats * step.repeats);
   for (const compiler::Place& place : step.places) add(cu::address(step.address(place, slots)));
   for (const uint64_t scalar : kernel.scalars) add(scalar);
   if (step.backwards) values_[count - 1] = 1;

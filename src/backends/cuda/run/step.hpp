@@ -29,8 +29,9 @@ struct Step {
   std::shared_ptr<const LoadedKernel> kernel;
   std::shared_ptr<const LibraryKernel> library;
   std::vector<compiler::Place> places;
-  /// The kernel was emitted with `dependent_launch`, so a graph starts it while the one before it still runs.
+  /// The kernel was built with `dependent_launch`, so a graph starts it while the one before it still runs.
   bool starts_early = false;
+  int64_t repeats = 1;                // of a persistent kernel, in each run of the program
   bool backwards = false;             // for a reversible kernel
   std::shared_ptr<Buffer> workspace;  // set when the step joins a Schedule
   cu::Event mark = nullptr;

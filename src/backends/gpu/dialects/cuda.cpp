@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "backends/gpu/dialects/cuda_cluster.hpp"
 #include "backends/gpu/dialects/cuda_primitives.hpp"
-#include "backends/gpu/writer.hpp"
 
 namespace weft::gpu {
 namespace {
@@ -13,40 +13,37 @@ std::string_view stored_type(DType dtype) {
   return value_type(dtype == bool_ ? uint8 : dtype);
 }
 
-std::string parameters_of(const Frame& frame) {
+std::string parameters_of(const Kernel& kernel) {
   std::string text = "Fault* fault, Long repeats";
-  for (size_t i = 0; i < frame.operands.size(); ++i) {
-    const compiler::Operand& operand = frame.operands[i];
+  for (size_t i = 0; i < kernel.operands.size(); ++i) {
+    const compiler::Operand& operand = kernel.operands[i];
     if (operand.local) continue;
-    text += fmt::format(",\n    {}{}* p{}", operand.written ? "" : "const ", stored_type(operand.dtype), i);
+    text += fmt::format(",\n    {}{}* {}", operand.written ? "" : "const ", stored_type(operand.dtype),
+                        operand_name(i));
   }
-  for (int i = 0; i < frame.scalars; ++i) text += fmt::format(", Long a{}", i);
+  for (int i = 0; i < std::ssize(kernel.scalars); ++i) text += fmt::format(", Long a{}", i);
   return text;
 }
 
-std::string opening_of(const Frame& frame) {
+std::string opening_of(const Kernel& kernel) {
   std::string text = fmt::format(R"(  extern __shared__ __align__(16) unsigned char weft_shared[];
   [[maybe_unused]] int* const stopped = {};
   [[maybe_unused]] const int thread = threadIdx.x;
   [[maybe_unused]] const Index block_number = blockIdx.x;
 )",
-                                 frame.resident ? "(int*)weft_shared" : "nullptr");
-  if (frame.overlapping_blocks == 0) return text;
+                                 kernel.keeps_fault_flag ? "(int*)weft_shared" : "nullptr");
+  if (kernel.overlapping_blocks == 0) return text;
   // The blocks of the next kernel would take the places that this one's later blocks need.
   return text + fmt::format(R"(#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
   if (gridDim.x <= {}) asm volatile("griddepcontrol.launch_dependents;");
 #endif
 )",
-                            frame.overlapping_blocks);
+                            kernel.overlapping_blocks);
 }
 
 class CudaDialect final : public Dialect {
  public:
-  int shuffle_lanes() const override { return warp_threads; }
-  bool has_float64() const override { return true; }
-  bool sizes_blocks() const override { return true; }
-
   std::string primitive(ir::Op op, DType from, DType to,
                         const std::array<std::string, 3>& arguments) const override {
     return cuda_primitive(op, from, to, arguments);
@@ -54,59 +51,68 @@ class CudaDialect final : public Dialect {
   std::string rough_exp(const std::string& x) const override { return fmt::format("w_rough_exp({})", x); }
   std::string converted(std::string_view /*type*/, const std::string& value) const override { return value; }
   std::string double_literal(double value) const override { return fmt::format("({:.16e})", value); }
+  std::string_view exact() const override { return ""; }
 
   std::string pack_type(DType dtype, int width) const override {
     if (width == 1) return std::string(stored_type(dtype));
     return fmt::format("Pack<{}, {}>", stored_type(dtype), width);
   }
   std::string empty_pack() const override { return "{}"; }
-  std::string load_pack(const Storage& storage, const std::string& address, int width) const override {
-    return place("const ", storage, address, width);
+  std::string load(const Pointer& pointer, const std::string& address, int width) const override {
+    return place("const ", pointer, address, width);
   }
-  std::string store_pack(const Storage& storage, const std::string& address, int width,
-                         const std::string& pack) const override {
-    return fmt::format("{} = {};", place("", storage, address, width), pack);
+  std::string store(const Pointer& pointer, const std::string& address, int width,
+                    const std::string& pack) const override {
+    return fmt::format("{} = {};", place("", pointer, address, width), pack);
   }
-  std::string unpacked(DType dtype, int width, const std::string& pack, int element) const override {
+  std::string unpack(DType dtype, int width, const std::string& pack, int element) const override {
     return cuda_widened(dtype, width == 1 ? pack : fmt::format("{}.at[{}]", pack, element));
   }
-  std::string packed(DType dtype, std::span<const std::string> values) const override {
+  std::string pack(DType dtype, std::span<const std::string> values) const override {
     std::string list;
     for (const std::string& value : values) list += (list.empty() ? "" : ", ") + cuda_narrowed(dtype, value);
     if (values.size() == 1) return list;
     return fmt::format("{}{{{{{}}}}}", pack_type(dtype, static_cast<int>(values.size())), list);
   }
-  std::string shared_pointer(const Storage& storage, const std::string& offset) const override {
-    return fmt::format("{0}* const {1} = ({0}*)(weft_shared + {2});", stored_type(storage.dtype),
-                       storage.pointer, offset);
+  std::string allocate(const Pointer& pointer, const std::string& offset) const override {
+    return fmt::format("{0}* const {1} = ({0}*)(weft_shared + {2});", stored_type(pointer.dtype),
+                       pointer.name, offset);
   }
 
-  std::string loop(const std::string& name, const std::string& count, int unroll) const override {
+  std::string loop(std::string_view type, const std::string& name, const std::string& count,
+                   int unroll) const override {
     std::string hint;
     if (unroll != 0) hint = fmt::format("#pragma unroll {}\n", unroll == fully ? "" : std::to_string(unroll));
-    return fmt::format("{0}for (Index {1} = 0; {1} < {2}; ++{1})", hint, name, count);
+    return fmt::format("{0}for ({3} {1} = 0; {1} < {2}; ++{1})", hint, name, count, type);
   }
-  std::string_view barrier() const override { return "__syncthreads();"; }
-  std::string shuffle_xor(DType /*dtype*/, const std::string& value, int distance) const override {
+  std::string_view barrier(Barrier scope) const override {
+    constexpr std::array names{"__syncthreads",    "w_any_barrier",  "w_cluster_sync",
+                               "w_cluster_arrive", "w_cluster_wait", "w_cluster_exit"};
+    return names.at(static_cast<size_t>(scope));
+  }
+  std::string_view message(Message::Kind kind) const override {
+    return std::array{"w_open", "w_expect", "w_await", "w_send"}.at(kind);
+  }
+  std::string shuffle(DType /*dtype*/, const std::string& value, int distance) const override {
     return fmt::format("__shfl_xor_sync(0xffffffffu, +{}, {})", value, distance);
   }
 
-  std::string kernel(const Frame& frame, const std::string& body) const override {
-    const std::string definitions(frame.definitions);
+  std::string kernel(const Kernel& kernel, const std::string& body) const override {
+    const std::string definitions(kernel.cluster > 1 ? cuda_cluster_functions : "");
     return fmt::format(
         "typedef {0} Index;\ntypedef unsigned {0} Natural;\n{1}"
         "extern \"C\" __global__ void {7}__launch_bounds__({2}, {3}) weft_kernel({4}) {{\n{5}{6}}}\n",
-        frame.wide_indices ? "long long" : "int", cuda_prelude(definitions + body) + definitions,
-        frame.threads, frame.blocks_at_once, parameters_of(frame), opening_of(frame), body,
-        frame.cluster > 1 ? fmt::format("__cluster_dims__({}, 1, 1) ", frame.cluster) : "");
+        kernel.wide_indices ? "long long" : "int", cuda_prelude(definitions + body) + definitions,
+        kernel.threads, kernel.blocks_at_once, parameters_of(kernel), opening_of(kernel), body,
+        kernel.cluster > 1 ? fmt::format("__cluster_dims__({}, 1, 1) ", kernel.cluster) : "");
   }
 
  private:
-  std::string place(std::string_view qualifier, const Storage& storage, const std::string& address,
+  std::string place(std::string_view qualifier, const Pointer& pointer, const std::string& address,
                     int width) const {
-    const std::string element = fmt::format("{}[{}{}]", storage.pointer, address, storage.bias);
+    const std::string element = fmt::format("{}[{}]", pointer.name, address);
     return width == 1 ? element
-                      : fmt::format("*({}{}*)&{}", qualifier, pack_type(storage.dtype, width), element);
+                      : fmt::format("*({}{}*)&{}", qualifier, pack_type(pointer.dtype, width), element);
   }
 };
 

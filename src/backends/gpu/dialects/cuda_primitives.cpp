@@ -18,6 +18,13 @@ constexpr auto cuda_helpers = std::to_array<Helper>({
     {"as_float", "#define as_float __uint_as_float"},
     {"as_double", "#define as_double __longlong_as_double"},
     {"fault_raised", "#define fault_raised() (fault->raised != 0)"},
+    {"w_any_barrier", R"(F void w_any_barrier() {
+#ifdef __CUDA_ARCH__
+  asm volatile("bar.sync 0;" ::: "memory");
+#else
+  __syncthreads();
+#endif
+})"},
     {"w_max", R"(template <class T> F T w_max(T a, T b) { return a > b || a != a ? a : b; }
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
 template <> F float w_max(float a, float b) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }

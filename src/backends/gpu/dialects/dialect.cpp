@@ -4,15 +4,10 @@
 
 namespace weft::gpu {
 
-std::string_view value_type(DType dtype) {
-  switch (dtype) {
-    case bool_: return "bool";
-    case uint8: return "Byte";
-    case int32: return "int";
-    case int64: return "Long";
-    case float64: return "double";
-    default: return "float";
-  }
+std::string_view type_name(Scalar type) {
+  constexpr std::array names{"bool",    "Byte", "int",   "uint",  "Index",
+                             "Natural", "Long", "ULong", "float", "double"};
+  return names.at(static_cast<size_t>(type));
 }
 
 std::string helpers_for(std::span<const Helper> helpers, const std::string& body) {

@@ -13,7 +13,7 @@ namespace {
 using namespace ir;
 using namespace compiler;
 
-// Sums along rows are left to share a row task.
+// Sums along rows are left to share a row chain.
 bool is_bare_reduction(const Node& node, const Bidder& bidder) {
   const Nest* nest = node.operation->nest();
   return nest != nullptr && nest->rank > 1 && nest->results.size() == 1 && nest->reductions.size() == 1 &&
@@ -82,16 +82,16 @@ int partner_of(const Graph& graph, int first, const Bidder& bidder) {
 
 Graph pair_reductions(Graph graph, const Target& target, const Bidder& bidder) {
   bool changed = false;
-  // A sweep reads its rows only once as it is.
-  std::set<ValueId> swept;
-  const RowReductions sweeps = find_row_reductions(graph, target, bidder);
-  for (size_t i = 0; i < sweeps.size(); ++i) {
-    if (sweeps[i]) swept.insert(graph.nodes[i].outputs[0]);
+  // A row reduction reads its rows only once as it is.
+  std::set<ValueId> held;
+  const RowReductions members = find_row_reductions(graph, target, bidder);
+  for (size_t i = 0; i < members.size(); ++i) {
+    if (members[i]) held.insert(graph.nodes[i].outputs[0]);
   }
   for (int i = 0; i < std::ssize(graph.nodes); ++i) {
     const int partner = is_bare_reduction(graph.nodes[i], bidder) ? partner_of(graph, i, bidder) : no_node;
-    if (partner == no_node || swept.contains(graph.nodes[i].outputs[0]) ||
-        swept.contains(graph.nodes[partner].outputs[0]))
+    if (partner == no_node || held.contains(graph.nodes[i].outputs[0]) ||
+        held.contains(graph.nodes[partner].outputs[0]))
       continue;
     std::vector<Node> nodes = paired(graph, {&graph.nodes[i], &graph.nodes[partner]});
     graph.nodes[i] = std::move(nodes[1]);

@@ -36,7 +36,8 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
           },
           [=](const ir::Graph& graph, const std::vector<int>& updates, bool may_persist) {
             return schedule(graph, updates, target, bidder, may_persist);
-          }};
+          },
+          true};
 }
 
 }  // namespace weft::gpu

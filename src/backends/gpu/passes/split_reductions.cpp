@@ -5,7 +5,7 @@
 
 #include "backends/gpu/passes/passes.hpp"
 #include "backends/gpu/schedule/find_row_reductions.hpp"
-#include "backends/gpu/schedule/shared_tiles.hpp"
+#include "backends/gpu/schedule/shared_tile_plan.hpp"
 #include "ir/traffic.hpp"
 
 namespace weft::gpu {
@@ -14,15 +14,16 @@ namespace {
 using namespace ir;
 using namespace compiler;
 
-// One block gets through about this many steps of a reduction in the time of another launch.
-constexpr int64_t steps_per_launch = 32768;
 // A block can take this many neighbouring results at once.
 constexpr int64_t results_per_block = 8;
 
-int64_t parts_for_blocks(int64_t results, int64_t steps, int blocks) {
+int64_t parts_for_blocks(int64_t results, int64_t steps, const Target& target) {
+  const auto steps_per_launch =
+      std::max<int64_t>(static_cast<int64_t>(target.costs.launch_steps), 4 * results_per_block);
   const int64_t per_block = std::min(results, results_per_block);
   if (steps <= steps_per_launch / per_block) return 1;
-  return std::min(int64_t{4} * blocks * per_block / results, steps / (steps_per_launch / 4 / per_block));
+  return std::min(int64_t{4} * target.processors * per_block / results,
+                  steps / (steps_per_launch / 4 / per_block));
 }
 
 // Sums down the columns of a large array want a few blocks on every multiprocessor, each with a piece of a
@@ -41,11 +42,11 @@ int64_t parts_for_columns(const Operation& operation, int64_t steps, int blocks)
 }
 
 int64_t choose_parts(const Operation& operation, ExprId id, const Target& target) {
-  if (const auto panels = plan_panels(operation, target, true)) return panels->parts;
+  if (const auto tiles = plan_shared_tiles(operation, target, true)) return tiles->parts;
   const Nest& nest = *operation.nest();
   const int64_t steps = points(nest, loops_of(nest.reduction_at(id)));
   int64_t wanted = parts_for_columns(operation, steps, target.processors);
-  if (wanted == 0) wanted = parts_for_blocks(element_count(nest.domain()), steps, target.processors);
+  if (wanted == 0) wanted = parts_for_blocks(element_count(nest.domain()), steps, target);
   return wanted >= 4 ? part_count(nest.extents[longest_loop(nest, id)], wanted) : 1;
 }
 

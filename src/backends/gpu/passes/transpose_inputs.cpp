@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "backends/gpu/passes/passes.hpp"
-#include "backends/gpu/schedule/shared_tiles.hpp"
+#include "backends/gpu/schedule/shared_tile_plan.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewrite.hpp"
 
@@ -15,8 +15,9 @@ using namespace compiler;
 constexpr int64_t least_steps = int64_t{1} << 27;
 constexpr int64_t least_reads_per_element = 256;
 constexpr int64_t least_lanes = 32;
-// Panels are transposed as they are fetched. A nest with a smaller input may join a row task, which has none.
-constexpr int64_t least_panel_elements = 65536;
+// Shared tiles are transposed as they are fetched. A nest with a smaller input may join a row chain, which
+// has none.
+constexpr int64_t least_tile_elements = 65536;
 
 std::vector<TableRead> add_copies(Graph& graph, const Node& node, const Target& target) {
   const Nest& nest = *node.operation->nest();
@@ -25,13 +26,13 @@ std::vector<TableRead> add_copies(Graph& graph, const Node& node, const Target& 
   const int64_t steps = points(nest, domain_loops(nest) | reduced);
   if (last < 0 || steps < least_steps || nest.extents[last] < least_lanes) return {};
   const std::vector<LoopSet> free = free_loops(nest);
-  const bool has_panels = plan_panels(*coalesce_loops(node.operation), target, true).has_value();
+  const bool has_tiles = plan_shared_tiles(*coalesce_loops(node.operation), target, true).has_value();
   std::vector<TableRead> copies;
   for (ExprId id = 0; id < std::ssize(nest.code); ++id) {
     if (nest.code[id].op != Op::read || (free[id] & reduced) == 0) continue;
     const Read& read = nest.read_at(id);
     const int64_t elements = points(nest, free[id]);
-    if (has_panels && elements >= least_panel_elements) continue;
+    if (has_tiles && elements >= least_tile_elements) continue;
     if (std::abs(strided_address(nest, read).strides[last]) < least_lanes ||
         elements > steps / least_reads_per_element || elements > element_count(read.view) ||
         is_half(node.operation->inputs[read.input].dtype)) {

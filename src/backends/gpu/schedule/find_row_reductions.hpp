@@ -1,6 +1,6 @@
-// Finds the nodes that a GPU can run as sweeps: reductions along rows whose results are used along the same
-// rows again, as in a softmax or a norm, with the elementwise work around them. Sums down the columns of
-// the same arrays, such as the gradient of a norm's weight, are taken on the way as tallies.
+// Finds the nodes that a GPU can run as row reductions: reductions along rows whose results are used along
+// the same rows again, as in a softmax or a norm, with the elementwise work around them. Sums down the
+// columns of the same arrays, such as the gradient of a norm's weight, are taken on the way as column sums.
 #pragma once
 
 #include <optional>
@@ -11,16 +11,16 @@
 namespace weft::gpu {
 
 struct RowReductionMember {
-  compiler::RowShape frame;
+  compiler::RowShape shape;
   ir::ValueIds in_place;  // the inputs that it reads only at its own element or row
-  bool is_tally = false;
-  /// If not 0, it is a sum down whole columns, which becomes a tally when split into so many parts.
+  bool is_column_sum = false;
+  /// If not 0, it is a sum down whole columns, which becomes a column sum when split into so many parts.
   int64_t wanted_parts = 0;
 };
 /// For each node.
 using RowReductions = std::vector<std::optional<RowReductionMember>>;
 
-/// Skips frames with too few rows to fill the card.
+/// Skips shapes with too few rows to fill the card.
 [[nodiscard]] RowReductions find_row_reductions(const ir::Graph& graph, const Target& target,
                                                 const compiler::Bidder& bidder);
 

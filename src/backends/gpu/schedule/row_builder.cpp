@@ -19,38 +19,38 @@ bool is_short(const Nest& nest, ExprId id) {
 
 }  // namespace
 
-bool fits(const Nest& nest, const RowShape& frame) {
+bool fits(const Nest& nest, const RowShape& shape) {
   const int64_t results = element_count(nest.domain());
-  if (nest.reductions.empty()) return results == frame.rows() || results == frame.elements();
-  return nest.reductions.size() == 1 && results == frame.rows() &&
-         points(nest, loops_of(nest.reductions[0])) == frame.width;
+  if (nest.reductions.empty()) return results == shape.rows() || results == shape.elements();
+  return nest.reductions.size() == 1 && results == shape.rows() &&
+         points(nest, loops_of(nest.reductions[0])) == shape.width;
 }
 
-int64_t tallied_rows(const Nest& nest, const RowShape& frame) {
-  if (frame.inner > 1 || nest.rank == 0 || nest.reductions.size() != 1 ||
-      nest.reductions[0].combine != Op::add || fits(nest, frame)) {
+int64_t summed_rows(const Nest& nest, const RowShape& shape) {
+  if (shape.inner > 1 || nest.rank == 0 || nest.reductions.size() != 1 ||
+      nest.reductions[0].combine != Op::add || fits(nest, shape)) {
     return 0;
   }
   const int64_t rows = points(nest, loops_of(nest.reductions[0]));
-  const int64_t runs = rows == frame.outer ? 1 : nest.extents[0];
-  return runs * rows == frame.outer && element_count(nest.domain()) == runs * frame.width ? rows : 0;
+  const int64_t runs = rows == shape.outer ? 1 : nest.extents[0];
+  return runs * rows == shape.outer && element_count(nest.domain()) == runs * shape.width ? rows : 0;
 }
 
-RowBuilder::RowBuilder(const RowShape& frame, int lanes)
-    : row(loop(frame.inner == 1 ? frame.outer : frame.rows() / lanes)),
-      column(loop(frame.inner == 1 ? frame.width / lanes : frame.width)),
+RowBuilder::RowBuilder(const RowShape& shape, int lanes)
+    : row(loop(shape.inner == 1 ? shape.outer : shape.rows() / lanes)),
+      column(loop(shape.inner == 1 ? shape.width / lanes : shape.width)),
       lane(loop(lanes)),
-      frame_(frame) {
-  if (frame.inner == 1) {
-    rows_ = {{row, frame.outer}};
-    columns_ = {{column, frame.width / lanes}, {lane, lanes}};
+      shape_(shape) {
+  if (shape.inner == 1) {
+    rows_ = {{row, shape.outer}};
+    columns_ = {{column, shape.width / lanes}, {lane, lanes}};
     elements_ = {rows_[0], columns_[0], columns_[1]};
     return;
   }
-  const int64_t across = frame.inner / lanes;
-  const Exprs parts = spread({{row, frame.outer * across}}, Shape{frame.outer, across});
-  rows_ = {{parts[0], frame.outer}, {parts[1], across}, {lane, lanes}};
-  columns_ = {{column, frame.width}};
+  const int64_t across = shape.inner / lanes;
+  const Exprs parts = spread({{row, shape.outer * across}}, Shape{shape.outer, across});
+  rows_ = {{parts[0], shape.outer}, {parts[1], across}, {lane, lanes}};
+  columns_ = {{column, shape.width}};
   elements_ = {rows_[0], columns_[0], rows_[1], rows_[2]};
 }
 
@@ -108,15 +108,15 @@ Exprs RowBuilder::indices_of(const Nest& nest) {
   std::vector<int> domain(nest.rank);
   std::iota(domain.begin(), domain.end(), 0);
   std::vector<int> reduced = nest.reductions.empty() ? std::vector<int>() : nest.reductions[0].loops;
-  if (const int64_t rows = tallied_rows(nest, frame_); rows > 0) {
-    if (rows < frame_.outer) {
+  if (const int64_t rows = summed_rows(nest, shape_); rows > 0) {
+    if (rows < shape_.outer) {
       reduced.insert(reduced.begin(), 0);
       domain.erase(domain.begin());
     }
     assign(rows_, reduced);
     assign(columns_, domain);
   } else {
-    assign(element_count(nest.domain()) == frame_.rows() ? rows_ : elements_, domain);
+    assign(element_count(nest.domain()) == shape_.rows() ? rows_ : elements_, domain);
     assign(columns_, reduced);
   }
   return indices;
@@ -133,7 +133,7 @@ Exprs RowBuilder::add(const Node& node, const Known& known) {
     if (read.padded) return stored(read, subscripts);
     return stored({.input = read.input, .view = {element_count(read.view)}}, {from_affine(address)});
   };
-  const Exprs along = frame_.inner == 1 ? Exprs{column, lane} : Exprs{column};
+  const Exprs along = shape_.inner == 1 ? Exprs{column, lane} : Exprs{column};
   Copier copy(*this, nest, indices_of(nest), read_rule, [&](ExprId id) {
     const auto& [op, dtype, args, payload] = nest.code[id];
     if (op == Op::div && dtype == float32) {
@@ -145,7 +145,7 @@ Exprs RowBuilder::add(const Node& node, const Known& known) {
       return apply(op, left, cast(copy(args[1]), int32));
     }
     if (op != Op::reduce) return Expr{};
-    if (tallied_rows(nest, frame_) > 0) return copy(args[0]);
+    if (summed_rows(nest, shape_) > 0) return copy(args[0]);
     // Threads share the whole row, even if the body ignores some of its loops.
     return reduce(nest.reduction_at(id).combine, along, apply(Op::after, copy(args[0]), number(columns_)));
   });
@@ -153,8 +153,8 @@ Exprs RowBuilder::add(const Node& node, const Known& known) {
 }
 
 bool RowBuilder::is_own(const Affine& address, int64_t size) {
-  return (size == frame_.elements() && address == to_affine(number(elements_))) ||
-         (size == frame_.rows() && address == to_affine(number(rows_)));
+  return (size == shape_.elements() && address == to_affine(number(elements_))) ||
+         (size == shape_.rows() && address == to_affine(number(rows_)));
 }
 
 }  // namespace weft::gpu

@@ -1,4 +1,4 @@
-// Restates nests over the loops of one frame, so that their expressions can be compared and shared.
+// Restates nests over the loops of one shape, so that their expressions can be compared and shared.
 #pragma once
 
 #include <functional>
@@ -8,23 +8,23 @@
 
 namespace weft::gpu {
 
-/// Whether the nest is elementwise over the frame's elements, or has a result for each of its rows and at
+/// Whether the nest is elementwise over the shape's elements, or has a result for each of its rows and at
 /// most one reduction, with as many steps as a row.
-bool fits(const ir::Nest& nest, const compiler::RowShape& frame);
+bool fits(const ir::Nest& nest, const compiler::RowShape& shape);
 
-/// A tally sums down the frame's columns, for each run of some rows. This gives their number, or 0 if the
-/// nest is no tally.
-int64_t tallied_rows(const ir::Nest& nest, const compiler::RowShape& frame);
+/// A column sum sums down the shape's columns, for each run of some rows. This gives their number, or 0 if
+/// the nest is no column sum.
+int64_t summed_rows(const ir::Nest& nest, const compiler::RowShape& shape);
 
 /// The loops are `row`, `column` and `lane`. The last runs over `lanes` neighbours in memory: they are
-/// columns if the frame's `inner` is 1, and otherwise rows. `lanes` must divide that axis.
+/// columns if the shape's `inner` is 1, and otherwise rows. `lanes` must divide that axis.
 class RowBuilder : public ir::Builder {
  public:
-  RowBuilder(const compiler::RowShape& frame, int lanes);
+  RowBuilder(const compiler::RowShape& shape, int lanes);
 
   /// Gives the value of a read at a flat address, or an empty Expr to have it read from memory.
   using Known = std::function<ir::Expr(const ir::Read& read, const ir::Affine& address)>;
-  /// The results of a node that fits, at the current element or row. For a tally, its sum stands for
+  /// The results of a node that fits, at the current element or row. For a column sum, its sum stands for
   /// the current element's term.
   ir::Exprs add(const ir::Node& node, const Known& known);
 
@@ -47,7 +47,7 @@ class RowBuilder : public ir::Builder {
   ir::Expr divided(ir::Expr a, ir::Expr b);
   ir::Exprs spread(const Digits& digits, std::span<const int64_t> extents);
 
-  compiler::RowShape frame_;
+  compiler::RowShape shape_;
   Digits elements_, rows_, columns_;
 };
 

@@ -18,10 +18,6 @@ namespace {
 using namespace ir;
 using namespace compiler;
 
-// In the units of ir::work: what one block gets through in the time of a phase.
-constexpr double phase_work = 400'000;
-// What one block can fetch in that time. Every block of a row task reads all of a layer's weights.
-constexpr int64_t phase_bytes = 136 << 10;
 // Larger tasks gain nothing from sharing a launch, and would share its registers.
 constexpr double sibling_work = 1 << 28;
 // So little that every block may as well do it again.
@@ -31,9 +27,9 @@ constexpr size_t most_stages = 64;
 constexpr size_t most_operands = 200;
 // Rows with more bytes than this keep the memory busy only if there are several for each multiprocessor.
 constexpr int64_t large_row_bytes = 128 << 10;
-// From here on, passes over memory cost a sweep's members more than a launch does.
-constexpr int64_t large_sweep = 1 << 20;
-constexpr int64_t tiny_sweep = 1 << 15;
+// From here on, passes over memory cost a row reduction's members more than a launch does.
+constexpr int64_t large_row_reduction = 1 << 20;
+constexpr int64_t tiny_row_reduction = 1 << 15;
 // A longer row may want larger blocks than other tasks have, or be read again for each reduction.
 constexpr int64_t short_row = 1024;
 // Copying this many elements beside other work costs nothing, while a delay may cost a launch.
@@ -49,7 +45,7 @@ bool is_idle(const Node& node) {
 
 class Scheduler {
  public:
-  Scheduler(const OrderedGraph& ordered, const Target& target, const Bidder& bidder, RowReductions sweeps)
+  Scheduler(const OrderedGraph& ordered, const Target& target, const Bidder& bidder, RowReductions members)
       : ordered_(ordered),
         graph_(ordered.graph),
         target_(target),
@@ -57,13 +53,13 @@ class Scheduler {
         producer_(producers(graph_)),
         readers_(consumers(graph_)),
         is_output_(output_flags(graph_)),
-        sweeps_(std::move(sweeps)) {
+        members_(std::move(members)) {
     for (int i = 0; i < std::ssize(graph_.nodes); ++i) {
       facts_.push_back(study(i));
       place(i);
     }
-    delay_sweeps();
-    join_tallies();
+    delay_row_reductions();
+    join_column_sums();
   }
 
   std::vector<Phase> phases() {
@@ -111,7 +107,7 @@ class Scheduler {
     }
     if (all.nodes.empty() || (launches.size() == 1 && ordered_.updates == 0))
       return separate("that would save no launch");
-    if (total_work(all.nodes) > phase_work * static_cast<double>(launches.size())) {
+    if (total_work(all.nodes) > target_.costs.launch_work * static_cast<double>(launches.size())) {
       return separate("one block would take longer than these launches");
     }
     // The rest of the shared memory is for inputs and partial sums.
@@ -133,7 +129,7 @@ class Scheduler {
     int64_t rows = 0;         // 0 if it is not worth running a row at a time
     int phase = 0;
     int leader = 0;  // towards the first node of its chain
-    std::optional<RowShape> frame;
+    std::optional<RowShape> shape;
   };
 
   Facts study(int i) const {
@@ -145,11 +141,12 @@ class Scheduler {
     if (!facts.is_generated) return facts;
     const bool writes_variable =
         std::ranges::any_of(node.outputs, [&](ValueId value) { return ordered_.home[value] != value; });
-    if (sweeps_[i] && sweeps_[i]->wanted_parts == 0 && !writes_variable) {
-      facts.frame = sweeps_[i]->frame;
+    if (members_[i] && members_[i]->wanted_parts == 0 && !writes_variable) {
+      facts.shape = members_[i]->shape;
       return facts;
     }
-    facts.is_tiny = operation.outputs[0].size() <= 4 && facts.work <= phase_work / 2 && !writes_variable;
+    facts.is_tiny =
+        operation.outputs[0].size() <= 4 && facts.work <= target_.costs.launch_work / 2 && !writes_variable;
     if (nest->rank == 0 || facts.is_tiny) return facts;
 
     const std::vector<LoopSet> free = free_loops(*nest);
@@ -169,15 +166,18 @@ class Scheduler {
     if (row_bytes > large_row_bytes && nest->extents[0] < int64_t{4} * target_.processors) return facts;
     const auto busy = static_cast<double>(std::min<int64_t>(nest->extents[0], target_.processors));
     const double lost = facts.work / busy - facts.work / target_.processors;
-    if (shared_bytes <= phase_bytes && lost <= phase_work / 2) facts.rows = nest->extents[0];
+    // Every block of a row chain reads all of a layer's weights.
+    if (static_cast<double>(shared_bytes) <= target_.costs.launch_bytes &&
+        lost <= target_.costs.launch_work / 2)
+      facts.rows = nest->extents[0];
     return facts;
   }
 
   bool follows_by_row(int node, ValueId value) const {
     const Node& reader = graph_.nodes[node];
-    if (facts_[node].frame) {
-      return facts_[node].frame == facts_[producer_[value]].frame &&
-             std::ranges::count(sweeps_[node]->in_place, value) > 0;
+    if (facts_[node].shape) {
+      return facts_[node].shape == facts_[producer_[value]].shape &&
+             std::ranges::count(members_[node]->in_place, value) > 0;
     }
     if (facts_[node].rows == 0 || facts_[node].rows != facts_[producer_[value]].rows) return false;
     const Nest& nest = *reader.operation->nest();
@@ -194,9 +194,9 @@ class Scheduler {
       if (producer_[input] == no_node) continue;
       const Facts& source = facts_[producer_[input]];
       const bool is_cheap = facts.work <= slight_work
-                                ? source.replica_work <= phase_work / 2
+                                ? source.replica_work <= target_.costs.launch_work / 2
                                 : source.replica_work <= slight_work && facts.work <= sibling_work / 4;
-      const bool replicates = source.is_tiny && facts.is_generated && !facts.frame && is_cheap;
+      const bool replicates = source.is_tiny && facts.is_generated && !facts.shape && is_cheap;
       facts.phase = std::max(facts.phase, source.phase + (replicates || follows_by_row(node, input) ? 0 : 1));
     }
     facts.replica_work = facts.work;
@@ -211,12 +211,12 @@ class Scheduler {
     facts_[second].leader = first;
   }
 
-  // Where the rest of a sweep has to wait for something else, so does its start.
-  void delay_sweeps() {
+  // Where the rest of a row reduction has to wait for something else, so does its start.
+  void delay_row_reductions() {
     std::map<std::pair<int, int>, std::vector<int>, std::greater<>> chains;
     std::vector<int> deadline(facts_.size(), INT_MAX);
     for (int i = 0; i < std::ssize(facts_); ++i) {
-      if (facts_[i].frame) chains[{facts_[i].phase, leader(i)}].push_back(i);
+      if (facts_[i].shape) chains[{facts_[i].phase, leader(i)}].push_back(i);
       for (const int earlier : ordered_.after[i])
         deadline[earlier] = std::min(deadline[earlier], facts_[i].phase - 1);
     }
@@ -241,13 +241,13 @@ class Scheduler {
     }
   }
 
-  // A tally need not read a sweep's results to share its loads.
-  void join_tallies() {
+  // A column sum need not read a row reduction's results to share its loads.
+  void join_column_sums() {
     for (int i = 0; i < std::ssize(facts_); ++i) {
-      if (!facts_[i].frame || !sweeps_[i]->is_tally) continue;
-      for (const ValueId input : sweeps_[i]->in_place) {
+      if (!facts_[i].shape || !members_[i]->is_column_sum) continue;
+      for (const ValueId input : members_[i]->in_place) {
         for (const int reader : readers_[input]) {
-          if (facts_[reader].phase == facts_[i].phase && facts_[reader].frame == facts_[i].frame)
+          if (facts_[reader].phase == facts_[i].phase && facts_[reader].shape == facts_[i].shape)
             join(reader, i);
         }
       }
@@ -287,8 +287,8 @@ class Scheduler {
   std::vector<Chain> cut(const std::vector<int>& nodes) const {
     std::vector<Chain> pieces;
     for (const int node : nodes) {
-      if (pieces.empty() || pieces.back().nodes.size() == most_stages || ends_sweep(pieces.back(), node) ||
-          operand_count(pieces.back()) > most_operands) {
+      if (pieces.empty() || pieces.back().nodes.size() == most_stages ||
+          ends_row_reduction(pieces.back(), node) || operand_count(pieces.back()) > most_operands) {
         pieces.emplace_back();
       }
       pieces.back().nodes.push_back(node);
@@ -299,18 +299,18 @@ class Scheduler {
       chain.replicas.assign(replicas.begin(), replicas.end());
       if (chain.nodes.size() == 1) continue;
       const Facts& first = facts_[chain.nodes[0]];
-      chain.kind = first.frame ? Task::Kind(Task::RowReduction{*first.frame}) : Task::RowChain{first.rows};
+      chain.kind = first.shape ? Task::Kind(Task::RowReduction{*first.shape}) : Task::RowChain{first.rows};
     }
     return pieces;
   }
 
   // Each pass over a row that does not fit in registers computes the earlier stages again.
-  bool ends_sweep(const Chain& chain, int next) const {
+  bool ends_row_reduction(const Chain& chain, int next) const {
     const auto reduces = [&](int node) {
-      return !graph_.nodes[node].operation->nest()->reductions.empty() && !sweeps_[node]->is_tally;
+      return !graph_.nodes[node].operation->nest()->reductions.empty() && !members_[node]->is_column_sum;
     };
-    if (!facts_[next].frame || !reduces(next)) return false;
-    const int enough = facts_[next].frame->width <= short_row ? 16 : 3;
+    if (!facts_[next].shape || !reduces(next)) return false;
+    const int enough = facts_[next].shape->width <= short_row ? 16 : 3;
     return std::ranges::count_if(chain.nodes, reduces) >= (reduces(chain.nodes.back()) ? 2 * enough : enough);
   }
 
@@ -337,7 +337,7 @@ class Scheduler {
   std::vector<int> producer_;
   std::vector<std::vector<int>> readers_;
   std::vector<bool> is_output_;
-  RowReductions sweeps_;
+  RowReductions members_;
   std::vector<Facts> facts_;
 };
 
@@ -362,16 +362,17 @@ Schedule schedule_as_it_is(const Graph& graph, const std::vector<int>& updates, 
   found.phases = scheduler.phases();
   // A small row reduction is better left in a row chain if it would cut that in two. A tiny one must even
   // save a launch, since in a row chain more threads share what else it computes.
-  for (const int64_t least : {tiny_sweep, large_sweep}) {
+  for (const int64_t least : {tiny_row_reduction, large_row_reduction}) {
     bool has_less = false;
     for (std::optional<RowReductionMember>& member : members) {
-      if (!member || member->frame.elements() >= least) continue;
+      if (!member || member->shape.elements() >= least) continue;
       member.reset();
       has_less = true;
     }
     if (!has_less || found.phases.size() <= 1) continue;
     std::vector<Phase> others = Scheduler(found.ordered, target, bidder, members).phases();
-    if (others.size() < found.phases.size() + (least == tiny_sweep ? 1 : 0)) found.phases = std::move(others);
+    if (others.size() < found.phases.size() + (least == tiny_row_reduction ? 1 : 0))
+      found.phases = std::move(others);
   }
   if (may_persist) found.reason = scheduler.make_persistent(found.phases);
   return found;

@@ -6,7 +6,7 @@
 
 #include "backends/gpu/dialects/glsl/primitives.hpp"
 #include "backends/gpu/dialects/glsl/signature.hpp"
-#include "backends/gpu/writer.hpp"
+#include "core/check.hpp"
 
 namespace weft::gpu {
 namespace {
@@ -19,21 +19,20 @@ std::string word_of(const std::string& pack, int64_t words, int64_t word) {
   return words == 1 ? pack : fmt::format("{}[{}]", pack, word);
 }
 
-std::string first_word(const Storage& storage, const std::string& address) {
-  const int64_t item = itemsize(storage.dtype);
+std::string first_word(const Pointer& pointer, const std::string& address) {
+  const int64_t item = itemsize(pointer.dtype);
   const std::string_view scale = item == 8 ? " * 2" : (item == 4 ? "" : (item == 2 ? " >> 1" : " >> 2"));
-  return fmt::format("{} + (int({}{}){})", storage.pointer, address, storage.bias, scale);
+  return fmt::format("{} + (int({}){})", pointer.name, address, scale);
 }
 
-std::string first_bit(const Storage& storage, const std::string& address) {
-  return fmt::format("(int({}{}) * {} & 31)", address, storage.bias, 8 * itemsize(storage.dtype));
+std::string first_bit(const Pointer& pointer, const std::string& address) {
+  return fmt::format("(int({}) * {} & 31)", address, 8 * itemsize(pointer.dtype));
 }
 
-std::string referenced(const Storage& storage, const std::string& address, int width, bool stores) {
-  const int64_t item = itemsize(storage.dtype);
-  return fmt::format("{}({} + ULong(Long({}{}) * {})).at",
-                     glsl_reference(storage.pointer, width * item, stores), storage.pointer, address,
-                     storage.bias, item);
+std::string referenced(const Pointer& pointer, const std::string& address, int width, bool stores) {
+  const int64_t item = itemsize(pointer.dtype);
+  return fmt::format("{}({} + ULong(Long({}) * {})).at", glsl_reference(pointer.name, width * item, stores),
+                     pointer.name, address, item);
 }
 
 std::string value_of_bits(DType dtype, const std::string& bits) {
@@ -63,9 +62,6 @@ class GlslDialect final : public Dialect {
  public:
   explicit GlslDialect(const GlslOptions& options) : options_(options) {}
 
-  int shuffle_lanes() const override { return options_.shuffle_lanes; }
-  bool has_float64() const override { return options_.has_float64; }
-
   std::string primitive(ir::Op op, DType from, DType to,
                         const std::array<std::string, 3>& arguments) const override {
     return glsl_primitive(op, from, to, arguments);
@@ -77,6 +73,7 @@ class GlslDialect final : public Dialect {
     return fmt::format("{}({})", type, value);
   }
   std::string double_literal(double value) const override { return fmt::format("({:.16e}lf)", value); }
+  std::string_view exact() const override { return "precise "; }
 
   std::string pack_type(DType dtype, int width) const override {
     const int64_t words = words_in(dtype, width);
@@ -84,28 +81,28 @@ class GlslDialect final : public Dialect {
   }
   std::string empty_pack() const override { return "0"; }
 
-  std::string load_pack(const Storage& storage, const std::string& address, int width) const override {
-    const int64_t bytes = width * itemsize(storage.dtype);
-    if (!storage.shared)
-      return fmt::format("{}({})", bytes < 4 ? "uint" : "", referenced(storage, address, width, false));
-    if (bytes >= 4) return fmt::format("w_load{}({})", bytes, first_word(storage, address));
-    return fmt::format("bitfieldExtract(w_load4({}), {}, {})", first_word(storage, address),
-                       first_bit(storage, address), 8 * bytes);
+  std::string load(const Pointer& pointer, const std::string& address, int width) const override {
+    const int64_t bytes = width * itemsize(pointer.dtype);
+    if (!pointer.shared)
+      return fmt::format("{}({})", bytes < 4 ? "uint" : "", referenced(pointer, address, width, false));
+    if (bytes >= 4) return fmt::format("w_load{}({})", bytes, first_word(pointer, address));
+    return fmt::format("bitfieldExtract(w_load4({}), {}, {})", first_word(pointer, address),
+                       first_bit(pointer, address), 8 * bytes);
   }
 
-  std::string store_pack(const Storage& storage, const std::string& address, int width,
-                         const std::string& pack) const override {
-    const int64_t bytes = width * itemsize(storage.dtype);
-    if (!storage.shared) {
-      return fmt::format("{} = {}({});", referenced(storage, address, width, true),
+  std::string store(const Pointer& pointer, const std::string& address, int width,
+                    const std::string& pack) const override {
+    const int64_t bytes = width * itemsize(pointer.dtype);
+    if (!pointer.shared) {
+      return fmt::format("{} = {}({});", referenced(pointer, address, width, true),
                          bytes < 4 ? fmt::format("uint{}_t", 8 * bytes) : "", pack);
     }
-    if (bytes >= 4) return fmt::format("w_store{}({}, {});", bytes, first_word(storage, address), pack);
-    return fmt::format("w_store_bits({}, {}, {}, {});", first_word(storage, address),
-                       first_bit(storage, address), 8 * bytes, pack);
+    if (bytes >= 4) return fmt::format("w_store{}({}, {});", bytes, first_word(pointer, address), pack);
+    return fmt::format("w_store_bits({}, {}, {}, {});", first_word(pointer, address),
+                       first_bit(pointer, address), 8 * bytes, pack);
   }
 
-  std::string unpacked(DType dtype, int width, const std::string& pack, int element) const override {
+  std::string unpack(DType dtype, int width, const std::string& pack, int element) const override {
     const int64_t item = itemsize(dtype);
     if (width == 1) return value_of_bits(dtype, pack);
     if (item == 8) return value_of_bits(dtype, pack + (element == 0 ? ".xy" : ".zw"));
@@ -115,7 +112,7 @@ class GlslDialect final : public Dialect {
                                                         8 * (element * item % 4), 8 * item));
   }
 
-  std::string packed(DType dtype, std::span<const std::string> values) const override {
+  std::string pack(DType dtype, std::span<const std::string> values) const override {
     std::string list = bits_of_value(dtype, values[0]);
     for (int i = 1; i < std::ssize(values); ++i) {
       const int64_t shift = 8 * (i * itemsize(dtype) % 4);
@@ -125,13 +122,14 @@ class GlslDialect final : public Dialect {
     return converted(pack_type(dtype, static_cast<int>(values.size())), list);
   }
 
-  std::string shared_pointer(const Storage& storage, const std::string& offset) const override {
-    return fmt::format("const int {} = (int({}) >> 4) * 4;", storage.pointer, offset);
+  std::string allocate(const Pointer& pointer, const std::string& offset) const override {
+    return fmt::format("const int {} = (int({}) >> 4) * 4;", pointer.name, offset);
   }
 
   // GLSL can only ask to unroll all of a loop, so a part is a loop of its own.
-  std::string loop(const std::string& name, const std::string& count, int unroll) const override {
-    std::string plain = fmt::format("for (Index {0} = 0; {0} < {1}; ++{0})", name, count);
+  std::string loop(std::string_view type, const std::string& name, const std::string& count,
+                   int unroll) const override {
+    std::string plain = fmt::format("for ({2} {0} = 0; {0} < {1}; ++{0})", name, count, type);
     int64_t steps = 0;
     const char* end = count.data() + count.size();
     if (!options_.unrolls || unroll == 0 || std::from_chars(count.data(), end, steps).ptr != end)
@@ -146,17 +144,23 @@ class GlslDialect final : public Dialect {
         name, count, divides ? part : unroll, divides ? "" : fmt::format(" if ({} < {})", name, count));
   }
 
-  std::string_view barrier() const override { return "w_barrier();"; }
+  std::string_view barrier(Barrier scope) const override {
+    expect(scope == Barrier::block, "only CUDA has clusters and specialised warps");
+    return "w_barrier";
+  }
+  std::string_view message(Message::Kind /*kind*/) const override {
+    internal_error("only CUDA has clusters");
+  }
 
   // Metal shuffles nothing wider than a word.
-  std::string shuffle_xor(DType dtype, const std::string& value, int distance) const override {
+  std::string shuffle(DType dtype, const std::string& value, int distance) const override {
     const DType type = compute_type(dtype);
     return value_of_bits(type,
                          fmt::format("subgroupShuffleXor({}, {})", bits_of_value(type, value), distance));
   }
 
-  std::string kernel(const Frame& frame, const std::string& body) const override {
-    return glsl_kernel(options_, frame, body);
+  std::string kernel(const Kernel& kernel, const std::string& body) const override {
+    return glsl_kernel(options_, kernel, body);
   }
 
  private:

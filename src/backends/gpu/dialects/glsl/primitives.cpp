@@ -68,7 +68,7 @@ MOD(Long, ULong))"},
   if (atomicOr(fault.raised, 1u) == 0) {
     fault.value = value;
     fault.size = size;
-#ifdef RESIDENT
+#ifdef PERSISTENT
     weft_shared[stopped] = 1;
 #endif
   }

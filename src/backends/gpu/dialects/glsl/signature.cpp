@@ -56,14 +56,14 @@ struct References {
   bool any_coherent = false;
 };
 
-References declare_references(const Frame& frame, const std::string& body) {
+References declare_references(const Kernel& kernel, const std::string& body) {
   constexpr std::array<std::string_view, 5> stored{"uint8_t", "uint16_t", "uint", "uvec2", "uvec4"};
   References found;
   std::set<std::string> declared;
-  for (size_t i = 0; i < frame.operands.size(); ++i) {
-    const std::string pointer = fmt::format("p{}", i);
-    const bool written = frame.operands[i].written;
-    const bool is_coherent = written && frame.rereads && mentions(body, fmt::format("from_{}_", pointer));
+  for (size_t i = 0; i < kernel.operands.size(); ++i) {
+    const std::string pointer = operand_name(i);
+    const bool written = kernel.operands[i].written;
+    const bool is_coherent = written && kernel.rereads && mentions(body, fmt::format("from_{}_", pointer));
     const std::string_view qualifier = is_coherent ? "coherent" : (written ? "" : "readonly");
     found.any_coherent |= is_coherent;
     for (int size = 0; size < std::ssize(stored); ++size) {
@@ -87,12 +87,12 @@ struct Arguments {
   std::string blocks, names;
 };
 
-Arguments declare_arguments(const GlslOptions& options, const Frame& frame) {
+Arguments declare_arguments(const GlslOptions& options, const Kernel& kernel) {
   std::vector<std::string> words;
-  for (size_t i = 0; i < frame.operands.size(); ++i) {
-    if (!frame.operands[i].local) words.push_back(fmt::format("p{}", i));
+  for (size_t i = 0; i < kernel.operands.size(); ++i) {
+    if (!kernel.operands[i].local) words.push_back(operand_name(i));
   }
-  for (int i = 0; i < frame.scalars; ++i) words.push_back(fmt::format("a{}", i));
+  for (int i = 0; i < std::ssize(kernel.scalars); ++i) words.push_back(fmt::format("a{}", i));
   const int pushed = pushed_words(options, static_cast<int>(words.size()));
   Arguments found;
   std::array<std::string, 2> members;
@@ -115,10 +115,10 @@ Arguments declare_arguments(const GlslOptions& options, const Frame& frame) {
 }
 
 // A text that serves many shapes must not change with each one's need.
-int declared_shared_bytes(const GlslOptions& options, const Frame& frame) {
-  if (frame.scalars == 0) return frame.shared_bytes;
-  const auto rounded =
-      static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max(frame.shared_bytes, 2048))));
+int declared_shared_bytes(const GlslOptions& options, const Kernel& kernel) {
+  const auto bytes = static_cast<int>(kernel.shared_bytes);
+  if (kernel.scalars.empty()) return bytes;
+  const auto rounded = static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max(bytes, 2048))));
   return std::min(rounded, options.shared_bytes);
 }
 
@@ -133,25 +133,26 @@ std::string glsl_reference(const std::string& pointer, int64_t bytes, bool store
   return fmt::format("{}_{}_{}", stores ? "to" : "from", pointer, bytes);
 }
 
-std::string glsl_kernel(const GlslOptions& options, const Frame& frame, const std::string& body) {
+std::string glsl_kernel(const GlslOptions& options, const Kernel& kernel, const std::string& body) {
   std::string helpers = glsl_math_for(body, options.is_software);
   const bool uses_float64 = mentions(body, "double") || mentions(body, "Double") || mentions(body, "lf)") ||
                             mentions(helpers, "double");
   if (uses_float64 && !options.has_float64) helpers += soft_float64_functions();
   helpers.insert(0, glsl_helpers_for(helpers + body));
 
-  const References references = declare_references(frame, body);
-  const Arguments arguments = declare_arguments(options, frame);
+  const References references = declare_references(kernel, body);
+  const Arguments arguments = declare_arguments(options, kernel);
   std::string text = std::string(heading) + execution_modes(options, uses_float64);
   text += fmt::format("layout(local_size_x = {}) in;\n", block_threads);
-  text += frame.wide_indices ? "#define Index Long\n#define Natural ULong\n"
-                             : "#define Index int\n#define Natural uint\n";
+  text += kernel.wide_indices ? "#define Index Long\n#define Natural ULong\n"
+                              : "#define Index int\n#define Natural uint\n";
   text += fmt::format("#define w_barrier() {}barrier()\n",
                       references.any_coherent ? "groupMemoryBarrier(), " : "");
   text += references.text + arguments.blocks;
-  if (frame.shared_bytes > 0)
-    text += fmt::format("shared uint weft_shared[{}];\n", ceil_div(declared_shared_bytes(options, frame), 4));
-  if (frame.resident) text += "#define RESIDENT\nconst int stopped = 0;\n";
+  if (kernel.shared_bytes > 0)
+    text +=
+        fmt::format("shared uint weft_shared[{}];\n", ceil_div(declared_shared_bytes(options, kernel), 4));
+  if (kernel.keeps_fault_flag) text += "#define PERSISTENT\nconst int stopped = 0;\n";
   // Only this numbering is sure to put neighbouring threads in one subgroup.
   const std::string_view thread = mentions(body, "subgroupShuffle")
                                       ? "gl_SubgroupID * gl_SubgroupSize + gl_SubgroupInvocationID"

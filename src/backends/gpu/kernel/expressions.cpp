@@ -1,0 +1,234 @@
+#include "backends/gpu/kernel/expressions.hpp"
+
+#include <algorithm>
+
+#include "backends/gpu/kernel/totals.hpp"
+
+namespace weft::gpu {
+
+using namespace ir;
+
+int vector_width(const Nest& nest, const std::vector<LoopSet>& free, const Read& read, const Buffer& buffer,
+                 const Tiled& tiled) {
+  if (tiled.steps == 1 || !tiled.divides) return 1;
+  const Strided address = strided_address(nest, read);
+  if (address.strides[tiled.loop] != 1) return 1;
+  // Its lowest set bit is the largest power of two that divides every other part of the address.
+  int64_t multiples =
+      tiled.steps | address.offset | std::max<int64_t>(buffer.alignment / itemsize(buffer.dtype()), 1);
+  for (int loop = 0; loop < std::ssize(address.strides); ++loop)
+    multiples |= loop == tiled.loop ? 0 : address.strides[loop];
+  for (const auto& [expr, coefficient] : address.indirect)
+    multiples |= (free[expr] & only_loop(tiled.loop)) != 0 ? 1 : coefficient;
+  // Padding must cover all of a load or none of it.
+  for (size_t axis = 0; read.padded && axis < read.view.size(); ++axis) {
+    const auto& [constant, terms] = read.subscripts[axis];
+    const auto moves = [&](const Affine::Term& term) {
+      return (free[term.expr] & only_loop(tiled.loop)) != 0;
+    };
+    if (std::ranges::none_of(terms, moves)) continue;
+    multiples |= constant | read.view[axis];
+    for (const Affine::Term& term : terms)
+      multiples |= !moves(term) ? term.coefficient : (term.coefficient == 1 ? 0 : 1);
+  }
+  return static_cast<int>(multiples & -multiples);
+}
+
+Values tile_indices(KernelBuilder& b, const Tiled& tiled, const Value& first, const Value& end) {
+  Values indices{first};
+  for (int step = 1; step < tiled.steps; ++step)
+    indices.push_back(tiled.divides ? first + step : b.index(least(first + step, end - 1)));
+  return indices;
+}
+
+Expressions::Expressions(KernelBuilder& b, const Nest& nest, const std::vector<Buffer>& inputs,
+                         const TileShape& shape)
+    : b_(b),
+      nest_(nest),
+      inputs_(inputs),
+      shape_(shape),
+      free_(free_loops(nest)),
+      indices_(nest.extents.size()),
+      tiles_(nest.code.size()) {}
+
+void Expressions::bind(int loop, Values indices) {
+  bound_ |= only_loop(loop);
+  indices_[loop] = std::move(indices);
+}
+
+void Expressions::within(std::span<const int> loops, const KernelBuilder::Body& body, int unroll) {
+  if (loops.empty()) return body();
+  b_.loop(b_.size(nest_.extents[loops[0]]), unroll, [&](const Value& step) {
+    bind(loops[0], {step});
+    within(loops.subspan(1), body, unroll);
+  });
+}
+
+Point Expressions::steps_of(ExprId id) const {
+  Point steps{1, 1, 1};
+  for (int axis = 0; axis < 3; ++axis) {
+    if (shape_[axis].steps > 1 && (free_[id] & only_loop(shape_[axis].loop)) != 0)
+      steps[axis] = shape_[axis].steps;
+  }
+  return steps;
+}
+
+Tile& Expressions::tile(ExprId id) {
+  Tile& found = tiles_[id];
+  if (found.values.empty()) {
+    found.steps = steps_of(id);
+    found.values.resize(size_t{1} * found.steps[0] * found.steps[1] * found.steps[2]);
+  }
+  return found;
+}
+
+const Value& Expressions::index(int loop, const Point& point) const {
+  const auto axis = std::ranges::find(shape_, loop, &Tiled::loop) - shape_.begin();
+  return indices_[loop][axis < 3 ? point[axis] : 0];
+}
+
+void Expressions::write(const std::vector<ExprId>& roots) {
+  std::vector<bool> needed(tiles_.size());
+  for (const ExprId root : roots) needed[root] = true;
+  for (size_t id = needed.size(); id-- > 0;) {
+    if (needed[id] && tiles_[id].values.empty())
+      for_each_argument(nest_, id, [&](ExprId used) { needed[used] = true; });
+  }
+  for (ExprId id = 0; id < std::ssize(needed); ++id) {
+    if (!needed[id] || !tiles_[id].values.empty() || (free_[id] & ~bound_) != 0) continue;
+    if (nest_.code[id].op == Op::read) {
+      write_read(id);
+    } else if (nest_.code[id].op == Op::reduce) {
+      start(id);
+      within(nest_.reduction_at(id).loops, [&] { accumulate(id); });
+    } else {
+      for (const Point& point : points(id)) at(id, point) = compute(id, point);
+    }
+  }
+}
+
+// Dividing in 64 bits takes a GPU ten times as long.
+bool Expressions::is_narrow_division(ExprId id) const {
+  const auto& [op, dtype, args, payload] = nest_.code[id];
+  if ((op != Op::floor_div && op != Op::mod) || dtype != int64) return false;
+  const std::optional<Range> a = range_of(nest_, args[0]), b = range_of(nest_, args[1]);
+  return a && b && a->low >= 0 && b->low >= 1 && std::max(a->high, b->high) <= UINT32_MAX;
+}
+
+// In a reduction, exp is most of the work. If its argument was just rounded, a second rounding of that
+// size costs no accuracy, and saves six of its eight instructions.
+bool Expressions::is_rough_exp(ExprId id) const {
+  const auto& [op, dtype, args, payload] = nest_.code[id];
+  if (op != Op::exp || dtype != float32 || (free_[id] & ~domain_loops(nest_)) == 0) return false;
+  const Instruction& argument = nest_.code[args[0]];
+  const bool is_masked = argument.op == Op::select && nest_.code[argument.args[1]].op == Op::constant;
+  const Op source = is_masked ? nest_.code[argument.args[2]].op : argument.op;
+  return source == Op::add || source == Op::sub || source == Op::mul;
+}
+
+Value Expressions::compute(ExprId id, const Point& point) {
+  const auto& [op, dtype, args, payload] = nest_.code[id];
+  if (op == Op::constant) return b_.constant(nest_.code[id].number(), dtype);
+  if (op == Op::index) return convert(Scalar::int64, index(static_cast<int>(payload), point));
+  Values operands;
+  for (int i = 0; i < arity(op); ++i) operands.push_back(at(args[i], point));
+  if (is_rough_exp(id)) return b_.let(Value({Expression::RoughExp{}, Scalar::float32, operands}));
+  if (!is_narrow_division(id)) return b_.let(primitive(op, nest_.code[args[0]].dtype, dtype, operands));
+  const Value a = convert(Scalar::uint32, operands[0]), b = convert(Scalar::uint32, operands[1]);
+  return b_.let(Scalar::int64, op == Op::mod ? a % b : a / b);
+}
+
+Value Expressions::affine_value(const Affine& affine, const Point& point, Scalar type) {
+  Value sum = b_.size(affine.constant);
+  for (const auto& [expr, coefficient] : affine.terms) {
+    const Instruction& term = nest_.code[expr];
+    const Value factor =
+        term.op == Op::index ? index(static_cast<int>(term.payload), point) : convert(type, at(expr, point));
+    sum = sum + factor * b_.size(coefficient);
+  }
+  return sum;
+}
+
+void Expressions::write_read(ExprId id) {
+  const Read& read = nest_.read_at(id);
+  const Buffer& buffer = inputs_[read.input];
+  const Affine address = flat_address(read);
+  int run_axis = 0, width = 1;
+  for (int axis = 0; axis < 3; ++axis) {
+    const int own = vector_width(nest_, free_, read, buffer, shape_[axis]);
+    if (own > width) std::tie(run_axis, width) = std::pair(axis, own);
+  }
+  for (Point point : points(id)) {
+    if (point[run_axis] % width != 0) continue;
+    const Value place = affine_value(address, point, Scalar::index);
+    Value is_inside = truth(true);
+    for (size_t axis = 0; read.padded && axis < read.view.size(); ++axis) {
+      const std::optional<Range> range = range_of(nest_, read.subscripts[axis]);
+      if (range && range->low >= 0 && range->high < read.view[axis]) continue;
+      const Value subscript =
+          convert(Scalar::uint64, affine_value(read.subscripts[axis], point, Scalar::int64));
+      is_inside = is_inside && subscript < convert(Scalar::uint64, b_.size(read.view[axis]));
+    }
+    if (width == 1) {
+      const Value value = KernelBuilder::element(buffer, place);
+      at(id, point) = b_.let(value->type, choose(is_inside, value, literal({}, value->type)));
+      continue;
+    }
+    for (const Value& value : b_.load(buffer, place, width, is_inside)) {
+      at(id, point) = value;
+      ++point[run_axis];
+    }
+  }
+}
+
+void Expressions::start(ExprId reduction) {
+  const Instruction& instruction = nest_.code[reduction];
+  write({instruction.args[0]});
+  Values& values = tile(reduction).values;
+  values = start_totals(b_, nest_.reduction_at(reduction).combine, instruction.dtype, values.size()).values;
+}
+
+Totals Expressions::totals(ExprId reduction) const {
+  return {nest_.reduction_at(reduction).combine, nest_.code[reduction].dtype, tiles_[reduction].values};
+}
+
+// Skipping an addition is free, while selecting a zero to add is not.
+void Expressions::add_term(const Value& total, ExprId term, const Point& point) {
+  const Instruction& instruction = nest_.code[term];
+  const auto is_constant = [&](ExprId id) { return nest_.code[id].op == Op::constant; };
+  const auto is_zero = [&](ExprId id) { return is_constant(id) && nest_.code[id].payload == 0; };
+  const auto& args = instruction.args;
+  if (instruction.op == Op::select &&
+      (is_constant(args[1]) || is_constant(args[2]) || nest_.code[args[2]].op == Op::select)) {
+    const Value condition = at(args[0], point);
+    if (!is_zero(args[1])) b_.when(condition, [&] { add_term(total, args[1], point); });
+    if (!is_zero(args[2])) b_.when(!condition, [&] { add_term(total, args[2], point); });
+  } else if (instruction.op == Op::scale) {
+    const Value x = at(args[0], point), y = at(args[1], point);
+    b_.when(arithmetic(Arithmetic::both, {x != 0, y != 0}), [&] { b_.assign(total, total + x * y); });
+  } else {
+    b_.assign(total, total + at(term, point));
+  }
+}
+
+void Expressions::accumulate(ExprId reduction, const Value& condition) {
+  const Reduction& info = nest_.reduction_at(reduction);
+  const ExprId body = nest_.code[reduction].args[0];
+  const Instruction& term = nest_.code[body];
+  const bool is_sum = info.combine == Op::add && is_floating(term.dtype);
+  const bool is_product = is_sum && term.op == Op::mul && tiles_[body].values.empty();
+  write(is_product ? std::vector{term.args[0], term.args[1]} : std::vector{body});
+  Point steps = steps_of(reduction);
+  if (std::ranges::count(info.loops, shape_[2].loop) > 0) steps[2] = shape_[2].steps;
+  b_.when(condition, [&] {
+    if (is_product) return b_.add({Multiply{tile(reduction), tile(term.args[0]), tile(term.args[1]), steps}});
+    for (const Point& point : points_within(steps)) {
+      const Value total = at(reduction, point);
+      is_sum ? add_term(total, body, point)
+             : merge(b_, {info.combine, term.dtype, {total}}, {at(body, point)});
+    }
+  });
+  bound_ &= ~loops_of(info);
+}
+
+}  // namespace weft::gpu

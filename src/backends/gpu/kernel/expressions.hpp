@@ -1,0 +1,72 @@
+// Evaluates a nest's expressions at every point of one thread's tile.
+//
+// A value is computed once for each combination of the tiled loops that it depends on, outside every loop
+// that it does not depend on. That alone gives a matrix product its reuse of registers.
+#pragma once
+
+#include "backends/gpu/kernel/builder.hpp"
+#include "ir/analysis.hpp"
+
+namespace weft::gpu {
+
+/// A loop of which a thread takes several neighbouring steps at once.
+struct Tiled {
+  int loop = -1;
+  int steps = 1;
+  bool divides = true;  // its extent; otherwise the last step is repeated
+};
+/// The loop along each axis of a tile.
+using TileShape = std::array<Tiled, 3>;
+
+/// How many neighbouring steps of the loop one load can fetch.
+int vector_width(const ir::Nest& nest, const std::vector<ir::LoopSet>& free, const ir::Read& read,
+                 const Buffer& buffer, const Tiled& tiled);
+
+/// The indices of a tile's steps from `first` on. Where they do not divide the loop, they stop at its last.
+Values tile_indices(KernelBuilder& b, const Tiled& tiled, const Value& first, const Value& end);
+
+class Expressions {
+ public:
+  Expressions(KernelBuilder& b, const ir::Nest& nest, const std::vector<Buffer>& inputs,
+              const TileShape& shape);
+
+  /// Gives the loop's index at each of its steps in the tile.
+  void bind(int loop, Values indices);
+  /// Runs `body` within plain loops, which are bound.
+  void within(std::span<const int> loops, const KernelBuilder::Body& body, int unroll = 0);
+  /// Computes all that `roots` use and that depends only on bound loops, unless it is computed already.
+  void write(const std::vector<ir::ExprId>& roots);
+
+  /// Declares the reduction's running totals, which become its value.
+  void start(ir::ExprId reduction);
+  Totals totals(ir::ExprId reduction) const;
+  /// Adds the body at the bound indices to the totals, where `condition` holds.
+  void accumulate(ir::ExprId reduction, const Value& condition = truth(true));
+
+  /// An expression's values. Setting them takes the place of computing them.
+  Tile& tile(ir::ExprId id);
+  Value& at(ir::ExprId id, const Point& point) { return tile(id).values[tile(id).place(point)]; }
+  /// The points at which an expression has different values.
+  std::vector<Point> points(ir::ExprId id) const { return points_within(steps_of(id)); }
+  const Value& index(int loop, const Point& point) const;
+
+ private:
+  Point steps_of(ir::ExprId id) const;
+  Value compute(ir::ExprId id, const Point& point);
+  void write_read(ir::ExprId id);
+  void add_term(const Value& total, ir::ExprId term, const Point& point);
+  bool is_rough_exp(ir::ExprId id) const;
+  bool is_narrow_division(ir::ExprId id) const;
+  Value affine_value(const ir::Affine& affine, const Point& point, Scalar type);
+
+  KernelBuilder& b_;
+  const ir::Nest& nest_;
+  const std::vector<Buffer>& inputs_;
+  TileShape shape_;
+  std::vector<ir::LoopSet> free_;
+  ir::LoopSet bound_ = 0;
+  std::vector<Values> indices_;
+  std::vector<Tile> tiles_;  // without values until computed
+};
+
+}  // namespace weft::gpu

@@ -1,0 +1,169 @@
+// The kernel IR: what lies between a fusion and its source. A strategy builds it, `lower_to_threads` replaces
+// the statements about tiles and blocks, and a dialect prints it.
+#pragma once
+
+#include <array>
+
+#include "backends/gpu/kernel/value.hpp"
+#include "backends/gpu/target.hpp"
+#include "compiler/program/program.hpp"
+
+namespace weft::gpu {
+
+struct Buffer {
+  Pointer pointer;
+  int alignment = 16;    // in bytes
+  Value origin = 0;      // the address of its first element, where it holds only some rows
+  bool guarded = false;  // a Variable's memory, which is not written once an index has failed its check
+
+  DType dtype() const { return pointer.dtype; }
+};
+
+/// A step along each of a tile's three axes. For a product they are m, n and k.
+using Point = std::array<int, 3>;
+
+/// Values in a thread's registers. Along an axis with one step, they are the same at every point.
+struct Tile {
+  Point steps{1, 1, 1};
+  Values values;
+
+  size_t place(const Point& point) const;
+  const Value& at(const Point& point) const { return values[place(point)]; }
+};
+
+/// All the points within `steps`. The last axis is the slowest, and the middle one the fastest.
+std::vector<Point> points_within(const Point& steps);
+
+/// Variables that each hold a partial result of one reduction.
+struct Totals {
+  ir::Op combine;
+  DType dtype;
+  Values values;
+};
+
+struct Statement;
+using Statements = std::vector<Statement>;
+
+struct Define {
+  Value variable, value;
+  /// The arithmetic that gives an `exact` variable its values is never rearranged.
+  enum Use : uint8_t { constant, changing, exact } use = constant;
+};
+struct Assign {
+  Value variable, value;
+};
+/// Names a place in shared memory, at a multiple of 16 bytes.
+struct Allocate {
+  Pointer pointer;
+  Value offset;
+};
+struct Store {
+  Pointer to;
+  Value address, pack;
+};
+/// For For::unroll.
+inline constexpr int fully = -1;
+struct For {
+  Value index, count;  // from 0
+  int unroll = 0;      // so many times, or `fully`, or for 0 as the compiler likes
+  Statements body;
+};
+struct While {
+  Value condition;
+  Statements body;
+};
+/// With a condition that is always true, it only ends the life of its variables.
+struct If {
+  Value condition;
+  Statements body, otherwise;
+};
+struct Return {};
+
+/// Every thread of the block, or of the cluster, must reach it.
+enum class Barrier : uint8_t {
+  block,
+  specialised_warps,  // of a block whose warps come to it from different places
+  cluster,
+  cluster_arrive,  // the two halves of `cluster`, which order no memory
+  cluster_wait,
+  cluster_exit,  // keeps a block's shared memory until the others are done with it
+};
+
+/// The blocks of a cluster store into each other's shared memory and count the bytes at a mailbox there, so
+/// that nothing waits for the stores to the device's memory. The first operand is the mailbox's address.
+struct Message {
+  enum Kind : uint8_t {
+    open,
+    expect,  // (bytes), by one thread of the receiver
+    await,   // (the parity of the round)
+    send,    // (address, the receiver's rank, pack)
+  } kind;
+  Values operands;
+};
+
+/// The block copies whole arrays. All loads come before the first store, so that they are in flight together.
+struct Copy {
+  struct Array {
+    Buffer from, to;
+    int64_t size;
+  };
+  std::vector<Array> arrays;
+};
+
+/// totals += a * b, at every point within `steps`.
+struct Multiply {
+  Tile totals, a, b;
+  Point steps;
+};
+
+/// Combines the totals of the threads whose numbers differ only in the `count` values of the bits above the
+/// first `apart`, always in the same order. Every thread of their warps must reach it; beyond a warp, every
+/// thread of the block, and it then takes shared memory from the start.
+struct Reduce {
+  Totals totals;
+  int apart = 1, count = 1;
+  bool only_first = false;  // the others have no use for the result
+  /// And then those of the cluster's blocks, in which the first `apart` threads hold all the different
+  /// totals. It may not be in a loop.
+  bool across_cluster = false;
+};
+
+struct Statement {
+  std::variant<Define, Assign, Allocate, Store, For, While, If, Return, Barrier, Message, Copy, Multiply,
+               Reduce>
+      kind;
+};
+
+/// Its parameters are the IndexFault, `repeats`, the operands that are not local, and the scalars.
+struct Kernel {
+  std::vector<compiler::Operand> operands;
+  std::vector<uint64_t> scalars;
+  /// Sizes, strides and constants are scalars, so that one text serves many shapes.
+  bool sizes_as_arguments = false;
+  Statements body;
+  int variables = 0;
+  std::vector<std::string> choices;  // what each strategy decided, for reading
+
+  int64_t blocks = 0;
+  int threads = block_threads;
+  int cluster = 1;         // blocks in each
+  int blocks_at_once = 1;  // for which a multiprocessor must have registers
+  int64_t shared_bytes = 0;
+  bool wide_indices = false;
+  /// A failed check also sets `stopped_flag`, which later steps of the same launch see.
+  bool keeps_fault_flag = false;
+  /// A thread may read from the device's memory what another one wrote before a barrier.
+  bool rereads = false;
+  /// If its one scalar is 1, its blocks take their parts from the last to the first.
+  bool reversible = false;
+  /// If not 0, the kernel waits for the one ahead of it, and lets the next start early if it has at most
+  /// this many blocks.
+  int overlapping_blocks = 0;
+};
+
+inline std::string operand_name(size_t number) { return "p" + std::to_string(number); }
+
+/// An int32 in the first 16 bytes of shared memory.
+inline Buffer stopped_flag() { return {{"stopped", int32, true}}; }
+
+}  // namespace weft::gpu

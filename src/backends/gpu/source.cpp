@@ -1,0 +1,42 @@
+#include "backends/gpu/source.hpp"
+
+#include "backends/gpu/dialects/cuda.hpp"
+#include "backends/gpu/dialects/print.hpp"
+#include "backends/gpu/kernel/lower.hpp"
+#include "core/check.hpp"
+
+namespace weft::gpu {
+
+Source generate(const compiler::Fusion& fusion, const Target& target, const KernelOptions& options,
+                const Dialect& dialect) {
+  const Kernel kernel = lower_to_threads(build_kernel(fusion, target, options), target);
+  if (kernel.shared_bytes > target.shared_bytes) {
+    fail<DeviceError>("a kernel needs {} bytes of shared memory, but the card has {}.", kernel.shared_bytes,
+                      target.shared_bytes);
+  }
+  Source source{.text = dialect.kernel(kernel, print(kernel.body, dialect)),
+                .blocks = kernel.blocks,
+                .threads = kernel.threads,
+                .shared_bytes = static_cast<int>(kernel.shared_bytes),
+                .scalars = kernel.scalars,
+                .cluster = kernel.cluster,
+                .reversible = kernel.reversible};
+  for (int i = 0; i < std::ssize(kernel.operands); ++i) {
+    if (!kernel.operands[i].local) source.operands.push_back(i);
+  }
+  return source;
+}
+
+std::string describe_kernels(const compiler::Program& program, const Target& target) {
+  std::string text;
+  for (size_t i = 0; i < program.fusions.size(); ++i) {
+    if (program.fusions[i].is_for_library()) continue;
+    const Kernel kernel = build_kernel(program.fusions[i], target, {});
+    text += fmt::format("kernel {}: {} blocks of {} threads\n", i, kernel.blocks, kernel.threads);
+    for (const std::string& choice : kernel.choices) text += fmt::format("  // {}\n", choice);
+    text += print(kernel.body, cuda_dialect());
+  }
+  return text;
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,113 @@
+#include "backends/gpu/strategies/build.hpp"
+
+#include <algorithm>
+
+#include "backends/gpu/strategies/block_task.hpp"
+#include "backends/gpu/strategies/recurrent/recurrent.hpp"
+#include "backends/gpu/strategies/row_reduction.hpp"
+#include "core/check.hpp"
+#include "core/overloaded.hpp"
+#include "ir/analysis.hpp"
+
+namespace weft::gpu {
+namespace {
+
+using compiler::Fusion;
+using compiler::Task;
+
+// Half of the range is left for indices that run past an end before they are clamped.
+bool needs_wide_indices(const Fusion& fusion) {
+  int64_t largest = 0;
+  for (const compiler::Operand& operand : fusion.operands) largest = std::max(largest, operand.size);
+  for (const Task& task : fusion.tasks) {
+    for (const compiler::Stage& stage : task.stages) {
+      const ir::Nest* nest = stage.operation->nest();
+      if (nest == nullptr) continue;
+      if (const auto* rows = task.as<Task::RowReduction>())
+        largest = std::max(largest, rows->shape.elements());
+      for (const ir::Reduction& reduction : nest->reductions)
+        largest = std::max(largest, points(*nest, loops_of(reduction)));
+      for (const ir::Read& read : nest->reads) {
+        const ir::Affine address = flat_address(read);
+        largest = std::max(largest, std::abs(address.constant));
+        for (const ir::Affine::Term& term : address.terms)
+          largest = std::max(largest, std::abs(term.coefficient));
+      }
+    }
+  }
+  return largest >= int64_t{1} << 30;
+}
+
+bool rereads(const Task& task) {
+  return task.as<Task::Persistent>() != nullptr ||
+         (task.stages.size() > 1 && task.as<Task::RowReduction>() == nullptr);
+}
+
+std::unique_ptr<Strategy> strategy_for(KernelBuilder& b, const Task& task, const Share& share,
+                                       const KernelOptions& options) {
+  using Found = std::unique_ptr<Strategy>;
+  return std::visit(Overloaded{[&](const Task::Single&) { return plan_block_task(b, task, share); },
+                               [&](const Task::RowChain&) { return plan_block_task(b, task, share); },
+                               [&](const Task::RowReduction&) { return plan_row_reduction(b, task, share); },
+                               [&](const Task::Persistent&) {
+                                 return options.recurrent ? plan_recurrent(b, task, *options.recurrent)
+                                                          : plan_block_task(b, task, share);
+                               },
+                               [](const Task::Library&) -> Found {
+                                 internal_error("a library's task gets no kernel of ours");
+                               }},
+                    task.kind);
+}
+
+void add_task(KernelBuilder& b, Strategy& strategy, bool is_last) {
+  Kernel& kernel = b.kernel();
+  const Value number = builtin(Builtin::block);
+  const int64_t first = kernel.blocks;
+  kernel.blocks += strategy.blocks();
+  const auto body = [&] {
+    Value block = number - b.size(first);
+    if (kernel.reversible) {
+      // A block keeps its rank in its cluster.
+      const Value backwards = kernel.blocks - kernel.cluster - number + number % kernel.cluster * 2;
+      block = choose(Value({Expression::Argument{0}, Scalar::int64}) != 0, backwards, block);
+    }
+    strategy.build(b.index(block));
+    if (!is_last) b.add({Return{}});
+  };
+  is_last ? b.scope(body) : b.when(number < b.size(kernel.blocks), body);
+}
+
+}  // namespace
+
+Kernel build_kernel(const Fusion& fusion, const Target& target, const KernelOptions& options) {
+  Kernel kernel{.operands = fusion.operands,
+                .sizes_as_arguments = options.sizes_as_arguments,
+                .blocks_at_once = blocks_at_once,
+                .wide_indices = needs_wide_indices(fusion),
+                .keeps_fault_flag = fusion.is_persistent() && !options.recurrent,
+                .rereads = std::ranges::any_of(fusion.tasks, rereads),
+                .reversible = options.may_reverse && !fusion.is_persistent() && !options.sizes_as_arguments &&
+                              operand_bytes(fusion) > target.cache_bytes / 3,
+                .overlapping_blocks = options.dependent_launch ? blocks_at_once * target.processors : 0};
+  if (kernel.reversible) kernel.scalars = {0};
+  KernelBuilder b(kernel);
+  if (std::ranges::any_of(fusion.operands, &compiler::Operand::variable))
+    b.set_guard(b.variable(Scalar::boolean,
+                           fusion.is_persistent() ? truth(true) : !builtin(Builtin::fault_raised), "sound"));
+
+  // The longest task starts first, and each counts on its share of the card.
+  std::vector<std::pair<double, const Task*>> tasks;
+  double total = 0;
+  for (const Task& task : fusion.tasks) total += tasks.emplace_back(work_of(task), &task).first;
+  std::ranges::stable_sort(tasks, std::greater(), [](const auto& entry) { return entry.first; });
+  for (const auto& [work, task] : tasks) {
+    const double processors = std::min(1.0, 0.1 + work / total) * target.processors * options.spread;
+    const Share share{target, std::max(static_cast<int>(processors), 1),
+                      options.reduces_in_shared ? target.shared_bytes / 4 : 0, tasks.size() == 1};
+    add_task(b, *strategy_for(b, *task, share, options), task == tasks.back().second);
+  }
+  if (kernel.blocks <= target.processors && !options.sizes_as_arguments) kernel.blocks_at_once = 1;
+  return kernel;
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,25 @@
+// From a fusion to a kernel: gives each task to its strategy, and some of the blocks to each.
+#pragma once
+
+#include "backends/gpu/kernel/kernel.hpp"
+#include "backends/gpu/strategies/recurrent/plan.hpp"
+
+namespace weft::gpu {
+
+struct KernelOptions {
+  /// See Kernel::sizes_as_arguments.
+  bool sizes_as_arguments = false;
+  /// The kernel may be started before the one ahead of it ends, and waits for that one by itself.
+  bool dependent_launch = false;
+  /// Whether a kernel with more bytes than the cache keeps is reversible.
+  bool may_reverse = false;
+
+  // For autotuning.
+  double spread = 1;                  // tilings aim at this many times the blocks that would fill the card
+  bool reduces_in_shared = true;      // whether a tiled reduction may pass through shared memory
+  std::optional<LoopPlan> recurrent;  // for a persistent task whose one stage is a loop
+};
+
+Kernel build_kernel(const compiler::Fusion& fusion, const Target& target, const KernelOptions& options);
+
+}  // namespace weft::gpu

@@ -1,0 +1,33 @@
+#include "backends/gpu/strategies/choices.hpp"
+
+#include <fmt/format.h>
+
+namespace weft::gpu {
+
+std::string to_string(const StagePlan& plan) {
+  const Tiling& t = plan.tiling;
+  if (plan.thread_per_row) return "a thread for each row";
+  if (plan.operation->nest() == nullptr)
+    return fmt::format("segment sums, with {} lanes for each", t.lanes_k);
+  std::string text =
+      fmt::format("tiles of {} by {} by {} on {} by {} threads, with {} along k{}", t.tile[0].steps,
+                  t.tile[1].steps, t.tile[2].steps, t.threads_m * t.threads_rest, t.threads_n,
+                  t.lanes_k * t.groups_k, plan.shared_tiles ? ", through shared memory" : "");
+  if (t.cycles == 0) return text;
+  text += fmt::format("; {:.0f} cycles from", t.cycles);
+  for (const TileCosts::Term& term : TileCosts::terms) {
+    if (t.counts.*term.member > 0) text += fmt::format(" {}={:g}", term.name, t.counts.*term.member);
+  }
+  return text;
+}
+
+std::string to_string(const RowTiling& t) {
+  return fmt::format("{} threads for a row, each with {} packs of {}{}", t.cluster_threads(), t.column_steps,
+                     t.lanes, t.turns > 1 ? fmt::format(" in each of {} turns", t.turns) : "");
+}
+
+std::string to_string(const LoopPlan& plan) {
+  return fmt::format("a recurrent loop, with {} rows and {} units in a block", plan.rows, plan.share);
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,15 @@
+// A strategy's decision as a line for `explain`.
+#pragma once
+
+#include "backends/gpu/strategies/recurrent/plan.hpp"
+#include "backends/gpu/strategies/row_tiling.hpp"
+#include "backends/gpu/strategies/tiled.hpp"
+
+namespace weft::gpu {
+
+/// It ends with the counts of TileCosts, where the model chose the tiling.
+std::string to_string(const StagePlan& plan);
+std::string to_string(const RowTiling& tiling);
+std::string to_string(const LoopPlan& plan);
+
+}  // namespace weft::gpu

@@ -1,0 +1,128 @@
+#include "compiler/program/loops.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/builder.hpp"
+
+namespace weft::compiler {
+namespace {
+
+class LoopPlacer {
+ public:
+  LoopPlacer(Program& program, const ir::Loop& loop, Program& body, const std::vector<Place>& inputs,
+             const std::vector<Place>& outputs, Place arena)
+      : program_(program),
+        loop_(loop),
+        body_(body),
+        outputs_(outputs),
+        slots_(inputs),
+        strides_(body.arena_slot() + 1) {
+    const bool in_place = body.is_persistent();
+    slots_.insert(slots_.end(), outputs.begin() + (in_place ? loop.carries : 0), outputs.end());
+    slots_.push_back(std::move(arena));
+    for (int i = loop.carries; i < loop.carries + loop.sliced_inputs; ++i)
+      strides_[i] = body.inputs[i].bytes();
+    for (size_t i = in_place ? 0 : loop.carries; i < body.outputs.size(); ++i)
+      strides_[inputs.size() + i] = body.outputs[i].bytes();
+    // Slices are read and written where they lie.
+    for (size_t slot = 0; slot < slots_.size() && loop.reverse; ++slot) {
+      slots_[slot].offset += (loop.length - 1) * strides_[slot];
+      strides_[slot] = -strides_[slot];
+    }
+    for_each_launch(body.body, [&](const Launch& launch, int64_t) {
+      for (size_t i = 0; i < launch.places.size(); ++i) {
+        if (launch.places[i].slot < 0) continue;
+        Operand& operand = body.fusions[launch.fusion].operands[i];
+        const int64_t stride = strides_[launch.places[i].slot];
+        operand.alignment = static_cast<int>(std::gcd(int64_t{operand.alignment}, stride));
+        if (in_place) operand.stride = stride / itemsize(operand.dtype);
+      }
+    });
+  }
+
+  // The carries are copied to their outputs, where one launch takes them through all the steps.
+  void add_persistent() {
+    Fusion copies;
+    Launch launch{static_cast<int>(program_.fusions.size())};
+    for (int i = 0; i < loop_.carries; ++i) {
+      const Type& type = body_.inputs[i];
+      if (type.size() > 0) {
+        const int from = static_cast<int>(copies.operands.size());
+        copies.operands.insert(copies.operands.end(),
+                               {{type.dtype, type.size()}, {type.dtype, type.size(), 16, true}});
+        copies.tasks.push_back(
+            {Task::Single{}, {{ir::copy_node(0, type, {type.size()}).operation, {from}, {from + 1}}}});
+        launch.places.insert(launch.places.end(), {slots_[i], outputs_[i]});
+      }
+      slots_[i] = outputs_[i];
+    }
+    if (!copies.tasks.empty()) {
+      program_.fusions.push_back(std::move(copies));
+      program_.body.push_back({std::move(launch)});
+    }
+    std::get<Launch>(body_.body[0].kind).repeats = loop_.length;
+    add_step(program_.body, 0, false);
+  }
+
+  // Each carry alternates between a spare place and its output, so that the last step leaves it there. The
+  // steps after the first one or two therefore repeat in pairs.
+  void add_launches(const std::vector<Place>& spare) {
+    const auto add = [&](Statements& to, int64_t step, bool repeats) {
+      for (int i = 0; i < loop_.carries; ++i) {
+        Place& next = slots_[body_.inputs.size() + i];
+        if (step > 0) slots_[i] = next;
+        next = (loop_.length - step) % 2 == 1 ? outputs_[i] : spare[i];
+      }
+      add_step(to, step, repeats);
+    };
+    const int64_t pairs = std::max<int64_t>(loop_.length - 1, 0) / 2, single = loop_.length - 2 * pairs;
+    for (int64_t step = 0; step < single; ++step) add(program_.body, step, false);
+    if (pairs > 0) {
+      Repeat repeat{body_.scalars, pairs};
+      for (const int64_t step : {single, single + 1}) add(repeat.body, step, true);
+      program_.body.push_back({std::move(repeat)});
+    }
+    program_.scalars = std::max(program_.scalars, body_.scalars + 1);
+  }
+
+ private:
+  void add_step(Statements& to, int64_t step, bool repeats) const {
+    Statements own = body_.body;
+    for_each_launch(own, [&](Launch& launch, int64_t) {
+      launch.fusion += static_cast<int>(program_.fusions.size());
+      for (Place& place : launch.places) {
+        if (place.slot < 0) continue;
+        const int64_t stride = strides_[place.slot];
+        place.offset += slots_[place.slot].offset + step * stride;
+        place.slot = slots_[place.slot].slot;
+        if (repeats && stride != 0) place.terms.push_back({body_.scalars, 2 * stride});
+      }
+    });
+    std::ranges::move(own, std::back_inserter(to));
+  }
+
+  Program& program_;
+  const ir::Loop& loop_;
+  Program& body_;
+  const std::vector<Place>& outputs_;
+  std::vector<Place> slots_;  // where each of the body's lies in the first step
+  std::vector<int64_t> strides_;
+};
+
+}  // namespace
+
+void append_loop(Program& program, const ir::Loop& loop, Program body, const std::vector<Place>& inputs,
+                 const std::vector<Place>& outputs, const std::function<Place(int64_t)>& temporary) {
+  LoopPlacer placer(program, loop, body, inputs, outputs, temporary(body.arena_bytes));
+  if (body.is_persistent()) {
+    placer.add_persistent();
+  } else {
+    std::vector<Place> spare;
+    for (int i = 0; i < loop.carries; ++i) spare.push_back(temporary(body.inputs[i].bytes()));
+    placer.add_launches(spare);
+  }
+  std::ranges::move(body.fusions, std::back_inserter(program.fusions));
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,17 @@
+// Makes the program of a loop's body part of the program around it. Its size does not depend on the loop's
+// length.
+#pragma once
+
+#include <functional>
+
+#include "compiler/program/program.hpp"
+
+namespace weft::compiler {
+
+/// A persistent `body` must update the carries in place, and have only the slices as its outputs. Any other
+/// has the outputs of the loop's body. `inputs` and `outputs` are the places of the loop's operands, and
+/// `temporary` gives one for so many bytes that lasts until the loop ends.
+void append_loop(Program& program, const ir::Loop& loop, Program body, const std::vector<Place>& inputs,
+                 const std::vector<Place>& outputs, const std::function<Place(int64_t)>& temporary);
+
+}  // namespace weft::compiler
