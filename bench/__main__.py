@@ -22,6 +22,7 @@ from bench.runner import run_contenders, warm_up
 from bench.workloads import CONTENDERS
 
 PAGE = ROOT / "docs" / "performance.md"
+TABLES = ROOT / "bench" / "results.md"
 
 
 def listed(names: Iterable[str]) -> str:
@@ -56,7 +57,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="the JSON file to update, with its chart beside it (default: build/bench.json)",
     )
 
-    record = commands.add_parser("record", help="update the current figures and their page")
+    record = commands.add_parser("record", help="update the current figures and their pages")
     record.set_defaults(command=record_command)
     record.add_argument("files", nargs="*", type=Path, help="JSON files that `run` wrote")
     return parser
@@ -140,6 +141,7 @@ def record_command(args: argparse.Namespace) -> int:
         results.update(results.CURRENT, new)
     machines, picture = results.load(results.CURRENT), PAGE.with_suffix(".svg")
     PAGE.write_text(report.page(machines, picture.name))
+    TABLES.write_text(report.tables(machines))
     if machines:
         picture.write_text(chart(machines, only_training=True))
     return 0

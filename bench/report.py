@@ -1,4 +1,4 @@
-"""The figures as Markdown, for the terminal and for the performance page."""
+"""The figures as Markdown, for the terminal, the performance page and the full tables."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from pathlib import Path
 from string import Template
 
 from bench import verdicts
-from bench.cases import CASES, SWEEP, SWEPT_LENGTHS, applies
+from bench.cases import CASES, CLASSIC, NETWORKS, SWEEP, SWEPT_LENGTHS, applies
 from bench.results import Results
 from bench.verdicts import Race
 from bench.workloads import CONTENDERS
 
 TIMES = "\N{MULTIPLICATION SIGN}"
+HEADLINE = (*CLASSIC, "burgers", "lstm", *NETWORKS, "matmul1000", "mixture-f32", "l1-grad")
 
 
 def number(value: float) -> str:
@@ -48,6 +49,10 @@ def _goal(goal: str, met: bool) -> str:
     return goal if met else f"{goal}, missed"
 
 
+def _aside(target: float, met: bool, shown: bool) -> str:
+    return f" (target: {_goal(f'{target}{TIMES}', met)})." if shown else "."
+
+
 def ratio_text(race: Race) -> str:
     return number(race.ratio) + TIMES + "†" * (not race.side_by_side)
 
@@ -58,7 +63,7 @@ def _footnote(races: Iterable[Race]) -> str:
     )
 
 
-def _races(results: Results) -> str:
+def _races(results: Results, targets: bool) -> str:
     races = verdicts.races(results)
     rows = (
         [
@@ -66,27 +71,29 @@ def _races(results: Results) -> str:
             _amount(race.weft, race.unit),
             f"{race.peer} {_amount(race.peer_time, race.unit)}",
             ratio_text(race),
-            _goal(f"{race.target:g}{TIMES}", race.met) if race.target else "",
+            *[_goal(f"{race.target:g}{TIMES}", race.met) if race.target else ""] * targets,
         ]
         for race in races
     )
-    parts = [_table(["Case", "weft", "Fastest peer", "Ratio", "Target"], rows), _footnote(races)]
+    parts = [_table(["Case", "weft", "Fastest peer", "Ratio", *["Target"] * targets], rows), _footnote(races)]
     if mean := verdicts.varied_mean(results):
-        target = _goal(f"{verdicts.VARIED_TARGET}{TIMES}", mean >= verdicts.VARIED_TARGET)
+        shown = targets and results.device == "cuda"
         parts.append(
             f"From `odd` to `burgers`, the geometric mean over jax-scan is {number(mean)}{TIMES}"
-            + (f" (target: {target})." if results.device == "cuda" else ".")
+            + _aside(verdicts.VARIED_TARGET, mean >= verdicts.VARIED_TARGET, shown)
         )
     if mean := verdicts.softmax_mean(results):
         least = verdicts.SOFTMAX_TARGETS[results.device]
-        target = _goal(f"{least}{TIMES}", mean >= least)
-        parts.append(f"The softmax cases' geometric mean is {number(mean)}{TIMES} (target: {target}).")
+        parts.append(
+            f"The softmax cases' geometric mean is {number(mean)}{TIMES}"
+            + _aside(least, mean >= least, targets)
+        )
     if lost := [f"- {_label(race)}: {race.peer}" for race in races if race.ratio < 1]:
         parts += ["A peer wins these:", "\n".join(lost)]
     return _join(*parts)
 
 
-def _sweep(results: Results) -> str:
+def _sweep(results: Results, targets: bool) -> str:
     if not (races := verdicts.sweep(results)):
         return ""
     worst = min(races.values(), key=lambda race: race.ratio)
@@ -100,18 +107,18 @@ def _sweep(results: Results) -> str:
     return _join(
         f"Over {len(races)} of the softmax sweep's {len(SWEEP)} cases,"
         f" the geometric mean is {number(mean)}{TIMES}. The worst is `{worst.case}`,"
-        f" at {number(worst.ratio)}{TIMES} (target: {_goal(f'{worst.target}{TIMES}', worst.met)}).",
+        f" at {number(worst.ratio)}{TIMES}" + _aside(verdicts.SWEEP_TARGET, worst.met, targets),
         _table(["Length", *columns], (row for row in rows if any(row[1:]))),
         _footnote(races.values()),
     )
 
 
-def _limits(results: Results, machines: list[Results]) -> str:
+def _limits(results: Results, machines: list[Results], targets: bool) -> str:
     def row(limit: verdicts.Limit) -> list[str]:
         most = _goal(_amount(limit.limit, limit.unit), limit.met)
-        return [limit.what, _amount(limit.value, limit.unit), most]
+        return [limit.what, _amount(limit.value, limit.unit), *[most] * targets]
 
-    return _table(["Cost", "weft", "At most"], map(row, verdicts.limits(results, machines)))
+    return _table(["Cost", "weft", *["At most"] * targets], map(row, verdicts.limits(results, machines)))
 
 
 def _times(results: Results, title: str, key: str) -> str:
@@ -138,26 +145,61 @@ def _set_up(results: Results) -> str:
     return f"With {', '.join(parts)}." if parts else ""
 
 
-def section(results: Results, machines: list[Results]) -> str:
+def section(results: Results, machines: list[Results], targets: bool = True) -> str:
     """The verdicts on one machine, then every figure."""
     problems = "\n".join(f"- {problem}" for problem in verdicts.problems(results))
     return _join(
         f"## {results.title}",
         _set_up(results),
-        _races(results),
-        _sweep(results),
-        _limits(results, machines),
+        _races(results, targets),
+        _sweep(results, targets),
+        _limits(results, machines, targets),
         _times(results, "µs a step", "median_us"),
         *(_times(results, f"s, {detail}", key) for key, detail in verdicts.CACHES.items()),
         problems and f"These runs failed or disagree:\n\n{problems}",
     )
 
 
+def tables(machines: list[Results]) -> str:
+    """Every figure, and what each case is."""
+    cases = (f"| `{name}` | {case.about} |" for name, case in CASES.items() if name not in SWEEP)
+    return _join(
+        "# Every figure",
+        "<!-- Made by `python -m bench record` from bench/results.json. -->",
+        "A ratio is the fastest peer's time divided by weft's. [The benchmark](README.md) has the method.",
+        *(section(results, machines, targets=False) for results in machines),
+        "## The cases",
+        "\n".join(["| Case | Workload |", "|---|---|", *cases, ""]),
+    )
+
+
+def _headline(machines: list[Results]) -> str:
+    races = [{race.case: race for race in verdicts.races(each) if not race.detail} for each in machines]
+
+    def cell(race: Race | None) -> str:
+        return f"{_amount(race.weft, race.unit)}, {ratio_text(race)}" if race else ""
+
+    rows = ([f"`{name}`", *(cell(found.get(name)) for found in races)] for name in HEADLINE)
+    return _join(
+        "weft's time for a training step or an operation, and the ratio:",
+        _table(["Case", *(each.title for each in machines)], (row for row in rows if any(row[1:]))),
+        _footnote(found[name] for found in races for name in HEADLINE if name in found),
+    )
+
+
+def _losses(results: Results) -> str:
+    races = [*verdicts.races(results), *verdicts.sweep(results).values()]
+    lost = [f"{_label(race)} ({race.peer}, {ratio_text(race)})" for race in races if round(race.ratio, 2) < 1]
+    return f"- **{results.title}:** {'; '.join(lost) or 'none of the cases that ran'}."
+
+
 def page(machines: list[Results], chart: str) -> str:
     """The performance page. `chart` is the name of the picture beside it."""
-    sections = (section(results, machines) for results in machines)
-    figures = _join(f"![The ratios of the training cases]({chart})", *sections)
-    return Template(Path(__file__).with_name("page.md").read_text()).substitute(
-        figures=figures if machines else "No figures are recorded.",
-        cases="\n".join(f"| `{name}` | {case.about} |" for name, case in CASES.items() if name not in SWEEP),
+    figures = _join(
+        f"![The ratios of the training cases]({chart})",
+        _headline(machines),
+        "## Where peers win",
+        "\n".join(map(_losses, machines)),
     )
+    template = Template(Path(__file__).with_name("page.md").read_text())
+    return template.substitute(figures=figures if machines else "No figures are recorded.")

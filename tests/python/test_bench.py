@@ -37,9 +37,8 @@ def test_a_ratio_is_against_the_fastest_peer_that_works_the_same_way():
     assert (fit.peer, fit.ratio, fit.target, fit.met) == ("jax-scan", 4, 3, True)
     assert (step.peer, step.ratio, step.target, step.met) == ("torch-graph", 0.8, 2.5, False)
     assert (fit.side_by_side, step.side_by_side) == (True, False)
-    assert "A peer wins these:\n\n- `sine64`, one call a batch: torch-graph\n" in report.page(
-        [measured], "chart.svg"
-    )
+    assert "A peer wins these:\n\n- `sine64`, one call a batch: torch-graph\n" in report.tables([measured])
+    assert "** `sine64`, one call a batch (torch-graph, 0.80" in report.page([measured], "chart.svg")
     texts = [element.text for element in ElementTree.fromstring(chart([measured]))]
     assert {CARD["gpu"], f"4.00{report.TIMES}", f"0.80{report.TIMES}†"} <= set(texts)
     brief = chart([measured], only_training=True)
@@ -120,6 +119,9 @@ def test_rounds_keep_each_contenders_best_and_any_failure_of_wefts():
 def test_the_page_shows_the_current_figures():
     expected = report.page(results.load(results.CURRENT), "performance.svg")
     assert (ROOT / "docs/performance.md").read_text() == expected, "Run `python -m bench record`."
+    tables = report.tables(results.load(results.CURRENT))
+    assert (ROOT / "bench/results.md").read_text() == tables
+    assert "arget" not in expected + tables
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the benchmark needs Linux")
