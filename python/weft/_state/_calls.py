@@ -45,7 +45,7 @@ class Calls:
         self.ran: dict[tuple[int, int], Ran] = {}
         self.codes: dict[int, Ran] = {}
         # By address, so that temporaries can go. One that lasts is found again from the function.
-        self.given: defaultdict[int, dict[Use, bool]] = defaultdict(dict)
+        self.given: defaultdict[int, dict[Use, Ran]] = defaultdict(dict)
         self.resumed: Counter[int] = Counter()  # by the address of a generator's frame
         self.imported: set[str] = set()
         self.before: dict[tuple[int, str], tuple[dict[str, Any], Any]] = {}
@@ -82,7 +82,7 @@ class Calls:
                 and name not in code.co_freevars
             ):
                 continue
-            self.given[id(value)][use] = ran.is_own
+            self.given[id(value)][use] = ran
             if uses.assigned_attributes and (attributes := attributes_of(value)) is not None:
                 self._note_values(attributes, uses.assigned_attributes)
         return False

@@ -55,8 +55,8 @@ class Walk:
         # A temporary may hold anything that escaped, or take attributes from its class.
         for address, uses in calls.given.items():
             if (address, "reached") not in self._done:
-                for use, is_own in uses.items():
-                    self._loosen(use, is_own)
+                for use, ran in uses.items():
+                    self._loosen(use, searches=ran.globals is not None)
         self._run()
         for table in self.tables.values():
             self.places.table(table)
@@ -157,8 +157,8 @@ class Walk:
 
     def _reach(self, value: Any, name: str) -> None:
         kind = type(value)
-        for use, is_own in self._calls.given.get(id(value), {}).items():
-            self._follow(value, use, name, is_own)
+        for use, ran in self._calls.given.get(id(value), {}).items():
+            self._follow(value, use, name, ran.is_own)
         if kind is FunctionType:
             self._function(value)
         elif issubclass(kind, type):
@@ -250,12 +250,12 @@ class Walk:
     def _computed(self, value: Any, use: Use, name: str) -> None:
         """Code that is not seen here takes the next step, so the rest of the path may lead anywhere."""
         self._escape(value, name)
-        self._loosen(use, False)
+        self._loosen(use, searches=True)
 
-    def _loosen(self, use: Use, is_own: bool) -> None:
+    def _loosen(self, use: Use, *, searches: bool) -> None:
         rest = [use]
         for each in rest:
-            self._searches_anything |= each.is_searched and not is_own
+            self._searches_anything |= each.is_searched and searches
             self._loose.update(each.attributes)
             rest += [*each.attributes.values(), *each.items.values()]
 
