@@ -23,12 +23,15 @@ bool is_dataclass(nb::handle object) {
   return !object.is_type() && nb::hasattr(object.type(), "__dataclass_fields__");
 }
 
-/// The names of the fields that are set.
+/// The names of the fields that are set, and then of any other attributes, on which a trace may depend too.
 nb::list field_names(nb::handle dataclass) {
   nb::list names;
   for (const nb::handle field : nb::module_::import_("dataclasses").attr("fields")(dataclass)) {
     const nb::object name = field.attr("name");
     if (nb::hasattr(dataclass, name)) names.append(name);
+  }
+  for (const nb::handle name : nb::getattr(dataclass, "__dict__", nb::dict())) {
+    if (PySequence_Contains(names.ptr(), name.ptr()) == 0) names.append(name);
   }
   return names;
 }

@@ -1,6 +1,7 @@
 """What a compiled function writes and draws on the host is done as it is eagerly, or refused."""
 
 import copy
+import dataclasses
 import threading
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import weft as wf
-from weft import optim
+from weft import nn, optim
 
 X = wf.asarray([1.0, -2.0, 3.0])
 
@@ -202,6 +203,31 @@ def test_lists_and_dicts_among_the_arguments_are_changed():
         f(*theirs)
         assert repr(ours) == repr(theirs)
     assert ours[0]["inner"] is inner
+
+
+def test_a_dataclass_among_the_arguments_is_changed_and_followed(capsys):
+    @dataclasses.dataclass
+    class State:
+        h: wf.Tensor
+        shift = 0
+
+    net = nn.Linear(3, 3)
+
+    @wf.compile
+    def advance(state):
+        print("traced")
+        state.h = state.h * state.gain + state.shift + 0 * net(X)
+
+    state = State(X.to("cpu"))
+    state.gain = 2
+    for net.step in range(2):
+        advance(state)
+    assert (state.h.tolist(), capsys.readouterr().out.count("traced")) == ([4, -8, 12], 2)
+    state.gain = 3
+    advance(state)
+    State.shift = 1
+    advance(state)
+    assert state.h.tolist() == [37, -71, 109]
 
 
 @pytest.mark.parametrize("way", ["compiled", "mixed"])

@@ -1,14 +1,13 @@
-"""A compiled function sees copies of the lists and dicts among its arguments. What it does to those is
-part of its result, and is done to the caller's own after each call."""
+"""A compiled function sees copies of the lists, dicts and dataclasses among its arguments. What it does to
+those is part of its result, and is done to the caller's own after each call."""
 
 from __future__ import annotations
 
 from typing import Any, TypeAlias
 
-from .._core import is_leaf
+from .._core import fields_of, form_of, is_leaf
 
-Container: TypeAlias = list[Any] | dict[Any, Any]
-Snapshot: TypeAlias = list[tuple[Container, dict[Any, Any]]]
+Snapshot: TypeAlias = list[tuple[Any, dict[Any, Any]]]
 
 
 class _Kept:
@@ -19,12 +18,15 @@ class _Kept:
 
 
 def _items(container: Any) -> dict[Any, Any]:
+    if (names := fields_of(container)) is not None:
+        return {name: getattr(container, name) for name in names}
     return dict(container) if isinstance(container, dict) else dict(enumerate(container))
 
 
 def snapshot(tree: Any) -> Snapshot:
-    """Each list and dict, with its items as they are now."""
-    if is_leaf(tree) or not isinstance(tree, list | tuple | dict):
+    """Each container that can change, with its items as they are now."""
+    is_copied_dataclass = fields_of(tree) is not None and form_of(tree) is not tree
+    if is_leaf(tree) or not (is_copied_dataclass or isinstance(tree, list | tuple | dict)):
         return []
     items = _items(tree)
     inner = [entry for item in items.values() for entry in snapshot(item)]
@@ -52,5 +54,10 @@ def apply(edits: list[Any], tree: Any) -> None:
         if isinstance(container, dict):
             container.clear()
             container.update(zip((each.key for each in keys), items, strict=True))
-        else:
+        elif isinstance(container, list):
             container[:] = items
+        else:
+            for name in before[at][1].keys() - {each.key for each in keys}:
+                object.__delattr__(container, name)
+            for each, item in zip(keys, items, strict=True):
+                object.__setattr__(container, each.key, item)
