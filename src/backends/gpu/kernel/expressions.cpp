@@ -1,6 +1,7 @@
 #include "backends/gpu/kernel/expressions.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "backends/gpu/kernel/totals.hpp"
 
@@ -94,6 +95,7 @@ void Expressions::write(const std::vector<ExprId>& roots) {
     if (needed[id] && tiles_[id].values.empty())
       for_each_argument(nest_, id, [&](ExprId used) { needed[used] = true; });
   }
+  write_neighbours(needed);
   for (ExprId id = 0; id < std::ssize(needed); ++id) {
     if (!needed[id] || !tiles_[id].values.empty() || (free_[id] & ~bound_) != 0) continue;
     if (nest_.code[id].op == Op::read) {
@@ -104,6 +106,30 @@ void Expressions::write(const std::vector<ExprId>& roots) {
     } else {
       for (const Point& point : points(id)) at(id, point) = compute(id, point);
     }
+  }
+}
+
+// Reads of fixed places that lie in one pack, as an optimiser's settings do, share a load.
+void Expressions::write_neighbours(const std::vector<bool>& needed) {
+  std::map<std::pair<int, int64_t>, std::vector<ExprId>> packs;  // by their input and their first element
+  const auto width_of = [&](int input) {
+    return std::max<int64_t>(inputs_[input].alignment / itemsize(inputs_[input].dtype()), 1);
+  };
+  for (ExprId id = 0; id < std::ssize(needed); ++id) {
+    if (!needed[id] || !tiles_[id].values.empty() || nest_.code[id].op != Op::read || free_[id] != 0)
+      continue;
+    const Read& read = nest_.read_at(id);
+    const Affine address = flat_address(read);
+    const int64_t width = width_of(read.input), first = address.constant / width * width;
+    if (!read.padded && address.terms.empty() && inputs_[read.input].origin.known() == 0 &&
+        first + width <= element_count(read.view))
+      packs[{read.input, first}].push_back(id);
+  }
+  for (const auto& [place, reads] : packs) {
+    if (reads.size() == 1) continue;
+    const auto [input, first] = place;
+    const Values values = b_.load(inputs_[input], b_.size(first), static_cast<int>(width_of(input)));
+    for (const ExprId id : reads) at(id, {}) = values[flat_address(nest_.read_at(id)).constant - first];
   }
 }
 
@@ -203,9 +229,11 @@ void Expressions::add_term(const Value& total, ExprId term, const Point& point) 
     const Value condition = at(args[0], point);
     if (!is_zero(args[1])) b_.when(condition, [&] { add_term(total, args[1], point); });
     if (!is_zero(args[2])) b_.when(!condition, [&] { add_term(total, args[2], point); });
-  } else if (instruction.op == Op::scale) {
+  } else if (instruction.op == Op::scale || instruction.op == Op::chain) {
     const Value x = at(args[0], point), y = at(args[1], point);
-    b_.when(arithmetic(Arithmetic::both, {x != 0, y != 0}), [&] { b_.assign(total, total + x * y); });
+    const Value counts =
+        instruction.op == Op::chain ? x != 0 : arithmetic(Arithmetic::both, {x != 0, y != 0});
+    b_.when(counts, [&] { b_.assign(total, total + x * y); });
   } else {
     b_.assign(total, total + at(term, point));
   }

@@ -53,6 +53,7 @@ class Expressions {
  private:
   Point steps_of(ir::ExprId id) const;
   Value compute(ir::ExprId id, const Point& point);
+  void write_neighbours(const std::vector<bool>& needed);
   void write_read(ir::ExprId id);
   void add_term(const Value& total, ir::ExprId term, const Point& point);
   bool is_rough_exp(ir::ExprId id) const;

@@ -134,6 +134,7 @@ class TiledNest {
   // Starts the loads that the epilogue needs, so that they arrive while the reduction runs.
   void load_ahead(Expressions& epilogue, int points) {
     const std::vector<bool> outside = outside_reductions(nest_);
+    const std::vector<LoopSet> free = free_loops(nest_);
     std::vector<ExprId> reads;
     for (ExprId id = 0; id < std::ssize(outside); ++id) {
       if (!outside[id] || nest_.code[id].op != Op::read) continue;
@@ -141,7 +142,8 @@ class TiledNest {
       if (!site_.inputs[read.input].pointer.shared && strided_address(nest_, read).indirect.empty())
         reads.push_back(id);
     }
-    if (reads.size() * points <= 32) epilogue.write(reads);
+    const auto registers = std::ranges::count_if(reads, [&](ExprId id) { return free[id] != 0; }) * points;
+    if (registers <= 32) epilogue.write(reads);
   }
 
   // The thread's share of the reduction, and of its lanes' if they shuffle.

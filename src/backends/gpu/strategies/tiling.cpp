@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "backends/gpu/strategies/streaming.hpp"
 
@@ -129,6 +130,8 @@ class Tiler {
     const LoopSet loops = free_[id] | (instruction.op == Op::reduce ? loops_of(nest_.reduction_at(id)) : 0);
     if (instruction.op == Op::read) {
       const Read& read = nest_.read_at(id);
+      // Those of fixed places mostly share a load.
+      if (loops == 0 && !fixed_inputs_.insert(read.input).second) return;
       Strided address = strided_address(nest_, read);
       for (const Affine::Term& term : address.indirect) {
         for (LoopSet used = free_[term.expr]; used != 0; used &= used - 1)
@@ -317,6 +320,7 @@ class Tiler {
   std::array<std::array<double, 8>, 2>
       arithmetic_{};  // outside and inside the reduction, by the tiled loops used
   std::vector<Access> accesses_;
+  std::set<int> fixed_inputs_;
   Tiling best_;
 };
 
