@@ -46,7 +46,7 @@ class ProgramCache {
 }  // namespace detail
 
 struct ExplainOptions {
-  /// "graph" (as traced), "plan" (kernels and memory) or "source" (what the device runs).
+  /// "graph" (as traced), a pass's name, "plan" (launches and memory), "kernel" or "source" (what runs).
   std::string stage = "plan";
 };
 

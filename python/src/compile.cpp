@@ -105,7 +105,7 @@ void bind_compile(nb::module_& core) {
           },
           "args"_a, "stage"_a = "plan", "kwargs"_a,
           nb::sig("def explain(self, *args: object, stage: str = 'plan', **kwargs: object) -> str"),
-          "The program as text for reading. The stage is 'graph', 'plan' or 'source'.")
+          "The program as text for reading. The stage is 'graph', a pass, 'plan', 'kernel' or 'source'.")
       .def_prop_ro(
           "compilations", [](const CompiledFunction& self) { return self.programs.compilations(); },
           "How many programs it has built.")

@@ -219,7 +219,8 @@ void bind_trainer(nb::module_& core) {
            "Compiles now what `step` will run on this batch, or `fit` on this Loader. Changes no Variable.")
       .def("explain", explain, "batch"_a, "stage"_a = "plan",
            nb::sig("def explain(self, *batch: weft._types.TensorLike | Loader, stage: str = 'plan') -> str"),
-           "The program for a batch or a Loader, as text. The stage is 'graph', 'plan' or 'source'.")
+           "The program for a batch or a Loader, as text. The stage is 'graph', a pass, 'plan', 'kernel' or "
+           "'source'.")
       .def("_state_dict",
            [](Self self) {
              return to_dict(exclusively(self, [](const Trainer& trainer) { return trainer.state_dict(); }));

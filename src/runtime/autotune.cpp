@@ -74,13 +74,13 @@ Rankings& rankings() {
 class Referee {
  public:
   explicit Referee(const Autotuning& tuning)
-      : contest_(tuning), key_(fmt::format("choice for {}\n{}", tuning.title, tuning.key)) {
+      : tuning_(tuning), key_(fmt::format("choice for {}\n{}", tuning.title, tuning.key)) {
     choice_.title = tuning.title;
   }
 
   std::optional<Choice> decide() {
     if (const std::optional<std::string> name = forced_candidate(); name && force(*name)) return choice_;
-    if (contest_.worth_timing && contest_.mode != MathMode::pedantic) {
+    if (tuning_.worth_timing && tuning_.mode != MathMode::pedantic) {
       if (take_best(rankings().find(key_), Choice::Basis::remembered)) return choice_;
       if (candidates().size() > 1 && take_best(time_all(), Choice::Basis::timed)) return choice_;
     }
@@ -93,7 +93,7 @@ class Referee {
 
  private:
   const std::vector<std::string>& candidates() {
-    if (choice_.candidates.empty()) choice_.candidates = contest_.candidates();
+    if (choice_.candidates.empty()) choice_.candidates = tuning_.candidates();
     return choice_.candidates;
   }
 
@@ -110,7 +110,7 @@ class Referee {
   bool take(const std::string& name, Choice::Basis basis) {
     choice_.name = name;
     choice_.basis = basis;
-    return attempt([&] { return contest_.prepare(name).has_value(); });
+    return attempt([&] { return tuning_.prepare(name).has_value(); });
   }
 
   bool take_best(const std::vector<Trial>& trials, Choice::Basis basis) {
@@ -131,9 +131,9 @@ class Referee {
     std::vector<Trial> trials;
     for (const std::string& name : candidates()) {
       attempt([&] {
-        const std::optional<int64_t> workspace_bytes = contest_.prepare(name);
+        const std::optional<int64_t> workspace_bytes = tuning_.prepare(name);
         if (!workspace_bytes) return false;
-        const double seconds = contest_.time();
+        const double seconds = tuning_.time();
         if (std::isfinite(seconds)) trials.push_back({name, seconds, *workspace_bytes});
         return true;
       });
@@ -144,7 +144,7 @@ class Referee {
     return trials;
   }
 
-  const Autotuning& contest_;
+  const Autotuning& tuning_;
   std::string key_;
   Choice choice_;
   std::exception_ptr lack_of_room_;

@@ -13,7 +13,7 @@ import pytest
 import weft as wf
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 
@@ -136,11 +136,14 @@ def test_the_environment_variables_are_those_that_weft_reads():
 
 def test_the_passes_are_those_of_the_pipeline():
     table = read(ROOT / "docs/architecture.md").partition("| Pass |")[2].partition("\n\n")[0]
-    described = set(re.findall(r"^\| `(\w+)`", table, re.MULTILINE))
-    called = set(re.findall(r"(\w+)\(", read(ROOT / "src/compiler/pipeline.cpp")))
-    declared = set(re.findall(r"ir::Graph (\w+)\(", read(ROOT / "src/compiler/passes.hpp")))
-    assert declared & called - described == set()
-    assert described - called == set()
+    described = dict(re.findall(r"^\| `(\w+)` \| (\w+) ", table, re.MULTILINE))
+    cpu, gpu = (
+        set(re.findall(r'\{"(\w+)",', read(ROOT / f"src/backends/{kind}/passes/pipeline.cpp")))
+        for kind in ("cpu", "gpu")
+    )
+    assert described == dict.fromkeys(cpu, "CPU") | dict.fromkeys(gpu, "GPU") | dict.fromkeys(
+        cpu & gpu, "both"
+    )
 
 
 def test_the_reference_is_current():
