@@ -40,12 +40,22 @@ class Einsum {
     output_ = arrow == text.size() ? implicit_output() : explicit_output({arrow + 2, text.size()});
   }
 
+  /// The first operand that is the same tensor with the same subscripts. As a square, "i,i" keeps a norm's
+  /// gradient at 0.
+  size_t first_like(size_t operand) const {
+    size_t first = 0;
+    while (&operands_[first].state() != &operands_[operand].state() ||
+           !std::ranges::equal(inputs_[first], inputs_[operand], {}, &Label::name, &Label::name))
+      ++first;
+    return first;
+  }
+
   std::string formula() const {
     std::string text = "y[";
     for (const Label& label : output_) text += label.name + ",";
     text += "] := ";
     for (size_t i = 0; i < inputs_.size(); ++i) {
-      text += fmt::format("{}x{}[", i == 0 ? "" : " * ", i);
+      text += fmt::format("{}x{}[", i == 0 ? "" : " * ", first_like(i));
       for (size_t axis = 0; axis < inputs_[i].size(); ++axis) {
         const std::string& name = inputs_[i][axis].name;
         text += (operands_[i].shape()[axis] == uses_.at(name).size ? name : "0") + ",";

@@ -1,5 +1,6 @@
 #include "weft/formula.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <mutex>
 
@@ -54,10 +55,13 @@ class Arguments {
       symbol.weak = tensor.state().weak;
       if (!symbol.weak) strong_.push_back(tensor);
     }
+    is_plain = strong_.empty() &&
+               std::ranges::any_of(operands, [](const auto& each) { return !each.second.is_scalar(); });
     detail::narrow_batch(tensors);
     const Tensor* next = tensors.data();
     for (auto& [name, symbol] : symbols) {
       if (!symbol.number) symbol.type = detail::type_of(*next++);
+      symbol.weak &= !is_plain;
     }
   }
 
@@ -83,6 +87,9 @@ class Arguments {
 
   std::vector<std::pair<std::string, notation::Symbol>> symbols;
   Tensors tensors;
+  /// Whether there are tensors, and all are plain numbers. Then the formula works in float64, and gives one
+  /// too.
+  bool is_plain = false;
 
  private:
   Tensors strong_;
@@ -111,7 +118,8 @@ Tensor Formula::operator()(const NamedOperands& operands) const {
         notation::lower(text(), state_->statements, arguments.symbols).graph);
   });
   const detail::CommonName name(detail::name_if_wanted({text()}));
-  return detail::replay(*graph, arguments.tensors, arguments.placement())[0];
+  const Tensor result = detail::replay(*graph, arguments.tensors, arguments.placement())[0];
+  return arguments.is_plain && result.dtype() == float64 ? detail::weakened(result) : result;
 }
 
 std::string Formula::explain(const NamedOperands& operands) const {

@@ -25,8 +25,10 @@ Expr logsumexp(const Reduced& over, Expr body, const Tables& tables) {
   const Expr peak = apply(Op::stop_gradient, body.builder->reduce(Op::max, over.indices, body));
   const Expr shift =
       tables.graph == nullptr ? body.like(0) : tables.keep(select(detail::is_infinite(peak), 0, peak));
-  const Expr logarithm = apply(Op::log, tables.keep(sum(over, apply(Op::exp, body - shift), tables)));
-  return tables.graph == nullptr ? logarithm : logarithm + shift;
+  const Expr total = tables.keep(sum(over, apply(Op::exp, body - shift), tables));
+  if (tables.graph == nullptr) return apply(Op::log, total);
+  // The choice keeps the gradient at 0 where every term is -inf.
+  return apply(Op::log, select(total == 0, 0.0, total)) + shift;
 }
 
 // The first among the winners, as a row-major position if there are several indices.

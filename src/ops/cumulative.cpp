@@ -55,7 +55,7 @@ Tensor cumulative(std::string_view function, Op combine, const Tensor& x, const 
   const DType dtype = options.dtype.value_or(detail::widened(detail::total_type(x.dtype())));
   if (dtype == bool_) fail<TypeError>("{}: dtype must be a number's, not bool.", function);
   Shape shape = x.shape();
-  Tensor lines = reshape(astype(x, compute_type(dtype)), detail::around_axis(shape, axis));
+  Tensor lines = reshape(detail::converted(x, compute_type(dtype)), detail::around_axis(shape, axis));
   if (shape[axis] > 1 && x.size() > 0) {
     lines = combine == Op::add ? running_sum(lines, false) : running_total(combine, lines, false);
   }
@@ -63,7 +63,8 @@ Tensor cumulative(std::string_view function, Op combine, const Tensor& x, const 
     lines = pad(lines, {{0, 0}, {1, 0}, {0, 0}}, {.constant_values = combine == Op::add ? 0 : 1});
     ++shape[axis];
   }
-  return reshape(astype(lines, dtype), shape);
+  const Tensor result = reshape(detail::converted(lines, dtype), shape);
+  return !options.dtype && x.state().weak ? detail::weakened(result) : result;
 }
 
 }  // namespace

@@ -21,7 +21,9 @@ constexpr std::string_view transform = "custom_gradient";
 /// From all of the call's inputs, outputs and cotangents, to the gradients of its arguments.
 using ArgumentRule = FlatBackward;
 
-ArgumentRule checked_rule(FlatBackward backward, size_t arguments, size_t results) {
+// `like` describes the function's results.
+ArgumentRule checked_rule(FlatBackward backward, size_t arguments, const std::vector<TensorState>& like) {
+  const size_t results = like.size();
   const std::optional<DType> half = Autocast::half();
   return [=, backward = std::move(backward)](const Tensors& inputs, const Tensors& outputs,
                                              const Tensors& cotangents) {
@@ -29,13 +31,15 @@ ArgumentRule checked_rule(FlatBackward backward, size_t arguments, size_t result
       fail<ValueError>("custom_gradient: a gradient is needed, but no backward function was given.");
     const Autocast as_in_the_function(half);
     const Tensors own = part(inputs, 0, arguments);
-    Tensors flows = part(cotangents, 0, results);
+    Tensors values = part(outputs, 0, results), flows = part(cotangents, 0, results);
     for (size_t i = 0; i < results; ++i) {
       if (!flows[i].defined()) flows[i] = zeros_for(outputs[i]);
+      if (!like[i].weak) continue;
+      values[i] = weakened(values[i]);
+      flows[i] = weakened(flows[i]);
     }
     const InsideBackward inside;
-    return checked_flows({transform, "gradient", "input"}, backward(own, part(outputs, 0, results), flows),
-                         own);
+    return checked_flows({transform, "gradient", "input"}, backward(own, values, flows), own);
   };
 }
 
@@ -91,7 +95,7 @@ Tensors while_tracing(const FlatFunction& function, const FlatBackward& backward
   const size_t count = arguments.size();
   const size_t results = traced.results.size();
   Tensors inputs = closed_inputs(traced, arguments);
-  ArgumentRule rule = checked_rule(backward, count, results);
+  ArgumentRule rule = checked_rule(backward, count, traced.results);
   if (std::optional<Traced> early = trace_rule(rule, arguments, traced.results)) {
     const size_t first = inputs.size();
     inputs = closed_inputs(*early, std::move(inputs));
@@ -151,7 +155,7 @@ Tensors at_once(const FlatFunction& function, const FlatBackward& backward, cons
   ir::Graph graph = graph_from(entries, inputs, outputs);
   std::ranges::copy(arguments, inputs.begin());
   Tensors results =
-      apply_with_rule(std::move(graph), checked_rule(backward, arguments.size(), outputs.size()),
+      apply_with_rule(std::move(graph), checked_rule(backward, arguments.size(), stand_ins_for(outputs)),
                       arguments.size(), inputs, common_placement(transform, outputs));
   for (size_t i = 0; i < results.size(); ++i) {
     if (outputs[i].state().weak) results[i] = weakened(results[i]);

@@ -45,13 +45,17 @@ Tensor sum_of_products(std::string_view function, const Tensor& a, const Tensor&
   std::array operands{a, b};
   detail::narrow_batch(operands);
   for (Tensor& operand : operands) operand = detail::lowered(operand, terms);
-  return detail::memoised(function, operands, key, [&](InputNest& nest) {
+  const bool is_twice = &a.state() == &b.state();
+  return detail::memoised(function, operands, key.add(is_twice ? 1 : 0), [&](InputNest& nest) {
     const DType dtype = detail::common_type({operands[0], operands[1]});
     if (dtype == bool_)
       fail<TypeError>("{}: takes numbers, but was given bool. Convert with astype.", function);
     const Product product = arrange(nest);
     const Expr left = cast(nest.broadcast_at(0, product.subscripts[0]), compute_type(dtype));
-    const Expr right = cast(nest.broadcast_at(1, product.subscripts[1]), compute_type(dtype));
+    // As a square, v @ v keeps a norm's gradient at 0.
+    const bool is_square = is_twice && std::ranges::equal(product.subscripts[0], product.subscripts[1], {},
+                                                          &Expr::id, &Expr::id);
+    const Expr right = cast(nest.broadcast_at(is_square ? 0 : 1, product.subscripts[1]), compute_type(dtype));
     return nest.store(product.domain, nest.reduce(ir::Op::add, product.summed, left * right),
                       {dtype, product.shape});
   });

@@ -118,7 +118,9 @@ Tensors vmap(const std::function<Mapped(const Tensors&)>& function, const Mapped
     }
     outputs.push_back(i < out_axes.size() ? arranged(results[i], i, out_axes[i], size) : results[i].tensor);
   }
-  return with_widths(deliver(traced, std::move(outputs)), {});
+  outputs = deliver(traced, std::move(outputs));
+  std::ranges::transform(outputs, outputs.begin(), strengthened);
+  return outputs;
 }
 
 }  // namespace detail

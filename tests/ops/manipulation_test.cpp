@@ -94,7 +94,7 @@ TEST(ManipulationErrors, NameTheCallAndTheCause) {
   EXPECT_RAISES(ShapeError, reshape(x, {-1, -1}), "only one");
   EXPECT_RAISES(ShapeError, reshape(zeros({0}), {0, -1}), "any size");
   EXPECT_RAISES(ShapeError, squeeze(x, 0), "squeeze", "axis 0", "(2, 3)");
-  EXPECT_RAISES(ShapeError, expand_dims(x, {.axis = 3}), "expand_dims", "from -3 to 2");
+  EXPECT_RAISES(IndexError, expand_dims(x, {.axis = 3}), "expand_dims", "from -3 to 2");
   EXPECT_RAISES(ShapeError, permute_dims(x, {0, 0}), "permute_dims", "repeated");
   EXPECT_RAISES(ShapeError, broadcast_to(x, {3}), "broadcast_to", "(2, 3)", "(3,)");
   EXPECT_RAISES(ShapeError, concat({x, ones({2, 4})}), "concat", "(2, 3)", "tensor 1", "(2, 4)");

@@ -37,6 +37,7 @@ def float64_by_default():
         ("wf.concat([x[:0], [0.1]])", 0.1),
         ("wf.formula('y[i] := x[i] * w[i]', x=x, w=[0.1, 0.1])", 0.1),
         ("wf.einsum('i,i->i', x, [0.1, 0.1])", 0.1),
+        ("x * wf.formula('y := a * a', a=wf.sin(a))", math.sin(0.1) ** 2),
         ("x * wf.recompute(wf.sin)(a)", math.sin(0.1)),
         ("x * wf.compile(wf.sin)(a)", math.sin(0.1)),
         ("x * wf.grad(wf.sin)(a)", math.cos(0.1)),
@@ -52,6 +53,7 @@ def test_a_plain_number_keeps_its_digits_beside_float64(text, expected, wrap, de
 @pytest.mark.parametrize("dtype", [wf.float16, wf.bfloat16, wf.float32])
 def test_a_plain_number_widens_nothing(dtype):
     assert (wf.ones(2, dtype=dtype) * wf.sqrt(2.0)).dtype == dtype
+    assert (wf.ones(2, dtype=dtype) * wf.cumulative_sum(wf.stack([0.1, 0.2]))).dtype == dtype
 
 
 def test_a_plain_number_that_meets_nothing_has_the_default_type(tmp_path):

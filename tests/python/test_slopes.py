@@ -84,6 +84,10 @@ SCALAR_CASES = [
     ("norm(a * wf.arange(3))", 0, 0),
     ("wf.sqrt(wf.sum((pair(a) - wf.asarray([0, 4])) ** 2))", 0, 0),
     ("wf.hypot(a, a)", 0, 0),
+    ("(lambda v: wf.sqrt(v @ v))(a * wf.arange(3))", 0, 0),
+    ("(lambda v: wf.sqrt(wf.vecdot(v, v)))(a * wf.arange(3))", 0, 0),
+    ("(lambda v: wf.sqrt(wf.einsum('i,i', v, v)))(a * wf.arange(3))", 0, 0),
+    ("(lambda v: wf.sqrt(v @ v))(a * wf.asarray([3, 4]))", 2, 5),
     ("wf.std(a * wf.arange(3))", 0, 0),
 ]
 
