@@ -70,7 +70,7 @@ class Loss {
 
 /// Returns `loss`, and tells a Trainer that it is a mean of `count` things, so that the batches of an update,
 /// of an evaluation or of several processes are weighted by their counts. weft's own losses, `mean`, `sum`
-/// and one sum over another do not need it.
+/// and a division by a sum do not need it.
 Tensor weighted(const Tensor& loss, const Operand& count);
 
 struct TrainerOptions {

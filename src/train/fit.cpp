@@ -111,11 +111,12 @@ class Fit {
             : static_cast<double>(epochs_left_) * static_cast<double>(length.value_or(usual_epoch)) -
                   static_cast<double>(skipped);
     if (length || options.steps) progress_.total_steps = steps;
-    open_feed(steps);
+    planned_steps_ = steps;
   }
 
   History run() {
     try {
+      open_feed(planned_steps_);
       train();
     } catch (...) {
       recover();
@@ -252,7 +253,7 @@ class Fit {
 
   void recover() {
     try {
-      feed_->recover();
+      if (feed_) feed_->recover();
     } catch (const Error&) {
       return;  // The device has failed as well. The first error is the one to report.
     }
@@ -266,6 +267,7 @@ class Fit {
   LoaderState* loader_;
   int64_t steps_left_;
   int64_t epochs_left_;
+  double planned_steps_ = 0;
   std::unique_ptr<Feed> feed_;
   detail::StreamFeed* stream_ = nullptr;  // `feed_`, for an iterable
   History history_;

@@ -182,8 +182,8 @@ double LossReader::gain_of(const Tensor& tensor) const {
   return gains_[&tensor.state()] = gain > 1e-100 && gain < 1e100 ? gain : 1;
 }
 
-/// Whether it is a sum over the batch, after operations on that scalar alone.
-bool LossReader::comes_from_sum(const Tensor& tensor, bool linearly) const {
+/// Whether it is a sum over the batch, perhaps added to others or kept away from zero.
+bool LossReader::comes_from_sum(const Tensor& tensor) const {
   const Tape::Entry* entry = producer(tensor);
   if (entry == nullptr || tensor.size() != 1 || !depends_on_batch(tensor)) return false;
   if (const auto noted = notes_.find(&tensor.state()); noted != notes_.end()) return !noted->second->is_mean;
@@ -194,7 +194,10 @@ bool LossReader::comes_from_sum(const Tensor& tensor, bool linearly) const {
   const Path path = paths_of(*entry).all[0];
   if (!std::ranges::all_of(operands, [&](const Tensor& x) { return is_total(x); }))
     return product_of(path.factors) == 1 && (path.size > 1 || path.input >= 0);
-  return operands.size() == 1 && (!linearly || path.input >= 0) && comes_from_sum(operands[0], linearly);
+  const ir::Nest* nest = nest_of(entry);
+  const Op last = nest == nullptr ? Op::read : nest->code[without_casts(*nest, nest->results[0])].op;
+  return (path.input >= 0 || last == Op::max || last == Op::min || last == Op::select) && !operands.empty() &&
+         std::ranges::all_of(operands, [&](const Tensor& x) { return comes_from_sum(x); });
 }
 
 Tensor LossReader::divisor_of(const Tape::Entry& entry) const {
@@ -205,8 +208,7 @@ Tensor LossReader::divisor_of(const Tape::Entry& entry) const {
   const ExprId above = without_casts(*nest, step.args[0]), below = without_casts(*nest, step.args[1]);
   if (nest->code[above].op != Op::read || nest->code[below].op != Op::read) return {};
   const Tensor& divisor = entry.inputs[nest->read_at(below).input];
-  const bool is_ratio =
-      comes_from_sum(entry.inputs[nest->read_at(above).input], true) && comes_from_sum(divisor, false);
+  const bool is_ratio = depends_on_batch(entry.inputs[nest->read_at(above).input]) && comes_from_sum(divisor);
   return is_ratio ? divisor : Tensor();
 }
 

@@ -12,7 +12,7 @@ namespace weft::detail {
 struct Summand {
   /// Set if the loss that made it has said what it is.
   const LossNote* note = nullptr;
-  /// Set if it is a sum over another sum, as a masked mean is.
+  /// Set if it is divided by a sum, as a masked mean is.
   Tensor divisor;
   /// How many elements its last operation adds up.
   double size = 1;
@@ -61,7 +61,7 @@ class LossReader {
   bool is_total(const Tensor& tensor) const;
   Paths paths_of(const Tape::Entry& entry) const;
   double gain_of(const Tensor& tensor) const;
-  bool comes_from_sum(const Tensor& tensor, bool linearly) const;
+  bool comes_from_sum(const Tensor& tensor) const;
   Tensor divisor_of(const Tape::Entry& entry) const;
   Summand summand_of(const Tensor& value, std::vector<double> factors) const;
   Combination expand(const Tensor& value, const std::vector<double>& factors,

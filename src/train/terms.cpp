@@ -159,7 +159,9 @@ class Splitter {
       return {.size = summand.size};
     }
     const auto rows = static_cast<double>(batch_rows(record_.batch));
-    if (processes_ == 1 && rows > 1 && summand.is_plain_mean && std::fmod(summand.size, rows) == 0)
+    const auto follows_rows = [&](double number) { return std::fmod(number, rows) == 0; };
+    if (processes_ == 1 && rows > 1 && summand.is_plain_mean && follows_rows(summand.size) &&
+        std::ranges::none_of(summand.factors, follows_rows))
       return {.size = summand.size};
 
     if (!doubled_) doubled_ = summands_for_twice_the_rows(record_.batch, measure_);

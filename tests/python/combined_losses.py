@@ -54,6 +54,23 @@ LOSSES = {
     "a mean of column sums": lambda t: t.xp.mean(t.xp.sum(t.errors, axis=0)),
     "a mean of row sums": lambda t: t.xp.mean(t.xp.sum(t.errors, axis=(1, 2))),
     "a masked mean": lambda t: t.xp.sum(t.entropy(reduction="none")) / t.xp.sum(t.mask),
+    "a guarded masked mean": lambda t: (
+        -t.xp.sum(t.out[..., 0] * t.mask) / t.xp.clip(t.xp.sum(t.mask), 1e-30, None)
+    ),
+    "shifted and flattened": lambda t: t.F.cross_entropy(
+        t.xp.reshape(t.out[:, :-1], (-1, CLASSES)), t.xp.reshape(t.labels[:, 1:], (-1,))
+    ),
+    "one label a row": lambda t: t.F.cross_entropy(t.out[:, 0], t.labels[:, 0], weight=t.weights),
+    "a loss for each step": lambda t: (
+        sum(t.F.cross_entropy(t.out[:, i], t.labels[:, i]) for i in range(STEPS)) / STEPS
+    ),
+    "one number a row": lambda t: t.xp.sum(t.xp.abs(t.out[:, 0, 0])) + t.xp.mean(t.xp.square(t.out[:, 1, 1])),
+    "weighted distances": lambda t: t.F.l1_loss(t.out, t.target, weight=t.target**2),
+    "batchmean": lambda t: t.F.kl_div(t.out, t.target**2, reduction="batchmean"),
+    "a mean times the rows": lambda t: t.mse() * t.rows,
+    "sums over a count": lambda t: (
+        (t.entropy(reduction="sum") + t.mse(reduction="sum")) / t.xp.sum(t.mask + 1)
+    ),
     "a stated count": lambda t: t.stated(
         t.xp.mean(t.errors[..., 0] * t.mask) / t.xp.mean(t.mask), t.xp.sum(t.mask)
     ),
