@@ -1,5 +1,4 @@
 // Attention, and the library's side of its module.
-#include "nn/attention.hpp"
 #include "layer.hpp"
 
 namespace weft::python {
@@ -21,7 +20,7 @@ void bind_attention(nb::module_& core, nb::module_& functional) {
          bool bias, int64_t kdim, int64_t vdim, Raw<OptionalDevice> device, Raw<OptionalType> dtype) {
         const nn::MultiheadAttentionOptions options{
             dropout, bias, kdim, vdim, device.get(), dtype.get().value_or(default_dtype())};
-        unlocked([&] { detail::add_projections(module, out_proj, width, heads, options); });
+        unlocked([&] { flat::add_projections(module, out_proj, width, heads, options); });
       },
       "module"_a, "out_proj"_a, "width"_a, "heads"_a, "dropout"_a, "bias"_a, "kdim"_a, "vdim"_a,
       "device"_a.none(), "dtype"_a.none());
@@ -34,7 +33,7 @@ void bind_attention(nb::module_& core, nb::module_& functional) {
         const nn::AttendOptions options{or_none(padding.get()), need_weights, or_none(mask.get()), average,
                                         is_causal};
         const auto [output, weights] =
-            unlocked([&] { return detail::attend(module, inputs, heads, dropout, options); });
+            unlocked([&] { return flat::attend(module, inputs, heads, dropout, options); });
         return need_weights ? Tensors{output, weights} : Tensors{output};
       },
       "module"_a, "inputs"_a, "heads"_a, "dropout"_a, "padding"_a.none(), "need_weights"_a, "mask"_a.none(),

@@ -1,10 +1,7 @@
 // The library's Sequential and TransformerEncoderLayer, on parts that are Python's objects.
-#include "nn/composite.hpp"
 
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
-
-#include <array>
 
 #include "bind.hpp"
 
@@ -22,29 +19,21 @@ void name_layer(size_t position, nb::handle layer) {
     const nb::str kind(nb::getattr(layer, "__name__", layer.type().attr("__name__")));
     const nb::bytes message(nb::str(value).attr("encode")("utf-8", "backslashreplace"));
     value.attr("args") =
-        nb::make_tuple(detail::message_in_layer(position, kind.c_str(), {message.c_str(), message.size()}));
+        nb::make_tuple(flat::message_in_layer(position, kind.c_str(), {message.c_str(), message.size()}));
   }
 }
 
 nb::object applied_in_turn(const nb::list& layers, nb::object value) {
-  detail::apply_in_turn(
+  flat::apply_in_turn(
       layers.size(), [&](size_t i) { value = call_back(layers[i], nb::make_tuple(value)); },
       [&](size_t i) { name_layer(i, layers[i]); });
   return value;
 }
 
-auto listed_encoder_parts(int64_t d_model, int64_t dim_feedforward) {
-  constexpr std::array kinds{"attention", "linear", "norm", "dropout"};
-  std::vector<std::tuple<std::string, std::string, int64_t, int64_t>> parts;
-  for (const auto& [name, kind, inputs, outputs] : detail::encoder_parts(d_model, dim_feedforward))
-    parts.emplace_back(name, kinds.at(static_cast<size_t>(kind)), inputs, outputs);
-  return parts;
-}
-
 Tensor encoded(Raw<Tensor> src, Raw<bool> norm_first, const nb::callable& apply) {
   const auto [input, is_first] = std::pair(src.get(), norm_first.get());
   const Unlocked scope;
-  return detail::encode(input, is_first, [&](std::string_view name, const Tensor& x) {
+  return flat::encode(input, is_first, [&](std::string_view name, const Tensor& x) {
     const Locked inner;
     return to_tensor(call_back(apply, nb::make_tuple(name, Tensor(x))));
   });
@@ -54,8 +43,8 @@ Tensor encoded(Raw<Tensor> src, Raw<bool> norm_first, const nb::callable& apply)
 
 void bind_composite(nb::module_& core) {
   core.def("apply_in_turn", applied_in_turn, "layers"_a, "value"_a.none());
-  def(core, "layer_position", detail::layer_position);
-  def(core, "encoder_parts", listed_encoder_parts);
+  def(core, "layer_position", flat::layer_position);
+  def(core, "encoder_parts", flat::encoder_parts);
   core.def("encode", encoded);
 }
 

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "core/type.hpp"
 #include "interchange.hpp"
-#include "tensor/apply.hpp"
 #include "weft/creation.hpp"
 
 namespace weft::python {
@@ -90,20 +88,20 @@ nb::object beside(nb::handle object, std::span<const nb::handle> arguments) {
   const auto is_wide = [](nb::handle other) {
     if (const Variable* variable = if_variable(other)) return variable->dtype() == float64;
     const Tensor* tensor = if_tensor(other);
-    return tensor != nullptr && tensor->dtype() == float64 && !tensor->state().weak;
+    return tensor != nullptr && tensor->dtype() == float64 && !flat::is_plain_number(*tensor);
   };
   if (!std::ranges::any_of(arguments, is_wide)) return nb::borrow(object);
   const Tensor plain = to_tensor(object);
-  return nb::cast(is_floating(plain.dtype()) ? to_tensor(object, float64) : plain);
+  return nb::cast(flat::is_floating(plain.dtype()) ? to_tensor(object, float64) : plain);
 }
 
 Tensor as_shown(const Tensor& tensor) {
-  return tensor.state().weak ? unlocked([&] { return detail::strengthened(tensor); }) : tensor;
+  return flat::is_plain_number(tensor) ? unlocked([&] { return flat::with_own_type(tensor); }) : tensor;
 }
 
 bool Convert<bool>::from(nb::handle object) {
   const std::optional<Scalar> scalar = if_scalar(object);
-  if (!scalar || is_floating(scalar->dtype())) unexpected("True or False", object);
+  if (!scalar || flat::is_floating(scalar->dtype())) unexpected("True or False", object);
   return scalar->integer() != 0;
 }
 

@@ -1,6 +1,5 @@
 // Converting between element types, and asking about them.
 #include "bind.hpp"
-#include "tensor/state.hpp"
 #include "weft/creation.hpp"
 
 namespace weft::python {
@@ -18,7 +17,7 @@ DType mixed_type(const nb::args& items) {
   for (const nb::handle item : items) {
     const bool is_value = if_scalar(item) || if_tensor(item) != nullptr;
     const Tensor* tensor = if_tensor(item);
-    if (tensor != nullptr && tensor->state().weak) {
+    if (tensor != nullptr && flat::is_plain_number(*tensor)) {
       operands.emplace_back(0.0);
       continue;
     }

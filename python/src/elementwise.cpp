@@ -2,7 +2,6 @@
 #include "weft/elementwise.hpp"
 
 #include "bind.hpp"
-#include "tensor/state.hpp"
 #include "weft/grad.hpp"
 #include "weft/matmul.hpp"
 
@@ -107,7 +106,7 @@ auto keeping_digits(const char* name, Function function) {
   return [wrapped = wrap(name, function)](auto... raw) {
     Tensor result = wrapped(raw...);
     if (!((PyLong_Check(raw.object.ptr()) || PyFloat_CheckExact(raw.object.ptr())) && ...) ||
-        !is_floating(result.dtype()) || result.state().weak)
+        !flat::is_floating(result.dtype()) || flat::is_plain_number(result))
       return result;
     return wrapped(decltype(raw){nb::cast(to_tensor(nb::float_(raw.object)))}...);
   };

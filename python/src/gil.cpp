@@ -4,8 +4,6 @@
 
 #include <atomic>
 
-#include "tensor/watching.hpp"
-
 namespace weft::python {
 namespace {
 
@@ -37,11 +35,10 @@ Unlocked::~Unlocked() {
   }
 }
 
-Locked::Locked() : state_(surviving_exit(PyGILState_Ensure)), watcher_(detail::exchange_watcher(nullptr)) {}
+Locked::Locked() : state_(surviving_exit(PyGILState_Ensure)), watcher_(flat::pause_watcher()) {}
 
 Locked::~Locked() {
-  if (watcher_ != nullptr) watcher_->refresh();
-  detail::exchange_watcher(watcher_);
+  flat::resume_watcher(watcher_);
   PyGILState_Release(state_);
 }
 

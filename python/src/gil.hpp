@@ -7,9 +7,7 @@
 #include <memory>
 #include <utility>
 
-namespace weft::detail {
-class TraceWatcher;
-}
+#include "flat/flat.hpp"
 
 namespace weft::python {
 

@@ -2,7 +2,6 @@
 #include "weft/indexing.hpp"
 
 #include "bind.hpp"
-#include "core/type.hpp"
 #include "weft/creation.hpp"
 
 namespace weft::python {
@@ -46,7 +45,7 @@ template <Tensor (IndexedUpdate::*Update)(const Operand&) const>
 Tensor updated(const IndexedUpdate& self, Raw<Operand> values) {
   Operand operand = values.get();
   // The update rounds them to the tensor's type, whichever that is.
-  if (is_list_or_tuple(values.object) && is_floating(operand.tensor().dtype()))
+  if (is_list_or_tuple(values.object) && flat::is_floating(operand.tensor().dtype()))
     operand = to_tensor(values.object, float64);
   return unlocked([&] { return (self.*Update)(operand); });
 }

@@ -6,11 +6,7 @@
 #include <array>
 #include <cstring>
 
-#include "backends/cuda/backend.hpp"
 #include "bind.hpp"
-#include "io/mapping.hpp"
-#include "tensor/context.hpp"
-#include "tensor/escapes.hpp"
 #include "weft/ops.hpp"
 
 namespace weft::python {
@@ -47,59 +43,31 @@ int dlpack_kind(Device device) {
   return is_gpu(device) ? dlpack_cuda : (device == Device() ? dlpack_cpu : dlpack_vulkan);
 }
 
-/// Libraries queue work on streams of their own, so memory only changes hands while the card is idle.
-void wait_for_all(Device device) {
-  if (is_gpu(device)) cuda::wait_for_card(device.index());
-}
-
-/// For destructors. The failure of a card shows again at the next wait.
-void wait_before_release(Device device) noexcept {
-  try {
-    wait_for_all(device);
-  } catch (const DeviceError&) {
-    return;
-  }
-}
-
 /// Its memory, kept alive by the result. Holding the tensor also keeps a Variable from writing there.
 template <class Framework, class... Access>
 nb::object exported(const Tensor& x) {
-  const std::shared_ptr<Buffer> buffer = detail::buffer_on(x, x.device());
+  std::byte* const data = flat::address_of(x);
   const nb::capsule owner(new Tensor(x), [](void* pointer) noexcept {
     const std::unique_ptr<Tensor> held(static_cast<Tensor*>(pointer));
-    wait_before_release(held->device());
+    flat::wait_before_release(held->device());
   });
   const std::vector<size_t> shape(x.shape().begin(), x.shape().end());
-  return nb::ndarray<Framework, Access...>(buffer->data(), shape.size(), shape.data(), owner, nullptr,
+  return nb::ndarray<Framework, Access...>(data, shape.size(), shape.data(), owner, nullptr,
                                            dlpack_type(x.dtype()), dlpack_kind(x.device()),
                                            x.device().index())
       .cast();
 }
 
-/// The same values in memory that nothing else holds.
-Tensor copied(const Tensor& x, Device device) {
-  std::shared_ptr<Buffer> buffer = detail::buffer_on(x, device);
-  if (device != x.device()) return detail::wrap_buffer(buffer, detail::type_of(x), {device, true});
-  Tensor copy = detail::allocate_tensor(detail::type_of(x), {device, true});
-  const int64_t bytes = detail::type_of(x).bytes();
-  if (bytes > 0) backend_for(device).copy(copy.state().buffer->data(), buffer->data(), bytes);
-  return copy;
-}
-
 nb::object numpy_copy(const Tensor& x) {
-  detail::check_read(x);
-  return exported<nb::numpy>(unlocked([&] {
-    const Tensor copy = copied(x, Device());
-    const detail::EagerScope eager;
-    return x.dtype() == bfloat16 ? astype(copy, float32) : copy;
-  }));
+  flat::check_read(x);
+  return exported<nb::numpy>(unlocked([&] { return flat::portable_copy(x); }));
 }
 
 nb::object to_numpy(Raw<Tensor> self) { return numpy_copy(as_shown(self.get())); }
 
 nb::object array_protocol(Raw<Tensor> self, nb::handle dtype, nb::handle copy) {
   if (copy.is(Py_False)) throw ValueError("a tensor becomes an array by copying. Use numpy.from_dlpack.");
-  detail::check_conversion("NumPy", self.get());
+  flat::check_conversion("NumPy", self.get());
   return dtype.is_none() ? to_numpy(self) : numpy_copy(self.get()).attr("astype")(dtype, "copy"_a = false);
 }
 
@@ -112,7 +80,7 @@ Device device_of(int64_t kind, int64_t index) {
 nb::object to_dlpack(Raw<Tensor> self, nb::handle /*stream*/, nb::handle max_version, nb::handle dl_device,
                      Raw<std::optional<bool>> copy) {
   Tensor x = as_shown(self.get());
-  detail::check_read(x);
+  flat::check_read(x);
   const Device device =
       dl_device.is_none() ? x.device() : device_of(from<int64_t>(dl_device[0]), from<int64_t>(dl_device[1]));
   if (device != Device() && !is_gpu(device))
@@ -122,33 +90,11 @@ nb::object to_dlpack(Raw<Tensor> self, nb::handle /*stream*/, nb::handle max_ver
   }
   const bool copies = device != x.device() || copy.get() == true;
   unlocked([&] {
-    if (copies) x = copied(x, device);
-    backend_for(device).synchronize();
+    if (copies) x = flat::copied(x, device);
+    flat::wait_for(device);
   });
   const nb::object view = copies ? exported<nb::array_api>(x) : exported<nb::array_api, nb::ro>(x);
   return view.attr("__dlpack__")("max_version"_a = max_version);
-}
-
-/// A dense copy of memory with any strides.
-Tensor gathered(const Foreign& array, const Type& type, detail::Placement placement, bool is_dense) {
-  int64_t first = 0, last = 0;
-  for (size_t axis = 0; axis < array.ndim(); ++axis) {
-    const int64_t reach = (type.shape[axis] - 1) * array.stride(axis);
-    (reach < 0 ? first : last) += reach;
-  }
-  const Type span = is_dense ? type : Type{type.dtype, {last - first + 1}};
-  Tensor copy = detail::allocate_tensor(span, placement);
-  if (span.size() == 0) return copy;
-  const auto* source = static_cast<const std::byte*>(array.data()) + first * itemsize(type.dtype);
-  backend_for(placement.device).copy(copy.state().buffer->data(), source, span.bytes());
-  wait_for_all(placement.device);
-  if (is_dense) return copy;
-  const detail::EagerScope eager;
-  Tensor positions = asarray(-first, {.device = placement.device});
-  for (size_t axis = 0; axis < array.ndim(); ++axis) {
-    positions = expand_dims(positions, {-1}) + arange(type.shape[axis]) * array.stride(axis);
-  }
-  return detail::wrap_buffer(take(copy, positions).state().buffer, type, placement);
 }
 
 Tensor from_capsule(nb::handle capsule, bool copy) {
@@ -161,32 +107,18 @@ Tensor from_capsule(nb::handle capsule, bool copy) {
         "from_dlpack: convert the array to one of weft's types first: bool, uint8, int32, int64, float16, "
         "bfloat16, float32 or float64.");
   }
-  const Type type{spelling->dtype, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim())};
-  const Device device = device_of(array.device_type(), array.device_id());
-  const detail::Placement placement{device, is_gpu(device)};
-  const Shape strides = row_major_strides(type.shape);
-  bool is_dense = true;
-  for (size_t axis = 0; axis < array.ndim() && type.size() > 0; ++axis) {
-    is_dense = is_dense && (type.shape[axis] == 1 || array.stride(axis) == strides[axis]);
-  }
-  auto* data = static_cast<std::byte*>(const_cast<void*>(array.data()));
+  const flat::ForeignArray elements{static_cast<const std::byte*>(array.data()), spelling->dtype,
+                                    Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+                                    Shape(array.stride_ptr(), array.stride_ptr() + array.ndim()),
+                                    device_of(array.device_type(), array.device_id())};
   const auto held = share(std::move(array));
   const Unlocked scope;
-  backend_for(device);
-  wait_for_all(device);
-  if (copy || type.size() == 0) return gathered(*held, type, placement, is_dense);
-  if (!is_dense || reinterpret_cast<uintptr_t>(data) % 16 != 0) {
-    throw ValueError("copy=False needs a dense, row-major array that starts on a multiple of 16 bytes.");
-  }
-  auto buffer = std::make_shared<Buffer>(data, type.bytes(), [held, device] { wait_before_release(device); });
-  return detail::wrap_buffer(std::move(buffer), type, placement);
+  return copy ? flat::copy_of(elements) : flat::borrow(elements, held);
 }
 
-/// Elements of the given type, from a buffer of any format.
-Tensor from_bytes(nb::handle bytes, const Type& type, detail::Placement placement) {
+Tensor from_bytes(nb::handle bytes, DType dtype, const Shape& shape, std::optional<Device> device) {
   const auto data = nb::cast<nb::bytes>(bytes);
-  if (static_cast<int64_t>(data.size()) != type.bytes()) throw ValueError("the tensor's bytes are damaged.");
-  return detail::from_host(data.data(), type, placement);
+  return flat::from_bytes({static_cast<const std::byte*>(data.data()), data.size()}, dtype, shape, device);
 }
 
 std::optional<DType> dtype_of_view(const Py_buffer& view) {
@@ -213,8 +145,8 @@ std::optional<Tensor> share_memmap(nb::handle array) {
   // Dropping the pages of a private mapping would undo the changes to it.
   if (dtype && dtype != bool_ && PyBuffer_IsContiguous(&view, 'C') != 0 &&
       !whole.attr("mode").equal(nb::str("c"))) {
-    return io::mapped_tensor(static_cast<const std::byte*>(view.buf),
-                             {*dtype, Shape(view.shape, view.shape + view.ndim)}, memory);
+    return flat::mapped(static_cast<const std::byte*>(view.buf), *dtype,
+                        Shape(view.shape, view.shape + view.ndim), memory);
   }
   if (PyErr_WarnEx(PyExc_UserWarning,
                    "Loader: this memmap is read into memory whole. To stay in its file, it must be "
@@ -242,16 +174,15 @@ std::optional<Tensor> copy_buffer(nb::handle array, std::optional<DType> dtype,
 
 Pickled pickled(const Tensor& given) {
   const Tensor tensor = as_shown(given);
-  detail::check_read(tensor);
-  const HostArray host = unlocked([&] { return detail::to_host(tensor); });
-  return nb::make_tuple(nb::bytes(host.bytes.data(), host.bytes.size()),
-                        std::string(to_string(tensor.dtype())), to_tuple(tensor.shape()),
-                        tensor.device().name(), detail::placement_of(tensor).placed);
+  flat::check_read(tensor);
+  const std::vector<std::byte> bytes = unlocked([&] { return flat::to_bytes(tensor); });
+  return nb::make_tuple(nb::bytes(bytes.data(), bytes.size()), std::string(to_string(tensor.dtype())),
+                        to_tuple(tensor.shape()), tensor.device().name(), flat::is_placed(tensor));
 }
 
 Tensor unpickled(const Pickled& state) {
   const OptionalDevice device = from<bool>(state[4]) ? from<OptionalDevice>(state[3]) : std::nullopt;
-  return from_bytes(state[0], {from<DType>(state[1]), from<Shape>(state[2])}, detail::placement_for(device));
+  return from_bytes(state[0], from<DType>(state[1]), from<Shape>(state[2]), device);
 }
 
 void bind_interchange(nb::module_& core, ArrayClass& array) {
@@ -279,7 +210,7 @@ void bind_interchange(nb::module_& core, ArrayClass& array) {
   core.def(
       "from_bytes",
       [](const nb::bytes& bytes, DType dtype, Raw<Shape> shape) {
-        return from_bytes(bytes, {dtype, shape.get()}, detail::placement_for({}));
+        return from_bytes(bytes, dtype, shape.get(), std::nullopt);
       },
       "data"_a, "dtype"_a, "shape"_a);
   core.def(

@@ -1,5 +1,4 @@
 // data.Loader.
-#include "data/loader.hpp"
 #include <nanobind/stl/optional.h>
 #include "bind.hpp"
 #include "interchange.hpp"
@@ -9,37 +8,31 @@ namespace weft::python {
 namespace {
 
 /// For a NumPy array of integers that weft lacks, and can hold in a wider type.
-std::optional<io::Encoding> narrow_integers(nb::handle array) {
+std::optional<flat::IntegerFormat> narrow_integers(nb::handle array) {
   if (!nb::isinstance(array, nb::module_::import_("numpy").attr("ndarray"))) return std::nullopt;
   const nb::object dtype = array.attr("dtype");
-  const io::Encoding encoding{nb::cast<std::string>(dtype.attr("kind"))[0],
-                              nb::cast<int>(dtype.attr("itemsize")), !nb::cast<bool>(dtype.attr("isnative"))};
-  const std::optional<DType> wider = io::dtype_for(encoding);
-  return wider && itemsize(*wider) > encoding.size ? std::optional(encoding) : std::nullopt;
+  const auto kind = nb::cast<std::string>(dtype.attr("kind"));
+  const flat::IntegerFormat format{kind == "i", nb::cast<int>(dtype.attr("itemsize"))};
+  return (kind == "i" || kind == "u") && flat::wider_type(format) ? std::optional(format) : std::nullopt;
 }
 
 data::Loader make_loader(nb::handle arrays, const data::LoaderOptions& options) {
   const bool are_several = PyTuple_Check(arrays.ptr()) || PyList_Check(arrays.ptr());
   Tensors tensors;
-  std::map<size_t, io::Encoding> encodings;
+  std::vector<std::pair<size_t, flat::IntegerFormat>> formats;
   for (const nb::handle array : are_several ? nb::tuple(arrays) : nb::make_tuple(arrays)) {
-    const std::optional<io::Encoding> narrow = narrow_integers(array);
-    const bool as_bytes = narrow && !narrow->big_endian && nb::cast<int>(array.attr("ndim")) > 0;
+    const std::optional<flat::IntegerFormat> narrow = narrow_integers(array);
+    const bool as_bytes = narrow && nb::cast<bool>(array.attr("dtype").attr("isnative")) &&
+                          nb::cast<int>(array.attr("ndim")) > 0;
     const std::optional<Tensor> mapped =
         share_memmap(as_bytes ? array[nb::make_tuple(nb::ellipsis(), nb::none())].attr("view")("uint8")
                               : nb::borrow(array));
-    if (mapped && as_bytes) encodings.emplace(tensors.size(), *narrow);
-    tensors.push_back(mapped ? *mapped : to_tensor(array, narrow ? io::dtype_for(*narrow) : std::nullopt));
+    if (mapped && as_bytes) formats.emplace_back(tensors.size(), *narrow);
+    tensors.push_back(mapped ? *mapped : to_tensor(array, narrow ? flat::wider_type(*narrow) : std::nullopt));
   }
   data::Loader loader(std::move(tensors), options);
-  loader.state().encodings = std::move(encodings);
+  for (const auto& [array, format] : formats) flat::set_format(loader, array, format);
   return loader;
-}
-
-Tensors whole_arrays(const data::Loader& loader) {
-  Tensors arrays;
-  for (const Tensor& array : loader.arrays()) arrays.push_back(loader.state().decoded(arrays.size(), array));
-  return arrays;
 }
 
 }  // namespace
@@ -68,7 +61,7 @@ void bind_loader(nb::module_& core) {
       .def("__iter__", &data::Loader::pass)
       .def_prop_ro("arrays",
                    [](Self self) -> nb::typed<nb::tuple, Tensor, nb::ellipsis> {
-                     return to_tuple(whole_arrays(self));
+                     return to_tuple(flat::decoded_arrays(self));
                    })
       .def_prop_ro("batch_size", [](Self self) { return self.options().batch_size; });
 }

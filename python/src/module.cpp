@@ -2,9 +2,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "backends/cuda/driver/search.hpp"
 #include "bind.hpp"
-#include "ops/arguments.hpp"
 #include "watching.hpp"
 
 namespace weft::python {
@@ -17,7 +15,7 @@ PyObject* class_of(const IoError& error) {
 }
 
 PyObject* class_of(const Error& error) {
-  if (dynamic_cast<const detail::AxisError*>(&error) != nullptr) {
+  if (flat::is_about_an_axis(error)) {
     static PyObject* const both =
         nb::object(nb::module_::import_("weft._types").attr("AxisError")).release().ptr();
     return both;
@@ -54,7 +52,7 @@ void bind_devices(nb::module_& core) {
 
   core.def(
       "add_library_folder",
-      [](const nb::bytes& folder) { cuda::add_library_folder({folder.c_str(), folder.size()}); }, "folder"_a);
+      [](const nb::bytes& folder) { flat::add_library_folder({folder.c_str(), folder.size()}); }, "folder"_a);
 }
 
 }  // namespace

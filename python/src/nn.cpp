@@ -1,19 +1,13 @@
 // The library's side of modules.
-#include <algorithm>
-
 #include "layer.hpp"
-#include "nn/layer_name.hpp"
-#include "nn/module_state.hpp"
-#include "tensor/naming.hpp"
 
 namespace weft::python {
 namespace {
 
-using detail::ModuleState;
+using flat::Member;
 using nn::Module;
 
-ModuleState::Member to_member(nb::handle object) {
-  using Member = ModuleState::Member;
+Member to_member(nb::handle object) {
   if (nb::isinstance<nn::Parameter>(object)) {
     return Member(std::in_place_type<nn::Parameter>, nb::cast<const nn::Parameter&>(object));
   }
@@ -21,26 +15,15 @@ ModuleState::Member to_member(nb::handle object) {
   return Member(std::in_place_type<Module>, nb::cast<const Module&>(object));
 }
 
-const void* identity(const ModuleState::Member& member) {
-  return std::visit([](const auto& handle) -> const void* { return &handle.state(); }, member);
-}
-
-/// The caller has ruled out cycles. Unlike `add`, this takes dotted names, for what lists and dicts hold.
 void set_members(const Module& module, const nb::typed<nb::dict, nb::str, nb::any>& given) {
-  nn::Named<ModuleState::Member> members;
+  nn::Named<Member> members;
   for (const auto& [name, object] : given) members.emplace_back(from<std::string>(name), to_member(object));
-  const auto same = [](const auto& a, const auto& b) {
-    return a.first == b.first && identity(a.second) == identity(b.second);
-  };
-  if (std::ranges::equal(members, module.state().members, same)) return;
-  module.state().members = std::move(members);
-  module.state().typed.clear();
-  module.state().revise();
+  flat::set_members(module, std::move(members));
 }
 
 nb::typed<nb::dict, nb::str, Variable> own_variables(const Module& module) {
   nb::dict variables;
-  for (const auto& [name, member] : module.state().members) {
+  for (const auto& [name, member] : flat::members_of(module)) {
     if (const auto* parameter = std::get_if<nn::Parameter>(&member))
       variables[name.c_str()] = nn::Parameter(*parameter);
     if (const auto* buffer = std::get_if<Variable>(&member)) variables[name.c_str()] = Variable(*buffer);
@@ -61,20 +44,17 @@ void bind_module(nb::module_& core) {
   using Self = const Module&;
   nb::class_<Module>(core, "Module")
       .def(nb::init<>())
-      .def("set_kind", [](Self self, const std::string& kind) { self.state().kind = kind; })
-      .def("set_details", [](Self self, const std::string& text) { self.state().details = text; })
+      .def("set_kind", flat::set_kind)
+      .def("set_details", flat::set_details)
       .def("set_members", set_members)
       .def("own_variables", own_variables)
-      .def("revise", [](Self self) { self.state().revise(); })
-      .def("note_use",
-           [](Self self) {
-             self.state().revision.get();
-             return detail::wants_names();
-           })
+      .def("revise", flat::revise)
+      .def("note_use", flat::note_use)
       .def("call_by_name",
            [](Self self, const nb::callable& forward, const nb::tuple& arguments, const nb::dict& keywords) {
-             const detail::InLayer layer_name(self);
-             return call_back(forward, arguments, keywords);
+             nb::object result;
+             flat::in_layer(self, [&] { result = call_back(forward, arguments, keywords); });
+             return result;
            })
       .def("parameter_names", [](Self self) { return names_of(self.named_parameters()); })
       .def("buffer_names", [](Self self) { return names_of(self.named_buffers()); })
@@ -85,8 +65,7 @@ void bind_module(nb::module_& core) {
              const auto [missing, unexpected] = self.load_state_dict(state.get(), {strict});
              return std::pair(missing, unexpected);
            })
-      .def_prop_rw("training", &Module::training,
-                   [](Self self, bool mode) { self.state().training.set(mode ? 1 : 0); })
+      .def_prop_rw("training", &Module::training, flat::set_training)
       .def(
           "to",
           [](Self self, Raw<OptionalDevice> raw_device, Raw<OptionalType> raw_dtype) {

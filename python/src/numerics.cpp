@@ -1,8 +1,8 @@
 // Math modes and precisions, by name, and the default type.
-#include "tensor/numerics.hpp"
+
+#include "weft/numerics.hpp"
 
 #include "bind.hpp"
-#include "tensor/autocast.hpp"
 
 namespace weft::python {
 
@@ -13,23 +13,12 @@ void bind_numerics(nb::module_& core) {
   def(
       core, "current_math_mode", [] { return std::string(to_string(current_math_mode())); },
       "The math mode that holds on this thread.");
-  core.def(
-      "exchange_thread_mode",
-      [](const std::optional<std::string>& mode) {
-        const auto outer =
-            detail::exchange_thread_mode(mode ? std::optional(detail::math_mode_named(*mode)) : std::nullopt);
-        return outer ? std::optional<std::string>(to_string(*outer)) : std::nullopt;
-      },
-      "mode"_a.none());
+  core.def("exchange_thread_mode", flat::exchange_math_mode, "mode"_a.none());
   def(
       core, "current_precision", [] { return std::string(current_precision()); },
       "The precision that holds on this thread.");
-  def(
-      core, "enter_precision",
-      [](const std::string& name) { return std::string(detail::enter_precision(name)); }, "name"_a);
-  def(
-      core, "leave_precision", [](const std::string& outer) { detail::exchange_precision(outer); },
-      "outer"_a);
+  def(core, "enter_precision", [](const std::string& name) { return flat::enter_precision(name); }, "name"_a);
+  def(core, "leave_precision", [](const std::string& outer) { flat::leave_precision(outer); }, "outer"_a);
   def(core, "default_dtype", default_dtype,
       "The type of floating literals, of new tensors and layers, and of floating functions of integers.");
   def(core, "set_default_dtype", set_default_dtype, "dtype"_a,

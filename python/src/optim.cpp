@@ -4,7 +4,6 @@
 #include <nanobind/stl/optional.h>
 
 #include "bind.hpp"
-#include "optim/options.hpp"
 #include "tree.hpp"
 #include "weft/lbfgs.hpp"
 
@@ -26,21 +25,6 @@ optim::LearningRate to_rate(nb::handle rate, nb::list& kept) {
 template <class T>
 T setting(nb::handle group, const char* name) {
   return argument<T>(name, group[name]);
-}
-
-template <class T>
-void read(nb::handle group, const char* name, T& option) {
-  if constexpr (requires { std::tuple_size<T>::value; }) {
-    const nb::tuple items(group[name]);
-    if (items.size() != std::tuple_size_v<T>) {
-      throw ValueError(std::string(name) + " must be " + (std::tuple_size_v<T> == 2 ? "a pair of" : "three") +
-                       " numbers.");
-    }
-    size_t next = 0;
-    std::apply([&](auto&... numbers) { ((numbers = argument<double>(name, items[next++])), ...); }, option);
-  } else {
-    option = setting<T>(group, name);
-  }
 }
 
 /// The value for an option that is now `like`.
@@ -125,8 +109,9 @@ BoundOptimizer make(const nb::typed<nb::list, Settings>& settings) {
   nb::list kept;
   std::vector<optim::Group<Options>> groups;
   for (const nb::handle group : settings) {
-    Options options{.lr = to_rate(group["lr"], kept)};
-    detail::visit_options(options, [&](const char* name, auto& option) { read(group, name, option); });
+    auto options = flat::read_options<Options>(
+        [&](const char* name, const optim::Option& like) { return to_option(name, group[name], like); });
+    options.lr = to_rate(group["lr"], kept);
     groups.push_back({setting<std::vector<Variable>>(group, "params"), std::move(options)});
   }
   return {Optimizer(groups), kept};

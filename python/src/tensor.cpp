@@ -3,8 +3,6 @@
 
 #include "bind.hpp"
 #include "interchange.hpp"
-#include "tensor/escapes.hpp"
-#include "tensor/state.hpp"
 #include "weft/matmul.hpp"
 #include "weft/nn/module.hpp"
 
@@ -29,26 +27,26 @@ Shape shape_of(Self self) {
 
 DType dtype_shown(Self self) {
   const Tensor* tensor = if_tensor(self.object);
-  if (tensor != nullptr && tensor->state().weak) return default_dtype();
+  if (tensor != nullptr && flat::is_plain_number(*tensor)) return default_dtype();
   return ask(self, [](const auto& x) { return x.dtype(); });
 }
 
 nb::object item(Self self) {
   const Tensor x = self.get();
-  if (is_floating(x.dtype())) return nb::float_(unlocked([&] { return x.item<double>(); }));
+  if (flat::is_floating(x.dtype())) return nb::float_(unlocked([&] { return x.item<double>(); }));
   const int64_t value = unlocked([&] { return x.item<int64_t>(); });
   return x.dtype() == bool_ ? nb::object(nb::bool_(value != 0)) : nb::int_(value);
 }
 
 bool truth(const Tensor& x) {
   if (x.size() == 1) return x.item<bool>();
-  throw ValueError("a tensor of shape " + shape_text(x.shape()) +
+  throw ValueError("a tensor of shape " + flat::shape_text(x.shape()) +
                    " is neither true nor false. Use weft.any() or weft.all().");
 }
 
 int64_t position(const Tensor& x) {
-  if (x.ndim() == 0 && is_integer(x.dtype())) return x.item<int64_t>();
-  throw TypeError("expected an integer, but got a tensor of " + to_string(detail::type_of(x)) + ".");
+  if (x.ndim() == 0 && flat::is_integer(x.dtype())) return x.item<int64_t>();
+  throw TypeError("expected an integer, but got a tensor of " + flat::type_text(x) + ".");
 }
 
 std::string representation(Self self) {
@@ -60,8 +58,9 @@ std::string representation(Self self) {
     text += values[i];
     if (values[i] == '\n' && values[i + 1] != '\n') text += indent;
   }
-  if (detail::is_traced(x)) return text + ")";
-  if (x.size() == 0 || values.find("...") != std::string::npos) text += ", shape=" + shape_text(x.shape());
+  if (flat::is_traced(x)) return text + ")";
+  if (x.size() == 0 || values.find("...") != std::string::npos)
+    text += ", shape=" + flat::shape_text(x.shape());
   text += ", dtype=" + std::string(to_string(dtype_shown(self)));
   if (x.device() != Device()) text += ", device='" + x.device().name() + "'";
   return text + ")";
@@ -82,7 +81,7 @@ void bind_properties(ArrayClass& array) {
       nb::sig("def shape(self) -> tuple[int, ...]"), "The size of each axis.");
   array.def_prop_ro("ndim", [](Self self) { return shape_of(self).size(); }, "The number of axes.");
   array.def_prop_ro(
-      "size", [](Self self) { return element_count(shape_of(self)); }, "The number of elements.");
+      "size", [](Self self) { return flat::element_count(shape_of(self)); }, "The number of elements.");
   array.def_prop_ro("dtype", dtype_shown, "The type of the elements.");
   array.def_prop_ro(
       "device", [](Self self) { return ask(self, [](const auto& x) { return x.device().name(); }); },
@@ -93,8 +92,8 @@ void bind_properties(ArrayClass& array) {
                         "T",
                         +[](const Tensor& x) {
                           if (x.ndim() == 2) return matrix_transpose(x);
-                          throw ShapeError("T: expected a matrix, but the shape is " + shape_text(x.shape()) +
-                                           ". Use mT or permute_dims.");
+                          throw ShapeError("T: expected a matrix, but the shape is " +
+                                           flat::shape_text(x.shape()) + ". Use mT or permute_dims.");
                         }),
                     "The transpose of a matrix.");
   array.def("__len__", [](Self self) {
@@ -115,7 +114,7 @@ void bind_values(ArrayClass& array) {
   def(array, "__bool__", truth);
   def(array, "__index__", position);
   def(array, "__float__", [](const Tensor& x) {
-    detail::check_conversion("float(), which the functions of math also call,", x);
+    flat::check_conversion("float(), which the functions of math also call,", x);
     return x.item<double>();
   });
   array.def("__int__", [](Self self) { return nb::int_(item(self)); });

@@ -1,7 +1,6 @@
 #include "tree.hpp"
 
 #include "bind.hpp"
-#include "core/type.hpp"
 
 namespace weft::python {
 namespace {
@@ -72,7 +71,7 @@ Node node_of(nb::handle tree) {
   if (is_numpy_array(tree) || if_variable(tree) != nullptr) return Node::leaf;
   if (nb::isinstance<BoundGradients>(tree)) return Node::gradients;
   if (const std::optional<Scalar> number = if_scalar(tree)) {
-    return is_floating(number->dtype()) ? Node::leaf : Node::constant;
+    return flat::is_floating(number->dtype()) ? Node::leaf : Node::constant;
   }
   if (is_dataclass_of_arrays(tree)) return Node::dataclass;
   return nb::hasattr(tree.type(), "__dlpack__") && !tree.is_type() ? Node::leaf : Node::constant;

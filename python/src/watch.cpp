@@ -10,11 +10,9 @@
 namespace weft::python {
 namespace {
 
-using detail::Validity;
-
 bool is_stand_in(nb::handle object) {
   const Tensor* tensor = if_tensor(object);
-  return tensor != nullptr && tensor->defined() && detail::is_traced(*tensor);
+  return tensor != nullptr && tensor->defined() && flat::is_traced(*tensor);
 }
 
 bool equal_values(PyObject* a, PyObject* b, bool strict);
@@ -189,13 +187,12 @@ bool Probe::holds(bool strict) const {
 
 void Watch::refresh() {
   // A stale watch usually fails where it failed before.
-  bool holds = *validity == Validity::valid || checks.empty() || check_holds(checks[last_failure], false);
+  bool holds = validity.holds() || checks.empty() || check_holds(checks[last_failure], false);
   for (size_t i = 0; holds && i < checks.size(); ++i) {
     holds = check_holds(checks[i], false);
     if (!holds) last_failure = i;
   }
-  if (*validity != Validity::abandoned)
-    validity->store(holds ? Validity::valid : Validity::stale, std::memory_order_release);
+  validity.set(holds);
 }
 
 void bind_watch(nb::module_& core) {
@@ -265,8 +262,8 @@ void bind_watch(nb::module_& core) {
             return failed;
           },
           "strict"_a)
-      .def("abandon", [](Self self) { *self.validity = Validity::abandoned; })
-      .def_prop_ro("is_used", [](Self self) { return self.validity.use_count() > 1; });
+      .def("abandon", [](Self self) { self.validity.abandon(); })
+      .def_prop_ro("is_used", [](Self self) { return self.validity.is_used(); });
 }
 
 }  // namespace weft::python

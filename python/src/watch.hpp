@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "gil.hpp"
-#include "tensor/watching.hpp"
 
 namespace weft::python {
 
@@ -91,8 +90,7 @@ struct Watch {
   nb::list kept;
   std::vector<Check> checks;
   size_t last_failure = 0;
-  std::shared_ptr<std::atomic<detail::Validity>> validity =
-      std::make_shared<std::atomic<detail::Validity>>(detail::Validity::valid);
+  flat::Validity validity;
 };
 
 void bind_watch(nb::module_& core);

@@ -1,7 +1,6 @@
 #include "watching.hpp"
 
 #include "bind.hpp"
-#include "tensor/double_trace.hpp"
 #include "tree.hpp"
 #include "watch.hpp"
 
@@ -49,7 +48,7 @@ class CallHook {
   int muted_ = 0;
 };
 
-/// A DoubleTrace for weft/_state to run.
+/// The traces of a call, for weft/_state to run.
 struct Tracer {
   void run(nb::handle on_call) {
     const CallHook hook(on_call);
@@ -61,7 +60,7 @@ struct Tracer {
     }
   }
 
-  detail::DoubleTrace traces;
+  flat::Tracer traces;
   std::exception_ptr failure;  // the library's own, whose type its callers may look for
 };
 
@@ -82,18 +81,18 @@ void Watches::refresh() const {
 }
 
 void Watches::clear() const {
-  for (const nb::handle watch : list) *nb::inst_ptr<Watch>(watch)->validity = detail::Validity::abandoned;
+  for (const nb::handle watch : list) nb::inst_ptr<Watch>(watch)->validity.abandon();
   nb::borrow<nb::list>(list).clear();
 }
 
 Watching::Watching(const Watches& watches, nb::handle roots, nb::handle args, nb::handle kwargs)
-    : watches_(watches), roots_(roots), args_(args), kwargs_(kwargs), outer_(detail::exchange_watcher(this)) {
+    : watches_(watches), roots_(roots), args_(args), kwargs_(kwargs) {
   watches_.refresh();
 }
 
-detail::WatchedTrace Watching::watch(const detail::TraceFunction& attempt) {
+Watching::Watched Watching::watch(const flat::Tracer& traces) {
   const Locked scope;
-  const nb::object held = nb::cast(Tracer{detail::DoubleTrace(attempt)});
+  const nb::object held = nb::cast(Tracer{traces});
   Tracer& tracer = *nb::inst_ptr<Tracer>(held);
   const nb::object arguments = args_.is_valid() ? form_of(nb::make_tuple(args_, kwargs_)) : nb::none();
   nb::object found;
@@ -105,14 +104,11 @@ detail::WatchedTrace Watching::watch(const detail::TraceFunction& attempt) {
     throw;
   }
   const nb::object watch = found[0];
-  detail::WatchedTrace watched{{},
-                               nb::inst_ptr<Watch>(watch)->validity,
-                               from<std::string>(found[1]),
-                               nb::cast<std::vector<double>>(found[2])};
+  Watched watched{nb::inst_ptr<Watch>(watch)->validity, from<std::string>(found[1]),
+                  nb::cast<std::vector<double>>(found[2])};
   if (PySequence_Contains(watches_.list.ptr(), watch.ptr()) == 0)
     nb::borrow<nb::list>(watches_.list).append(watch);
   nb::inst_ptr<Watch>(watch)->refresh();
-  watched.traced = unlocked([&] { return tracer.traces.finish(); });
   return watched;
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "gil.hpp"
-#include "tensor/watching.hpp"
 
 namespace weft::python {
 
@@ -18,20 +17,16 @@ struct Watches {
 /// Make one around each call that may trace or run a trace, with the GIL held. It checks the watches now,
 /// and again whenever a callback returns. The code is reached from `roots` and from the arguments, which are
 /// trees.
-class Watching : public detail::TraceWatcher {
+class Watching : public flat::Watcher {
  public:
   Watching(const Watches& watches, nb::handle roots, nb::handle args = {}, nb::handle kwargs = {});
-  Watching(const Watching&) = delete;
-  Watching& operator=(const Watching&) = delete;
-  ~Watching() override { detail::exchange_watcher(outer_); }
 
-  detail::WatchedTrace watch(const detail::TraceFunction& attempt) override;
+  Watched watch(const flat::Tracer& traces) override;
   void refresh() override { watches_.refresh(); }
 
  private:
   const Watches& watches_;
   nb::handle roots_, args_, kwargs_;
-  detail::TraceWatcher* outer_;
 };
 
 void bind_watching(nb::module_& core);

@@ -25,6 +25,7 @@ CPP = {
     "src/data": "data",
     "src/train": "distributed trainer",
     "src/model": "predictor",
+    "src/flat": "",
     "cli": "weft",
     "python/src": "",
 }
@@ -74,6 +75,13 @@ def test_back_ends_keep_apart():
     between = [(own, other, file) for own, other, file in pairs if own and other and own != other]
     assert between
     assert [f"{file} includes {other}" for own, other, file in between if other not in BACKENDS[own]] == []
+
+
+def test_the_bindings_reach_the_library_only_through_the_flat_layer():
+    flat = Path("src/flat/flat.hpp")
+    pairs = [(file, other) for file, other in includes() if other.is_relative_to("src")]
+    assert {other for file, other in pairs if file.is_relative_to("python")} == {flat}
+    assert [other for file, other in pairs if file == flat] == []
 
 
 def test_public_headers_include_only_each_other_and_the_standard_library():
