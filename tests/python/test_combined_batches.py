@@ -144,3 +144,20 @@ def test_weighted_is_the_loss_and_checks_its_arguments():
     for loss, count, words in ((wf.ones(2), 1, "its mean"), (1.0, wf.ones(2), "sum"), (1.0, -1, "negative")):
         with pytest.raises(ValueError, match=words):
             wf.weighted(loss, count)
+
+
+def test_a_loss_may_cache_a_table_for_its_number_of_rows_and_have_a_factor_that_changes():
+    model = nn.Module()
+    model.w, model.table, model.factor = nn.Parameter(np.zeros(())), None, 0.0
+
+    def loss(x):
+        if model.table is None or len(model.table) != len(x):
+            model.table = wf.ones(len(x), dtype=wf.float64)
+        return model.factor * wf.sum(model.table * x * model.w)
+
+    trainer = wf.Trainer(model, loss, optim.SGD([model.w], lr=1), "cpu", accumulate=2)
+    for factor in (0.5, 1.0, 0.25, 3.0, 0.1):
+        model.w.assign(np.zeros(()))
+        model.factor = factor
+        trainer.fit([(np.array([1.0, 2.0]),), (np.array([3.0, 4.0]),)])
+        assert model.w.item() == pytest.approx(-10 * factor)
