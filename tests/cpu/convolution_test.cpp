@@ -124,10 +124,10 @@ class OneDnn : public ::testing::Test {
   void SetUp() override {
     if (onednn::version().empty()) GTEST_SKIP() << "oneDNN is not installed";
   }
-  void TearDown() override { set_least_contested(usual_); }
+  void TearDown() override { set_least_autotuned(usual_); }
 
  private:
-  double usual_ = set_least_contested(0);
+  double usual_ = set_least_autotuned(0);
 };
 
 TEST_F(OneDnn, ConvolvesLikeTheReference) {

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 
 #include <array>
+#include <cstdlib>
+#include <functional>
 #include <limits>
 
 #include "backends/cpu/run/threads.hpp"
@@ -73,6 +75,106 @@ TEST_P(Pairs, OfAnyShapeAndLayoutMatchTheReference) {
   }
 }
 
+// Exact in float32, so that comparisons fall as the reference's do.
+Expr random_term(Example& e, const std::function<Expr()>& leaf, int depth) {
+  if (depth == 0) return leaf();
+  const Expr a = random_term(e, leaf, depth - 1), b = random_term(e, leaf, static_cast<int>(e.below(depth)));
+  switch (e.below(7)) {
+    case 0: return a + b;
+    case 1: return a - b;
+    case 2: return apply(Op::abs, a - b);
+    case 3: return apply(e.pick({Op::max, Op::min}), a, b);
+    case 4: return a * leaf();
+    case 5: return select(a < b, leaf(), leaf());
+    default: return select(a == b, a, -b);
+  }
+}
+
+TEST_P(Pairs, OfAnyTermMatchTheReference) {
+  int tiled = 0;
+  constexpr int examples = 100;
+  for (uint64_t seed = 0; seed < examples; ++seed) {
+    Example e(seed);
+    const DType dtype = e.pick({float32, float32, float64, int32, int64});
+    const auto [rows, columns, depth] =
+        e.pick<std::array<int64_t, 3>>({{33, 70, 19}, {20, 37, 131}, {271, 21, 9}, {24, 64, 65}});
+    const Expr i = e.loop(rows), j = e.loop(columns), k = e.loop(depth);
+    const auto read = [&](const Exprs& loops) {
+      return e.builder.cast(e.read_new(e.pick({dtype, dtype, dtype, bool_, int64}), loops), dtype);
+    };
+    const auto leaf = [&] {
+      if (e.below(12) == 0) return e.builder.cast(e.pick({i, j, k}) < e.builder.integer(9), dtype);
+      return read(e.pick<Exprs>({{i, k}, {k, i}, {j, k}, {k, j}, {i, j}, {j, i}, {k}, {i}, {j}}));
+    };
+    const Expr rest = random_term(e, leaf, static_cast<int>(e.below(3)));
+    const Expr term = select(read({i, k}) < rest, read({j, k}), random_term(e, leaf, 1));
+    e.finish({i, j}, {e.builder.reduce(e.pick({Op::add, Op::max, Op::min}), {k}, term)});
+    ASSERT_TRUE(e.matches_reference(1e-4)) << "seed " << seed;
+    tiled += e.plan().find("pairs") != std::string::npos ? 1 : 0;
+  }
+  EXPECT_GT(tiled, examples / 2);
+}
+
+TEST_P(Pairs, OfOneOperationMatchTheReference) {
+  uint64_t seed = 0;
+  for (const Op combine : {Op::add, Op::max, Op::min}) {
+    for (const Op inner : {Op::add, Op::sub, Op::mul, Op::max}) {
+      for (int form = 0; form < 4; ++form) {
+        Example e(seed++);
+        const DType dtype = e.pick({float32, float64});
+        const Expr i = e.loop(29), j = e.loop(e.pick({71, 90, 128})), k = e.loop(67);
+        const Expr a = e.read_new(dtype, {i, k}), b = e.read_new(dtype, {k, j});
+        const Expr t = form % 2 == 0 ? apply(inner, a, b) : apply(inner, b, a);
+        e.finish({i, j}, {e.builder.reduce(combine, {k}, form < 2 ? t : apply(Op::abs, t))});
+        EXPECT_TRUE(e.matches_reference()) << "seed " << seed;
+      }
+    }
+  }
+}
+
+TEST_P(Pairs, PackAOneSidedDifferenceWhole) {
+  Example e;
+  const Expr i = e.loop(37), j = e.loop(61), k = e.loop(45);
+  const Expr t = e.read_new(float32, {k, j}) - e.read_new(float32, {k});
+  const Expr term = select(t < e.read_new(float32, {i, j}), 0.0, e.read_new(float32, {i, k}));
+  e.finish({i, j}, {e.builder.reduce(Op::add, {k}, term)});
+  EXPECT_TRUE(e.matches_reference());
+  EXPECT_THAT(e.plan(), HasSubstr("pairs"));
+}
+
+TEST_P(Pairs, PackGatheredOperandsAndCheckTheirIndices) {
+  for (const int64_t highest : {49, 50}) {
+    Example e;
+    const Expr i = e.loop(300), j = e.loop(70), k = e.loop(40);
+    const ir::ValueId points = e.input({float32, {50, 40}});
+    const auto chosen = [&](Expr loop, int64_t low) {
+      const Expr index = e.read(e.input({int64, {e.extent(loop)}}, low, highest), {loop});
+      return e.read(points, {apply(Op::check_index, index, e.builder.integer(50)), k});
+    };
+    const Expr a = chosen(i, 45), b = chosen(j, 0);
+    e.finish({i, j}, {e.builder.reduce(Op::add, {k}, apply(Op::abs, a - b))});
+    if (highest == 50) {
+      EXPECT_THROW(e.run(), IndexError);
+    } else {
+      EXPECT_TRUE(e.matches_reference());
+    }
+    EXPECT_THAT(e.plan(), HasSubstr("pairs"));
+  }
+}
+
+TEST_P(Pairs, YieldToTheInterpreterIfTheCostsSaySo) {
+  Example e;
+  const Expr i = e.loop(40), j = e.loop(70), k = e.loop(40);
+  e.finish({i, j},
+           {e.builder.reduce(Op::max, {k}, e.read_new(float32, {i, k}) + e.read_new(float32, {k, j}))});
+  EXPECT_TRUE(e.matches_reference());
+  EXPECT_THAT(e.plan(), HasSubstr("pairs"));
+  setenv("WEFT_COSTS", "block_start=1e9", 1);
+  EXPECT_TRUE(e.matches_reference());
+  unsetenv("WEFT_COSTS");
+  EXPECT_THAT(e.plan(), HasSubstr("interpreter"));
+}
+
 TEST_P(Pairs, KeepNaNAndInfinities) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   for (int example = 0; example < 2 * terms; ++example) {
@@ -117,7 +219,7 @@ TEST_P(Pairs, TurnAGradientWithFewColumns) {
     e.finish({i, j},
              {build_term(e, term, i, j, k, [&](Expr a, Expr b) { return e.read_new(float32, {b, a}); })});
     EXPECT_TRUE(e.matches_reference(tolerance(term))) << "term " << term;
-    EXPECT_THAT(e.plan(), HasSubstr("turned")) << "term " << term;
+    EXPECT_THAT(e.plan(), HasSubstr("pairs: 1 x (4 x 285 x 131)")) << "term " << term;
   }
 }
 
@@ -129,7 +231,7 @@ TEST_P(Pairs, TakeAConstantGradient) {
     e.finish({i, j},
              {e.builder.reduce(Op::add, {k}, select(t > 0, 0.5, select(t < 0, t.like(otherwise), 0.0)))});
     EXPECT_TRUE(e.matches_reference());
-    EXPECT_EQ(e.plan().find("pairs") != std::string::npos, otherwise == -0.5);
+    EXPECT_THAT(e.plan(), HasSubstr("pairs"));
   }
 }
 
@@ -144,11 +246,12 @@ TEST_P(Pairs, ReplaceTheirOwnOperand) {
   EXPECT_THAT(e.plan(), HasSubstr("pairs"));
 }
 
-// The patterns must keep up with the forms that the derivative rules produce.
 TEST(PairGradients, OfFormulasAreTiled) {
   const Tensors inputs{ones({256, 64}), ones({256, 64}), ones({256, 256})};
-  for (const char* text : {"C[i,j] := sum(k: abs(A[i,k] - B[j,k]))", "C[i,j] := sum(k: (A[i,k] - B[j,k])^2)",
-                           "C[i,j] := max(k: A[i,k] + B[j,k])", "C[i,j] := logsumexp(k: A[i,k] + B[j,k])"}) {
+  for (const char* text :
+       {"C[i,j] := sum(k: abs(A[i,k] - B[j,k]))", "C[i,j] := sum(k: (A[i,k] - B[j,k])^2)",
+        "C[i,j] := max(k: A[i,k] + B[j,k])", "C[i,j] := logsumexp(k: A[i,k] + B[j,k])",
+        "C[i,j] := min(k: A[i,k] * B[j,k])", "C[i,j] := sum(k: exp(-(A[i,k] - B[j,k])^2))"}) {
     const auto gradients = compile([&](const Tensors& t) {
       return grad([&](const Tensors& own) {
         return sum(formula(text, {{"A", own[0]}, {"B", own[1]}}) * t[2]);

@@ -57,7 +57,7 @@ TEST(SharedExpressions, AreComputedOnce) {
   const ValueId sums = graph.add(b.finish({i}, {b.reduce(Op::add, {j}, power)}, {{float32, {5}}}))[0];
   graph.outputs = graph.add(b.finish({i, j}, {power / b.read(sums, {float32, {5}}, {i})}, {table}));
 
-  const Graph shared = cpu::share_expressions(graph);
+  const Graph shared = cpu::share_expressions(graph, {});
   const std::string text = to_string(shared);
   EXPECT_EQ(text.find("exp("), text.rfind("exp(")) << text;
   const std::vector<double> shares = values_of(evaluate(shared, {HostArray::zeros(table)})[0]);

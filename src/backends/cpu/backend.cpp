@@ -34,7 +34,7 @@ void move_bytes(void* to, const void* from, int64_t bytes) {
 class CpuBackend final : public runtime::Backend {
  public:
   compiler::Pipeline pipeline(const compiler::Numerics& numerics) const override {
-    return cpu::pipeline(target_,
+    return cpu::pipeline(host_target(),
                          {numerics, [=](const ir::Operation& each) { return bids_for(each, numerics); }});
   }
   std::string kernels(const compiler::Program& program) const override {
@@ -52,7 +52,6 @@ class CpuBackend final : public runtime::Backend {
   bool has_unseen_checks() const override { return false; }
 
  private:
-  Target target_{.vector_lanes = simd_target().narrow_lanes};
   Pool pool_{"cpu", {acquire, [](std::byte* block) { std::free(block); }}};
 };
 

@@ -127,7 +127,7 @@ Value read_within(Assembler& out, const LaneSum& address, const std::vector<Boun
   const int lanes = varies ? block.lanes : 0;
   const int count = std::max(lanes, 1);
   if (is_linear) {
-    Operand window = out.constant_pair(0, count);
+    Operand window = out.constants({0, count});
     const Operand narrowed = out.temporary(int64, 2).at;
     for (const auto& [subscript, size] : bounds) {
       out.call(clip_lanes, {.a = subscript.start,

@@ -120,6 +120,18 @@ Value emit_operation(Assembler& out, Op op, DType dtype, std::span<const Value> 
   return call_span(out, op, dtype, arguments);
 }
 
+StepKind binary_step(Op op, bool reversed) {
+  const BinarySteps steps = binary_steps(op, float32).value();
+  return reversed ? steps.reversed : steps.forward;
+}
+
+Value emit_wide_select(Assembler& out, Op compare, std::span<const Value, 4> arguments) {
+  const bool reversed = out.prefers_in_registers(arguments[1], arguments[0]);
+  const Value mask = out.apply(binary_step(compare, reversed), int64, arguments[reversed ? 1 : 0],
+                               {arguments[reversed ? 0 : 1]});
+  return out.apply(StepKind::select, float64, mask, {arguments[2], arguments[3]});
+}
+
 Value emit_multiply_add(Assembler& out, Value a, Value b, const Value& c) {
   if (out.prefers_in_registers(b, a)) std::swap(a, b);
   if (out.prefers_in_registers(c, a)) return out.apply(StepKind::add_product, c.dtype, c, {a, b});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "core/check.hpp"
 #include "core/type.hpp"
@@ -32,10 +33,10 @@ Value Assembler::constant(Number number, DType dtype) {
   return {.dtype = dtype, .at = {constants_entry, 8 * position}};
 }
 
-Operand Assembler::constant_pair(int64_t first, int64_t second) {
+Operand Assembler::constants(const std::vector<int64_t>& words) {
   std::vector<int64_t>& pool = resources_.constants;
-  pool.insert(pool.end(), {first, second});
-  return {constants_entry, 8 * (std::ssize(pool) - 2)};
+  pool.insert(pool.end(), words.begin(), words.end());
+  return {constants_entry, 8 * (std::ssize(pool) - std::ssize(words))};
 }
 
 Value Assembler::temporary(DType dtype, int lanes) {
@@ -115,6 +116,7 @@ Value Assembler::apply(StepKind kind, DType dtype, const Value& r, std::initiali
   load(r, lanes);
   step.jump = register_step(kind, is_wide(r.dtype), width(r.dtype, lanes), step.scalars);
   expect(step.jump != nullptr, "the interpreter has this step");
+  if (!is_wide(r.dtype) && width(r.dtype, lanes) == max_width) fusable_.emplace_back(steps_.size(), kind);
   return fill_registers(step, dtype, lanes);
 }
 
@@ -188,9 +190,24 @@ Operand Assembler::address_in_last(Operand base, int64_t stride) {
   return advance(open_.back(), base, stride);
 }
 
+// A step takes in the load before it and the store after it, which saves their dispatch.
+void Assembler::fuse_moves(size_t position, StepKind kind) {
+  Step& step = steps_[position];
+  Step& before = steps_[position - 1];
+  Step& after = steps_[position + (steps_[position + 1].jump == nullptr ? 2 : 1)];
+  const bool loads = before.jump == register_step(StepKind::load, false, max_width, 0);
+  const bool stores = after.jump == register_step(StepKind::store, false, max_width, 0);
+  const Jump fused = loads || stores ? fused_step(kind, step.scalars, loads, stores) : nullptr;
+  if (fused == nullptr) return;
+  step.jump = fused;
+  if (loads) step.c = std::exchange(before, {}).a;
+  if (stores) step.out = std::exchange(after, {}).out;
+}
+
 Code Assembler::finish() {
   steps_.push_back({.jump = simd().stop});
-  // Leave out the saves that nothing needed.
+  for (const auto& [position, kind] : fusable_) fuse_moves(position, kind);
+  // Leave out the fused moves, and the saves that nothing needed.
   std::vector<int32_t> kept_before(steps_.size() + 1, 0);
   for (size_t i = 0; i < steps_.size(); ++i)
     kept_before[i + 1] = kept_before[i] + (steps_[i].jump != nullptr ? 1 : 0);

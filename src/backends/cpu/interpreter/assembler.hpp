@@ -29,8 +29,8 @@ class Assembler {
   int width(DType dtype, int lanes) const;
 
   Value constant(Number number, DType dtype);
-  /// Two int64 in a row.
-  Operand constant_pair(int64_t first, int64_t second);
+  /// One after another.
+  Operand constants(const std::vector<int64_t>& words);
   /// With room for whole vectors.
   Value temporary(DType dtype, int lanes);
   int new_entry();
@@ -81,11 +81,13 @@ class Assembler {
   void load(const Value& value, int lanes);
   Value name_registers(DType dtype, int lanes);
   Step store_step(const Value& destination) const;
+  void fuse_moves(size_t position, StepKind kind);
   Operand advance(const OpenLoop& loop, Operand base, int64_t stride);
 
   Resources& resources_;
   Code steps_;
   std::vector<Result> results_;
+  std::vector<std::pair<size_t, StepKind>> fusable_;
   std::vector<OpenLoop> open_;
   Value held_;
   bool has_held_ = false;

@@ -7,9 +7,6 @@
 namespace weft::cpu {
 namespace {
 
-// Several times the cost of handing a part to another core.
-constexpr double least_cycles_in_part = 6000;
-
 struct alignas(64) CacheLine {
   std::byte bytes[64];
 };
@@ -34,12 +31,12 @@ intptr_t room_for(std::vector<T>& memory, int64_t bytes) {
 
 }  // namespace
 
-int parts_for(double cycles, int most) {
-  return static_cast<int>(std::clamp<double>(cycles / least_cycles_in_part, 1, most));
+int parts_for(double cycles, int most, const Costs& costs) {
+  return static_cast<int>(std::clamp<double>(cycles / costs.least_part, 1, most));
 }
 
 int Resources::plan_parts(double routine_cycles, int most) {
-  const int parts = parts_for(routine_cycles, most);
+  const int parts = parts_for(routine_cycles, most, target.costs);
   cycles += routine_cycles;
   most_parts = std::max(most_parts, parts);
   return parts;

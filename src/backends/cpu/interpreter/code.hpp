@@ -5,12 +5,13 @@
 #include <vector>
 
 #include "backends/cpu/simd/kernels.hpp"
+#include "backends/cpu/target.hpp"
 #include "weft/math_mode.hpp"
 
 namespace weft::cpu {
 
 /// Into how many parts it pays to split work of about this many cycles.
-int parts_for(double cycles, int most);
+int parts_for(double cycles, int most, const Costs& costs);
 
 /// What the steps of all a program's launches share.
 struct Resources {
@@ -18,12 +19,13 @@ struct Resources {
       : slots(slots), locals(locals), entries(first_local_entry() + locals), threads(threads) {}
 
   SimdTarget simd = simd_target();
+  Target target = host_target();
   MathMode mode = MathMode::standard;
   int slots;
   int locals;                 // entries after the slots, which each thread fills for itself
   int entries;                // of the table
   int64_t scratch_bytes = 0;  // for temporaries
-  int64_t tile_bytes = 0;     // for contractions
+  int64_t tile_bytes = 0;     // for tiled kernels
   int64_t local_bytes = 0;
   int threads;         // the most that a routine may use
   double cycles = 0;   // estimated, of all the routines on one thread

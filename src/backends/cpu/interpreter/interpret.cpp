@@ -8,7 +8,7 @@
 namespace weft::cpu {
 namespace {
 
-// Where steps make no tail calls, as under a sanitizer, each takes a frame of the stack.
+// Where steps make no tail calls, as under a sanitizer, each takes room on the stack.
 constexpr size_t most_joined_steps = 400;
 
 // Parts are ranges of one loop of the domain, so each result is computed just as on one thread.

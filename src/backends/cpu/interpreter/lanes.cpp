@@ -11,18 +11,10 @@ using ir::ExprId;
 using ir::LoopSet;
 using ir::Op;
 
-constexpr double dispatch_cycles = 4;
-constexpr double lane_fold_cycles = 25;
-constexpr double dot_fold_cycles = 4;
 constexpr int64_t longest_dot = 128;  // in vectors; a longer one is summed in chunks
 constexpr double never = std::numeric_limits<double>::infinity();
 
 bool contains(LoopSet loops, int loop) { return loop >= 0 && (loops & ir::only_loop(loop)) != 0; }
-
-// Elements that are a cache line apart cost more than near ones.
-double element_cycles(int64_t stride) {
-  return std::abs(stride) <= 1 && stride >= 0 ? 0 : std::abs(stride) < 16 ? 1 : 2;
-}
 
 }  // namespace
 
@@ -42,21 +34,26 @@ int block_lanes_within(int64_t stretch, int most_lanes) {
   return best;
 }
 
-LanePlanner::LanePlanner(const ir::Operation& operation, const SimdTarget& simd, ExprId given)
-    : operation_(operation), nest_(*operation.nest()), given_(given), free_(ir::free_loops(nest_)) {
+LanePlanner::LanePlanner(const ir::Operation& operation, const Target& target, ExprId given)
+    : operation_(operation),
+      nest_(*operation.nest()),
+      costs_(target.costs),
+      given_(given),
+      free_(ir::free_loops(nest_)) {
   const ir::Nest& nest = nest_;
   for (const ir::Read& read : nest.reads) addresses_.push_back(ir::strided_address(nest, read));
   const bool has_doubles =
       std::ranges::any_of(nest.code, [](const auto& step) { return step.dtype == float64; });
-  vector_lanes_ = simd.lanes(has_doubles ? float64 : float32);
+  vector_lanes_ = target.lanes(has_doubles ? float64 : float32);
   block_lanes_ = max_width * vector_lanes_;
 }
 
 std::vector<ExprId> LanePlanner::streams(ExprId id) const {
   const ir::Instruction& body = nest_.code[nest_.code[id].args[0]];
-  if (nest_.reduction_at(id).combine != Op::add || !is_floating(body.dtype)) return {};
+  const Op combine = nest_.reduction_at(id).combine;
+  if (combine == Op::mul || !is_floating(body.dtype)) return {};
   std::vector<ExprId> reads{nest_.code[id].args[0]};
-  if (body.op == Op::mul) reads = {body.args[0], body.args[1]};
+  if (body.op == Op::mul && combine == Op::add) reads = {body.args[0], body.args[1]};
   const auto is_plain = [&](ExprId factor) {
     if (nest_.code[factor].op != Op::read) return false;
     const ir::Read& read = nest_.read_at(factor);
@@ -66,7 +63,7 @@ std::vector<ExprId> LanePlanner::streams(ExprId id) const {
   return std::ranges::all_of(reads, is_plain) ? reads : std::vector<ExprId>{};
 }
 
-bool LanePlanner::sums_rows(ExprId id, int loop) const {
+bool LanePlanner::streams_rows(ExprId id, int loop) const {
   bool has_row = false;
   for (const ExprId read : streams(id)) {
     if (stride(read, loop) != 0 && stride(read, loop) != 1) return false;
@@ -75,7 +72,7 @@ bool LanePlanner::sums_rows(ExprId id, int loop) const {
   return has_row;
 }
 
-bool LanePlanner::sums_dots(ExprId id) const {
+bool LanePlanner::streams_dots(ExprId id) const {
   const std::vector<int>& loops = nest_.reduction_at(id).loops;
   const std::vector<ExprId> reads = streams(id);
   return loops.size() == 1 && nest_.extents[loops[0]] <= longest_dot * vector_lanes_ && !reads.empty() &&
@@ -84,11 +81,16 @@ bool LanePlanner::sums_dots(ExprId id) const {
 
 double LanePlanner::step_cycles(LoopSet loops, int loop, double per_vector, double per_element) const {
   const auto points = static_cast<double>(ir::points(nest_, loops));
-  if (!contains(loops, loop)) return points * (dispatch_cycles + per_vector);
+  if (!contains(loops, loop)) return points * (costs_.dispatch + per_vector);
   const int64_t extent = nest_.extents[loop];
   return points / extent *
-         (ceil_div(extent, block_lanes_) * dispatch_cycles + ceil_div(extent, vector_lanes_) * per_vector +
+         (ceil_div(extent, block_lanes_) * costs_.dispatch + ceil_div(extent, vector_lanes_) * per_vector +
           extent * per_element);
+}
+
+double LanePlanner::element_cycles(int64_t stride) const {
+  if (stride == 0 || stride == 1) return 0;
+  return std::abs(stride) < 16 ? costs_.near_element : costs_.far_element;
 }
 
 double LanePlanner::own_cycles(ExprId id, int loop) const {
@@ -98,20 +100,20 @@ double LanePlanner::own_cycles(ExprId id, int loop) const {
     const ir::Strided& address = addresses_[instruction.payload];
     double per_element = loop < 0 ? 0 : element_cycles(address.strides[loop]);
     for (const ir::Affine::Term& term : address.indirect)
-      per_element += contains(free_[term.expr], loop) ? 2 : 0;
-    return step_cycles(free_[id], loop, 0.5, per_element);
+      per_element += contains(free_[term.expr], loop) ? costs_.far_element : 0;
+    return step_cycles(free_[id], loop, costs_.arithmetic, per_element);
   }
   const bool is_function = instruction.op >= Op::sqrt && instruction.op <= Op::gelu_slope;
-  return step_cycles(free_[id], loop, is_function ? 10 : 0.5, 0);
+  return step_cycles(free_[id], loop, is_function ? costs_.function : costs_.arithmetic);
 }
 
-// Of the expressions under `roots` that depend on any of the `inner` loops.
-double LanePlanner::cycles(std::span<const ExprId> roots, int loop, LoopSet inner) const {
+double LanePlanner::cycles(std::span<const ExprId> roots, int loop, LoopSet inner, LoopSet required) const {
   std::vector<bool> needed(nest_.code.size(), false);
   for (const ExprId root : roots) needed[root] = true;
   double total = 0;
   for (ExprId id = *std::ranges::max_element(roots); id >= 0; --id) {
     if (!needed[id] || id == given_ || (inner != 0 && (free_[id] & inner) == 0)) continue;
+    if ((free_[id] & required) != required) continue;
     if (nest_.code[id].op == Op::reduce) {
       total += for_reduction(id, loop).cycles;
       continue;
@@ -133,7 +135,7 @@ LanePlanner::Choice LanePlanner::for_reduction(ExprId id, int outer) const {
   LoopSet inner = 0;
   for (const int loop : own) inner |= ir::only_loop(loop);
   const auto cost = [&](int loop) {
-    if (sums_rows(id, loop)) return step_cycles(free_[id] | inner, loop, 0.8, 0);
+    if (streams_rows(id, loop)) return step_cycles(free_[id] | inner, loop, costs_.streamed);
     // A strided read is made again for each result, also along the loops that it does not depend on.
     double repeated = 0;
     const std::vector<bool> used = ir::used_by(nest_, {body[0]});
@@ -143,15 +145,16 @@ LanePlanner::Choice LanePlanner::for_reduction(ExprId id, int outer) const {
           element_cycles(stride(read, loop)) *
           static_cast<double>(ir::points(nest_, free_[read] | free_[id]) - ir::points(nest_, free_[read]));
     }
-    return repeated + cycles(body, loop, inner) + 2 * step_cycles(free_[id] | inner, loop, 1, 0);
+    return repeated + cycles(body, loop, inner) + 2 * step_cycles(free_[id] | inner, loop, costs_.store);
   };
   Choice best{outer, contains(free_[id], outer) ? cost(outer) : never};
   const auto results = static_cast<double>(ir::points(nest_, free_[id]));
   for (const int loop : own) {
     const auto vectors = static_cast<double>(ceil_div(nest_.extents[loop], vector_lanes_));
-    const double total = contains(free_[id], outer) && sums_dots(id)
-                             ? results * (vectors + dot_fold_cycles) + step_cycles(free_[id], outer, 4, 0)
-                             : cost(loop) + results * lane_fold_cycles;
+    const double total = contains(free_[id], outer) && streams_dots(id)
+                             ? results * (2 * costs_.arithmetic * vectors + costs_.dot_fold) +
+                                   step_cycles(free_[id], outer, costs_.dot_fold)
+                             : cost(loop) + results * costs_.lane_fold;
     if (total < best.cycles) best = {loop, total};
   }
   return best;
@@ -160,7 +163,7 @@ LanePlanner::Choice LanePlanner::for_reduction(ExprId id, int outer) const {
 double LanePlanner::cycles_with(int domain_loop) const {
   const LoopSet domain = ~LoopSet{0} >> (64 - nest_.rank);
   const int64_t stride = element_count(nest_.domain().subspan(domain_loop + 1));
-  const double stores = step_cycles(domain, domain_loop, 1, 1.5 * element_cycles(stride));
+  const double stores = step_cycles(domain, domain_loop, costs_.store, 1.5 * element_cycles(stride));
   return cycles(nest_.results, domain_loop, 0) + static_cast<double>(nest_.results.size()) * stores;
 }
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "backends/cpu/simd/kernels.hpp"
+#include "backends/cpu/target.hpp"
 #include "ir/analysis.hpp"
 
 namespace weft::cpu {
@@ -14,7 +14,7 @@ int block_lanes_within(int64_t stretch, int most_lanes);
 class LanePlanner {
  public:
   /// `given` is an expression that is read from memory instead of being computed.
-  LanePlanner(const ir::Operation& operation, const SimdTarget& simd, ir::ExprId given = ir::no_expr);
+  LanePlanner(const ir::Operation& operation, const Target& target, ir::ExprId given = ir::no_expr);
 
   /// The most steps of a loop that a block holds.
   int block_lanes() const { return block_lanes_; }
@@ -31,23 +31,29 @@ class LanePlanner {
   /// so that many reductions advance together, or one of the reduction's own.
   Choice for_reduction(ir::ExprId id, int outer) const;
 
-  /// If the reduction sums a plain floating read or the product of two: those reads. Otherwise none.
+  /// If the reduction is a streaming one, of a plain floating read or a sum of products of two: those reads.
   std::vector<ir::ExprId> streams(ir::ExprId id) const;
   int64_t stride(ir::ExprId read, int loop) const {
     return addresses_[nest_.code[read].payload].strides[loop];
   }
   /// Whether it has streams that can be loaded as they lie, with `loop` on the lanes.
-  bool sums_rows(ir::ExprId id, int loop) const;
+  bool streams_rows(ir::ExprId id, int loop) const;
   /// Whether it has one loop, of modest length, along which its streams are consecutive.
-  bool sums_dots(ir::ExprId id) const;
+  bool streams_dots(ir::ExprId id) const;
+
+  /// With `loop` on the lanes: of the expressions under `roots` that depend on all of `required`, and on any
+  /// of `inner`; and of one step at every point of some loops.
+  double cycles(std::span<const ir::ExprId> roots, int loop, ir::LoopSet inner,
+                ir::LoopSet required = 0) const;
+  double step_cycles(ir::LoopSet loops, int loop, double per_vector, double per_element = 0) const;
 
  private:
-  double cycles(std::span<const ir::ExprId> roots, int loop, ir::LoopSet inner) const;
-  double step_cycles(ir::LoopSet loops, int loop, double per_vector, double per_element) const;
   double own_cycles(ir::ExprId id, int loop) const;
+  double element_cycles(int64_t stride) const;
 
   const ir::Operation& operation_;
   const ir::Nest& nest_;
+  Costs costs_;
   ir::ExprId given_;
   std::vector<ir::LoopSet> free_;
   std::vector<ir::Strided> addresses_;

@@ -22,14 +22,14 @@ void add_multiples(const Step& step, Table table);
 void offset_entry(const Step& step, Table table);
 /// Clears each address in out whose int64 subscript in a is not between 0 and stride.
 void drop_outside(const Step& step, Table table);
-/// Narrows the pair of lanes at b, a beginning and an end, to those i for which the value of the operand
-/// a + i * stride is between 0 and the value of the operand c; stores the pair at out.
+/// Narrows the range of lanes at b, a beginning and an end, to those i for which the value of the operand
+/// a + i * stride is between 0 and the value of the operand c; stores the range at out.
 void clip_lanes(const Step& step, Table table);
 
 /// How elements of one type move between an array and lanes.
 struct Transfers {
   Plain read;         // out[i] = the element at a + i * stride
-  Plain read_window;  // the same within the pair of lanes at b, and zero outside
+  Plain read_window;  // the same within the range of lanes at b, and zero outside
   Plain read_rows;    // out[i] = the element at a + b[i] * stride
   Plain gather;       // out[i] = the element at the address a[i], or zero if that is null
   Plain write;        // the element at out + i * stride = a[i]

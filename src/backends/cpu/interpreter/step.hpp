@@ -20,8 +20,9 @@ enum FixedEntry : int {
   zero_entry,
   scratch_entry,
   constants_entry,
-  tile_entry,         // results that a contraction hands to its epilogue
-  locals_entry,       // values that only one row task needs
+  tile_entry,         // results that a tiled kernel hands to its epilogue
+  packed_entry,       // what a reduction over pairs has packed for its rows
+  locals_entry,       // values that only one row chain needs
   first_range_entry,  // the beginning and the end of each loop that the caller restricts
   first_slot_entry = first_range_entry + 2 * 64,
 };

@@ -169,13 +169,14 @@ RoutinePtr named_call(const PlacedNest& placed, Resources& resources) {
   const ir::Call& call = *operation.call();
   const Type& type = operation.inputs[0];
   const bool backwards = call.attributes[0] != 0;
+  const Costs& costs = resources.target.costs;
   const auto size = static_cast<double>(type.size());
   if (call.name == "argsort") {
-    return std::make_unique<Pieces>(call.name, input, output, type.shape[0], resources.plan_parts(100 * size),
-                                    row_sort(type, backwards));
+    return std::make_unique<Pieces>(call.name, input, output, type.shape[0],
+                                    resources.plan_parts(costs.sort * size), row_sort(type, backwards));
   }
   return std::make_unique<Pieces>(call.name, input, output, type.shape[0] * ceil_div(type.shape[2], band),
-                                  resources.plan_parts(3 * size), band_sum(type, backwards));
+                                  resources.plan_parts(costs.running_sum * size), band_sum(type, backwards));
 }
 
 }  // namespace weft::cpu

@@ -68,7 +68,7 @@ class MaxPool final : public Divided {
   PoolKernel kernel_ = pool_kernel();
   std::vector<Operand> inputs_;
   Operand result_;
-  int64_t block_lines_;  // 0 outside a row task
+  int64_t block_lines_;  // 0 outside a row chain
 };
 
 }  // namespace
@@ -85,7 +85,8 @@ std::optional<RowCall> max_pool_call(const ir::Operation& operation) {
   const int64_t vectors =
       whole.lines * whole.count * whole.inner / std::min<int64_t>(lanes, simd_target().narrow_lanes);
   return RowCall{{operation.inputs[0].shape[0]},
-                 6.0 * static_cast<double>(vectors * whole.taps),
+                 static_cast<double>(vectors * whole.taps),
+                 &Costs::window,
                  [](const PlacedNest& placed, double cycles, Resources& resources) -> DividedPtr {
                    return std::make_unique<MaxPool>(placed, cycles, resources);
                  }};

@@ -14,7 +14,6 @@ namespace {
 
 // A panel of b this deep stays near the core. Summing a slice at a time also keeps long sums accurate.
 constexpr int64_t most_slice_depth = 256;
-constexpr int64_t most_block_bytes = 256 << 10;
 
 // Equal pieces of at most `most`, in multiples of `unit`.
 int64_t even_piece(int64_t extent, int64_t most, int64_t unit) {
@@ -35,7 +34,7 @@ class Product final : public Tiled {
     const bool widens_a = shape().a.dtype != shape().dtype;
     prepare(placed,
             {.column_unit = kernels_.panel_columns,
-             .block_bytes = streams_.empty() ? most_block_bytes : most_block_bytes / 2,
+             .block_bytes = resources.target.cache(streams_.empty() ? 0.5 : 0.25),
              .rows_of_overhead = shape().columns.b == 1 ? 3.0 : 10.0,
              .own_bytes =
                  packed_a_at_ + (widens_a ? round_up(most_block_rows, lanes_) * slice_depth_ * size_ : 0)},
@@ -62,7 +61,7 @@ class Product final : public Tiled {
       if (has_sums_size && ir::is_aligned(nest, read)) streams_.push_back(placed.inputs[read.input]);
     }
     const int64_t bytes = element_count(nest.domain()) * size_ * std::ssize(streams_);
-    if (bytes < most_block_bytes || shape().columns.out != 1) streams_.clear();
+    if (bytes < resources().target.cache(0.5) || shape().columns.out != 1) streams_.clear();
   }
 
   // The cache lines of the streams under the block's first tile, one for each step of a slice.
@@ -165,7 +164,7 @@ bool suits_library(const ProductShape& shape) {
 }  // namespace
 
 DividedPtr multiply(const PlacedNest& placed, double cycles_to_beat, Resources& resources) {
-  std::optional<ProductShape> shape = shape_product(placed, resources.simd);
+  std::optional<ProductShape> shape = shape_product(placed, resources.target);
   if (!shape || shape->cycles > cycles_to_beat) return nullptr;
   if (placed.split.loop >= 0 || !suits_library(*shape))
     return std::make_unique<Product>(placed, std::move(*shape), resources);

@@ -35,13 +35,18 @@ ProductShape transposed(ProductShape shape) {
   return shape;
 }
 
-double product_cycles(const ProductShape& shape, const SimdTarget& simd) {
-  const auto vectors = static_cast<double>(ceil_div(shape.columns.extent, simd.lanes(shape.dtype)));
+double product_cycles(const ProductShape& shape, const Target& target) {
+  const Costs& costs = target.costs;
+  const auto vectors = static_cast<double>(ceil_div(shape.columns.extent, target.lanes(shape.dtype)));
   const auto rows = static_cast<double>(shape.rows.extent);
   const auto depth = static_cast<double>(shape.depth.extent);
-  const double pack_vector = shape.columns.b == 1 ? 0.25 : shape.depth.b == 1 ? 4 : simd.lanes(shape.dtype);
-  const double multiply = std::max(4.0, rows * vectors * (vectors == 1 ? 0.7 : 0.5));
-  double cycles = 150 + depth * (multiply + vectors * pack_vector) + 2 * rows * vectors;
+  const double pack_vector = shape.columns.b == 1 ? costs.copy
+                             : shape.depth.b == 1 ? costs.transpose
+                                                  : costs.near_element * target.lanes(shape.dtype);
+  // Fewer than eight sums wait for each other, and a single column of vectors waits for its loads.
+  const double multiply = costs.multiply * std::max(8.0, rows * vectors * (vectors == 1 ? 1.4 : 1));
+  double cycles =
+      costs.block_start + depth * (multiply + vectors * pack_vector) + 2 * costs.store * rows * vectors;
   for (const ir::Contraction::Axis& axis : shape.outer_depth) cycles *= static_cast<double>(axis.extent);
   return cycles * static_cast<double>(shape.batch_count());
 }
@@ -54,7 +59,7 @@ int64_t ProductShape::batch_count() const {
   return count;
 }
 
-std::optional<ProductShape> shape_product(const PlacedNest& placed, const SimdTarget& simd) {
+std::optional<ProductShape> shape_product(const PlacedNest& placed, const Target& target) {
   const ir::Nest& nest = placed.nest();
   const std::optional<ir::Contraction> found = ir::match_contraction(nest);
   if (!found || found->m.extent == 1 || found->n.extent == 1) return std::nullopt;
@@ -75,13 +80,13 @@ std::optional<ProductShape> shape_product(const PlacedNest& placed, const SimdTa
   shape.rows = split_axis(nest, found->m, shape.batches);
   shape.columns = split_axis(nest, found->n, shape.batches);
 
-  const LanePlanner epilogue(*placed.operation, simd, shape.sum);
+  const LanePlanner epilogue(*placed.operation, target, shape.sum);
   ProductShape other = transposed(shape);
   for (ProductShape* way : {&shape, &other}) {
     way->has_epilogue =
         found->has_epilogue || way->columns.out != 1 || placed.operation->outputs[0].dtype != shape.dtype;
     way->cycles =
-        product_cycles(*way, simd) + (way->has_epilogue ? epilogue.cycles_with(way->columns.loop) : 0);
+        product_cycles(*way, target) + (way->has_epilogue ? epilogue.cycles_with(way->columns.loop) : 0);
   }
   return other.cycles < shape.cycles ? other : shape;
 }

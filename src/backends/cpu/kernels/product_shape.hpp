@@ -13,7 +13,7 @@ struct ProductShape {
   /// The elements of `a` are spread over the lanes, and the rows of `b` lie along them.
   struct Matrix {
     Operand first;
-    DType dtype;
+    DType dtype = float32;
   };
   struct Axis : ir::Contraction::Axis {
     int loop = -1;  // of the domain
@@ -33,6 +33,6 @@ struct ProductShape {
 };
 
 /// The better way round, if the nest is a contraction.
-std::optional<ProductShape> shape_product(const PlacedNest& placed, const SimdTarget& simd);
+std::optional<ProductShape> shape_product(const PlacedNest& placed, const Target& target);
 
 }  // namespace weft::cpu

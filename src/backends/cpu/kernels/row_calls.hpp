@@ -16,8 +16,11 @@ struct CallRows {
 
 struct RowCall {
   CallRows rows;
-  double cycles;
+  double vectors;        // of work,
+  double Costs::* cost;  // and what each takes
   DividedPtr (*make)(const PlacedNest& placed, double cycles, Resources& resources);
+
+  double cycles(const Target& target) const { return vectors * target.costs.*cost; }
 };
 
 /// Each is nothing unless the operation is of its kind.

@@ -123,8 +123,9 @@ class Scatter final : public Routine {
         count_(operation.inputs[0].size()),
         height_(operation.outputs[0].shape[0]),
         width_(operation.outputs[0].shape[1]),
-        parts_(width_ < 16 ? 1 : resources.plan_parts(static_cast<double>((count_ + height_) * width_) / 4)) {
-  }
+        parts_(width_ < 16 ? 1
+                           : resources.plan_parts(static_cast<double>((count_ + height_) * width_) *
+                                                  resources.target.costs.copy)) {}
 
   void run(Table table) const override {
     const int64_t* rows = rows_.as<int64_t>(table);

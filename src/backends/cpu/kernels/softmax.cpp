@@ -56,7 +56,8 @@ class Softmax final : public Divided {
         block_rows_(placed.split.step) {
     const int wanted = resources.plan_parts(cycles, placed.split.most_parts);
     // Bands stay in the cache between their passes if they can, but memory is only quick in long runs.
-    constexpr int64_t cached_elements = 32768, least_band = 512, vector = 16;
+    constexpr int64_t least_band = 512, vector = 16;
+    const int64_t cached_elements = resources.target.cache(0.25) / itemsize(float32);
     const int64_t band = std::clamp(cached_elements / shape_.width, least_band, SoftmaxBlock::most_columns);
     const int64_t bands = round_up(ceil_div(shape_.inner, band), shape_.outer < wanted ? wanted : 1);
     band_ = std::min(shape_.inner, round_up(ceil_div(shape_.inner, bands), vector));
@@ -96,7 +97,7 @@ class Softmax final : public Divided {
   SoftmaxShape shape_;
   SoftmaxKernel kernel_ = softmax_kernel();
   Operand first_, second_, result_;
-  int64_t block_rows_;  // 0 outside a row task
+  int64_t block_rows_;  // 0 outside a row chain
   int64_t band_ = 1, bands_ = 1;
 };
 
@@ -106,7 +107,8 @@ std::optional<RowCall> softmax_call(const ir::Operation& operation) {
   const std::optional<SoftmaxShape> shape = shape_softmax(operation);
   if (!shape) return std::nullopt;
   return RowCall{{shape->outer},
-                 14.0 * static_cast<double>(operation.outputs[0].size()) / simd_target().narrow_lanes,
+                 static_cast<double>(operation.outputs[0].size()) / simd_target().narrow_lanes,
+                 &Costs::softmax,
                  [](const PlacedNest& placed, double cycles, Resources& resources) -> DividedPtr {
                    return std::make_unique<Softmax>(placed, cycles, resources);
                  }};

@@ -26,7 +26,9 @@ void Tiled::prepare(const PlacedNest& placed, const Needs& needs, Resources& res
   values_row_ = (ceil_div(std::min(block_columns_, reach(shape_.columns)), lanes) | 1) * lanes;
   const int64_t values_bytes = shape_.has_epilogue ? block_rows_ * values_row_ * itemsize(shape_.dtype) : 0;
   resources.tile_bytes = std::max(resources.tile_bytes, values_at_ + values_bytes);
-  if (shape_.has_epilogue) lower_epilogue(placed, resources);
+  if (!shape_.has_epilogue) return;
+  const LanePlanner planner(*placed.operation, resources.target, shape_.sum);
+  epilogue_ = lower(placed, planner, block_options(placed, planner), resources);
 }
 
 int64_t Tiled::batches_in_reach() const {
@@ -67,8 +69,7 @@ void Tiled::cut_into_blocks(const Needs& needs, int wanted_parts) {
   }
 }
 
-void Tiled::lower_epilogue(const PlacedNest& placed, Resources& resources) {
-  LanePlanner planner(*placed.operation, resources.simd, shape_.sum);
+LowerOptions Tiled::block_options(const PlacedNest& placed, const LanePlanner& planner) const {
   LowerOptions options{.lane_loop = shape_.columns.loop,
                        .block_lanes = planner.block_lanes(),
                        .ranged = ~ir::LoopSet{0},
@@ -84,7 +85,7 @@ void Tiled::lower_epilogue(const PlacedNest& placed, Resources& resources) {
   }
   options.given_at.strides[shape_.rows.loop] = values_row_;
   options.given_at.strides[shape_.columns.loop] = 1;
-  epilogue_ = lower(placed, planner, options, resources);
+  return options;
 }
 
 void Tiled::run_part(Table table, int64_t part) const {
@@ -128,11 +129,11 @@ void Tiled::run_block(Table table, int64_t number, int64_t origin) const {
       .values = shape_.has_epilogue ? memory + values_at_ : output_.as<std::byte>(table) + position * size,
       .values_row = shape_.has_epilogue ? values_row_ : shape_.rows.out,
       .rows = rows,
-      .columns = columns};
-  fill(block, table, memory);
-  if (!shape_.has_epilogue) return;
+      .columns = columns,
+      .first_row = row};
   table[tile_entry] = reinterpret_cast<intptr_t>(block.values) - (row * values_row_ + column) * size;
-  resources().simd.enter(epilogue_.data(), table);
+  fill(block, table, memory);
+  if (shape_.has_epilogue) resources().simd.enter(epilogue_.data(), table);
 }
 
 Tiled::Block Tiled::first_block() const {

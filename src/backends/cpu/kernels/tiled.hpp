@@ -1,4 +1,4 @@
-// The frame of a nest that has one part which a kernel of its own computes faster than the interpreter.
+// Runs a nest that has one part which is computed faster a block at a time.
 //
 // The domain is cut into blocks. The kernel fills a block with that part, and the interpreter applies the
 // rest of the nest, the epilogue, while the block is in the cache.
@@ -11,6 +11,8 @@ namespace weft::cpu {
 
 class Tiled : public Divided {
  public:
+  static constexpr int64_t most_block_rows = 264;
+
   void run_part(Table table, int64_t part) const final;
   /// About how long the kernel takes for all the blocks, on one thread. No stride may be negative.
   double seconds() const;
@@ -29,9 +31,8 @@ class Tiled : public Divided {
     int64_t position;  // of the first element in the domain
     std::byte* values;
     int64_t values_row;  // in elements; a row has room for whole vectors if there is an epilogue
-    int64_t rows, columns;
+    int64_t rows, columns, first_row;
   };
-  static constexpr int64_t most_block_rows = 264;
 
   Tiled(ProductShape shape, const Resources& resources) : Divided(resources), shape_(std::move(shape)) {}
   /// For the derived constructor to call.
@@ -42,10 +43,11 @@ class Tiled : public Divided {
   /// Without its addresses.
   Block first_block() const;
   std::string describe_blocks() const;
+  /// For code that goes through one block, with the kernel's part as given.
+  LowerOptions block_options(const PlacedNest& placed, const LanePlanner& planner) const;
 
  private:
   void cut_into_blocks(const Needs& needs, int wanted_parts);
-  void lower_epilogue(const PlacedNest& placed, Resources& resources);
   /// Of the axis, in one of the given stretches or else in all.
   int64_t reach(const ProductShape::Axis& axis) const {
     return axis.loop == split_.loop ? split_.step : axis.extent;

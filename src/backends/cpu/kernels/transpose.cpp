@@ -1,6 +1,4 @@
 // Runs an elementwise nest that reads an array across its rows: blocks of it are transposed in registers.
-#include <bit>
-
 #include "backends/cpu/kernels/tiled.hpp"
 #include "backends/cpu/simd/product_kernels.hpp"
 
@@ -11,7 +9,7 @@ class Transposition final : public Tiled {
  public:
   Transposition(const PlacedNest& placed, ProductShape shape, Resources& resources)
       : Tiled(std::move(shape), resources), kernels_(product_kernels(this->shape().dtype)) {
-    prepare(placed, {.column_unit = 64, .block_bytes = 128 << 10}, resources);
+    prepare(placed, {.column_unit = 64, .block_bytes = resources.target.cache(0.25)}, resources);
   }
 
   std::string describe() const override { return "transposition: " + describe_blocks(); }
@@ -25,7 +23,7 @@ class Transposition final : public Tiled {
 };
 
 std::optional<ProductShape> shape_transposition(const PlacedNest& placed, ir::ExprId id,
-                                                const SimdTarget& simd) {
+                                                const Target& target) {
   const ir::Nest& nest = placed.nest();
   const ir::Read& read = nest.read_at(id);
   const DType dtype = placed.operation->inputs[read.input].dtype;
@@ -45,11 +43,12 @@ std::optional<ProductShape> shape_transposition(const PlacedNest& placed, ir::Ex
     }
   }
   if (shape.rows.loop < 0 || std::abs(shape.columns.b) < 2) return std::nullopt;
-  const int lanes = simd.lanes(dtype);
+  const int lanes = target.lanes(dtype);
   const int64_t squares = ceil_div(shape.rows.extent, lanes) * ceil_div(shape.columns.extent, lanes);
-  shape.cycles = static_cast<double>(shape.batch_count() *
-                                     (150 + squares * lanes * std::bit_width(static_cast<unsigned>(lanes)))) +
-                 LanePlanner(*placed.operation, simd, id).cycles_with(shape.columns.loop);
+  const double block =
+      target.costs.block_start + static_cast<double>(squares * lanes) * target.costs.transpose;
+  shape.cycles = static_cast<double>(shape.batch_count()) * block +
+                 LanePlanner(*placed.operation, target, id).cycles_with(shape.columns.loop);
   return shape;
 }
 
@@ -60,7 +59,7 @@ DividedPtr transpose(const PlacedNest& placed, double cycles_to_beat, Resources&
   if (nest.rank < 2 || !nest.reductions.empty()) return nullptr;
   for (ir::ExprId id = 0; id < std::ssize(nest.code); ++id) {
     if (nest.code[id].op != ir::Op::read) continue;
-    std::optional<ProductShape> shape = shape_transposition(placed, id, resources.simd);
+    std::optional<ProductShape> shape = shape_transposition(placed, id, resources.target);
     if (shape && shape->cycles < cycles_to_beat)
       return std::make_unique<Transposition>(placed, std::move(*shape), resources);
   }

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "backends/cpu/passes/passes.hpp"
-#include "backends/cpu/run/plan.hpp"
+#include "backends/cpu/run/routine.hpp"
 #include "compiler/passes/rewrite.hpp"
 
 namespace weft::cpu {
@@ -108,7 +108,8 @@ class Layouts {
     for (const int node : affected) {
       std::optional<Node> after = rewritten(node, turns);
       if (!after) return;
-      gain += estimate_cycles(graph_.nodes[node].operation) - estimate_cycles(after->operation);
+      gain +=
+          estimate_cycles(graph_.nodes[node].operation, target_) - estimate_cycles(after->operation, target_);
       changed.emplace(node, std::move(*after));
     }
     if (gain <= 0) return;

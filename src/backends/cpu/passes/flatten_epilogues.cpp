@@ -9,7 +9,7 @@ using namespace ir;
 using namespace compiler;
 
 bool runs_better_flat(const Nest& nest, ExprId reduction, const Target& target) {
-  constexpr int64_t most_elements = 32768;  // which stay in the cache
+  const int64_t most_elements = target.cache(0.25) / itemsize(float32);
   constexpr int least_expressions = 12;
   if (nest.rank < 2 || nest.domain().back() % (8 * target.vector_lanes) == 0 ||
       element_count(nest.domain()) > most_elements || std::ssize(nest.code) - reduction < least_expressions) {

@@ -2,7 +2,7 @@
 #include <map>
 
 #include "backends/cpu/passes/passes.hpp"
-#include "backends/cpu/run/plan.hpp"
+#include "backends/cpu/run/routine.hpp"
 #include "compiler/passes/axis_order.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewrite.hpp"
@@ -49,7 +49,7 @@ std::vector<Node> packed(Graph& graph, const Node& node, const std::vector<ExprI
   return nodes;
 }
 
-std::vector<Node> fastest_way(Graph& graph, const Node& node) {
+std::vector<Node> fastest_way(Graph& graph, const Node& node, const Target& target) {
   std::vector<Node> best{node};
   const Nest* nest = node.operation->nest();
   if (nest == nullptr || nest->reductions.empty() || match_contraction(*nest)) return best;
@@ -57,10 +57,10 @@ std::vector<Node> fastest_way(Graph& graph, const Node& node) {
   for (int loop = 0; loop < std::ssize(nest->extents); ++loop) {
     const std::vector<ExprId> reads = worth_packing(*node.operation, loop);
     if (reads.empty()) continue;
-    if (!to_beat) to_beat = estimate_cycles(node.operation) / least_gain;
+    if (!to_beat) to_beat = estimate_cycles(node.operation, target) / least_gain;
     std::vector<Node> way = packed(graph, node, reads, loop);
     double cycles = 0;
-    for (const Node& part : way) cycles += estimate_cycles(part.operation);
+    for (const Node& part : way) cycles += estimate_cycles(part.operation, target);
     if (cycles >= *to_beat) continue;
     to_beat = cycles;
     best = std::move(way);
@@ -97,12 +97,12 @@ void share_transpose(Graph& graph, ValueId value, const std::vector<int>& reader
     const Node& node = graph.nodes[reader];
     if (node.operation->nest() == nullptr || bidder.bids(*node.operation)) continue;
     Node after = reading_copy(node, value, copy.outputs[0], order, type.dtype);
-    const double saved = estimate_cycles(node.operation) - estimate_cycles(after.operation);
+    const double saved = estimate_cycles(node.operation, target) - estimate_cycles(after.operation, target);
     if (saved <= 0) continue;
     gain += saved;
     faster.emplace(reader, std::move(after));
   }
-  if (gain < least_gain * estimate_cycles(copy.operation)) return;
+  if (gain < least_gain * estimate_cycles(copy.operation, target)) return;
   for (auto& [reader, after] : faster) graph.nodes[reader] = std::move(after);
   graph.set_origin(copy.outputs[0], graph.origin_of(value));
   graph.nodes.push_back(std::move(copy));
@@ -117,7 +117,8 @@ Graph pack_operands(Graph graph, const Target& target, const Bidder& bidder) {
   if (graph.nodes.size() > count) restore_order(graph);
   std::vector<Node> nodes;
   nodes.swap(graph.nodes);
-  for (const Node& node : nodes) std::ranges::move(fastest_way(graph, node), std::back_inserter(graph.nodes));
+  for (const Node& node : nodes)
+    std::ranges::move(fastest_way(graph, node, target), std::back_inserter(graph.nodes));
   return graph;
 }
 

@@ -32,7 +32,7 @@ namespace weft::cpu {
 ///
 ///   before:  s[i] = sum(j: exp(x[i,j]));  y[i,j] = exp(x[i,j]) / s[i]
 ///   after:   t[i,j] = exp(x[i,j]);  s[i] = sum(j: t[i,j]);  y[i,j] = t[i,j] / s[i]
-[[nodiscard]] ir::Graph share_expressions(ir::Graph graph);
+[[nodiscard]] ir::Graph share_expressions(ir::Graph graph, const Target& target);
 
 /// Transposes an operand that a reduction reads many times over, where a CPU can then load whole vectors of
 /// it.

@@ -22,8 +22,8 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               // Inlining a broadcast can leave a reduction with nothing that varies.
               {"hoist_reductions", with(hoist_reductions, bidder)},
               {"flatten_epilogues", with(flatten_epilogues, target), simplified},
-              {"share_expressions", share_expressions, simplified},
-              {"block_reductions", with(block_reductions, 1 << 17)},
+              {"share_expressions", with(share_expressions, target), simplified},
+              {"block_reductions", with(block_reductions, target.cache(1) / itemsize(float32))},
               {"split_reductions", with(split_reductions, bidder)},
               {"merge_nests", with(merge_nests, bidder)},
               {"assign_layouts", with(assign_layouts, target, bidder)},
@@ -32,7 +32,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"pack_operands", with(pack_operands, target, bidder)},
           },
           [=](const ir::Graph& graph, const std::vector<int>& updates, bool /*may_persist*/) {
-            return schedule(graph, updates, bidder);
+            return schedule(graph, updates, target, bidder);
           }};
 }
 

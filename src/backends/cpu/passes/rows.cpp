@@ -72,9 +72,9 @@ bool reads_own_row(const Nest& nest, const Read& read, int loop, int64_t run) {
   return range && range->low >= 0 && range->high < run;
 }
 
-int64_t least_rows(const Operation& operation, int loop) {
+int64_t least_rows(const Operation& operation, int loop, const Target& target) {
   // Every block fetches and packs what all rows share, such as a layer's weights.
-  constexpr int64_t most_shared_bytes = 128 << 10;
+  const int64_t most_shared_bytes = target.cache(0.25);
   constexpr double work_for_each_shared = 192;
   constexpr int64_t elements_in_block = 64;  // of vectors
   constexpr double long_row_work = 100'000;

@@ -20,6 +20,6 @@ bool reads_own_row(const ir::Nest& nest, const ir::Read& read, int loop, int64_t
 
 /// The fewest steps of the loop that a CPU gets through at nearly full speed, or 0 if the nest should rather
 /// be split in a way of its own.
-int64_t least_rows(const ir::Operation& operation, int loop);
+int64_t least_rows(const ir::Operation& operation, int loop, const Target& target);
 
 }  // namespace weft::cpu

@@ -16,10 +16,8 @@ using namespace compiler;
 
 // In the units of ir::work: done sooner than another thread could be told of it.
 constexpr double work_for_caller = 2048;
-// Of a block of rows, through a whole chain. Half of a small second-level cache.
-constexpr int64_t cached_bytes = 256 << 10;
-// A chain is cut before its shortest block needs more than this.
-constexpr int64_t most_block_bytes = 3 * cached_bytes;
+// The share of the cache for a block of rows, through a whole chain, and the share at which a chain is cut.
+constexpr double usual_block = 0.5, largest_block = 1.5;
 // What the results of nodes that run ahead of their turn may add to the arena.
 constexpr int64_t most_early_bytes = 1 << 20;
 // The search for a phase's nodes ends after it has passed over this many.
@@ -27,8 +25,12 @@ constexpr int most_passed = 128;
 
 class Phases {
  public:
-  Phases(const OrderedGraph& ordered, const Bidder& bidder)
-      : ordered_(ordered), graph_(ordered.graph), producer_(producers(graph_)), nodes_(graph_.nodes.size()) {
+  Phases(const OrderedGraph& ordered, const Target& target, const Bidder& bidder)
+      : ordered_(ordered),
+        target_(target),
+        graph_(ordered.graph),
+        producer_(producers(graph_)),
+        nodes_(graph_.nodes.size()) {
     for (int i = 0; i < std::ssize(nodes_); ++i) {
       const Operation& operation = *graph_.nodes[i].operation;
       State& state = nodes_[i];
@@ -130,7 +132,7 @@ class Phases {
     if (nest_of(node).rank == 0) return true;
     const int loop = nodes_[node].row_loop =
         graph_.nodes[node].operation->call() != nullptr ? 0 : likely_row_loop(nest_of(node));
-    open_[node].least_rows = least_rows(*nodes_[node].node.operation, loop);
+    open_[node].least_rows = least_rows(*nodes_[node].node.operation, loop, target_);
     open_[node].row_bytes = row_bytes(node, loop);
     return true;
   }
@@ -162,14 +164,14 @@ class Phases {
   }
 
   bool extend(const std::set<int>& chains, int node, int loop) {
-    int64_t rows = least_rows(*nodes_[node].node.operation, loop);
+    int64_t rows = least_rows(*nodes_[node].node.operation, loop, target_);
     if (rows == 0) return false;
     int64_t bytes = row_bytes(node, loop);
     for (const int chain : chains) {
       rows = std::max(rows, open_[chain].least_rows);
       bytes += open_[chain].row_bytes;
     }
-    if (rows * bytes > most_block_bytes) return false;
+    if (rows * bytes > target_.cache(largest_block)) return false;
     const int first = *chains.begin();
     Open& joined = open_[first];
     joined.least_rows = rows;
@@ -193,7 +195,8 @@ class Phases {
       for (const int node : chain.nodes) nodes_[node].is_done = true;
       if (chain.nodes.size() == 1) continue;
       const int64_t rows = rows_of(first);
-      chain.kind = Task::RowChain{rows, std::clamp(cached_bytes / open.row_bytes, open.least_rows, rows)};
+      chain.kind = Task::RowChain{
+          rows, std::clamp(target_.cache(usual_block) / open.row_bytes, open.least_rows, rows)};
       for (const int node : chain.nodes) chain.row_loops.push_back(nodes_[node].row_loop);
     }
     open_.clear();
@@ -201,6 +204,7 @@ class Phases {
   }
 
   const OrderedGraph& ordered_;
+  const Target& target_;
   const Graph& graph_;
   std::vector<int> producer_;
   std::vector<State> nodes_;
@@ -243,9 +247,10 @@ void place_values(Schedule& schedule, Chain& chain, const std::vector<std::vecto
 
 }  // namespace
 
-Schedule schedule(const Graph& graph, const std::vector<int>& updates, const Bidder& bidder) {
+Schedule schedule(const Graph& graph, const std::vector<int>& updates, const Target& target,
+                  const Bidder& bidder) {
   Schedule found{order_updates(graph, updates, bidder, 0)};
-  found.phases = Phases(found.ordered, bidder).run();
+  found.phases = Phases(found.ordered, target, bidder).run();
   const std::vector<std::vector<int>> readers = consumers(found.ordered.graph);
   for (compiler::Phase& phase : found.phases) {
     for (Chain& chain : phase) place_values(found, chain, readers);

@@ -9,12 +9,13 @@
 //            arena hardly grows.
 #pragma once
 
+#include "backends/cpu/target.hpp"
 #include "compiler/bidder.hpp"
 #include "compiler/program/schedule.hpp"
 
 namespace weft::cpu {
 
 [[nodiscard]] compiler::Schedule schedule(const ir::Graph& graph, const std::vector<int>& updates,
-                                          const compiler::Bidder& bidder);
+                                          const Target& target, const compiler::Bidder& bidder);
 
 }  // namespace weft::cpu

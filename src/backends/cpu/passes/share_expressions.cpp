@@ -14,15 +14,13 @@ namespace {
 using namespace ir;
 using namespace compiler;
 
-constexpr int64_t most_elements = 1 << 17;  // which stay in the cache
-
 // What is worth sharing in a nest. Equal expressions have equal keys, whatever their loops are called.
 struct Survey {
   std::vector<LoopSet> free;
   std::vector<uint64_t> keys;
   std::vector<bool> is_candidate;
 
-  explicit Survey(const Node& node) {
+  Survey(const Node& node, int64_t most_elements) {
     if (node.operation->nest() == nullptr) return;
     const Nest& nest = *node.operation->nest();
     free = free_loops(nest);
@@ -55,11 +53,11 @@ class Sharer {
  public:
   explicit Sharer(Graph& graph) : graph_(graph) {}
 
-  void run() {
+  void run(int64_t most_elements) {
     std::vector<Node> nodes = std::exchange(graph_.nodes, {});
     std::vector<Survey> surveys;
     for (const Node& node : nodes) {
-      const Survey& survey = surveys.emplace_back(node);
+      const Survey& survey = surveys.emplace_back(node, most_elements);
       for (const uint64_t key : std::unordered_set(survey.keys.begin(), survey.keys.end()))
         ++nests_with_[key];
     }
@@ -107,8 +105,8 @@ class Sharer {
 
 }  // namespace
 
-Graph share_expressions(Graph graph) {
-  if (graph.nodes.size() > 1) Sharer(graph).run();
+Graph share_expressions(Graph graph, const Target& target) {
+  if (graph.nodes.size() > 1) Sharer(graph).run(target.cache(1) / itemsize(float32));
   return graph;
 }
 

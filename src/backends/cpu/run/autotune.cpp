@@ -14,27 +14,27 @@ namespace weft::cpu {
 namespace {
 
 // Some milliseconds of work. A smaller program never opens the library.
-std::atomic<double> least_contested = 1 << 27;
+std::atomic<double> least_autotuned = 1 << 27;
 
 }  // namespace
 
-bool is_contested(double multiplications) { return multiplications >= least_contested; }
+bool is_autotuned(double multiplications) { return multiplications >= least_autotuned; }
 
-void choose_kernel(const Rivals& rivals, const Resources& resources) {
-  if (!is_contested(rivals.multiplications) || resources.mode == MathMode::pedantic ||
+void choose_kernel(const KernelChoice& choice, const Resources& resources) {
+  if (!is_autotuned(choice.multiplications) || resources.mode == MathMode::pedantic ||
       onednn::version().empty()) {
-    rivals.prepare(false);
+    choice.prepare(false);
     return;
   }
-  runtime::autotune({.title = rivals.title(),
-                     .key = fmt::format("{} on {}, {}, oneDNN {}", rivals.geometry, processor_name(),
+  runtime::autotune({.title = choice.title(),
+                     .key = fmt::format("{} on {}, {}, oneDNN {}", choice.geometry, processor_name(),
                                         resources.simd.name, onednn::version()),
                      .candidates = [] { return std::vector<std::string>{"weft", "oneDNN"}; },
                      .prepare =
                          [&](const std::string& name) {
-                           return rivals.prepare(name == "oneDNN") ? std::optional<int64_t>(0) : std::nullopt;
+                           return choice.prepare(name == "oneDNN") ? std::optional<int64_t>(0) : std::nullopt;
                          },
-                     .time = rivals.seconds});
+                     .time = choice.seconds});
 }
 
 double seconds_of(const std::function<void()>& run) {
@@ -50,6 +50,6 @@ double seconds_of(const std::function<void()>& run) {
   return std::ranges::min(times);
 }
 
-double set_least_contested(double multiplications) { return least_contested.exchange(multiplications); }
+double set_least_autotuned(double multiplications) { return least_autotuned.exchange(multiplications); }
 
 }  // namespace weft::cpu

@@ -1,4 +1,4 @@
-// Lets oneDNN, where it is installed, compete with our own kernel for a large operation.
+// Times oneDNN, where it is installed, against our own kernel for a large operation.
 #pragma once
 
 #include <functional>
@@ -8,7 +8,7 @@
 
 namespace weft::cpu {
 
-struct Rivals {
+struct KernelChoice {
   std::function<std::string()> title;
   std::vector<int64_t> geometry;  // whatever else the times depend on
   double multiplications;
@@ -19,15 +19,15 @@ struct Rivals {
 };
 
 /// Whether an operation is large enough for that.
-bool is_contested(double multiplications);
+bool is_autotuned(double multiplications);
 
-/// The winner is prepared last. It is remembered for any number of threads, so that the bits stay the same.
-void choose_kernel(const Rivals& rivals, const Resources& resources);
+/// The faster is prepared last. It is remembered for any number of threads, so that the bits stay the same.
+void choose_kernel(const KernelChoice& choice, const Resources& resources);
 
 /// The shortest of a few runs.
 double seconds_of(const std::function<void()>& run);
 
-/// For tests: sets the multiplications from which an operation is contested, and returns the old number.
-double set_least_contested(double multiplications);
+/// For tests: sets the multiplications from which an operation is autotuned, and returns the old number.
+double set_least_autotuned(double multiplications);
 
 }  // namespace weft::cpu

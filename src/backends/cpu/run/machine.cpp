@@ -1,6 +1,7 @@
 #include "backends/cpu/run/machine.hpp"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -45,6 +46,14 @@ int available_cores() {
   std::ifstream quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
   std::ifstream period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
   return static_cast<int>(within_quota(cores, quota, period));
+}
+
+int64_t second_level_cache_bytes() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  return std::max<int64_t>(0, sysconf(_SC_LEVEL2_CACHE_SIZE));
+#else
+  return 0;
+#endif
 }
 
 std::string processor_name() {

@@ -9,16 +9,13 @@
 #include "backends/cpu/kernels/calls.hpp"
 #include "backends/cpu/kernels/row_calls.hpp"
 #include "backends/cpu/kernels/scatter.hpp"
-#include "backends/cpu/run/plan.hpp"
 #include "backends/cpu/run/row_chain.hpp"
 
 namespace weft::cpu {
 namespace {
 
-// What a thread loses by taking on one more piece, mostly in fetching operands from other cores.
-constexpr double cycles_for_piece = 1500;
-// A task whose pieces would be this long gets every thread, which is even whatever the estimates say.
-constexpr double long_piece_cycles = 40'000;
+// A task with pieces this many times their cost gets every thread, which is even whatever the estimates say.
+constexpr double long_piece = 80.0 / 3;
 
 // The parts of the tasks that each thread runs.
 struct Shares {
@@ -30,7 +27,8 @@ struct Shares {
 };
 
 // The longest pieces go first, each to the thread that has least to do.
-Shares deal_out(const std::vector<double>& cycles, const std::vector<int>& parts, int threads) {
+Shares deal_out(const std::vector<double>& cycles, const std::vector<int>& parts, int threads,
+                const Costs& costs) {
   std::vector<int> order(cycles.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](int task) { return cycles[task] / parts[task]; });
@@ -44,24 +42,25 @@ Shares deal_out(const std::vector<double>& cycles, const std::vector<int>& parts
     std::sort(idlest.begin(), idlest.begin() + parts[task]);
     for (int part = 0; part < parts[task]; ++part) {
       shares.pieces[idlest[part]].push_back({task, part});
-      loads[idlest[part]] += cycles[task] / parts[task] + cycles_for_piece;
+      loads[idlest[part]] += cycles[task] / parts[task] + costs.piece;
     }
   }
   shares.cycles = std::ranges::max(loads);
   return shares;
 }
 
-std::vector<int> best_parts(const std::vector<double>& cycles, int threads) {
+std::vector<int> best_parts(const std::vector<double>& cycles, int threads, const Costs& costs) {
   const double share = std::reduce(cycles.begin(), cycles.end()) / threads;
   std::vector<int> best;
   double least = std::numeric_limits<double>::infinity();
   for (const double fraction : {1.5, 1.2, 1.0, 0.75, 0.5, 0.33, 0.25, 0.125}) {
     std::vector<int> parts;
     for (const double own : cycles) {
-      const double wanted = own / threads > long_piece_cycles ? threads : own / (share * fraction) + 0.99;
+      const double wanted =
+          own / threads > long_piece * costs.piece ? threads : own / (share * fraction) + 0.99;
       parts.push_back(static_cast<int>(std::clamp<double>(wanted, 1, threads)));
     }
-    const double busiest = deal_out(cycles, parts, threads).cycles;
+    const double busiest = deal_out(cycles, parts, threads, costs).cycles;
     if (busiest >= least) continue;
     least = busiest;
     best = std::move(parts);
@@ -92,9 +91,9 @@ class SideBySide final : public Divided {
   Shares shares_;
 };
 
-double task_cycles(const compiler::Task& task) {
+double task_cycles(const compiler::Task& task, const Target& target) {
   double cycles = 0;
-  for (const compiler::Stage& stage : task.stages) cycles += estimate_cycles(stage.operation);
+  for (const compiler::Stage& stage : task.stages) cycles += estimate_cycles(stage.operation, target);
   return std::max(cycles, 1.0);
 }
 
@@ -113,7 +112,7 @@ void add_single(Routines& routines, const compiler::Fusion& fusion, const std::v
   const auto is_variable = [&](int operand) { return fusion.operands[operand].variable; };
   if (std::ranges::any_of(stage.outputs, is_variable) && ir::has_checks(*stage.operation)) {
     // A bad index must leave every element of a Variable as it was.
-    routines.push_back(interpret(placed, LanePlanner(*placed.operation, resources.simd), false, resources));
+    routines.push_back(interpret(placed, LanePlanner(*placed.operation, resources.target), false, resources));
   }
   append(routines, fastest_routine(placed, resources));
 }
@@ -126,8 +125,9 @@ void add_phase(Routines& routines, const compiler::Fusion& fusion, std::vector<O
     return add_single(routines, fusion, operands, resources);
   std::vector<double> cycles;
   for (size_t i = 0; i < fusion.tasks.size() && resources.threads > 1; ++i)
-    cycles.push_back(task_cycles(fusion.tasks[i]));
-  const int threads = parts_for(std::reduce(cycles.begin(), cycles.end()), resources.threads);
+    cycles.push_back(task_cycles(fusion.tasks[i], resources.target));
+  const Costs& costs = resources.target.costs;
+  const int threads = parts_for(std::reduce(cycles.begin(), cycles.end()), resources.threads, costs);
   if (threads == 1) {
     for (const compiler::Task& task : fusion.tasks) {
       for (DividedPtr& routine : task_routines(fusion, task, operands, 1, resources))
@@ -137,7 +137,7 @@ void add_phase(Routines& routines, const compiler::Fusion& fusion, std::vector<O
   }
 
   resources.most_parts = std::max(resources.most_parts, threads);
-  std::vector<int> parts = best_parts(cycles, threads);
+  std::vector<int> parts = best_parts(cycles, threads, costs);
   std::vector<DividedPtr> tasks;
   for (size_t i = 0; i < parts.size(); ++i) {
     tasks.push_back(
@@ -146,7 +146,7 @@ void add_phase(Routines& routines, const compiler::Fusion& fusion, std::vector<O
   }
   if (tasks.size() == 1) return routines.push_back(std::move(tasks[0]));
   routines.push_back(
-      std::make_unique<SideBySide>(std::move(tasks), deal_out(cycles, parts, threads), resources));
+      std::make_unique<SideBySide>(std::move(tasks), deal_out(cycles, parts, threads, costs), resources));
 }
 
 }  // namespace weft::cpu

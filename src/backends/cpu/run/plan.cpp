@@ -5,9 +5,6 @@
 #include <deque>
 #include <mutex>
 
-#include "backends/cpu/kernels/pair_shape.hpp"
-#include "backends/cpu/kernels/product_shape.hpp"
-#include "backends/cpu/kernels/row_calls.hpp"
 #include "backends/cpu/run/denormals.hpp"
 #include "backends/cpu/run/governor.hpp"
 #include "backends/cpu/run/sequence.hpp"
@@ -62,16 +59,6 @@ class Plan final : public runtime::Executable {
 };
 
 }  // namespace
-
-double estimate_cycles(const ir::OperationPtr& operation) {
-  if (const std::optional<RowCall> call = row_call(*operation)) return call->cycles;
-  const SimdTarget simd = simd_target();
-  const PlacedNest placed{ir::coalesce_loops(operation), std::vector<Operand>(operation->inputs.size())};
-  const double interpreted = LanePlanner(*placed.operation, simd).for_domain().cycles;
-  if (const auto pairs = shape_pairs(placed, simd)) return std::min(pairs->frame.cycles, interpreted);
-  const std::optional<ProductShape> product = shape_product(placed, simd);
-  return product ? std::min(product->cycles, interpreted) : interpreted;
-}
 
 std::unique_ptr<runtime::Executable> make_plan(const compiler::Program& program) {
   return std::make_unique<Plan>(program);

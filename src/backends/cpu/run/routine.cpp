@@ -1,5 +1,6 @@
 #include "backends/cpu/run/routine.hpp"
 
+#include "backends/cpu/kernels/reduce_pairs.hpp"
 #include "backends/cpu/kernels/row_calls.hpp"
 #include "backends/cpu/run/threads.hpp"
 
@@ -10,10 +11,19 @@ void Divided::run(Table table) const {
   run_parts(static_cast<int>(parts_), [&](int part) { run_part(resources_.table_like(table), part); });
 }
 
+double estimate_cycles(const ir::OperationPtr& operation, const Target& target) {
+  if (const std::optional<RowCall> call = row_call(*operation)) return call->cycles(target);
+  const PlacedNest placed{ir::coalesce_loops(operation), std::vector<Operand>(operation->inputs.size())};
+  const double interpreted = LanePlanner(*placed.operation, target).for_domain().cycles;
+  std::optional<ProductShape> tiled = shape_product(placed, target);
+  if (!tiled) tiled = shape_pairs(placed, target);
+  return tiled ? std::min(tiled->cycles, interpreted) : interpreted;
+}
+
 DividedPtr fastest_routine(const PlacedNest& placed, Resources& resources) {
   if (const std::optional<RowCall> call = row_call(*placed.operation))
-    return call->make(placed, call->cycles, resources);
-  const LanePlanner planner(*placed.operation, resources.simd);
+    return call->make(placed, call->cycles(resources.target), resources);
+  const LanePlanner planner(*placed.operation, resources.target);
   const double cycles = planner.for_domain().cycles;
   DividedPtr routine = multiply(placed, cycles, resources);
   if (!routine) routine = reduce_pairs(placed, cycles, resources);

@@ -49,6 +49,9 @@ void append(std::vector<Pointer>& routines, DividedPtr next) {
 /// On a new line, and one level further in.
 std::string indented(std::string_view description);
 
+/// About how long `fastest_routine` takes on one thread.
+double estimate_cycles(const ir::OperationPtr& operation, const Target& target);
+
 /// For a nest, the best of those below. Also takes a call that has rows.
 DividedPtr fastest_routine(const PlacedNest& placed, Resources& resources);
 

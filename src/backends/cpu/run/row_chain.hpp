@@ -1,4 +1,5 @@
-// Takes blocks of rows through a task's stages. What only the task needs stays in the thread's own memory.
+// Takes blocks of rows through a row chain's stages. What only the chain needs stays in the thread's own
+// memory.
 #pragma once
 
 #include "backends/cpu/run/routine.hpp"

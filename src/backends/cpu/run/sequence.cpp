@@ -133,7 +133,7 @@ void Sequence::run(std::span<std::byte* const> slots, int64_t repeats) const {
 }
 
 std::string Sequence::describe() const {
-  std::string text = fmt::format("{} kernels", resources_.simd.name);
+  std::string text = fmt::format("{} kernels, about {:.0f} cycles", resources_.simd.name, resources_.cycles);
   for (const Routines& routines : of_fusions_) {
     for (const RoutinePtr& routine : routines) {
       if (const std::string own = routine->describe(); !own.empty()) text += indented(own);

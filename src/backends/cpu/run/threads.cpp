@@ -92,7 +92,7 @@ struct alignas(128) Seat {
   }
 };
 
-class Team {
+class ThreadPool {
  public:
   // False if another job is running.
   bool try_run(int parts, void (*function)(const void*, int), const void* context) {
@@ -139,10 +139,10 @@ class Team {
 };
 
 // Never destroyed, as its threads run until the process ends. A forked child has none of them.
-Team& team() {
-  static Team* current = [] {
-    pthread_atfork(nullptr, nullptr, [] { current = new Team; });
-    return new Team;
+ThreadPool& thread_pool() {
+  static ThreadPool* current = [] {
+    pthread_atfork(nullptr, nullptr, [] { current = new ThreadPool; });
+    return new ThreadPool;
   }();
   return *current;
 }
@@ -173,7 +173,7 @@ int thread_count() { return chosen_count(); }
 void set_thread_count(int count) { chosen_count() = std::clamp(count, 1, most_threads); }
 
 void run_parts(int parts, void (*function)(const void*, int), const void* context) {
-  if (team().try_run(parts, function, context)) return;
+  if (thread_pool().try_run(parts, function, context)) return;
   for (int part = 0; part < parts; ++part) function(context, part);
 }
 

@@ -23,19 +23,23 @@ SimdTarget simd_target();
 /// `wide` is for 64-bit lanes, and `scalars` is as in Step.
 Jump register_step(StepKind kind, bool wide, int width, int scalars);
 
+/// Arithmetic on a whole block of 32-bit lanes, in one step with a load of the registers from c before it, a
+/// store to out after it, or both. Null on the portable target.
+Jump fused_step(StepKind kind, int scalars, bool loads, bool stores);
+
 /// A function of the registers such as exp, or null if it has no vector form.
 Jump math_step(ir::Op op, DType dtype, int width);
 
-/// What multiplies each row in a sum of rows.
+/// What multiplies each row in a streaming reduction. Only a sum has a factor.
 enum class Factor : uint8_t { none, element, row };
 
-/// r = the sum of out.offset() rows of `count` elements. From row to row, a moves by `stride` elements and
-/// the factor b by c.offset().
-Jump row_sum_step(Factor second, bool wide, int width, bool is_short);
+/// r = the reduction, with add, max or min, of out.offset() rows of `count` elements. From row to row, a
+/// moves by `stride` elements and the factor b by c.offset().
+Jump rows_step(StepKind combine, Factor second, bool wide, int width, bool is_short);
 
-/// out[i] = the sum of c.entry() consecutive elements of a, or of their products with those of b. From lane
-/// to lane, a moves by `stride` elements and b by c.offset().
-Jump dots_step(bool products, bool wide, int count);
+/// out[i] = the reduction of c.entry() consecutive elements of a, or the sum of their products with those of
+/// b. From lane to lane, a moves by `stride` elements and b by c.offset().
+Jump dots_step(StepKind combine, bool products, bool wide, int count);
 
 /// A quicker Transfers::read or Transfers::write for this type and stride in bytes, or null.
 Plain vector_transfer(DType stored, int64_t stride, int count, bool writes);

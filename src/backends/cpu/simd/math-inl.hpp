@@ -94,14 +94,22 @@ HWY_INLINE V bounded_exp(V x) {
   return scale_up(fraction + number<V>(1), n);
 }
 
-/// For a float32 of at most 0, whose range of exponents one factor can cover.
+/// Up to here, one factor covers the exponents of a float32's exponential.
+inline constexpr float largest_modest_exponent = 43;
+
+/// For a float32 of at most that. The polynomial is that of `reduced_expm1`, divided by 2^64.
 template <class V>
-HWY_INLINE V exp_below_zero(V x) {
-  const V bounded = at_least(x, number<V>(-120));
-  if constexpr (HWY_TARGET == HWY_AVX3) return bounded_exp(bounded);
-  V n;
-  const V fraction = reduced_expm1(bounded, n), small = number<V>(0x1p-64);
-  return hn::MulAdd(fraction, small, small) * power_of_two<64>(n);
+HWY_INLINE V modest_exp(V x) {
+  x = at_least(x, number<V>(-120));
+  if constexpr (HWY_TARGET == HWY_AVX3) return bounded_exp(x);
+  constexpr double s = 0x1p-64;
+  const V bias = rounder<V>() + number<V>(127 + 64);
+  const V biased = hn::MulAdd(x, number<V>(std::numbers::log2e), bias), n = biased - bias;
+  const V r = hn::NegMulAdd(n, number<V>(ln2_low), hn::NegMulAdd(n, number<V>(ln2_high), x));
+  const hn::DFromV<V> d;
+  const V power = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<decltype(d)>(), biased)));
+  return power *
+         polynomial(r, s, s, 0.5 * s, 0.16666543 * s, 0.0416662822 * s, 0.00836657743 * s, 0.00139464365 * s);
 }
 
 template <class V>

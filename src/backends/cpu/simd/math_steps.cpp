@@ -58,6 +58,22 @@ struct Apply {
   }
 };
 
+// A lane's result does not depend on the other lanes, and so not on how a loop is cut into blocks.
+struct SingleExp {
+  template <class T, int Width>
+  static HWY_INLINE void apply(const Step&, Table, Vec<T>* r) {
+    const Vec<T> limit = splat(math::largest_modest_exponent);
+    Vec<T> greatest = limit;
+    WEFT_UNROLL for (int i = 0; i < Width; ++i) greatest = at_least(greatest, r[i]);
+    if (HWY_LIKELY(hn::AllTrue(Tag<T>(), greatest == limit))) {
+      WEFT_UNROLL for (int i = 0; i < Width; ++i) r[i] = math::modest_exp(r[i]);
+    } else {
+      WEFT_UNROLL for (int i = 0; i < Width; ++i) r[i] =
+          hn::IfThenElse(r[i] > limit, math::exp(r[i]), math::modest_exp(r[i]));
+    }
+  }
+};
+
 template <class T, Op... Functions>
 Jump find_among(Op op, int width) {
   Jump found = nullptr;
@@ -68,8 +84,10 @@ Jump find_among(Op op, int width) {
 Jump find_math_step(Op op, DType dtype, int width) {
   using enum Op;
   if (dtype == float64) return find_among<double, exp, log, tanh, sigmoid>(op, width);
-  return find_among<float, floor, ceil, round, trunc, exp, expm1, log, log1p, tanh, sigmoid, erf, gelu,
-                    gelu_slope, sin, cos>(op, width);
+  if (op == exp)
+    return step_of_width<std::conditional_t<HWY_TARGET == HWY_AVX3, Apply<exp>, SingleExp>, float>(width);
+  return find_among<float, floor, ceil, round, trunc, expm1, log, log1p, tanh, sigmoid, erf, gelu, gelu_slope,
+                    sin, cos>(op, width);
 }
 #else
 Jump find_math_step(ir::Op, DType, int) { return nullptr; }

@@ -162,15 +162,15 @@ int64_t pool_neighbours(const PoolBlock block) {
 
 // Tiled windows of two rows.
 template <bool Gradient>
-void pool_row_pairs(const PoolBlock block) {
+void pool_two_rows(const PoolBlock block) {
   const int64_t inner = block.inner;
   const auto rest = static_cast<int>(inner % n);
-  for (int64_t pair = 0; pair < block.lines * block.count; ++pair) {
+  for (int64_t window = 0; window < block.lines * block.count; ++window) {
     const auto take = [&](int64_t column, int count) __attribute__((always_inline)) {
       const auto load = [&](const float* at) {
         return count == n ? hn::LoadU(d, at) : load_first(at, count);
       };
-      const int64_t out = pair * inner + column, in = out + pair * inner;
+      const int64_t out = window * inner + column, in = out + window * inner;
       const V first = load(block.input + in);
       if constexpr (Gradient) {
         const Mask wins = attains(first, load(block.output + out));
@@ -188,7 +188,7 @@ void pool_row_pairs(const PoolBlock block) {
 
 template <bool Gradient>
 void pool_pairs(PoolBlock block) {
-  if (block.inner > 1) return pool_row_pairs<Gradient>(block);
+  if (block.inner > 1) return pool_two_rows<Gradient>(block);
   const int64_t done = pool_neighbours<Gradient>(block);
   block.count = block.count * block.lines - done;
   block.lines = 1;

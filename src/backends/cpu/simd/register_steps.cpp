@@ -18,54 +18,26 @@ namespace {
 
 using enum StepKind;
 
-template <StepKind Kind, class V>
-HWY_INLINE V compute(V r, V a, V b) {
-  const hn::DFromV<V> d;
-  if constexpr (Kind == square) return r * r;
-  if constexpr (Kind == StepKind::sqrt) return hn::Sqrt(r);
-  if constexpr (Kind == relu) return at_least(r, hn::Zero(d));
-  if constexpr (Kind == load) return a;
-  if constexpr (Kind == add) return r + a;
-  if constexpr (Kind == sub) return r - a;
-  if constexpr (Kind == sub_from) return a - r;
-  if constexpr (Kind == mul) return r * a;
-  if constexpr (Kind == scale) return hn::IfThenZeroElse(hn::Or(r == hn::Zero(d), a == hn::Zero(d)), r * a);
-  if constexpr (Kind == chain) return hn::IfThenZeroElse(r == hn::Zero(d), r * a);
-  if constexpr (Kind == chain_into) return hn::IfThenZeroElse(a == hn::Zero(d), r * a);
-  if constexpr (Kind == StepKind::div) return r / a;
-  if constexpr (Kind == div_into) return a / r;
-  if constexpr (Kind == max) return hn::IfThenElse(hn::IsNaN(a), a, at_least(r, a));
-  if constexpr (Kind == min) return hn::IfThenElse(hn::IsNaN(a), a, at_most(r, a));
-  if constexpr (Kind == eq) return hn::VecFromMask(d, r == a);
-  if constexpr (Kind == ne) return hn::VecFromMask(d, hn::Not(r == a));
-  if constexpr (Kind == lt) return hn::VecFromMask(d, r < a);
-  if constexpr (Kind == le) return hn::VecFromMask(d, r <= a);
-  if constexpr (Kind == gt) return hn::VecFromMask(d, r > a);
-  if constexpr (Kind == ge) return hn::VecFromMask(d, r >= a);
-  if constexpr (Kind == bit_and) return hn::And(r, a);
-  if constexpr (Kind == bit_or) return hn::Or(r, a);
-  if constexpr (Kind == bit_xor) return hn::Xor(r, a);
-  if constexpr (Kind == mul_add) return hn::MulAdd(r, a, b);
-  if constexpr (Kind == add_product) return hn::MulAdd(a, b, r);
-  if constexpr (Kind == StepKind::select) return hn::Or(hn::And(r, a), hn::AndNot(r, b));
-}
-
 template <bool Scalar, class T>
 HWY_INLINE Vec<T> operand(const T* from, int vector) {
   return Scalar ? load_scalar(from) : hn::LoadU(Tag<T>(), from + vector * lanes<T>);
 }
 
-template <StepKind Kind, int Scalars>
+template <StepKind Kind, int Scalars, bool Loads = false, bool Stores = false>
 struct Arithmetic {
   template <class T, int Width>
   static HWY_INLINE void apply(const Step& step, Table table, Vec<T>* r) {
     constexpr int operands = operand_count(Kind);
     const T* a = step.a.as<T>(table);
     const T* b = step.b.as<T>(table);
+    const T* c = step.c.as<T>(table);
     WEFT_UNROLL for (int i = 0; i < Width; ++i) {
-      r[i] = compute<Kind>(r[i], operands > 0 ? operand < (Scalars & 1) != 0 > (a, i) : r[i],
-                           operands > 1 ? operand < (Scalars & 2) != 0 > (b, i) : r[i]);
+      if constexpr (Loads) r[i] = operand<false>(c, i);
+      r[i] = step_result<Kind>(r[i], operands > 0 ? operand < (Scalars & 1) != 0 > (a, i) : r[i],
+                               operands > 1 ? operand < (Scalars & 2) != 0 > (b, i) : r[i]);
     }
+    T* out = step.out.as<T>(table);
+    WEFT_UNROLL for (int i = 0; Stores && i < Width; ++i) hn::StoreU(r[i], Tag<T>(), out + i * lanes<T>);
   }
 };
 
@@ -115,13 +87,11 @@ struct FoldLanes {
   template <class T, int Width>
   static HWY_INLINE void apply(const Step& step, Table, Vec<T>* r) {
     const Tag<T> d;
-    constexpr T infinity = std::numeric_limits<T>::infinity();
-    const Vec<T> neutral = splat<T>(Combine == add ? 0 : Combine == max ? -infinity : infinity);
     WEFT_UNROLL for (int i = Width / 2; i < Width; ++i) {
-      r[i] = hn::IfThenElse(hn::FirstN(d, elements_in<T, Width>(i, step.count)), r[i], neutral);
+      r[i] = hn::IfThenElse(hn::FirstN(d, elements_in<T, Width>(i, step.count)), r[i], neutral<Combine, T>());
     }
     WEFT_UNROLL for (int i = Width - 1; i > 0; --i) r[(i - 1) / 2] =
-        compute<Combine>(r[(i - 1) / 2], r[i], r[i]);
+        step_result<Combine>(r[(i - 1) / 2], r[i], r[i]);
     if constexpr (Combine == add) {
       r[0] = hn::SumOfLanes(d, r[0]);
     } else if (hn::AllFalse(d, hn::IsNaN(r[0]))) {
@@ -132,37 +102,53 @@ struct FoldLanes {
   }
 };
 
-template <StepKind Kind, class T>
+template <StepKind Kind, class T, int Scalars, bool Loads, bool Stores>
+Jump find_arithmetic(int width) {
+  using Action = Arithmetic<Kind, Scalars, Loads, Stores>;
+  if constexpr (Loads || Stores) {
+    return reinterpret_cast<Jump>(&run_step<Action, T, max_width>);
+  } else {
+    return step_of_width<Action, T>(width);
+  }
+}
+
+template <StepKind Kind, class T, bool Loads, bool Stores>
 Jump find_typed(int width, int scalars) {
-  if constexpr (sizeof(T) == 8 && Kind >= eq && Kind != mul_add && Kind != add_product && Kind != bit_and &&
-                Kind != bit_xor) {
-    return nullptr;  // masks have 32 bits
+  if constexpr ((Loads || Stores) && (HWY_TARGET >= HWY_EMU128 || (Kind >= sum_lanes && Kind <= load))) {
+    return nullptr;
   } else if constexpr (Kind >= sum_lanes && Kind <= min_lanes) {
     return step_of_width<FoldLanes<Kind == sum_lanes ? add : Kind == max_lanes ? max : min>, T>(width);
   } else if constexpr (Kind >= load_short && Kind <= StepKind::store_first) {
     return step_of_width<Move<Kind>, T>(width);
   } else {
     if constexpr (operand_count(Kind) == 2) {
-      if (scalars == 3) return step_of_width<Arithmetic<Kind, 3>, T>(width);
-      if (scalars == 2) return step_of_width<Arithmetic<Kind, 2>, T>(width);
+      if (scalars == 3) return find_arithmetic<Kind, T, 3, Loads, Stores>(width);
+      if (scalars == 2) return find_arithmetic<Kind, T, 2, Loads, Stores>(width);
     }
     if constexpr (operand_count(Kind) > 0) {
-      if (scalars == 1) return step_of_width<Arithmetic<Kind, 1>, T>(width);
+      if (scalars == 1) return find_arithmetic<Kind, T, 1, Loads, Stores>(width);
     }
-    return step_of_width<Arithmetic<Kind, 0>, T>(width);
+    return find_arithmetic<Kind, T, 0, Loads, Stores>(width);
   }
 }
 
-template <int... Kinds>
-Jump find_among(std::integer_sequence<int, Kinds...>, int kind, bool wide, int width, int scalars) {
-  static constexpr std::array narrow_finders{find_typed<static_cast<StepKind>(Kinds), float>...};
-  static constexpr std::array wide_finders{find_typed<static_cast<StepKind>(Kinds), double>...};
-  return (wide ? wide_finders : narrow_finders)[kind](width, scalars);
+template <class T, bool Loads, bool Stores, int... Kinds>
+Jump find_among(std::integer_sequence<int, Kinds...>, StepKind kind, int width, int scalars) {
+  static constexpr std::array finders{find_typed<static_cast<StepKind>(Kinds), T, Loads, Stores>...};
+  return finders[static_cast<int>(kind)](width, scalars);
 }
 
+constexpr std::make_integer_sequence<int, step_kinds> all_kinds;
+
 Jump find_register_step(StepKind kind, bool wide, int width, int scalars) {
-  return find_among(std::make_integer_sequence<int, step_kinds>(), static_cast<int>(kind), wide, width,
-                    scalars);
+  return wide ? find_among<double, false, false>(all_kinds, kind, width, scalars)
+              : find_among<float, false, false>(all_kinds, kind, width, scalars);
+}
+
+Jump find_fused_step(StepKind kind, int scalars, bool loads, bool stores) {
+  if (!loads) return find_among<float, false, true>(all_kinds, kind, max_width, scalars);
+  if (!stores) return find_among<float, true, false>(all_kinds, kind, max_width, scalars);
+  return find_among<float, true, true>(all_kinds, kind, max_width, scalars);
 }
 
 }  // namespace
@@ -175,6 +161,11 @@ namespace weft::cpu {
 HWY_EXPORT(find_register_step);
 Jump register_step(StepKind kind, bool wide, int width, int scalars) {
   return HWY_DYNAMIC_DISPATCH(find_register_step)(kind, wide, width, scalars);
+}
+
+HWY_EXPORT(find_fused_step);
+Jump fused_step(StepKind kind, int scalars, bool loads, bool stores) {
+  return HWY_DYNAMIC_DISPATCH(find_fused_step)(kind, scalars, loads, stores);
 }
 
 }  // namespace weft::cpu

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <limits>
 
 #include "backends/cpu/interpreter/step.hpp"
 
@@ -110,6 +111,47 @@ HWY_INLINE V at_most(V x, V bound) {
 #endif
 }
 
+/// What a step of arithmetic makes of one register.
+template <StepKind Kind, class V>
+HWY_INLINE V step_result(V r, V a, V b) {
+  using enum StepKind;
+  const hn::DFromV<V> d;
+  if constexpr (Kind == square) return r * r;
+  if constexpr (Kind == StepKind::sqrt) return hn::Sqrt(r);
+  if constexpr (Kind == relu) return at_least(r, hn::Zero(d));
+  if constexpr (Kind == load) return a;
+  if constexpr (Kind == add) return r + a;
+  if constexpr (Kind == sub) return r - a;
+  if constexpr (Kind == sub_from) return a - r;
+  if constexpr (Kind == mul) return r * a;
+  if constexpr (Kind == scale) return hn::IfThenZeroElse(hn::Or(r == hn::Zero(d), a == hn::Zero(d)), r * a);
+  if constexpr (Kind == chain) return hn::IfThenZeroElse(r == hn::Zero(d), r * a);
+  if constexpr (Kind == chain_into) return hn::IfThenZeroElse(a == hn::Zero(d), r * a);
+  if constexpr (Kind == StepKind::div) return r / a;
+  if constexpr (Kind == div_into) return a / r;
+  if constexpr (Kind == max) return hn::IfThenElse(hn::IsNaN(a), a, at_least(r, a));
+  if constexpr (Kind == min) return hn::IfThenElse(hn::IsNaN(a), a, at_most(r, a));
+  if constexpr (Kind == eq) return hn::VecFromMask(d, r == a);
+  if constexpr (Kind == ne) return hn::VecFromMask(d, hn::Not(r == a));
+  if constexpr (Kind == lt) return hn::VecFromMask(d, r < a);
+  if constexpr (Kind == le) return hn::VecFromMask(d, r <= a);
+  if constexpr (Kind == gt) return hn::VecFromMask(d, r > a);
+  if constexpr (Kind == ge) return hn::VecFromMask(d, r >= a);
+  if constexpr (Kind == bit_and) return hn::And(r, a);
+  if constexpr (Kind == bit_or) return hn::Or(r, a);
+  if constexpr (Kind == bit_xor) return hn::Xor(r, a);
+  if constexpr (Kind == mul_add) return hn::MulAdd(r, a, b);
+  if constexpr (Kind == add_product) return hn::MulAdd(a, b, r);
+  if constexpr (Kind == StepKind::select) return hn::IfThenElse(hn::MaskFromVec(r), a, b);
+}
+
+/// What reducing nothing with add, max or min gives.
+template <StepKind Combine, class T>
+HWY_INLINE Vec<T> neutral() {
+  constexpr T infinity = std::numeric_limits<T>::infinity();
+  return splat<T>(Combine == StepKind::add ? 0 : Combine == StepKind::max ? -infinity : infinity);
+}
+
 // A register holds the bits of any type. The calling convention keeps eight vector parameters in registers.
 #if HWY_TARGET == HWY_SCALAR
 using Bits = uint64_t;
@@ -187,6 +229,14 @@ void run_step(const Step* step, Table table, WEFT_REGISTERS) {
   Action::template apply<T, Width>(*step, table, r);
   WEFT_UNROLL for (int i = 0; i < Width; ++i) bits[i] = to_bits<T>(r[i]);
   jump_to(step + 1, table, bits[0], bits[1], bits[2], bits[3], bits[4], bits[5], bits[6], bits[7]);
+}
+
+/// Calls `visit` with the choice that equals `value`, as a constant.
+template <auto... Choices, class T, class Visit>
+Jump with_constant(T value, const Visit& visit) {
+  Jump found = nullptr;
+  ((found = value == Choices ? visit(std::integral_constant<T, Choices>()) : found), ...);
+  return found;
 }
 
 template <class Action, class T>

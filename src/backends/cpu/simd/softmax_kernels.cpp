@@ -192,7 +192,7 @@ HWY_NOINLINE void normalise(const Rows rows, const SoftmaxBlock& block) {
   rows.template fold<Total>(totals, [&](auto spot) WEFT_INLINED {
     spot.fetch(x);
     spot.fetch(y, !Logarithm);
-    const V weight = math::exp_below_zero(shifted(spot));
+    const V weight = math::modest_exp(shifted(spot));
     if constexpr (!Logarithm && holds) weights[spot.number] = weight;
     if constexpr (!Logarithm && !holds) spot.store(weight, y);
     return weight;

@@ -66,8 +66,9 @@ class SampleBlocks final : public Divided {
   ConvolverPtr usual_, last_;
 };
 
-double convolution_cycles(const ConvolutionShape& shape) {
-  return shape.multiplications() / simd_target().lanes(shape.dtype);
+// In multiplications of vectors. With its copies, a convolution takes twice as long as a product.
+double convolution_work(const ConvolutionShape& shape) {
+  return 2 * shape.multiplications() / simd_target().lanes(shape.dtype);
 }
 
 }  // namespace
@@ -78,11 +79,12 @@ std::optional<RowCall> convolution_call(const ir::Operation& operation) {
   if (!bids_for_convolution(operation)) return std::nullopt;
   const ConvolutionShape shape = *shape_convolution(operation);
   if (shape.result == ConvolutionShape::Result::weight || shape.batch < least_batch ||
-      shape.weights() > most_weights || is_contested(shape.multiplications())) {
+      shape.weights() > most_weights || is_autotuned(shape.multiplications())) {
     return std::nullopt;
   }
   return RowCall{{shape.batch, 1},
-                 convolution_cycles(shape),
+                 convolution_work(shape),
+                 &Costs::multiply,
                  [](const PlacedNest& placed, double cycles, Resources& resources) -> DividedPtr {
                    return std::make_unique<SampleBlocks>(placed, cycles, resources);
                  }};
@@ -100,7 +102,7 @@ bool bids_for_convolution(const ir::Operation& operation) {
 RoutinePtr convolve(const PlacedNest& placed, Resources& resources) {
   const ir::Operation& operation = *placed.operation;
   const ConvolutionShape shape = *shape_convolution(operation);
-  const int threads = resources.plan_parts(convolution_cycles(shape));
+  const int threads = resources.plan_parts(convolution_work(shape) * resources.target.costs.multiply);
   ConvolverPtr convolver;
   const auto prepare = [&](bool from_library) {
     const auto own = shape.result == ConvolutionShape::Result::weight ? correlate : slide_weights;

@@ -168,8 +168,7 @@ class Correlation final : public Convolver {
 
   // Only the last line may depend on the threads.
   void cut(int threads) {
-    constexpr int64_t most_depth = 576, most_planes = 128, cached_bytes = 256 << 10, shortest = 256,
-                      longest = 2048;
+    constexpr int64_t most_depth = 576, most_planes = 128, shortest = 256, longest = 2048;
     constexpr int64_t wanted_jobs = 32;
     const int64_t phases = std::ssize(grid_.phases());
     const int64_t most_inputs = std::max<int64_t>(1, std::min(most_depth / taps_, most_planes / phases));
@@ -178,7 +177,8 @@ class Correlation final : public Convolver {
                          ? shape_.outputs
                          : round_up(ceil_div(shape_.outputs, ceil_div(shape_.outputs, 64)), kernels_.lanes);
     const int64_t row_bytes = (block_inputs_ * phases + block_outputs_) * size_;
-    const int64_t wanted = std::max(std::clamp(cached_bytes / row_bytes, shortest, longest), grid_.reach());
+    const int64_t wanted =
+        std::max(std::clamp(host_target().cache(0.5) / row_bytes, shortest, longest), grid_.reach());
     stretch_ = round_up(ceil_div(grid_.size(), ceil_div(grid_.size(), wanted)), kernels_.lanes);
     shares_ = std::clamp<int64_t>(wanted_jobs / blocks(), 1, ceil_div(stretches(), 2));
     if (shares_ > 8) shares_ -= shares_ % 8;
@@ -211,7 +211,7 @@ void add_up(const std::byte* parts, int64_t count, int64_t length, DType dtype, 
             int threads) {
   const WindowKernels kernels = window_kernels(dtype);
   const int64_t vectors = ceil_div(length, kernels.lanes);
-  threads = parts_for(4 * static_cast<double>(count * vectors), threads);
+  threads = parts_for(4 * static_cast<double>(count * vectors), threads, host_target().costs);
   run_parts(threads, [&](int part) {
     const int64_t first = part_start(vectors, threads, part) * kernels.lanes;
     const int64_t last = std::min(part_start(vectors, threads, part + 1) * kernels.lanes, length);

@@ -150,10 +150,10 @@ class Slide final : public Convolver {
   }
 
   void cut(int threads) {
-    constexpr int64_t cached_bytes = 384 << 10, shortest = 512, longest = 2048, most_rows = 96,
-                      fewest_rows = 12;
+    constexpr int64_t shortest = 512, longest = 2048, most_rows = 96, fewest_rows = 12;
     const int64_t row_bytes = (channels_ * std::ssize(sources_) + std::min(rows_, most_rows)) * size_;
-    const int64_t wanted = std::max(std::clamp(cached_bytes / row_bytes, shortest, longest), grid_.reach());
+    const int64_t wanted =
+        std::max(std::clamp(host_target().cache(0.75) / row_bytes, shortest, longest), grid_.reach());
     int64_t stretches = ceil_div(grid_.size(), wanted);
     if (stretches > threads) stretches = round_up(stretches, threads);
     stretch_ = round_up(ceil_div(grid_.size(), stretches), 4 * kernels_.lanes);

@@ -1,8 +1,10 @@
-#include "backends/cpu/interpreter/sweeps.hpp"
+#include "backends/cpu/interpreter/streaming.hpp"
+
+#include "backends/cpu/interpreter/arithmetic.hpp"
 
 namespace weft::cpu {
 
-Value emit_row_sum(Assembler& out, std::span<const Stream> streams, int64_t rows) {
+Value emit_rows(Assembler& out, ir::Op combine, std::span<const Stream> streams, int64_t rows) {
   const bool starts_with_block = streams.front().start.lanes > 0;
   const Stream& a = starts_with_block ? streams.front() : streams.back();
   const Stream& b = starts_with_block ? streams.back() : streams.front();
@@ -10,8 +12,8 @@ Value emit_row_sum(Assembler& out, std::span<const Stream> streams, int64_t rows
                         : b.start.lanes == 0 ? Factor::element
                                              : Factor::row;
   const auto [dtype, lanes] = std::pair(a.start.dtype, a.start.lanes);
-  const Jump jump =
-      row_sum_step(second, dtype == float64, out.width(dtype, lanes), out.is_short(a.start, lanes));
+  const Jump jump = rows_step(binary_step(combine), second, dtype == float64, out.width(dtype, lanes),
+                              out.is_short(a.start, lanes));
   return out.fill_registers({.jump = jump,
                              .a = a.start.at,
                              .b = b.start.at,
@@ -22,18 +24,18 @@ Value emit_row_sum(Assembler& out, std::span<const Stream> streams, int64_t rows
                             dtype, lanes);
 }
 
-Value emit_dots(Assembler& out, std::span<const Stream> streams, int64_t length, int lanes) {
+Value emit_dots(Assembler& out, ir::Op combine, std::span<const Stream> streams, int64_t length, int lanes) {
   const Stream& a = streams.front();
   const Stream& b = streams.back();
-  const Value sums = out.temporary(a.start.dtype, lanes);
-  out.call(dots_step(streams.size() == 2, sums.dtype == float64, lanes),
+  const Value totals = out.temporary(a.start.dtype, lanes);
+  out.call(dots_step(binary_step(combine), streams.size() == 2, totals.dtype == float64, lanes),
            {.a = a.start.at,
             .b = b.start.at,
             .c = {static_cast<int>(length), b.stride},
-            .out = sums.at,
+            .out = totals.at,
             .stride = a.stride,
             .count = lanes});
-  return sums;
+  return totals;
 }
 
 }  // namespace weft::cpu

@@ -1,0 +1,33 @@
+// Steps that hold the whole loop of a reduction over pairs, for terms so short that dispatch and the running
+// total's trips to memory would take most of their time. They round just as the separate steps do.
+#pragma once
+
+#include "backends/cpu/interpreter/step.hpp"
+
+namespace weft::cpu {
+
+/// outer(t), where t = inner(a, b). The operand a is a row of vectors.
+struct ShortTerm {
+  enum class Outer : uint8_t {
+    none,
+    abs,
+    square,
+    scale,  // scale(t, p)
+    below,  // t < y ? p : q
+    above,  // y < t ? p : q
+    order,  // a < b ? p : (b < a ? q : 0), whatever `inner` is
+  };
+  enum Place : uint8_t { a, b, y, p, q, places };
+
+  StepKind combine = StepKind::add, inner = StepKind::sub;
+  Outer outer = Outer::none;
+  int rows = 0;  // one bit for each place that has a row of vectors, and not a single element
+
+  bool operator==(const ShortTerm&) const = default;
+};
+
+/// r = the reduction of `count` terms, or null if it is not compiled. At the step's a lie an Operand and a
+/// stride, in elements, for each place. Each row has room for `max_width` vectors.
+Jump term_step(const ShortTerm& term, bool wide, int width);
+
+}  // namespace weft::cpu
