@@ -18,12 +18,18 @@ using ir::only_loop;
 double pair_cycles(const ir::Nest& nest, const LanePlanner& planner, ExprId reduction,
                    const PairPacking& packing, const Costs& costs) {
   const LoopSet depth = only_loop(packing.depth), domain = ir::domain_loops(nest);
-  const auto packed = [&](std::span<const ExprId> ids, int loop, int absent) {
+  const auto packed = [&](const std::vector<ExprId>& ids, int loop, int absent) {
+    if (ids.empty()) return 0.0;
     const double stores = planner.step_cycles((domain | depth) & ~only_loop(absent), loop, costs.store);
-    const auto blocks = static_cast<double>(ceil_div(nest.extents[absent], Tiled::most_block_rows));
-    return ids.empty()
-               ? 0
-               : blocks * (planner.cycles(ids, loop, depth) + static_cast<double>(ids.size()) * stores);
+    double cycles = planner.cycles(ids, loop, depth) + static_cast<double>(ids.size()) * stores;
+    // Elements that lie pages apart evict each other before the rest of their cache lines is read.
+    constexpr int64_t page = 1024, misses = 10;
+    const std::vector<bool> used = ir::used_by(nest, ids);
+    for (ExprId id = 0; id < reduction; ++id) {
+      if (used[id] && nest.code[id].op == ir::Op::read && std::abs(planner.stride(id, loop)) >= page)
+        cycles += costs.far_element * static_cast<double>(misses * ir::points(nest, planner.free_loops(id)));
+    }
+    return cycles * static_cast<double>(ceil_div(nest.extents[absent], Tiled::most_block_rows));
   };
   const double terms =
       packing.short_term
