@@ -8,7 +8,7 @@
 
 namespace weft::compiler {
 
-/// How a library's kernel wants an operand of a named call.
+/// How a library's kernel wants an operand of a call.
 struct LayoutConstraint {
   std::vector<int> order;  // of the axes in memory, outermost first; empty for row-major
   /// An input may instead be any view whose innermost axis is contiguous and whose other strides and offset
@@ -22,7 +22,7 @@ struct Bidder {
   std::function<bool(const ir::Operation&)> has_kernel;
   std::function<std::vector<LayoutConstraint>(const ir::Operation&)> wants_layouts;
 
-  /// Whether the back end has its own kernel for a named call or a loop, or a library's for a nest. Such an
+  /// Whether the back end has its own kernel for a call or a loop, or a library's for a nest. Such an
   /// operation reaches it as it is. A call that it does not bid for is replaced by its definition.
   bool bids(const ir::Operation& operation) const;
 

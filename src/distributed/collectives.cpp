@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "compiler/passes/collectives.hpp"
 #include "core/check.hpp"
 #include "core/log.hpp"
 #include "distributed/bucket.hpp"
@@ -14,8 +13,8 @@ namespace {
 using compiler::Program;
 using Slots = std::span<std::byte* const>;
 
-std::optional<compiler::Collective> collective_in(const compiler::Fusion& fusion) {
-  return compiler::as_collective(*fusion.tasks[0].stages[0].operation);
+const ir::calls::Collective* collective_in(const compiler::Fusion& fusion) {
+  return fusion.tasks[0].stages[0].operation->call_to<ir::calls::Collective>();
 }
 
 /// The program with only these statements, and only their fusions.
@@ -42,7 +41,7 @@ class CollectiveExecutable final : public runtime::Executable {
     };
     for (auto statement = first; statement != program.body.end(); ++statement) {
       const auto* launch = std::get_if<compiler::Launch>(&statement->kind);
-      if (launch == nullptr || !collective_in(program.fusions[launch->fusion])) continue;
+      if (launch == nullptr || collective_in(program.fusions[launch->fusion]) == nullptr) continue;
       load_until(statement);
       add_collective(program.fusions[launch->fusion], *launch);
       first = statement + 1;
@@ -78,7 +77,7 @@ class CollectiveExecutable final : public runtime::Executable {
   /// Either a stretch of work or a collective.
   struct Leg {
     std::unique_ptr<runtime::Executable> work;
-    compiler::Collective collective;
+    ir::calls::Collective collective;
     DType dtype = float32;
     int64_t count = 0;
     std::vector<std::pair<compiler::Place, int64_t>> pieces;  // with their bytes
@@ -93,7 +92,7 @@ class CollectiveExecutable final : public runtime::Executable {
 
   void add_collective(const compiler::Fusion& fusion, const compiler::Launch& launch) {
     const compiler::Stage& stage = fusion.tasks[0].stages[0];
-    Leg& leg = legs_.emplace_back(Leg{.collective = collective_in(fusion).value()});
+    Leg& leg = legs_.emplace_back(Leg{.collective = *collective_in(fusion)});
     for (int64_t i = 0; i < leg.collective.pieces; ++i) {
       const int operand = (leg.collective.is_start ? stage.inputs : stage.outputs)[i];
       const Type& type = stage.operation->inputs[i];
@@ -123,7 +122,7 @@ class CollectiveExecutable final : public runtime::Executable {
 }  // namespace
 
 std::unique_ptr<runtime::Executable> load(Device device, Program program) {
-  const auto is_collective = [](const compiler::Fusion& fusion) { return collective_in(fusion).has_value(); };
+  const auto is_collective = [](const compiler::Fusion& fusion) { return collective_in(fusion) != nullptr; };
   if (std::ranges::none_of(program.fusions, is_collective))
     return backend_for(device).load(std::move(program));
   return std::make_unique<CollectiveExecutable>(device, program);

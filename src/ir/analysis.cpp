@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/check.hpp"
+#include "ir/merge_rule.hpp"
 
 namespace weft::ir {
 namespace {
@@ -18,7 +19,7 @@ double work(const Nest& nest) {
     for (size_t loop = 0; loop < nest.extents.size(); ++loop) {
       if ((loops & only_loop(loop)) != 0) count *= static_cast<double>(nest.extents[loop]);
     }
-    total += cost(op) * count;
+    total += cost(nest, static_cast<ExprId>(id)) * count;
   }
   return total;
 }
@@ -115,10 +116,19 @@ bool has_checks(const Operation& operation) {
 }
 
 double cost(Op op) {
-  if (op == Op::constant || op == Op::index) return 0;
+  if (op == Op::constant || op == Op::index || op == Op::total) return 0;
   if (op == Op::random || op == Op::pow) return 30;
   if (op == Op::relu || op < Op::sqrt) return 1;
   return op < Op::add || op == Op::div || op == Op::floor_div || op == Op::mod ? 10 : 1;
+}
+
+double cost(const Nest& nest, ExprId id) {
+  const Op op = nest.code[id].op;
+  if (op != Op::reduce || !nest.reduction_at(id).rule) return cost(op);
+  double total = 0;
+  for (const Instruction& step : nest.reduction_at(id).rule->nest().code)
+    total += step.op == Op::read ? 0 : cost(step.op);
+  return total;
 }
 
 double work(const Operation& operation) {

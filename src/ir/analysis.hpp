@@ -69,6 +69,8 @@ bool has_checks(const Operation& operation);
 /// About how many scalar operations it takes, counting a special function as several.
 double work(const Operation& operation);
 double cost(Op op);
+/// Of one evaluation. For a reduce, that is one step.
+double cost(const Nest& nest, ExprId id);
 
 /// The same nest with neighbouring loops joined wherever every read runs on from one into the next.
 /// Inputs and outputs keep their places.

@@ -115,14 +115,31 @@ Expr Builder::cast(Expr value, DType dtype) {
   return intern({.op = Op::cast, .dtype = dtype, .args = {value.id, no_expr, no_expr}});
 }
 
-Expr Builder::reduce(Op combine, const Exprs& loops, Expr body) {
+std::vector<int> Builder::loop_numbers(const Exprs& loops) const {
   std::vector<int> numbers;
   for (const Expr index : loops) {
     if (constant_value(index)) continue;
     expect(nest_.code[index.id].op == Op::index, "a reduction runs over loops");
     numbers.push_back(static_cast<int>(nest_.code[index.id].payload));
-    if (nest_.extents[numbers.back()] == 0) return constant(identity(combine, body.dtype()), body.dtype());
   }
+  return numbers;
+}
+
+Expr Builder::add_reduction(Reduction reduction, Expr first_term) {
+  return intern({.op = Op::reduce,
+                 .dtype = first_term.dtype(),
+                 .args = {first_term.id, no_expr, no_expr},
+                 .payload = place_in(nest_.reductions, std::move(reduction))});
+}
+
+Exprs Builder::reduce_like(const Reduction& like, const Exprs& loops, const Exprs& terms) {
+  return like.rule ? reduce(like.rule, loops, terms) : Exprs{reduce(like.combine, loops, terms[0])};
+}
+
+Expr Builder::reduce(Op combine, const Exprs& loops, Expr body) {
+  const std::vector<int> numbers = loop_numbers(loops);
+  if (std::ranges::any_of(numbers, [&](int loop) { return nest_.extents[loop] == 0; }))
+    return constant(identity(combine, body.dtype()), body.dtype());
   if (numbers.empty()) return body;
 
   // A loop that the body ignores only repeats it.
@@ -136,12 +153,7 @@ Expr Builder::reduce(Op combine, const Exprs& loops, Expr body) {
       repeats *= nest_.extents[numbers[i]];
     }
   }
-  if (!reduction.loops.empty()) {
-    body = intern({.op = Op::reduce,
-                   .dtype = body.dtype(),
-                   .args = {body.id, no_expr, no_expr},
-                   .payload = place_in(nest_.reductions, std::move(reduction))});
-  }
+  if (!reduction.loops.empty()) body = add_reduction(std::move(reduction), body);
   return repeats == 1 ? body : body * repeats;
 }
 

@@ -57,6 +57,12 @@ class Builder {
   Expr cast(Expr value, DType dtype);
   /// A loop may be reduced over more than once, and may also be used outside the reduction.
   Expr reduce(Op combine, const Exprs& loops, Expr body);
+  /// The totals of a reduction that carries several values. It must be the only reduction of its nest.
+  Exprs reduce(const std::shared_ptr<const MergeRule>& rule, const Exprs& loops, const Exprs& terms);
+  /// The totals of one that combines its terms as `like` does, with a rule or without.
+  Exprs reduce_like(const Reduction& like, const Exprs& loops, const Exprs& terms);
+  /// A later total, given the first.
+  Expr total(Expr reduction, int64_t which);
 
   /// The node that stores each result over `domain`, without output values. Results have the outputs'
   /// compute types. Sources that nothing reads are left out. The builder stays usable.
@@ -76,6 +82,8 @@ class Builder {
 
  private:
   Expr intern(const Instruction& instruction);
+  std::vector<int> loop_numbers(const Exprs& loops) const;
+  Expr add_reduction(Reduction reduction, Expr first_term);
   /// A cheaper expression with the same value, or an empty one.
   Expr simplified(Op op, Expr a, Expr b, Expr c);
   Expr simplified_real(Op op, Expr a, double b);
@@ -100,6 +108,8 @@ class Copier {
   Expr operator()(ExprId id);
   /// The copies of a finished nest's results, in order.
   Exprs results();
+  /// The copies of a reduce expression's terms. `indices` must stand for its loops too.
+  Exprs terms(ExprId reduction);
 
  private:
   Expr copy(ExprId id);

@@ -10,14 +10,14 @@ namespace {
 
 // Runs `action` with the copies that depend on `loops` set aside, since those loops are being bound anew.
 template <class Copy, class Action>
-Copy with_new_binding(const Nest& nest, const std::vector<int>& loops, std::vector<Copy>& copies,
+auto with_new_binding(const Nest& nest, const std::vector<int>& loops, std::vector<Copy>& copies,
                       const Copy& none, const Action& action) {
   const std::vector<LoopSet> free = free_among(nest, loops);
   const std::vector<Copy> saved = copies;
   for (size_t id = 0; id < copies.size(); ++id) {
     if (free[id] != 0) copies[id] = none;
   }
-  const Copy result = action();
+  auto result = action();
   for (size_t id = 0; id < copies.size(); ++id) {
     if (free[id] != 0) copies[id] = saved[id];
   }
@@ -77,8 +77,11 @@ class Finisher {
       Reduction reduction = draft_.reduction_at(id);
       const std::vector<int> outer = loops_;
       for (int& loop : reduction.loops) loop = bind(loop);
-      instruction.args[0] = with_new_binding(draft_, draft_.reduction_at(id).loops, copies_, no_expr,
-                                             [&] { return copy(instruction.args[0]); });
+      instruction.args[0] = with_new_binding(draft_, draft_.reduction_at(id).loops, copies_, no_expr, [&] {
+        const ExprId first = copy(instruction.args[0]);
+        for (ExprId& term : reduction.later_terms) term = copy(term);
+        return first;
+      });
       loops_ = outer;
       instruction.payload = std::ssize(nest_.reductions);
       nest_.reductions.push_back(std::move(reduction));
@@ -144,6 +147,12 @@ Exprs Copier::results() {
   return copies;
 }
 
+Exprs Copier::terms(ExprId reduction) {
+  Exprs copies;
+  for (const ExprId term : terms_of(nest_, reduction)) copies.push_back((*this)(term));
+  return copies;
+}
+
 Expr Copier::copy(ExprId id) {
   const Instruction& instruction = nest_.code[id];
   switch (instruction.op) {
@@ -152,6 +161,7 @@ Expr Copier::copy(ExprId id) {
       expect(static_cast<bool>(indices_[instruction.payload]), "every free loop has a substitute");
       return indices_[instruction.payload];
     case Op::reduce: return copy_reduction(id);
+    case Op::total: return builder_.total((*this)(instruction.args[0]), instruction.payload);
     case Op::cast: return builder_.cast((*this)(instruction.args[0]), instruction.dtype);
     case Op::read: {
       Exprs subscripts;
@@ -176,10 +186,9 @@ Expr Copier::copy_reduction(ExprId id) {
   const Exprs outer = indices_;
   Exprs loops;
   for (const int loop : reduction.loops) loops.push_back(indices_[loop] = builder_.loop(nest_.extents[loop]));
-  const Expr body = with_new_binding(nest_, reduction.loops, copies_, Expr{},
-                                     [&] { return (*this)(nest_.code[id].args[0]); });
+  const Exprs copied = with_new_binding(nest_, reduction.loops, copies_, Expr{}, [&] { return terms(id); });
   indices_ = outer;
-  return builder_.reduce(reduction.combine, loops, body);
+  return builder_.reduce_like(reduction, loops, copied)[0];
 }
 
 Copier::ReadRule same_reads(Builder& builder, const Node& node) {

@@ -55,9 +55,21 @@ bool Loop::operator==(const Loop& other) const {
          reverse == other.reverse && same_graph(*body, *other.body);
 }
 
+const CallKind& Call::main_kind() const {
+  return std::holds_alternative<calls::WithEpilogue>(kind) ? definition->nodes[0].operation->call()->kind
+                                                           : kind;
+}
+
+std::string Call::name() const {
+  return &main_kind() == &kind ? name_of(kind) : name_of(main_kind()) + " " + name_of(kind);
+}
+
+std::string Call::key() const {
+  return &main_kind() == &kind ? key_text(kind) : key_text(main_kind()) + " " + name_of(kind);
+}
+
 bool Call::operator==(const Call& other) const {
-  return name == other.name && attributes == other.attributes && layouts == other.layouts &&
-         same_graph(*definition, *other.definition);
+  return kind == other.kind && layouts == other.layouts && same_graph(*definition, *other.definition);
 }
 
 void Affine::add(const Affine& other, int64_t factor) {
@@ -82,7 +94,10 @@ OperationPtr make_operation(Operation::Kind kind, std::vector<Type> inputs, std:
   for (const Type& type : operation.outputs) hasher.add(type);
   if (const Nest* nest = operation.nest()) add_nest(hasher, *nest);
   if (const Loop* loop = operation.loop()) add_graph(hasher, *loop->body);
-  if (const Call* call = operation.call()) add_graph(hasher, *call->definition);
+  if (const Call* call = operation.call()) {
+    hasher.add(hash_of(call->kind));
+    add_graph(hasher, *call->definition);
+  }
   operation.hash = hasher.value();
   return std::make_shared<const Operation>(std::move(operation));
 }

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "ir/calls.hpp"
 #include "ir/nest.hpp"
 
 namespace weft::ir {
@@ -34,7 +35,7 @@ struct Loop {
   bool operator==(const Loop& other) const;
 };
 
-/// A named call's own derivative. The tensor layer defines it; this layer only carries it.
+/// A call's own derivative. The tensor layer defines it; this layer only carries it.
 struct CallRules;
 
 /// Where the elements of an array lie in a value, in elements.
@@ -44,14 +45,19 @@ struct Layout {
   bool operator==(const Layout&) const = default;
 };
 
-/// A function with a name, so that it can have its own derivative and a back end can bid for it.
+/// A function that keeps its identity, so that it can have its own derivative and a back end can bid for it.
 struct Call {
-  std::string name;
-  std::vector<int64_t> attributes;
+  CallKind kind;
   std::shared_ptr<const Graph> definition;  // what every back end can run
   std::shared_ptr<const CallRules> rules;
   /// Set by the compiler for a back end's kernel, with a definition to match: see `layout_of`.
   std::vector<Layout> layouts;
+
+  /// Of the call that an epilogue is joined to, or else its own.
+  const CallKind& main_kind() const;
+  /// `name_of` and `key_text`, with an epilogue after its call.
+  std::string name() const;
+  std::string key() const;
   bool operator==(const Call& other) const;
 };
 
@@ -67,6 +73,11 @@ struct Operation {
   const ScatterAdd* scatter() const { return std::get_if<ScatterAdd>(&kind); }
   const Loop* loop() const { return std::get_if<Loop>(&kind); }
   const Call* call() const { return std::get_if<Call>(&kind); }
+  /// Null unless it is a call of that kind.
+  template <class Wanted>
+  const Wanted* call_to() const {
+    return call() != nullptr ? std::get_if<Wanted>(&call()->kind) : nullptr;
+  }
 };
 using OperationPtr = std::shared_ptr<const Operation>;
 
@@ -75,7 +86,7 @@ OperationPtr make_operation(Operation::Kind kind, std::vector<Type> inputs, std:
 /// not at all.
 bool same_operation(const Operation& a, const Operation& b);
 
-/// The array that a call's name speaks of, among its inputs and then its outputs. Unless the compiler has
+/// The array that a call's kind speaks of, among its inputs and then its outputs. Unless the compiler has
 /// laid it out otherwise, it has the operand's shape and is row-major.
 Layout layout_of(const Operation& call, size_t operand);
 

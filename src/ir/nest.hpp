@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "core/type.hpp"
@@ -41,17 +42,23 @@ struct Read {
   bool operator==(const Read&) const = default;
 };
 
+struct MergeRule;
+
 struct Reduction {
-  Op combine = Op::add;    // add, mul, max or min
+  Op combine = Op::add;    // add, mul, max or min; total if it has a rule
   std::vector<int> loops;  // outermost first; no other reduction uses them
-  bool operator==(const Reduction&) const = default;
+  /// For a reduction that carries several values: see ir/merge_rule.hpp.
+  std::shared_ptr<const MergeRule> rule;
+  std::vector<ExprId> later_terms;  // the first is the instruction's argument
+  bool operator==(const Reduction& other) const;
 };
 
 struct Instruction {
   Op op = Op::constant;
   DType dtype = float32;  // never a half type: reads widen those and stores round to them
   std::array<ExprId, 3> args{no_expr, no_expr, no_expr};  // a reduce has its body first
-  int64_t payload = 0;  // constant: the Number's bits; index: the loop; read, reduce: the place in their list
+  // constant: the Number's bits; index: the loop; read, reduce: the place in their list; total: which one
+  int64_t payload = 0;
 
   Number number() const { return std::bit_cast<Number>(payload); }
   bool operator==(const Instruction&) const = default;
@@ -73,17 +80,27 @@ struct Nest {
   bool operator==(const Nest&) const = default;
 };
 
-/// Calls `visit` on each expression that `id` uses directly, subscripts included.
+/// Calls `visit` on each expression that `id` uses directly, subscripts and terms included.
 template <class Visit>
 void for_each_argument(const Nest& nest, ExprId id, Visit&& visit) {
   const Instruction& instruction = nest.code[id];
   for (const ExprId argument : instruction.args) {
     if (argument != no_expr) visit(argument);
   }
+  if (instruction.op == Op::reduce) {
+    for (const ExprId term : nest.reduction_at(id).later_terms) visit(term);
+  }
   if (instruction.op != Op::read) return;
   for (const Affine& subscript : nest.read_at(id).subscripts) {
     for (const Affine::Term& term : subscript.terms) visit(term.expr);
   }
+}
+
+/// One for each value that the reduce expression carries.
+inline std::vector<ExprId> terms_of(const Nest& nest, ExprId reduction) {
+  std::vector<ExprId> terms;
+  for_each_argument(nest, reduction, [&](ExprId term) { terms.push_back(term); });
+  return terms;
 }
 
 }  // namespace weft::ir

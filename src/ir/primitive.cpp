@@ -15,6 +15,7 @@ constexpr std::array names{"constant",
                            "index",
                            "read",
                            "reduce",
+                           "total",
                            "cast",
                            "round_float16",
                            "round_bfloat16",
@@ -208,7 +209,7 @@ bool compare(Op op, T a, T b) {
 std::string_view name(Op op) { return names.at(static_cast<size_t>(op)); }
 
 int arity(Op op) {
-  if (op < Op::cast) return op == Op::reduce ? 1 : 0;
+  if (op < Op::cast) return op >= Op::reduce ? 1 : 0;
   if (op < Op::add) return 1;
   return op == Op::select ? 3 : 2;
 }

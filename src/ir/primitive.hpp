@@ -14,7 +14,8 @@ enum class Op : uint8_t {
   constant,
   index,
   read,
-  reduce,
+  reduce,  // its first total, if it carries several
+  total,   // a later total of the reduce that is its argument
 
   // One argument.
   cast,           // to the instruction's type, as `convert` does

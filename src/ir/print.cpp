@@ -1,6 +1,7 @@
 #include "ir/print.hpp"
 
 #include "core/check.hpp"
+#include "ir/merge_rule.hpp"
 
 namespace weft::ir {
 namespace {
@@ -67,10 +68,16 @@ std::string expression_text(const Nest& nest, ExprId id, const Names& texts, con
   if (op == Op::reduce) {
     const Reduction& reduction = nest.reduction_at(id);
     for (const int loop : reduction.loops) parts.push_back(loop_range(nest, loop));
+    if (reduction.rule) {
+      Names terms;
+      for (const ExprId term : terms_of(nest, id)) terms.push_back(texts[term]);
+      return fmt::format("{}({}: {})", reduction.rule->name, joined(parts), joined(terms));
+    }
     const std::string_view combine = reduction.combine == Op::mul ? "prod" : name(reduction.combine);
     return fmt::format("{}({}: {})", reduction.combine == Op::add ? "sum" : combine, joined(parts),
                        texts[args[0]]);
   }
+  if (op == Op::total) return fmt::format("total({}, {})", texts[args[0]], payload);
   if (!infix(op).empty()) return fmt::format("({} {} {})", texts[args[0]], infix(op), texts[args[1]]);
   for_each_argument(nest, id, [&](ExprId argument) { parts.push_back(texts[argument]); });
   return fmt::format("{}({})", op == Op::cast ? to_string(dtype) : name(op), joined(parts));
@@ -118,7 +125,7 @@ std::string to_string(const Operation& operation, const Names& inputs, const Nam
     return line(fmt::format("scan<{}{}>", loop->length, loop->reverse ? ", reverse" : "")) +
            to_string(*loop->body, indent + "  | ");
   }
-  return line(operation.call() != nullptr ? operation.call()->name : "scatter_add");
+  return line(operation.call() != nullptr ? operation.call()->name() : "scatter_add");
 }
 
 std::string to_string(const Graph& graph, const std::string& indent) {

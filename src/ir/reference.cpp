@@ -4,6 +4,7 @@
 
 #include "core/check.hpp"
 #include "ir/analysis.hpp"
+#include "ir/merge_rule.hpp"
 
 namespace weft::ir {
 namespace {
@@ -56,16 +57,36 @@ class NestEvaluator {
       case Op::constant: return nest_.code[id].number();
       case Op::index: return integer_number(indices_[payload]);
       case Op::read: return read(nest_.read_at(id), dtype);
-      case Op::reduce: return reduce(nest_.reduction_at(id), dtype, args[0]);
+      case Op::reduce:
+        return nest_.reduction_at(id).rule ? reduce_by_rule(id)
+                                           : reduce(nest_.reduction_at(id), dtype, args[0]);
+      case Op::total: value(args[0]); return totals_[payload];
       default: break;
     }
-    const DType from = nest_.code[args[0]].dtype;
+    return primitive(nest_, nest_.code[id], {value(args[0]), value(args[1]), value(args[2])});
+  }
+
+  static Number primitive(const Nest& nest, const Instruction& step, const std::array<Number, 3>& given) {
+    if (step.op == Op::constant) return step.number();
+    const DType from = nest.code[step.args[0]].dtype;
     // A value must equal its own stored copy, so both sides are rounded.
-    if (is_comparison(op)) {
-      return evaluate(op, from, dtype, convert(value(args[0]), from, from),
-                      convert(value(args[1]), from, from));
-    }
-    return evaluate(op, from, dtype, value(args[0]), value(args[1]), value(args[2]));
+    if (is_comparison(step.op))
+      return evaluate(step.op, from, step.dtype, convert(given[0], from, from),
+                      convert(given[1], from, from));
+    return evaluate(step.op, from, step.dtype, given[0], given[1], given[2]);
+  }
+
+  Number reduce_by_rule(ExprId id) {
+    const MergeRule& rule = *nest_.reduction_at(id).rule;
+    totals_ = rule.identities;
+    for_each_point(loops_of(nest_.reduction_at(id)), [&] {
+      std::vector<Number> terms;
+      for_each_argument(nest_, id, [&](ExprId term) { terms.push_back(value(term)); });
+      totals_ = run_rule(rule, totals_, terms, [&](const Instruction& step, const auto& given) {
+        return primitive(rule.nest(), step, given);
+      });
+    });
+    return totals_[0];
   }
 
   Number reduce(const Reduction& reduction, DType dtype, ExprId body) {
@@ -96,6 +117,7 @@ class NestEvaluator {
   Shape indices_;
   std::vector<Number> values_;
   std::vector<uint8_t> known_;
+  std::vector<Number> totals_;  // of the reduction with a rule
 };
 
 void scatter_add(const ScatterAdd& scatter, const Arrays& inputs, HostArray& output) {

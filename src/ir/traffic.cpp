@@ -3,7 +3,7 @@
 namespace weft::ir {
 
 ExprId streamed_read(const Operation& operation) {
-  // Windows overlap, and a pair of sums reads each element twice.
+  // Windows overlap, so an element may be read several times.
   constexpr double most_uses = 10, most_work = 160;
   const Nest* nest = operation.nest();
   if (nest == nullptr || nest->reductions.size() > 1) return no_expr;

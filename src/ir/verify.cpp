@@ -6,6 +6,7 @@
 
 #include "core/overloaded.hpp"
 #include "ir/analysis.hpp"
+#include "ir/merge_rule.hpp"
 
 namespace weft::ir {
 namespace {
@@ -52,6 +53,26 @@ void verify_primitive(const Nest& nest, const Instruction& instruction) {
   require(op == Op::cast || dtype == (is_comparison(op) ? bool_ : type(0)), "a primitive has the wrong type");
 }
 
+void verify_reduction(const Nest& nest, ExprId id) {
+  const Reduction& reduction = nest.reduction_at(id);
+  const DType dtype = nest.code[id].dtype;
+  for_each_argument(
+      nest, id, [&](ExprId term) { require(nest.code[term].dtype == dtype, "a term has the wrong type"); });
+  require(reduction.later_terms.size() + 1 == (reduction.rule ? reduction.rule->size() : 1),
+          "a reduction has the wrong number of terms");
+  if (!reduction.rule) return;
+  require(reduction.rule->merge.operation->outputs[0].dtype == dtype,
+          "a rule has another type than its terms");
+  require(nest.reductions.size() == 1, "a reduction with a rule shares its nest with another");
+}
+
+void verify_total(const Nest& nest, const Instruction& total) {
+  const ExprId reduction = total.args[0];
+  require(nest.code[reduction].op == Op::reduce && total.payload >= 1 &&
+              total.payload <= std::ssize(nest.reduction_at(reduction).later_terms),
+          "a total names no value of a reduction");
+}
+
 void verify_nest(const Nest& nest, const Operation& operation) {
   require(nest.rank <= std::ssize(nest.extents), "the domain has more loops than the nest");
   for (ExprId id = 0; id < std::ssize(nest.code); ++id) {
@@ -63,6 +84,8 @@ void verify_nest(const Nest& nest, const Operation& operation) {
     if (instruction.op == Op::index)
       require(instruction.payload < std::ssize(nest.extents), "an index names no loop");
     if (instruction.op == Op::read) verify_read(nest, id, operation);
+    if (instruction.op == Op::reduce) verify_reduction(nest, id);
+    if (instruction.op == Op::total) verify_total(nest, instruction);
     if (instruction.op >= Op::cast) verify_primitive(nest, instruction);
   }
   LoopSet taken = domain_loops(nest);
@@ -98,22 +121,25 @@ void verify_loop(const Loop& loop, const Operation& operation) {
 }
 
 void verify_operation(const Operation& operation) {
-  std::visit(Overloaded{[&](const Nest& nest) { verify_nest(nest, operation); },
-                        [&](const Loop& loop) { verify_loop(loop, operation); },
-                        [&](const ScatterAdd& scatter) {
-                          require(operation.inputs.size() == (scatter.sorted ? 3 : 2) &&
-                                      operation.inputs[0].dtype == int64,
-                                  "a scatter-add has the wrong inputs");
-                        },
-                        [&](const Call& call) {
-                          const Graph& definition = *call.definition;
-                          verify_graph(definition);
-                          require(
-                              hold_the_same(definition.types_of(definition.inputs), operation.inputs) &&
-                                  hold_the_same(definition.types_of(definition.outputs), operation.outputs),
-                              "a call's operands do not suit its definition");
-                        }},
-             operation.kind);
+  std::visit(
+      Overloaded{
+          [&](const Nest& nest) { verify_nest(nest, operation); },
+          [&](const Loop& loop) { verify_loop(loop, operation); },
+          [&](const ScatterAdd& scatter) {
+            require(operation.inputs.size() == (scatter.sorted ? 3 : 2) && operation.inputs[0].dtype == int64,
+                    "a scatter-add has the wrong inputs");
+          },
+          [&](const Call& call) {
+            const Graph& definition = *call.definition;
+            verify_graph(definition);
+            require(!std::holds_alternative<calls::WithEpilogue>(call.kind) ||
+                        (definition.nodes.size() == 2 && definition.nodes[0].operation->call() != nullptr),
+                    "an epilogue is joined to no call");
+            require(hold_the_same(definition.types_of(definition.inputs), operation.inputs) &&
+                        hold_the_same(definition.types_of(definition.outputs), operation.outputs),
+                    "a call's operands do not suit its definition");
+          }},
+      operation.kind);
 }
 
 void verify_graph(const Graph& graph) {

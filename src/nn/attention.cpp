@@ -5,7 +5,6 @@
 // position in the whole table, so every way of computing it sees the same mask.
 #include "nn/attention.hpp"
 
-#include <bit>
 #include <cmath>
 
 #include "core/check.hpp"
@@ -143,19 +142,16 @@ Tensors in_blocks(const Settings& settings, const Block& whole, int64_t most,
   return results;
 }
 
-/// The two named calls, whose attributes are the scale, the dropout, whether it is causal and the block.
-///
-/// The first takes the query, the key, the value, any mask and any seed, and gives the result and `totals_of`
-/// the scores. Its gradient takes all those and the cotangent, and gives the gradients of the first three or
-/// four. Only a back end's kernel reads the result and the totals; the definition makes what it needs again.
+/// The two calls; see ir::calls::Attention. Only a back end's kernel for the gradient reads the result and
+/// the totals. The definition makes what it needs again.
 struct Calls {
   Settings settings;
   bool has_mask;
   int64_t most;
 
-  std::vector<int64_t> attributes() const {
-    return {std::bit_cast<int64_t>(settings.scale), std::bit_cast<int64_t>(settings.dropout),
-            settings.is_causal ? 1 : 0, most};
+  using Result = ir::calls::Attention::Result;
+  ir::calls::Attention kind(Result result) const {
+    return {settings.scale, settings.dropout, settings.is_causal, most, result};
   }
 
   Tensors define(const Tensors& given, bool with_totals) const {
@@ -180,9 +176,8 @@ struct Calls {
     };
     Tensors operands = inputs;
     operands.insert(operands.end(), {outputs[0], outputs[1], cotangent});
-    std::vector<int64_t> described = attributes();
-    described.push_back(of_mask ? 1 : 0);
-    Tensors gradients = call({std::string(name) + "_gradient", described, define_gradient}, operands);
+    Tensors gradients =
+        call({kind(of_mask ? Result::gradients_with_mask : Result::gradients), define_gradient}, operands);
     gradients.resize(inputs.size());
     return gradients;
   }
@@ -194,7 +189,7 @@ struct Calls {
       return calls.gradient(given, outputs, cotangents[0], calls.has_mask && wanted[3]);
     };
     const auto definition = [this](const Tensors& given) { return define(given, true); };
-    return call({name, attributes(), definition, {.vjp = rule, .skips_zeros = true}}, inputs)[0];
+    return call({kind(Result::output), definition, {.vjp = rule, .skips_zeros = true}}, inputs)[0];
   }
 };
 

@@ -1,5 +1,6 @@
 #include "nn/grouping.hpp"
 
+#include "ops/statistics.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/call.hpp"
 #include "weft/ops.hpp"
@@ -34,7 +35,6 @@ struct GroupNest : TensorNest {
   Tensor group_mean(const Exprs& over, Expr value) {
     return run({set, group}, reduce(Op::add, over, value) / g.values(), {value.dtype(), {g.sets, g.view[1]}});
   }
-  Tensor group_mean(Expr value) { return group_mean({sample, channel, position}, value); }
   Tensor channel_sums(Expr value) {
     return run({set, group, channel}, reduce(Op::add, {sample, position}, value),
                {value.dtype(), {g.sets, g.view[1], g.view[2]}});
@@ -43,32 +43,6 @@ struct GroupNest : TensorNest {
   const Grouping& g;
   Expr set, sample, group, channel, position;
 };
-
-/// The median of three of a group's values, from different samples. It is seldom far from the mean.
-Expr pivot(GroupNest& nest, const Tensor& input) {
-  const auto pick = [&](int64_t sixths) {
-    const auto at = [&](int64_t size) { return nest.integer(size * sixths / 6); };
-    const Shape& view = nest.g.view;
-    return nest.at(input, {at(nest.g.samples), nest.group, at(view[2]), at(view[3])}, {view});
-  };
-  const Expr a = pick(1), b = pick(3), c = pick(5);
-  const Expr median = apply(Op::max, apply(Op::min, a, b), apply(Op::min, apply(Op::max, a, b), c));
-  return apply(Op::stop_gradient, median);
-}
-
-/// Two sums that do not wait for each other. Around the pivot, the mean square hardly cancels.
-Moments moments_in_one_pass(const Grouping& grouping, const Tensor& input) {
-  const auto power_mean = [&](bool squared) {
-    GroupNest nest(grouping);
-    const Expr apart = nest.element(input) - pivot(nest, input);
-    return nest.group_mean(squared ? apart * apart : apart);
-  };
-  const Tensor offset = power_mean(false), square = power_mean(true);
-  GroupNest nest(grouping);
-  const Tensor mean =
-      nest.run({nest.set, nest.group}, pivot(nest, input) + nest.of_group(offset), type_of(offset));
-  return {mean, maximum(square - offset * offset, 0)};
-}
 
 /// The operands are the input, mean, gain, weight and bias.
 Tensor scale_and_shift(const Grouping& grouping, const Tensors& operands) {
@@ -102,16 +76,15 @@ Tensors gradients(const Grouping& grouping, const Tensors& operands, const Tenso
 }  // namespace
 
 Moments moments(const Grouping& grouping, const Tensor& input) {
-  // Fewer values than this stay in a cache between two passes.
-  constexpr int64_t least_for_one_pass = 2048;
-  if (grouping.samples >= 3 && grouping.values() >= least_for_one_pass)
-    return moments_in_one_pass(grouping, input);
-  GroupNest first(grouping);
-  const Tensor mean = first.group_mean(first.element(input));
-  // A second pass, because the mean square less the squared mean cancels far from zero.
-  GroupNest second(grouping);
-  const Expr centred = second.element(input) - second.of_group(mean);
-  return {mean, second.group_mean(centred * centred)};
+  GroupNest nest(grouping);
+  const auto [mean, squares] = deviations({nest.sample, nest.channel, nest.position}, nest.element(input));
+  const Type type{mean.dtype(), {grouping.sets, grouping.view[1]}};
+  // A single value needs no reduction, and a nest without a rule has one output.
+  if (grouping.values() == 1) {
+    return {nest.run({nest.set, nest.group}, mean, type), nest.run({nest.set, nest.group}, squares, type)};
+  }
+  const Tensors both = nest.run_all({nest.set, nest.group}, {mean, squares / grouping.values()}, type);
+  return {both[0], both[1]};
 }
 
 Tensor normalize(const Grouping& grouping, const Tensor& input, const Moments& given, bool are_own,

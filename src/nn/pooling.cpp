@@ -19,7 +19,7 @@ using detail::Window;
 using ir::Expr;
 using ir::Op;
 
-enum class Statistic : uint8_t { maximum, mean, mean_with_padding };
+using Statistic = ir::calls::Pooling::Statistic;
 
 /// The pooling of one axis, in the view (samples, outer, size, inner). With the samples apart, a GPU's
 /// block can take some of them through several layers.
@@ -145,19 +145,18 @@ Tensor pool_axis(Pool pool, const Tensor& input, int64_t axis) {
                     {input.dtype(), shape});
   }
   // The derived gradient would share ties, and divide by the stride for each element.
-  std::vector<int64_t> attributes{axis, static_cast<int64_t>(pool.statistic)};
-  pool.window.describe(attributes);
   const auto define = [&](const Tensors& inputs) { return Tensors{pooled(pool, inputs[0], shape)}; };
-  const auto vjp = [pool, attributes](const Tensors& inputs, const Tensors& outputs,
-                                      const Tensors& cotangents, const std::vector<bool>& /*wanted*/) {
+  const auto vjp = [pool, axis](const Tensors& inputs, const Tensors& outputs, const Tensors& cotangents,
+                                const std::vector<bool>& /*wanted*/) {
     const auto define_gradient = [&](const Tensors& all) {
       return Tensors{pool_gradient(pool, all[0], all[1], all[2])};
     };
     const Tensors operands{inputs[0], outputs[0], cotangents[0]};
     if (pool.statistic != Statistic::maximum) return define_gradient(operands);
-    return detail::call({"pool_gradient", attributes, define_gradient}, operands);
+    return detail::call({ir::calls::Pooling{pool.statistic, axis, pool.window, true}, define_gradient},
+                        operands);
   };
-  return detail::call({"pool", std::move(attributes), define, {vjp}}, {input})[0];
+  return detail::call({ir::calls::Pooling{pool.statistic, axis, pool.window}, define, {vjp}}, {input})[0];
 }
 
 /// The windows, as far as they do not depend on the input.

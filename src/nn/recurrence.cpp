@@ -213,6 +213,18 @@ struct TimeLoop {
   }
 };
 
+ir::calls::Recurrence whole_layer(Cell cell, bool reverse) {
+  using Layer = ir::calls::Recurrence;
+  const auto direction = reverse ? Layer::Direction::reverse : Layer::Direction::forward;
+  switch (cell) {
+    case Cell::tanh: return {Layer::Cell::tanh, direction};
+    case Cell::relu: return {Layer::Cell::relu, direction};
+    case Cell::gru: return {Layer::Cell::gru, direction};
+    case Cell::lstm: break;
+  }
+  return {Layer::Cell::lstm, direction};
+}
+
 }  // namespace
 
 Tensors advance(Cell cell, const CellWeights& weights, const Tensor& input, const Tensors& state) {
@@ -237,9 +249,7 @@ Recurrence recur(Cell cell, const CellWeights& weights, const Tensor& input, con
   // A library can run the layer as a whole, but keeps to itself the gates that a gradient needs.
   const bool is_whole = !counts.defined() && weights.input_bias.defined() == weights.hidden_bias.defined() &&
                         std::ranges::none_of(given, is_on_tape);
-  const Tensors results =
-      is_whole ? call({"recurrent_layer", {static_cast<int64_t>(cell), reverse ? 1 : 0}, layer}, given)
-               : layer(all);
+  const Tensors results = is_whole ? call({whole_layer(cell, reverse), layer}, given) : layer(all);
   return {results[0], part(results, 1, state.size())};
 }
 

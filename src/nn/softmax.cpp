@@ -58,8 +58,9 @@ Tensor log_softmax_gradient(const Tensor& output, const Tensor& cotangent, const
   return second.for_elements(second.element(cotangent) - share, detail::type_of(output));
 }
 
-/// The call, and its gradient's, have as attributes the first of the axes and their number.
-Tensor normalize_rows(const char* name, const Tensor& input, const Axes& requested,
+using SoftmaxForm = ir::calls::Softmax::Form;
+
+Tensor normalize_rows(const char* name, SoftmaxForm form, const Tensor& input, const Axes& requested,
                       Expr (SoftmaxRows::*value)(RowNest&) const, decltype(&softmax_gradient) gradient) {
   detail::check_floating(name, "the input", input);
   const Shape shape = input.ndim() == 0 ? Shape{1} : input.shape();
@@ -75,7 +76,7 @@ Tensor normalize_rows(const char* name, const Tensor& input, const Axes& request
                                   [&](int64_t axis) { return !std::ranges::binary_search(axes, axis); });
     for (int64_t i = 0; i < std::ssize(order); ++i) back[order[i]] = i;
     for (int64_t& axis : axes) axis = back[axis];
-    return permute_dims(normalize_rows(name, permute_dims(input, order), axes, value, gradient), back);
+    return permute_dims(normalize_rows(name, form, permute_dims(input, order), axes, value, gradient), back);
   }
   const std::span sizes(shape);
   const Shape view{element_count(sizes.first(first)), element_count(sizes.subspan(first, count)),
@@ -90,17 +91,17 @@ Tensor normalize_rows(const char* name, const Tensor& input, const Axes& request
     const auto define_gradient = [&](const Tensors& both) {
       return Tensors{gradient(both[0], both[1], view)};
     };
-    return detail::call({std::string(name) + "_gradient", {first, count}, define_gradient},
+    return detail::call({ir::calls::Softmax{form, first, count, true}, define_gradient},
                         {outputs[0], cotangents[0]});
   };
-  return detail::call({name, {first, count}, define, {vjp}}, {input})[0];
+  return detail::call({ir::calls::Softmax{form, first, count}, define, {vjp}}, {input})[0];
 }
 
 }  // namespace
 
 Tensor nn::functional::softmax(const Tensor& input, const SoftmaxOptions& options) {
-  Tensor result = normalize_rows("softmax", detail::widened(input), options.axis, &SoftmaxRows::probability,
-                                 softmax_gradient);
+  Tensor result = normalize_rows("softmax", SoftmaxForm::plain, detail::widened(input), options.axis,
+                                 &SoftmaxRows::probability, softmax_gradient);
   // log(softmax(x)) would meet log(0), and its gradient 0 / 0. Plain eager use is left as it is written, so
   // that probabilities do not keep their logits in memory.
   if (detail::is_transforming() && input.size() > 0) {
@@ -110,12 +111,13 @@ Tensor nn::functional::softmax(const Tensor& input, const SoftmaxOptions& option
 }
 
 Tensor detail::masked_softmax(const Tensor& input) {
-  return normalize_rows("masked_softmax", input, -1, &SoftmaxRows::masked_probability, softmax_gradient);
+  return normalize_rows("masked_softmax", SoftmaxForm::masked, input, -1, &SoftmaxRows::masked_probability,
+                        softmax_gradient);
 }
 
 Tensor nn::functional::log_softmax(const Tensor& input, const SoftmaxOptions& options) {
-  return normalize_rows("log_softmax", detail::widened(input), options.axis, &SoftmaxRows::log_probability,
-                        log_softmax_gradient);
+  return normalize_rows("log_softmax", SoftmaxForm::logarithm, detail::widened(input), options.axis,
+                        &SoftmaxRows::log_probability, log_softmax_gradient);
 }
 
 }  // namespace weft

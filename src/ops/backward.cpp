@@ -6,6 +6,7 @@
 #include "core/check.hpp"
 #include "ir/contraction.hpp"
 #include "ir/differentiate.hpp"
+#include "ir/merge_rule.hpp"
 #include "ir/reach.hpp"
 #include "ops/closure.hpp"
 #include "ops/loop.hpp"
@@ -128,6 +129,10 @@ Cotangents through(const Tape::Entry& entry, const Cotangents& cotangents, const
   }
   if (const ir::Call* call = entry.operation->call()) return through_call(*call, entry, cotangents, wanted);
   if (entry.operation->loop() != nullptr) return through_loop(entry, cotangents, wanted);
+  if (has_rule(*entry.operation)) {
+    return through_graph(with_plain_reductions(entry.operation), entry.inputs, cotangents, wanted,
+                         placement_of(entry.outputs[0]));
+  }
   return through_nest(entry, cotangents[0], wanted);
 }
 

@@ -173,7 +173,7 @@ class Batcher {
     return flagged(tensors, out);
   }
 
-  // The new name keeps back ends from bidding for shapes that they do not expect.
+  // It becomes a labelled call, so that no back end bids for shapes that it does not expect.
   Elements call(const ir::Call& call, const Elements& inputs) const {
     const Flags in = flags_of(inputs);
     const bool has_vjp = call.rules != nullptr && call.rules->vjp;
@@ -182,7 +182,7 @@ class Batcher {
     for (const Type& type : call.definition->types_of(call.definition->outputs)) {
       out.push_back(has_vjp && is_floating(type.dtype));
     }
-    ir::Call batched{"vmap of " + call.name, call.attributes,
+    ir::Call batched{ir::calls::Labelled{"vmap of " + call.name()},
                      std::make_shared<const ir::Graph>(graph(*call.definition, in, out)), call.rules};
     if (has_vjp) {
       batched.rules = std::make_shared<const ir::CallRules>(batched_rules(call.rules, in, out));

@@ -156,9 +156,8 @@ using Product = Tensor (Products::*)(const Tensor&, const Tensor&) const;
 /// The gradient in the first or the second of the inputs a and b.
 using Rule = Tensor (*)(const Convolution&, bool first, const Tensor& a, const Tensor& b, const Tensor& flow);
 
-Tensor named(const char* name, const Convolution& c, const Tensors& operands, Product product, Rule rule) {
-  std::vector<int64_t> attributes{c.batch, c.groups, c.inputs, c.outputs};
-  for (const Window& window : c.windows) window.describe(attributes);
+Tensor named(Convolution::Result result, Convolution c, const Tensors& operands, Product product, Rule rule) {
+  c.result = result;
   const auto define = [&](const Tensors& inputs) {
     return Tensors{(Products(c).*product)(inputs[0], inputs[1])};
   };
@@ -170,27 +169,27 @@ Tensor named(const char* name, const Convolution& c, const Tensors& operands, Pr
     }
     return gradients;
   };
-  return call({name, std::move(attributes), define, {vjp}}, operands)[0];
+  return call({c, define, {vjp}}, operands)[0];
 }
 
 }  // namespace
 
 Tensor convolve(const Convolution& convolution, const Tensor& input, const Tensor& weight) {
-  return named("convolution", convolution, {input, weight}, &Products::output,
+  return named(Convolution::Result::output, convolution, {input, weight}, &Products::output,
                [](const Convolution& c, bool first, const Tensor& x, const Tensor& w, const Tensor& flow) {
                  return first ? input_gradient(c, flow, w) : weight_gradient(c, x, flow);
                });
 }
 
 Tensor input_gradient(const Convolution& convolution, const Tensor& cotangent, const Tensor& weight) {
-  return named("convolution_input_gradient", convolution, {cotangent, weight}, &Products::input_gradient,
+  return named(Convolution::Result::input, convolution, {cotangent, weight}, &Products::input_gradient,
                [](const Convolution& c, bool first, const Tensor& y, const Tensor& w, const Tensor& flow) {
                  return first ? convolve(c, flow, w) : weight_gradient(c, flow, y);
                });
 }
 
 Tensor weight_gradient(const Convolution& convolution, const Tensor& input, const Tensor& cotangent) {
-  return named("convolution_weight_gradient", convolution, {input, cotangent}, &Products::weight_gradient,
+  return named(Convolution::Result::weight, convolution, {input, cotangent}, &Products::weight_gradient,
                [](const Convolution& c, bool first, const Tensor& x, const Tensor& y, const Tensor& flow) {
                  return first ? input_gradient(c, y, flow) : convolve(c, x, flow);
                });

@@ -37,17 +37,15 @@ Tensor running_total(Op combine, Tensor x, bool reverse) {
 }
 
 Tensor running_sum(const Tensor& x, bool reverse) {
-  const detail::NamedFunction function{
-      .name = "cumulative_sum",
-      .attributes = {reverse ? 1 : 0},
-      .define =
-          [reverse](const Tensors& inputs) { return Tensors{running_total(Op::add, inputs[0], reverse)}; },
-      // One call again, so that a back end's own kernel serves the gradient too.
-      .rules = {[reverse](const Tensors& /*inputs*/, const Tensors& /*outputs*/, const Tensors& cotangents,
-                          const std::vector<bool>& /*wanted*/) {
-        return Tensors{running_sum(cotangents[0], !reverse)};
-      }}};
-  return detail::call(function, {x})[0];
+  const auto define = [reverse](const Tensors& inputs) {
+    return Tensors{running_total(Op::add, inputs[0], reverse)};
+  };
+  // One call again, so that a back end's own kernel serves the gradient too.
+  const auto vjp = [reverse](const Tensors& /*inputs*/, const Tensors& /*outputs*/, const Tensors& cotangents,
+                             const std::vector<bool>& /*wanted*/) {
+    return Tensors{running_sum(cotangents[0], !reverse)};
+  };
+  return detail::call({ir::calls::RunningSum{reverse}, define, {vjp}}, {x})[0];
 }
 
 Tensor cumulative(std::string_view function, Op combine, const Tensor& x, const CumulativeOptions& options) {

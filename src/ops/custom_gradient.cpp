@@ -57,9 +57,9 @@ Tensors apply_with_rule(ir::Graph graph, ArgumentRule rule, size_t arguments, co
                       gradients.begin());
     return gradients;
   }};
-  return apply_call(
-      {std::string(transform), {}, definition, std::make_shared<const ir::CallRules>(std::move(rules))},
-      inputs, placement);
+  return apply_call({ir::calls::Labelled{std::string(transform)}, definition,
+                     std::make_shared<const ir::CallRules>(std::move(rules))},
+                    inputs, placement);
 }
 
 // Nothing if the rule has to wait until it is needed: when it assigns a Variable, when it fails (which

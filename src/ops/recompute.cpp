@@ -14,7 +14,7 @@ Tensors recompute(const FlatFunction& function, const Tensors& inputs) {
   const bool has_others = !rules.delayed.empty();
   for (const Variable& variable : traced.reads)
     rules.delayed.push_back(!has_others || !is_floating(variable.dtype()));
-  ir::Call call{.name = "recompute",
+  ir::Call call{.kind = ir::calls::Labelled{"recompute"},
                 .definition = std::make_shared<const ir::Graph>(std::move(traced.graph)),
                 .rules = std::make_shared<const ir::CallRules>(std::move(rules))};
   const RandomTurn turn = random_turn(traced.writes);

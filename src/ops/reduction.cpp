@@ -8,6 +8,7 @@
 #include "ops/arguments.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/memo.hpp"
+#include "ops/statistics.hpp"
 #include "ops/view.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
@@ -104,18 +105,16 @@ Tensor mean_as(std::string_view function, DType dtype, const Tensor& x, const Ax
   });
 }
 
-/// Subtracts the mean before squaring, so a large offset costs no accuracy.
 Tensor spread(std::string_view function, const Tensor& x, const VarianceOptions& options, bool root) {
   const DType dtype = real_total_type(x);
-  const std::array inputs{x, mean_as(function, compute_type(dtype), x, options.axis, true)};
   const auto formula = [&](const Split& split) {
-    const Expr deviation = cast(split.element(), compute_type(dtype)) - split.element(1);
+    const Expr squares =
+        detail::deviations(split.reduced, cast(split.element(), compute_type(dtype))).squares;
     const double freedom = static_cast<double>(split.count()) - options.correction;
-    const Expr variance = split.reduce(Op::add, deviation * deviation) /
-                          (freedom > 0 ? freedom : std::numeric_limits<double>::quiet_NaN());
+    const Expr variance = squares / (freedom > 0 ? freedom : std::numeric_limits<double>::quiet_NaN());
     return root ? apply(Op::sqrt, variance) : variance;
   };
-  return reduction(function, inputs, options.axis, options.keepdims, dtype,
+  return reduction(function, {&x, 1}, options.axis, options.keepdims, dtype,
                    {std::bit_cast<int64_t>(options.correction), root ? 1 : 0}, formula);
 }
 
@@ -133,12 +132,8 @@ constexpr auto relative_weight = [](Expr x, Expr peak) {
 };
 
 Tensor define_logsumexp(const Tensor& x, const Axes& axis) {
-  const std::array inputs{x, peaks(x, axis)};
-  return reduction("logsumexp", inputs, axis, true, x.dtype(), {}, [](const Split& split) {
-    const Expr peak = split.element(1);
-    const Expr shift = select(detail::is_infinite(peak), 0, peak);
-    return apply(Op::log, split.reduce(Op::add, apply(Op::exp, split.element() - shift))) + shift;
-  });
+  return reduction("logsumexp", {&x, 1}, axis, true, x.dtype(), {},
+                   [](const Split& split) { return detail::log_sum_exp(split.reduced, split.element()); });
 }
 
 /// The softmax, from the input: the output is too coarse for exp(x - output) when it is large or a half type.
@@ -172,20 +167,20 @@ Tensor mean(const Tensor& x, const ReduceOptions& options) {
 Tensor logsumexp(const Tensor& x, const ReduceOptions& options) {
   std::vector<int64_t> axes = detail::normalize_axes("logsumexp", options.axis, x.shape());
   std::ranges::sort(axes);
-  const detail::NamedFunction function{
-      .name = "logsumexp",
-      .attributes = axes,
-      .define = [axes](const Tensors& inputs) { return Tensors{define_logsumexp(inputs[0], axes)}; },
-      // The derived gradient is NaN at infinities.
-      .rules = {[axes](const Tensors& inputs, const Tensors& /*outputs*/, const Tensors& cotangents,
-                       const std::vector<bool>& /*wanted*/) {
-        const auto define = [&](const Tensors& both) {
-          return Tensors{logsumexp_gradient(both[0], axes, both[1])};
-        };
-        return detail::call({"logsumexp_gradient", axes, define}, {inputs[0], cotangents[0]});
-      }}};
-  const Tensor result =
-      detail::call(function, {x.state().weak ? x : detail::converted(x, real_total_type(x))})[0];
+  const auto define = [&](const Tensors& inputs) { return Tensors{define_logsumexp(inputs[0], axes)}; };
+  // The derived gradient is NaN at infinities.
+  const auto vjp = [axes](const Tensors& inputs, const Tensors& /*outputs*/, const Tensors& cotangents,
+                          const std::vector<bool>& /*wanted*/) {
+    const auto define_gradient = [&](const Tensors& both) {
+      return Tensors{logsumexp_gradient(both[0], axes, both[1])};
+    };
+    ir::CallKind kind = ir::calls::Labelled{"logsumexp_gradient", axes};
+    if (!axes.empty() && axes.back() - axes.front() + 1 == std::ssize(axes))
+      kind = ir::calls::Softmax{ir::calls::Softmax::Form::weighted, axes.front(), std::ssize(axes)};
+    return detail::call({std::move(kind), define_gradient}, {inputs[0], cotangents[0]});
+  };
+  const Tensor result = detail::call({"logsumexp", axes, define, {vjp}},
+                                     {x.state().weak ? x : detail::converted(x, real_total_type(x))})[0];
   return options.keepdims ? result : squeeze(result, axes);
 }
 

@@ -29,8 +29,8 @@ Tensor sorting_order(std::string_view function, const Tensor& x, const SortOptio
     return detail::replay(graph, inputs, detail::placement_of(inputs[0]));
   };
   const Tensor lines = moveaxis(x, axis, -1);
-  const Tensors order = detail::call({"argsort", {options.descending ? 1 : 0}, define},
-                                     {reshape(lines, {-1, x.shape()[axis]})});
+  const Tensors order =
+      detail::call({ir::calls::Sort{options.descending}, define}, {reshape(lines, {-1, x.shape()[axis]})});
   return moveaxis(reshape(order[0], lines.shape()), -1, axis);
 }
 

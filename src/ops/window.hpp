@@ -7,16 +7,7 @@
 
 namespace weft::detail {
 
-/// There are `count` windows on an axis of `size` elements. Some of their taps may lie outside it.
-struct Window {
-  int64_t size = 1, taps = 1, stride = 1, dilation = 1, before = 0, count = 1;
-
-  int64_t span() const { return (taps - 1) * dilation + 1; }
-  ir::Expr element(ir::Expr window, ir::Expr tap) const { return window * stride + tap * dilation - before; }
-  void describe(std::vector<int64_t>& attributes) const {
-    attributes.insert(attributes.end(), {size, taps, stride, dilation, before, count});
-  }
-};
+using ir::calls::Window;
 
 /// The way back: for each element, a sum over the taps that fall on it.
 ///

@@ -51,7 +51,7 @@ Tensor row_winners(bool largest, const Tensor& rows, const Tensor& updates, int6
   const auto define = [=](const Tensors& inputs) {
     return Tensors{winners_by_sorting(largest, inputs[0], inputs[1], height)};
   };
-  return call({"row_winners", {largest ? 1 : 0, height}, define}, {rows, updates})[0];
+  return call({ir::calls::ScatterExtremes{largest, height}, define}, {rows, updates})[0];
 }
 
 }  // namespace weft::detail

@@ -109,15 +109,20 @@ ir::Expr TensorNest::broadcast_at(const Tensor& tensor, const ir::Exprs& indices
   return at(tensor, subscripts);
 }
 
-Tensor TensorNest::run(const ir::Exprs& domain, ir::Expr result, Type type,
+Tensor TensorNest::run(const ir::Exprs& domain, ir::Expr result, const Type& type,
                        std::optional<Placement> placement) {
+  return run_all(domain, {result}, type, placement)[0];
+}
+
+Tensors TensorNest::run_all(const ir::Exprs& domain, ir::Exprs results, const Type& type,
+                            std::optional<Placement> placement) {
   const FunctionName name(function_);
-  const ir::Expr stored = cast(result, type.dtype);
-  const ir::Node node = finish(domain, {stored}, {std::move(type)});
+  for (ir::Expr& result : results) result = cast(result, type.dtype);
+  const ir::Node node = finish(domain, results, std::vector(results.size(), type));
   Tensors inputs;
   for (const ir::ValueId source : node.inputs) inputs.push_back(tensors_[source]);
   return detail::apply(node.operation, inputs, placement ? *placement : common_placement(function_, tensors_),
-                       stays_weak(node.operation->outputs[0].dtype, tensors_))[0];
+                       stays_weak(node.operation->outputs[0].dtype, tensors_));
 }
 
 }  // namespace weft::detail

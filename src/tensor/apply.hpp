@@ -61,7 +61,12 @@ class TensorNest : public ir::Builder {
 
   /// Casts `result` to the type and stores it over `domain`. By default the placement is that of the
   /// tensors that were read.
-  Tensor run(const ir::Exprs& domain, ir::Expr result, Type type, std::optional<Placement> placement = {});
+  Tensor run(const ir::Exprs& domain, ir::Expr result, const Type& type,
+             std::optional<Placement> placement = {});
+  /// The same for several results of one type. They must come from a reduction with a rule, since a nest is
+  /// otherwise differentiated for one output.
+  Tensors run_all(const ir::Exprs& domain, ir::Exprs results, const Type& type,
+                  std::optional<Placement> placement = {});
 
  private:
   std::string_view function_;

@@ -1,8 +1,9 @@
 #include "tensor/call.hpp"
 
-#include <map>
+#include <unordered_map>
 
 #include "core/check.hpp"
+#include "core/hash.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/context.hpp"
@@ -18,28 +19,38 @@ ir::OperationPtr define(const NamedFunction& function, const Tensors& inputs) {
     arguments.push_back({.type = type_of(input), .weak = input.state().weak});
     input_types.push_back(type_of(input));
   }
+  const std::string name = ir::name_of(function.kind);
   const EagerScope apart;
   const Autocast as_written(std::nullopt);
-  Traced traced = trace(function.name, arguments, function.define);
+  Traced traced = trace(name, arguments, function.define);
   expect(traced.captures.empty() && traced.reads.empty(), "a named function uses only its arguments");
   std::vector<Type> output_types;
   for (const TensorState& result : traced.results) output_types.push_back(result.type);
-  ir::Call named{function.name, function.attributes,
-                 std::make_shared<const ir::Graph>(std::move(traced.graph)),
+  ir::Call named{function.kind, std::make_shared<const ir::Graph>(std::move(traced.graph)),
                  function.rules.vjp ? std::make_shared<const ir::CallRules>(function.rules) : nullptr};
   return ir::make_operation(std::move(named), std::move(input_types), std::move(output_types));
 }
 
+// The kind, and the types that it is traced for.
+using CallKey = std::pair<ir::CallKind, std::vector<int64_t>>;
+
+struct CallKeyHash {
+  size_t operator()(const CallKey& key) const {
+    Hasher hasher;
+    hasher.add(ir::hash_of(key.first));
+    for (const int64_t word : key.second) hasher.add(word);
+    return hasher.value();
+  }
+};
+
 ir::OperationPtr operation_for(const NamedFunction& function, const Tensors& inputs) {
-  std::pair key{function.name, function.attributes};
-  key.second.push_back(std::ssize(function.attributes));
-  key.second.push_back(static_cast<int64_t>(default_dtype()));
+  CallKey key{function.kind, {static_cast<int64_t>(default_dtype())}};
   for (const Tensor& input : inputs) {
     key.second.insert(key.second.end(), input.shape().begin(), input.shape().end());
     key.second.push_back(-1 - 2 * static_cast<int64_t>(input.dtype()) - (input.state().weak ? 1 : 0));
   }
   constexpr size_t most_kept = 4096;
-  static auto& known = *new std::map<decltype(key), ir::OperationPtr>;
+  static auto& known = *new std::unordered_map<CallKey, ir::OperationPtr, CallKeyHash>;
   static std::mutex mutex;
   {
     const std::lock_guard lock(mutex);
@@ -55,8 +66,9 @@ ir::OperationPtr operation_for(const NamedFunction& function, const Tensors& inp
 
 Tensors call(const NamedFunction& function, const Tensors& inputs) {
   const ir::OperationPtr operation = operation_for(function, inputs);
-  const FunctionName name(function.name);
-  return detail::apply(operation, inputs, common_placement(function.name, inputs),
+  const std::string text = ir::name_of(function.kind);
+  const FunctionName name(text);
+  return detail::apply(operation, inputs, common_placement(text, inputs),
                        operation->outputs.size() == 1 && stays_weak(operation->outputs[0].dtype, inputs));
 }
 

@@ -1,9 +1,10 @@
-// Named calls: functions that keep their identity in the graph.
+// Calls: functions that keep their identity in the graph.
 #pragma once
 
 #include <functional>
 #include <string>
 
+#include "ir/calls.hpp"
 #include "tensor/state.hpp"
 
 namespace weft::ir {
@@ -26,12 +27,20 @@ struct CallRules {
 namespace weft::detail {
 
 struct NamedFunction {
-  std::string name;
-  /// With the name and the inputs' types, these determine `define` and `rules` entirely: each such
-  /// combination is traced once. Pass a double by its bits.
-  std::vector<int64_t> attributes;
+  using Define = std::function<Tensors(const Tensors&)>;
+
+  NamedFunction(ir::CallKind kind, Define define, ir::CallRules rules = {})
+      : kind(std::move(kind)), define(std::move(define)), rules(std::move(rules)) {}
+  /// One that no back end has a kernel for.
+  NamedFunction(std::string label, std::vector<int64_t> settings, Define define, ir::CallRules rules = {})
+      : NamedFunction(ir::calls::Labelled{std::move(label), std::move(settings)}, std::move(define),
+                      std::move(rules)) {}
+
+  /// With the inputs' types, it determines `define` and `rules` entirely: each such combination is traced
+  /// once.
+  ir::CallKind kind;
   /// Uses nothing but its arguments: no Variable and no captured tensor.
-  std::function<Tensors(const Tensors&)> define;
+  Define define;
   /// Without a vjp, the definition is differentiated.
   ir::CallRules rules;
 };

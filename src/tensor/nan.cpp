@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/passes/collectives.hpp"
 #include "core/check.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/context.hpp"
@@ -67,7 +66,7 @@ void search_for_nan(const ir::Graph& graph, std::span<const Tensor> inputs, Devi
   ir::interpret(graph, inputs, [&](const ir::OperationPtr& operation, const Tensors& arguments) {
     const ir::Origin origin = graph.origin_of((node++)->outputs[0]);
     // The other processes take no part in the search.
-    Tensors outputs = compiler::as_collective(*operation)
+    Tensors outputs = operation->call_to<ir::calls::Collective>() != nullptr
                           ? replay(*operation->call()->definition, arguments, {device})
                           : run_eagerly(operation, arguments, {device}, false);
     raise_if_nan(origin, arguments, outputs);

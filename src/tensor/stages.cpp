@@ -7,7 +7,6 @@
 
 #include "backends/gpu/fixed_targets.hpp"
 #include "backends/registry.hpp"
-#include "compiler/passes/collectives.hpp"
 #include "core/check.hpp"
 #include "core/environment.hpp"
 #include "ir/print.hpp"
@@ -32,7 +31,8 @@ std::string text_after(std::string_view stage, const ir::Graph& graph, const com
 
 // A collective's task has no choice to explain, and loading it needs the other processes.
 bool has_choices(const compiler::Fusion& fusion) {
-  return fusion.is_for_library() && !compiler::as_collective(*fusion.tasks[0].stages[0].operation);
+  return fusion.is_for_library() &&
+         fusion.tasks[0].stages[0].operation->call_to<ir::calls::Collective>() == nullptr;
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "compiler/passes/collectives.hpp"
 #include "tensor/call.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
@@ -43,19 +42,19 @@ std::vector<std::vector<size_t>> fill_buckets(const Tensors& arrays) {
 void sum_over_processes(Tensors& arrays) {
   const std::vector<std::vector<size_t>> buckets = fill_buckets(arrays);
   Tensor token;
-  const auto exchange = [&](const char* name, int64_t bucket,
+  const auto exchange = [&](bool is_start, int64_t bucket,
                             const std::function<Tensors(const Tensors&)>& alone) {
     Tensors inputs;
     for (const size_t i : buckets[bucket]) inputs.push_back(arrays[i]);
     if (token.defined()) inputs.push_back(token);
-    return call({name, {bucket, std::ssize(buckets[bucket])}, alone}, inputs);
+    return call({ir::calls::Collective{bucket, std::ssize(buckets[bucket]), is_start}, alone}, inputs);
   };
   for (int64_t bucket = 0; bucket < std::ssize(buckets); ++bucket) {
-    token = exchange(compiler::all_reduce_start, bucket,
-                     [](const Tensors& /*inputs*/) { return Tensors{zeros({})}; })[0];
+    token =
+        exchange(/*is_start=*/true, bucket, [](const Tensors& /*inputs*/) { return Tensors{zeros({})}; })[0];
   }
   for (int64_t bucket = 0; bucket < std::ssize(buckets); ++bucket) {
-    const Tensors sums = exchange(compiler::all_reduce_finish, bucket, [](const Tensors& inputs) {
+    const Tensors sums = exchange(/*is_start=*/false, bucket, [](const Tensors& inputs) {
       return Tensors(inputs.begin(), inputs.end() - 1);
     });
     for (size_t i = 0; i < sums.size(); ++i) arrays[buckets[bucket][i]] = sums[i];

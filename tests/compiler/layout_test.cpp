@@ -21,10 +21,14 @@ namespace layouts {
 namespace F = nn::functional;
 using Function = std::function<Tensors(const Tensors&)>;
 
-compiler::Bidder with_library(const std::string& prefix, const compiler::LayoutConstraint& constraint) {
+// Stands for any call that a library has. No random program makes one.
+using Library = ir::calls::Recurrence;
+
+template <class Kind>
+compiler::Bidder with_library(const compiler::LayoutConstraint& constraint) {
   compiler::Bidder bidder;
-  bidder.has_kernel = [=](const ir::Operation& operation) {
-    return operation.call() != nullptr && operation.call()->name.starts_with(prefix);
+  bidder.has_kernel = [](const ir::Operation& operation) {
+    return operation.call() != nullptr && std::holds_alternative<Kind>(operation.call()->main_kind());
   };
   bidder.wants_layouts = [=](const ir::Operation& operation) {
     return std::vector(operation.inputs.size() + operation.outputs.size(), constraint);
@@ -32,7 +36,7 @@ compiler::Bidder with_library(const std::string& prefix, const compiler::LayoutC
   return bidder;
 }
 
-compiler::Bidder channels_last() { return with_library("convolution", {.order = {0, 2, 3, 1}}); }
+compiler::Bidder channels_last() { return with_library<ir::calls::Convolution>({.order = {0, 2, 3, 1}}); }
 
 ir::Graph optimised(const ir::Graph& graph, const compiler::Bidder& bidder) {
   return compiler::optimise(graph, gpu::pipeline({.processors = 132, .shared_bytes = 227 << 10}, bidder));
@@ -102,7 +106,7 @@ TEST(Layouts, AResidualNetworkIsChannelsLastThroughout) {
 
 Tensor library_call(const Tensor& x, const Tensor& y) {
   const auto define = [](const Tensors& both) { return Tensors{both[0] * cos(both[1])}; };
-  return detail::call({"library", {}, define}, {x, y})[0];
+  return detail::call({Library{}, define}, {x, y})[0];
 }
 
 TEST(Layouts, ALibraryReadsViewsInPlace) {
@@ -111,7 +115,7 @@ TEST(Layouts, ALibraryReadsViewsInPlace) {
     return Tensors{tanh(reshape(permute_dims(library_call(both(0), both(1)), {0, 2, 1, 3}), {10, 24}))};
   };
   const ir::Graph graph = traced(heads, {{10, 48}});
-  const ir::Graph after = optimised(graph, with_library("library", {{0, 2, 1, 3}, true}));
+  const ir::Graph after = optimised(graph, with_library<Library>({{0, 2, 1, 3}, true}));
   // Nothing is copied, and the tanh is the call's epilogue.
   EXPECT_EQ(after.nodes.size(), 1) << to_string(after);
   expect_same_results(graph, after);
@@ -140,7 +144,7 @@ Tensors transformer_step(const Tensors& inputs) {
 }
 
 TEST(Layouts, EveryProductOfATransformerReachesTheLibrary) {
-  compiler::Bidder bidder = with_library("scaled_dot", {});
+  compiler::Bidder bidder = with_library<ir::calls::Attention>({});
   bidder.has_kernel = [calls = bidder.has_kernel](const ir::Operation& operation) {
     return calls(operation) || cuda::as_large_gemm(operation, {});
   };
@@ -180,7 +184,7 @@ TEST(Layouts, RandomProgramsFollowAnyOrder) {
     };
     std::vector<Shape> shapes;
     for (const Tensor& input : RandomProgram(seed, float64).make_inputs()) shapes.push_back(input.shape());
-    compiler::Bidder bidder = with_library("library", {});
+    compiler::Bidder bidder = with_library<Library>({});
     bidder.wants_layouts = [&](const ir::Operation& operation) {
       std::mt19937 random(seed);
       std::vector<compiler::LayoutConstraint> constraints(3);

@@ -51,7 +51,7 @@ TEST_P(LargeNests, OverlappingWindowsAcrossRows) {
   expect_as_eager_cpu(gradient, {noise({4, 12, 256, 96}, 1)}, 1e-6);
 }
 
-// The variance comes from one pass, which must not cancel.
+// A GPU's variance comes from one pass, which must not cancel.
 TEST_P(LargeNests, BatchNormFarFromZeroAndWithOutliers) {
   const Tensor plain = noise({600, 3, 7}, 1, float64);
   for (const Tensor& x : {plain + 1e4, plain.at(100, all, 1).set(3e4), plain.at(0, all, 0).set(-3e4)}) {

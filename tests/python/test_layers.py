@@ -84,6 +84,28 @@ def test_the_bindings_reach_the_library_only_through_the_flat_layer():
     assert [other for file, other in pairs if file == flat] == []
 
 
+def test_no_code_decides_by_the_name_of_a_call():
+    name = (
+        r"(?:\bcall(?:\(\))?(?:->|\.)(?:name|key)\(\)|\b(?:name_of|key_text)\([^()]*kind\)|(?:->|\.)label\b)"
+    )
+    decides = re.compile(
+        rf"{name}\s*(?:[=!]=|\.(?:starts_with|ends_with|find|compare)\b)|[=!]=\s*[\w.>()-]*{name}"
+    )
+    for line in (
+        'call->name() == "pool"',
+        'operation.call()->name().ends_with("t")',
+        '"pool" != call.name()',
+    ):
+        assert decides.search(line)
+    files = [file for folder in ("src", "tests") for file in (ROOT / folder).rglob("*.?pp")]
+    users = [file for file in files if re.search(r"\bcall\(\)|\bcalls::", file.read_text())]
+    assert len(users) > 20
+    assert [file for file in users if decides.search(file.read_text())] == []
+    # A back end has no business with a call that is known only by its label.
+    lower = [file for file in users if file.is_relative_to(ROOT / "src/backends")]
+    assert [file for file in lower if re.search(r"[<(]\S*Labelled>|Labelled& \w", file.read_text())] == []
+
+
 def test_public_headers_include_only_each_other_and_the_standard_library():
     for header in (ROOT / "include").rglob("*.hpp"):
         for name in re.findall(r"^#include (.+)", header.read_text(), re.MULTILINE):

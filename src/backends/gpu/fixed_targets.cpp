@@ -2,7 +2,6 @@
 
 #include "backends/gpu/dialects/cuda.hpp"
 #include "backends/gpu/dialects/glsl/dialect.hpp"
-#include "backends/gpu/passes/passes.hpp"
 #include "backends/gpu/passes/pipeline.hpp"
 #include "core/check.hpp"
 #include "ir/analysis.hpp"
@@ -13,8 +12,7 @@ namespace {
 
 bool library_takes(const ir::Operation& operation) {
   if (ir::work(operation) < 1 << 27) return false;
-  if (const ir::Call* call = operation.call())
-    return call->name.starts_with("convolution") && !call->name.ends_with(joined_suffix);
+  if (operation.call() != nullptr) return operation.call_to<ir::calls::Convolution>() != nullptr;
   const ir::Nest* nest = operation.nest();
   const auto product = nest != nullptr ? ir::match_contraction(*nest) : std::nullopt;
   return product && nest->results == std::vector{product->sum};

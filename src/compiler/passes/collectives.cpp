@@ -7,20 +7,13 @@
 
 namespace weft::compiler {
 
-std::optional<Collective> as_collective(const ir::Operation& operation) {
-  const ir::Call* call = operation.call();
-  if (call == nullptr || (call->name != all_reduce_start && call->name != all_reduce_finish))
-    return std::nullopt;
-  return Collective{call->attributes[0], call->attributes[1], call->name == all_reduce_start};
-}
-
 ir::Graph start_collectives_early(ir::Graph graph) {
   // For each node, the first bucket that waits for it.
   std::vector<int64_t> needed_by(graph.nodes.size(), INT64_MAX);
   const std::vector<int> producer = producers(graph);
   for (size_t i = graph.nodes.size(); i-- > 0;) {
-    const std::optional<Collective> collective = as_collective(*graph.nodes[i].operation);
-    if (collective && collective->is_start) needed_by[i] = collective->bucket;
+    const auto* collective = graph.nodes[i].operation->call_to<ir::calls::Collective>();
+    if (collective != nullptr && collective->is_start) needed_by[i] = collective->bucket;
     for (const ir::ValueId input : graph.nodes[i].inputs) {
       if (producer[input] != no_node)
         needed_by[producer[input]] = std::min(needed_by[producer[input]], needed_by[i]);

@@ -2,6 +2,7 @@
 
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewrite.hpp"
+#include "ir/merge_rule.hpp"
 
 namespace weft::compiler {
 namespace {
@@ -25,8 +26,8 @@ Node zeros_node(const Type& type) {
   return builder.finish(builder.loops(type.shape), {builder.integer(0, type.dtype)}, {type});
 }
 
-ValueIds expand_into(Graph& target_graph, const Graph& graph, const ValueIds& arguments,
-                     const Bidder& bidder) {
+ValueIds expand_into(Graph& target_graph, const Graph& graph, const ValueIds& arguments, const Bidder& bidder,
+                     const KeepsRule& keeps_rule) {
   ValueIds renamed(graph.values.size(), no_value);
   for (size_t i = 0; i < arguments.size(); ++i) renamed[graph.inputs[i]] = arguments[i];
   const auto is_empty = [](const Type& type) { return type.size() == 0; };
@@ -37,7 +38,9 @@ ValueIds expand_into(Graph& target_graph, const Graph& graph, const ValueIds& ar
     const bool has_empty = std::ranges::any_of(operation.inputs, is_empty);
     ValueIds results;
     if (operation.call() != nullptr && (has_empty || !bidder.bids(operation))) {
-      results = expand_into(target_graph, *operation.call()->definition, node.inputs, bidder);
+      results = expand_into(target_graph, *operation.call()->definition, node.inputs, bidder, keeps_rule);
+    } else if (has_rule(operation) && !(keeps_rule && keeps_rule(node.operation))) {
+      results = expand_into(target_graph, with_plain_reductions(node.operation), node.inputs, bidder, {});
     } else if (operation.outputs.size() == 1 &&
                (is_empty(operation.outputs[0]) || (operation.scatter() != nullptr && has_empty))) {
       results = target_graph.add(zeros_node(operation.outputs[0]));
@@ -57,10 +60,10 @@ ValueIds expand_into(Graph& target_graph, const Graph& graph, const ValueIds& ar
 
 }  // namespace
 
-Graph expand_calls(const Graph& graph, const Bidder& bidder) {
+Graph expand_calls(const Graph& graph, const Bidder& bidder, const KeepsRule& keeps_rule) {
   Graph expanded;
   for (const ValueId input : graph.inputs) expanded.add_input(graph.values[input]);
-  expanded.outputs = expand_into(expanded, graph, ValueIds(expanded.inputs), bidder);
+  expanded.outputs = expand_into(expanded, graph, ValueIds(expanded.inputs), bidder, keeps_rule);
   return expanded;
 }
 

@@ -3,6 +3,7 @@
 
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewrite.hpp"
+#include "ir/merge_rule.hpp"
 #include "ir/tabulate.hpp"
 
 namespace weft::compiler {
@@ -13,7 +14,7 @@ using namespace ir;
 ExprId choose_reduction(const Node& node, const std::vector<LoopSet>& free, const Bidder& bidder) {
   const Operation& operation = *node.operation;
   const Nest& nest = *operation.nest();
-  if (nest.reductions.empty()) return no_expr;
+  if (nest.reductions.empty() || has_rule(operation)) return no_expr;
   const int64_t largest = largest_table(operation);
   const std::vector<LoopSet> scope = scopes(nest);
   for (size_t id = 0; id < scope.size(); ++id) {

@@ -8,9 +8,13 @@
 
 namespace weft::compiler {
 
-/// Replaces each named call that the back end does not bid for by its definition, and removes what only
-/// transformations need: stop_gradient.
-[[nodiscard]] ir::Graph expand_calls(const ir::Graph& graph, const Bidder& bidder);
+/// Gets a nest whose reduction has a rule.
+using KeepsRule = std::function<bool(const ir::OperationPtr&)>;
+
+/// Puts its definition in place of each call that the back end does not bid for, and of each reduction with a
+/// rule that it does not keep. Removes what only transformations need: stop_gradient.
+[[nodiscard]] ir::Graph expand_calls(const ir::Graph& graph, const Bidder& bidder,
+                                     const KeepsRule& keeps_rule = {});
 
 /// Drops the nodes that no output needs, and likewise the carries, slices and invariants of loops.
 [[nodiscard]] ir::Graph remove_dead_code(ir::Graph graph);

@@ -35,7 +35,7 @@ ir::Node with_loop_cut(const ir::Node& node, int loop, int64_t steps) {
   Copier copy(builder, nest, indices, same_reads(builder, node), [&](ExprId id) {
     const auto& [op, dtype, args, payload] = nest.code[id];
     if (op != Op::reduce) return Expr{};
-    return builder.reduce(nest.reduction_at(id).combine, reduced[payload], copy(args[0]));
+    return builder.reduce_like(nest.reduction_at(id), reduced[payload], copy.terms(id))[0];
   });
   const Exprs results = copy.results();
   Node cut = builder.finish(domain, results, node.operation->outputs);

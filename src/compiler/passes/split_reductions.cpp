@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/passes/rewrite.hpp"
+#include "ir/merge_rule.hpp"
 
 namespace weft::compiler {
 namespace {
@@ -27,12 +28,17 @@ Node partial_node(const Node& node, ExprId id, int cut, int64_t most) {
     loops.push_back(indices[loop] = builder.loop(loop == cut ? length : nest.extents[loop]));
   const Expr position = domain[0] * length + indices[cut];
   indices[cut] = apply(Op::min, position, builder.integer(extent - 1));
-  const Expr body = Copier(builder, nest, indices, same_reads(builder, node))(nest.code[id].args[0]);
-  const Expr nothing = builder.constant(identity(reduction.combine, body.dtype()), body.dtype());
-  const Expr partial = builder.reduce(reduction.combine, loops, select(position < extent, body, nothing));
-  Type type{body.dtype(), {parts}};
+  Exprs terms = Copier(builder, nest, indices, same_reads(builder, node)).terms(id);
+  const DType dtype = nest.code[id].dtype;
+  for (size_t i = 0; i < terms.size(); ++i) {
+    const Number nothing =
+        reduction.rule ? reduction.rule->identities[i] : identity(reduction.combine, dtype);
+    terms[i] = select(position < extent, terms[i], builder.constant(nothing, dtype));
+  }
+  Type type{dtype, {parts}};
   type.shape.insert(type.shape.end(), nest.domain().begin(), nest.domain().end());
-  return builder.finish(domain, {partial}, {type});
+  return builder.finish(domain, builder.reduce_like(reduction, loops, terms),
+                        std::vector(terms.size(), type));
 }
 
 }  // namespace
@@ -57,13 +63,14 @@ void add_split(Graph& graph, Node node, const Bidder& bidder, const ChooseSplit&
     if (const Split split = choose(*joined.operation, id); split.parts > 1) {
       Node partial = partial_node(joined, id, split.loop, split.parts);
       const Type type = partial.operation->outputs[0];
-      const ValueId stored = graph.add(std::move(partial))[0];
+      const ValueIds stored = graph.add(std::move(partial));
       NestRewriter rewriter(joined);
       Builder& builder = rewriter.builder();
       Exprs subscripts = rewriter.domain();
       subscripts.insert(subscripts.begin(), builder.loop(type.shape[0]));
-      const Expr total = builder.reduce(nest.reduction_at(id).combine, {subscripts[0]},
-                                        builder.read(stored, type, subscripts));
+      Exprs terms;
+      for (const ValueId value : stored) terms.push_back(builder.read(value, type, subscripts));
+      const Expr total = builder.reduce_like(nest.reduction_at(id), {subscripts[0]}, terms)[0];
       node = rewriter.finish({}, [&](ExprId other) { return other == id ? total : Expr{}; });
     }
   }

@@ -13,6 +13,8 @@
 #include "backends/cpu/kernels/row_calls.hpp"
 #include "backends/cpu/kernels/scatter.hpp"
 #include "backends/cpu/run/threads.hpp"
+#include "core/check.hpp"
+#include "core/overloaded.hpp"
 
 namespace weft::cpu {
 namespace {
@@ -153,12 +155,21 @@ std::optional<RowCall> row_call(const ir::Operation& operation) {
 }
 
 bool bids_for(const ir::Operation& operation, const compiler::Numerics& /*numerics*/) {
-  if (bids_for_convolution(operation) || bids_for_row_winners(operation) || row_call(operation)) return true;
-  const ir::Call* call = operation.call();
-  if (call == nullptr || operation.inputs.size() != 1) return false;
-  const Type& type = operation.inputs[0];
-  if (call->name == "argsort") return type.shape.size() == 2 && type.shape[1] <= UINT32_MAX;
-  return call->name == "cumulative_sum" && type.shape.size() == 3 && !is_half(type.dtype);
+  if (operation.call() == nullptr) return false;
+  const auto by_rows = [&] { return row_call(operation).has_value(); };
+  return std::visit(
+      Overloaded{[&](const ir::calls::Convolution&) { return bids_for_convolution(operation); },
+                 [&](const ir::calls::Pooling&) { return by_rows(); },
+                 [&](const ir::calls::Softmax&) { return by_rows(); },
+                 [&](const ir::calls::Sort&) { return operation.inputs[0].shape[1] <= UINT32_MAX; },
+                 [&](const ir::calls::RunningSum&) { return !is_half(operation.inputs[0].dtype); },
+                 [&](const ir::calls::ScatterExtremes&) { return bids_for_row_winners(operation); },
+                 [](const ir::calls::Attention&) { return false; },
+                 [](const ir::calls::Recurrence&) { return false; },
+                 [](const ir::calls::Collective&) { return false; },
+                 [](const ir::calls::WithEpilogue&) { return false; },
+                 [](const ir::calls::Labelled&) { return false; }},
+      operation.call()->kind);
 }
 
 RoutinePtr named_call(const PlacedNest& placed, Resources& resources) {
@@ -166,17 +177,20 @@ RoutinePtr named_call(const PlacedNest& placed, Resources& resources) {
   if (bids_for_convolution(operation)) return convolve(placed, resources);
   if (bids_for_row_winners(operation)) return row_winners(placed, resources);
   const Operand input = placed.inputs[0], output = placed.outputs[0];
-  const ir::Call& call = *operation.call();
+  const std::string name = operation.call()->name();
   const Type& type = operation.inputs[0];
-  const bool backwards = call.attributes[0] != 0;
   const Costs& costs = resources.target.costs;
   const auto size = static_cast<double>(type.size());
-  if (call.name == "argsort") {
-    return std::make_unique<Pieces>(call.name, input, output, type.shape[0],
-                                    resources.plan_parts(costs.sort * size), row_sort(type, backwards));
+  if (const auto* sort = operation.call_to<ir::calls::Sort>()) {
+    return std::make_unique<Pieces>(name, input, output, type.shape[0],
+                                    resources.plan_parts(costs.sort * size),
+                                    row_sort(type, sort->descending));
   }
-  return std::make_unique<Pieces>(call.name, input, output, type.shape[0] * ceil_div(type.shape[2], band),
-                                  resources.plan_parts(costs.running_sum * size), band_sum(type, backwards));
+  const auto* sum = operation.call_to<ir::calls::RunningSum>();
+  expect(sum != nullptr, "the CPU runs only the calls that it bids for");
+  return std::make_unique<Pieces>(name, input, output, type.shape[0] * ceil_div(type.shape[2], band),
+                                  resources.plan_parts(costs.running_sum * size),
+                                  band_sum(type, sum->reverse));
 }
 
 }  // namespace weft::cpu

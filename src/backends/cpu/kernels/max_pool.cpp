@@ -10,25 +10,25 @@
 namespace weft::cpu {
 namespace {
 
-// The attributes are the axis, the statistic and the window.
 PoolBlock whole_pool(const ir::Operation& operation) {
-  const std::vector<int64_t>& n = operation.call()->attributes;
+  const auto& pooling = *operation.call_to<ir::calls::Pooling>();
+  const ir::calls::Window& window = pooling.window;
   const std::span sizes(operation.inputs[0].shape);
-  return {element_count(sizes.first(n[0])),
-          element_count(sizes.subspan(n[0] + 1)),
-          n[2],
-          n[3],
-          n[4],
-          n[5],
-          n[6],
-          n[7]};
+  return {element_count(sizes.first(pooling.axis)),
+          element_count(sizes.subspan(pooling.axis + 1)),
+          window.size,
+          window.taps,
+          window.stride,
+          window.dilation,
+          window.before,
+          window.count};
 }
 
 class MaxPool final : public Divided {
  public:
   MaxPool(const PlacedNest& placed, double cycles, Resources& resources)
       : Divided(resources),
-        name_(placed.operation->call()->name),
+        name_(placed.operation->call()->name()),
         whole_(whole_pool(*placed.operation)),
         inputs_(placed.inputs),
         result_(placed.outputs[0]),
@@ -74,9 +74,9 @@ class MaxPool final : public Divided {
 }  // namespace
 
 std::optional<RowCall> max_pool_call(const ir::Operation& operation) {
-  constexpr int64_t maximum = 0, least_lanes = 4;
-  const ir::Call& call = *operation.call();
-  if ((call.name != "pool" && call.name != "pool_gradient") || call.attributes[1] != maximum ||
+  constexpr int64_t least_lanes = 4;
+  const auto* pooling = operation.call_to<ir::calls::Pooling>();
+  if (pooling == nullptr || pooling->statistic != ir::calls::Pooling::Statistic::maximum ||
       pool_kernel() == nullptr)
     return std::nullopt;
   const PoolBlock whole = whole_pool(operation);

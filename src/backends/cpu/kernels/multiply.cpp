@@ -1,5 +1,5 @@
 // Runs a contraction: register tiles sum each block, a panel of columns and a slice of the depth at a time.
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -182,11 +182,8 @@ DividedPtr multiply(const PlacedNest& placed, double cycles_to_beat, Resources& 
                        to_string(Type{shape->b.dtype, {depth.extent, columns.extent}}));
   };
   const auto results = static_cast<double>(shape->batch_count() * rows.extent * columns.extent);
-  choose_kernel({title,
-                 {rows.a, depth.a, depth.b, columns.b},
-                 results * static_cast<double>(depth.extent),
-                 prepare,
-                 [&] { return product->seconds(); }},
+  choose_kernel({title, fmt::format("{}", Shape{rows.a, depth.a, depth.b, columns.b}),
+                 results * static_cast<double>(depth.extent), prepare, [&] { return product->seconds(); }},
                 resources);
   return product;
 }

@@ -157,13 +157,14 @@ RoutinePtr scatter_add(const ir::Operation& operation, std::span<const Operand> 
 }
 
 bool bids_for_row_winners(const ir::Operation& operation) {
-  return operation.call() != nullptr && operation.call()->name == "row_winners" &&
+  return operation.call_to<ir::calls::ScatterExtremes>() != nullptr &&
          winner_finder<true>(operation.inputs[1].dtype) != nullptr;
 }
 
 RoutinePtr row_winners(const PlacedNest& placed, Resources& resources) {
   const ir::Operation& operation = *placed.operation;
-  const auto finder = operation.call()->attributes[0] != 0 ? winner_finder<true> : winner_finder<false>;
+  const auto finder =
+      operation.call_to<ir::calls::ScatterExtremes>()->largest ? winner_finder<true> : winner_finder<false>;
   return std::make_unique<Scatter>("row_winners", finder(operation.inputs[1].dtype), operation, placed.inputs,
                                    placed.outputs[0], resources);
 }

@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 #include "backends/cpu/kernels/row_calls.hpp"
 #include "backends/cpu/run/threads.hpp"
@@ -17,27 +16,27 @@ struct SoftmaxShape {
   int64_t outer, width, inner;
 };
 
+SoftmaxKind kernel_kind(const ir::calls::Softmax& call) {
+  using Form = ir::calls::Softmax::Form;
+  if (call.is_gradient)
+    return call.form == Form::logarithm ? SoftmaxKind::logarithm_gradient : SoftmaxKind::gradient;
+  switch (call.form) {
+    case Form::plain: return SoftmaxKind::plain;
+    case Form::masked: return SoftmaxKind::masked;
+    case Form::logarithm: return SoftmaxKind::logarithm;
+    case Form::weighted: break;
+  }
+  return SoftmaxKind::weighted;
+}
+
 std::optional<SoftmaxShape> shape_softmax(const ir::Operation& operation) {
-  using enum SoftmaxKind;
-  constexpr std::array<std::pair<std::string_view, SoftmaxKind>, 7> kinds{
-      {{"softmax", plain},
-       {"masked_softmax", masked},
-       {"log_softmax", logarithm},
-       {"softmax_gradient", gradient},
-       {"masked_softmax_gradient", gradient},
-       {"log_softmax_gradient", logarithm_gradient},
-       {"logsumexp_gradient", weighted}}};
   // With fewer, the interpreter does better by putting other rows on the lanes.
   constexpr int64_t least_lanes = 8;
-  const ir::Call* call = operation.call();
-  const auto* found = std::ranges::find(kinds, call->name, [](const auto& entry) { return entry.first; });
-  if (found == kinds.end() || call->attributes.empty() || softmax_kernel() == nullptr) return std::nullopt;
-  // logsumexp lists its axes; the others give the first and their number.
-  const std::vector<int64_t>& axes = call->attributes;
-  const int64_t first = axes[0], count = found->second == weighted ? std::ssize(axes) : axes[1];
-  if (found->second == weighted && axes.back() != first + count - 1) return std::nullopt;
+  const auto* call = operation.call_to<ir::calls::Softmax>();
+  if (call == nullptr || softmax_kernel() == nullptr) return std::nullopt;
+  const int64_t first = call->first_axis, count = call->axes;
   const std::span sizes(operation.outputs[0].shape);
-  const SoftmaxShape shape{found->second, element_count(sizes.first(first)),
+  const SoftmaxShape shape{kernel_kind(*call), element_count(sizes.first(first)),
                            element_count(sizes.subspan(first, count)),
                            element_count(sizes.subspan(first + count))};
   if ((shape.inner == 1 ? shape.width : shape.inner) < least_lanes) return std::nullopt;
@@ -48,7 +47,7 @@ class Softmax final : public Divided {
  public:
   Softmax(const PlacedNest& placed, double cycles, Resources& resources)
       : Divided(resources),
-        name_(placed.operation->call()->name),
+        name_(placed.operation->call()->name()),
         shape_(*shape_softmax(*placed.operation)),
         first_(placed.inputs.front()),
         second_(placed.inputs.back()),

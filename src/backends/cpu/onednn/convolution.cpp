@@ -37,7 +37,7 @@ class LibraryConvolver final : public Convolver {
         pieces_(shape.batch / samples),
         parts_(static_cast<int>(std::min<int64_t>(threads, pieces_))) {
     const auto array = [&](DType dtype, Shape extents, int64_t Axis::* extent) {
-      for (const Axis& axis : shape.axes) extents.push_back(axis.*extent);
+      for (const Axis& axis : shape.windows) extents.push_back(axis.*extent);
       return Array{.plain = strided_layout(dtype, extents, row_major_strides(extents)),
                    .any = any_layout(dtype, extents),
                    .bytes = element_count(extents) * itemsize(dtype)};

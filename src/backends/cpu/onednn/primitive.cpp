@@ -89,8 +89,8 @@ std::optional<Primitive> Primitive::convolution(const ConvolutionShape& shape, c
   constexpr int training = 64, direct = 1;
   if (!input || !weight || !output) return std::nullopt;
   Shape strides = padded_list({}), gaps = strides, before = strides, after = strides;
-  for (size_t i = 0; i < shape.axes.size(); ++i) {
-    const ConvolutionShape::Axis& axis = shape.axes[i];
+  for (size_t i = 0; i < shape.windows.size(); ++i) {
+    const ConvolutionShape::Axis& axis = shape.windows[i];
     strides[i] = axis.stride;
     gaps[i] = axis.dilation - 1;
     before[i] = axis.before;
@@ -107,7 +107,7 @@ std::optional<Primitive> Primitive::convolution(const ConvolutionShape& shape, c
         described("convolution_forward", nullptr, training, direct, input.get(), weight.get(), no_bias));
   // A half type's weight gradient is wider than the weight that the forward pass takes.
   Shape taps{shape.groups, shape.outputs, shape.inputs};
-  for (const ConvolutionShape::Axis& axis : shape.axes) taps.push_back(axis.taps);
+  for (const ConvolutionShape::Axis& axis : shape.windows) taps.push_back(axis.taps);
   const Handle hint = described("convolution_forward", nullptr, training, direct, input.get(),
                                 any_layout(shape.dtype, taps).get(), no_bias);
   if (!hint) return std::nullopt;

@@ -14,7 +14,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
   return {bidder,
           {
               {"start_collectives_early", start_collectives_early},
-              {"expand_calls", with(expand_calls, bidder), simplified},
+              {"expand_calls", with(expand_calls, bidder, KeepsRule()), simplified},
               {"absorb_views", with(absorb_views, bidder, InlinePolicy()), simplified},
               {"hoist_reductions", with(hoist_reductions, bidder)},
               {"flatten_epilogues", with(flatten_epilogues, target), simplified},

@@ -1,6 +1,6 @@
 #include "backends/cpu/run/autotune.hpp"
 
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <atomic>

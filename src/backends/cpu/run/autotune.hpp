@@ -10,7 +10,7 @@ namespace weft::cpu {
 
 struct KernelChoice {
   std::function<std::string()> title;
-  std::vector<int64_t> geometry;  // whatever else the times depend on
+  std::string geometry;  // whatever else the times depend on
   double multiplications;
   /// False if the library cannot run it.
   std::function<bool(bool from_library)> prepare;

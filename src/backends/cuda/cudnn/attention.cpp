@@ -1,6 +1,5 @@
-// Flash attention, for the named calls of src/nn/attention.cpp. cuDNN knows it by the pattern of a graph, so
+// Flash attention, for ir::calls::Attention. cuDNN knows it by the pattern of a graph, so
 // these graphs have just the operations that it expects, in its order.
-#include <bit>
 #include <limits>
 
 #include "backends/cuda/cudnn/engines.hpp"
@@ -39,14 +38,15 @@ ir::Layout with_four_axes(ir::Layout layout) {
 }
 
 std::optional<Attention> as_attention(const ir::Operation& operation) {
-  const ir::Call* call = operation.call();
-  if (call == nullptr || !call->name.starts_with("scaled_dot_product_attention")) return std::nullopt;
-  Attention a{.is_gradient = call->name.ends_with("_gradient"),
-              .is_causal = call->attributes[2] != 0,
-              .scale = static_cast<float>(std::bit_cast<double>(call->attributes[0])),
+  const auto* call = operation.call_to<ir::calls::Attention>();
+  if (call == nullptr) return std::nullopt;
+  using Result = ir::calls::Attention::Result;
+  Attention a{.is_gradient = call->result != Result::output,
+              .is_causal = call->is_causal,
+              .scale = static_cast<float>(call->scale),
               .dtype = operation.inputs[0].dtype};
   // cuDNN's dropout would draw another mask than ours. Nor do we ask it for the gradient of a mask.
-  if (!is_half(a.dtype) || std::bit_cast<double>(call->attributes[1]) != 0 || operation.outputs.size() > 3)
+  if (!is_half(a.dtype) || call->dropout != 0 || call->result == Result::gradients_with_mask)
     return std::nullopt;
   a.result = static_cast<int>(operation.inputs.size()) - (a.is_gradient ? 3 : 0);
   a.totals = a.result + 1;
@@ -219,7 +219,7 @@ class AttentionSupplier final : public Supplier {
   std::string title(const Job& job) override {
     const Attention a = attention_of(*job.operation);
     return fmt::format("{} {}{} of {} to {} keys, {}", to_string(a.dtype), a.is_causal ? "causal " : "",
-                       job.operation->call()->name, shape_text(a.layouts[0].shape), a.keys(),
+                       job.operation->call()->name(), shape_text(a.layouts[0].shape), a.keys(),
                        session_->get()->name);
   }
 

@@ -8,8 +8,10 @@
 namespace weft::cuda::dnn {
 namespace {
 
+using Result = ir::calls::Convolution::Result;
+
 constexpr std::array<Direction, 3> directions{{
-    {"convolution",
+    {Result::output,
      {0, 1, 2},
      backend_operation_convolution_forward_descriptor,
      {attr_operation_convolution_forward_x, attr_operation_convolution_forward_w,
@@ -17,7 +19,7 @@ constexpr std::array<Direction, 3> directions{{
      attr_operation_convolution_forward_conv_desc,
      attr_operation_convolution_forward_alpha,
      attr_operation_convolution_forward_beta},
-    {"convolution_input_gradient",
+    {Result::input,
      {2, 1, 0},
      backend_operation_convolution_backward_data_descriptor,
      {attr_operation_convolution_bwd_data_dx, attr_operation_convolution_bwd_data_w,
@@ -25,7 +27,7 @@ constexpr std::array<Direction, 3> directions{{
      attr_operation_convolution_bwd_data_conv_desc,
      attr_operation_convolution_bwd_data_alpha,
      attr_operation_convolution_bwd_data_beta},
-    {"convolution_weight_gradient",
+    {Result::weight,
      {0, 2, 1},
      backend_operation_convolution_backward_filter_descriptor,
      {attr_operation_convolution_bwd_filter_x, attr_operation_convolution_bwd_filter_dw,
@@ -49,14 +51,13 @@ bool is_channels_last(const ir::Layout& layout) {
 
 // False unless the same padding at both ends gives these windows. Some engines accept other padding, and then
 // give wrong answers.
-bool add_window(Convolution& c, std::span<const int64_t> window) {
-  const int64_t size = window[0], taps = window[1], stride = window[2], dilation = window[3],
-                before = window[4];
-  const int64_t least_after = (window[5] - 1) * stride + (taps - 1) * dilation + 1 - size - before;
-  c.strides.push_back(stride);
-  c.dilations.push_back(dilation);
-  c.padding.push_back(before);
-  return before >= 0 && before >= least_after && before < least_after + stride;
+bool add_window(Convolution& c, const ir::calls::Window& window) {
+  const int64_t least_after =
+      (window.count - 1) * window.stride + window.span() - window.size - window.before;
+  c.strides.push_back(window.stride);
+  c.dilations.push_back(window.dilation);
+  c.padding.push_back(window.before);
+  return window.before >= 0 && window.before >= least_after && window.before < least_after + window.stride;
 }
 
 }  // namespace
@@ -80,17 +81,15 @@ ir::Layout with_channels_last(const Shape& shape) {
 bool Convolution::has_channels_last() const { return std::ranges::all_of(layouts, is_channels_last); }
 
 std::optional<Convolution> as_convolution(const ir::Operation& operation) {
-  const ir::Call* call = operation.call();
+  const auto* call = operation.call_to<ir::calls::Convolution>();
   if (call == nullptr) return std::nullopt;
-  const auto* direction = std::ranges::find(directions, call->name, &Direction::call);
-  if (direction == directions.end()) return std::nullopt;
+  const Direction* direction = std::ranges::find(directions, call->result, &Direction::result);
   Convolution c{.direction = direction, .dtype = operation.outputs[0].dtype};
-  constexpr size_t first_window = 4, window_size = 6;
-  const size_t rank = (call->attributes.size() - first_window) / window_size;
-  if (rank == 1) add_window(c, std::array<int64_t, window_size>{1, 1, 1, 1, 0, 1});
-  for (size_t axis = 0; axis < rank; ++axis) {
-    if (!add_window(c, std::span(call->attributes).subspan(first_window + axis * window_size)))
-      return std::nullopt;
+  const size_t rank = call->windows.size();
+  // An axis of one element comes first.
+  if (rank == 1) add_window(c, {});
+  for (const ir::calls::Window& window : call->windows) {
+    if (!add_window(c, window)) return std::nullopt;
   }
   for (size_t i = 0; i < 3; ++i) {
     ir::Layout& layout = c.layouts[i] = ir::layout_of(operation, direction->slots[i]);
@@ -115,7 +114,8 @@ std::optional<Convolution> as_convolution(const ir::Operation& operation) {
 }
 
 std::string to_string(const Convolution& c) {
-  return fmt::format("{} {} of {} by {} to {}{}", to_string(c.dtype), c.direction->call,
+  return fmt::format("{} {} of {} by {} to {}{}", to_string(c.dtype),
+                     ir::name_of(ir::calls::Convolution{.result = c.direction->result}),
                      shape_text(c.layouts[0].shape), shape_text(c.layouts[1].shape),
                      shape_text(c.layouts[2].shape), c.has_channels_last() ? ", channels last" : "");
 }

@@ -1,4 +1,4 @@
-// The three named calls of src/ops/convolve.hpp, in cuDNN's terms.
+// ir::calls::Convolution, in cuDNN's terms.
 #pragma once
 
 #include "backends/cuda/cudnn/graph.hpp"
@@ -7,7 +7,7 @@ namespace weft::cuda::dnn {
 
 /// Each call takes two of the image x, the weight w and the result y, and gives the third.
 struct Direction {
-  std::string_view call;
+  ir::calls::Convolution::Result result;
   std::array<int, 3> slots;  // of x, w and y
   Kind kind;
   std::array<Attribute, 3> arrays;

@@ -92,10 +92,12 @@ class EpilogueReader {
 };
 
 std::optional<Epilogue> as_epilogue(const ir::Operation& operation) {
+  if (operation.call_to<ir::calls::WithEpilogue>() == nullptr) return std::nullopt;
   const ir::Call* call = operation.call();
-  if (call == nullptr || call->name != "convolution with an epilogue") return std::nullopt;
   const std::optional<Convolution> convolution = as_convolution(*call->definition->nodes[0].operation);
-  if (!convolution || convolution->dtype == float64) return std::nullopt;
+  if (!convolution || convolution->direction->result != ir::calls::Convolution::Result::output ||
+      convolution->dtype == float64)
+    return std::nullopt;
   return EpilogueReader(*call->definition, *convolution).read();
 }
 

@@ -114,16 +114,27 @@ class RecurrentKernel final : public LibraryKernel {
   size_t weight_bytes_ = 0, scratch_bytes_ = 0;
 };
 
+RnnCell cell_of(ir::calls::Recurrence::Cell cell) {
+  using Cell = ir::calls::Recurrence::Cell;
+  switch (cell) {
+    case Cell::tanh: return rnn_tanh;
+    case Cell::relu: return rnn_relu;
+    case Cell::gru: return gru;
+    case Cell::lstm: break;
+  }
+  return lstm;
+}
+
 }  // namespace
 
 std::optional<RecurrentLayer> as_recurrent_layer(const ir::Operation& operation) {
-  const ir::Call* call = operation.call();
-  if (call == nullptr || call->name != "recurrent_layer") return std::nullopt;
+  const auto* call = operation.call_to<ir::calls::Recurrence>();
+  if (call == nullptr) return std::nullopt;
   const Shape &input = operation.inputs[0].shape, &weights = operation.inputs[2].shape;
   const int64_t largest = std::max(input[0] * input[1], weights[0]) * (input[2] + weights[0]);
   if (largest > std::numeric_limits<int>::max()) return std::nullopt;
-  return RecurrentLayer{.cell = std::array{rnn_tanh, rnn_relu, gru, lstm}.at(call->attributes[0]),
-                        .direction = static_cast<RecurrentLayer::Direction>(call->attributes[1]),
+  return RecurrentLayer{.cell = cell_of(call->cell),
+                        .direction = call->direction,
                         .dtype = operation.inputs[0].dtype,
                         .steps = static_cast<int>(input[0]),
                         .batch = static_cast<int>(input[1]),

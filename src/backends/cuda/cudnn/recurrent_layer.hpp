@@ -1,4 +1,4 @@
-// One direction of one recurrent layer, as src/nn/recurrence.cpp names it and as cuDNN runs it.
+// One direction of one recurrent layer, as cuDNN runs it.
 #pragma once
 
 #include "backends/cuda/cudnn/recurrent_api.hpp"
@@ -11,7 +11,7 @@ namespace weft::cuda::dnn {
 struct RecurrentLayer {
   /// cuDNN only runs forward, so a layer that runs in reverse is restated as a mirrored one between two
   /// flips.
-  enum class Direction : uint8_t { forward, reverse, mirrored };
+  using Direction = ir::calls::Recurrence::Direction;
 
   RnnCell cell = lstm;
   Direction direction = Direction::forward;

@@ -69,7 +69,7 @@ class RecurrentSupplier final : public Supplier {
   std::optional<ir::Graph> restated(const Job& job, const std::string& name) override {
     if (name != mirrored_candidate) return std::nullopt;
     ir::Call call = *job.operation->call();
-    call.attributes[1] = static_cast<int64_t>(RecurrentLayer::Direction::mirrored);
+    std::get<ir::calls::Recurrence>(call.kind).direction = RecurrentLayer::Direction::mirrored;
     call.definition = std::make_shared<const ir::Graph>(between_flips(*call.definition));
     return between_flips(
         ir::graph_of(ir::make_operation(std::move(call), job.operation->inputs, job.operation->outputs)));

@@ -77,10 +77,13 @@ class Folding {
     for (const Type& type : inputs) definition.add_input(type);
     definition.outputs = definition.add(builder.finish(is_forward ? y : w, {sum}, {output}));
 
-    ir::Call call{.name = std::string(c_.direction->call),
-                  .attributes = {x_[0], 1, weight_[3], weight_[0], image_[1], taps_, 1, 1, 0, y_[2],
-                                 image_[2], 1, 1, 1, 0, image_[2]},
-                  .definition = std::make_shared<const ir::Graph>(std::move(definition))};
+    const ir::calls::Convolution folded{.batch = x_[0],
+                                        .inputs = weight_[3],
+                                        .outputs = weight_[0],
+                                        .windows = {{.size = image_[1], .taps = taps_, .count = y_[2]},
+                                                    {.size = image_[2], .count = image_[2]}},
+                                        .result = c_.direction->result};
+    ir::Call call{.kind = folded, .definition = std::make_shared<const ir::Graph>(std::move(definition))};
     for (const Shape& shape : {image_, inputs[1].shape, output.shape})
       call.layouts.push_back(with_channels_last({shape[0], shape[3], shape[1], shape[2]}));
     return ir::make_operation(std::move(call), inputs, {output});

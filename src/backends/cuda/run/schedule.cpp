@@ -7,7 +7,6 @@
 #include <numeric>
 
 #include "backends/gpu/dialects/cuda.hpp"
-#include "backends/gpu/passes/passes.hpp"
 #include "backends/gpu/passes/pipeline.hpp"
 #include "core/check.hpp"
 #include "runtime/autotune.hpp"
@@ -32,7 +31,7 @@ std::string key_of(const Job& job, const Card& card) {
     for (const Type& type : *types) key += to_string(type);
   }
   if (const ir::Call* call = job.operation->call()) {
-    key += fmt::format("\n{} {}", call->name, call->attributes);
+    key += "\n" + call->key();
     for (const ir::Layout& layout : call->layouts)
       key += fmt::format("\n{} {} {}", layout.shape, layout.strides, layout.offset);
   }
@@ -181,8 +180,7 @@ class Planner {
     bidder.has_kernel = [is_nest = job.operation->nest() != nullptr,
                          is_loop = job.operation->loop() != nullptr,
                          has_kernel = bidder.has_kernel](const ir::Operation& operation) {
-      const bool is_joined =
-          operation.call() != nullptr && operation.call()->name.ends_with(gpu::joined_suffix);
+      const bool is_joined = operation.call_to<ir::calls::WithEpilogue>() != nullptr;
       return !is_nest && !is_joined && !(is_loop && operation.loop() != nullptr) && has_kernel(operation);
     };
     compiler::Program program =

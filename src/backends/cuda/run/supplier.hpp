@@ -39,7 +39,7 @@ class Supplier {
   }
 
   /// A line that says what is computed, and with which version of a library. A choice is remembered under
-  /// this line, the card, the Job's settings, the operands' types and a call's attributes and layouts.
+  /// this line, the card, the Job's settings, the operands' types and a call's settings and layouts.
   virtual std::string title(const Job& job) = 0;
   /// See runtime::Autotuning.
   virtual std::vector<std::string> candidates(const Job& job) = 0;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "backends/gpu/kernel/totals.hpp"
+#include "ir/merge_rule.hpp"
 
 namespace weft::gpu {
 
@@ -65,10 +66,10 @@ void Expressions::within(std::span<const int> loops, const KernelBuilder::Body& 
   });
 }
 
-Point Expressions::steps_of(ExprId id) const {
+Point Expressions::steps_along(LoopSet loops) const {
   Point steps{1, 1, 1};
   for (int axis = 0; axis < 3; ++axis) {
-    if (shape_[axis].steps > 1 && (free_[id] & only_loop(shape_[axis].loop)) != 0)
+    if (shape_[axis].steps > 1 && (loops & only_loop(shape_[axis].loop)) != 0)
       steps[axis] = shape_[axis].steps;
   }
   return steps;
@@ -156,6 +157,7 @@ Value Expressions::compute(ExprId id, const Point& point) {
   const auto& [op, dtype, args, payload] = nest_.code[id];
   if (op == Op::constant) return b_.constant(nest_.code[id].number(), dtype);
   if (op == Op::index) return convert(Scalar::int64, index(static_cast<int>(payload), point));
+  if (op == Op::total) return carried_[payload * tile(args[0]).values.size() + tile(args[0]).place(point)];
   Values operands;
   for (int i = 0; i < arity(op); ++i) operands.push_back(at(args[i], point));
   if (is_rough_exp(id)) return b_.let(Value({Expression::RoughExp{}, Scalar::float32, operands}));
@@ -207,7 +209,24 @@ void Expressions::write_read(ExprId id) {
   }
 }
 
+void Expressions::start_by_rule(ExprId reduction) {
+  write(terms_of(nest_, reduction));
+  const MergeRule& rule = *nest_.reduction_at(reduction).rule;
+  const DType dtype = nest_.code[reduction].dtype;
+  const std::vector<LoopSet> free = free_loops_of_totals(nest_, reduction);
+  Values totals;
+  for (size_t i = 0; i < rule.size(); ++i) {
+    Tile own{steps_along(free[i])};
+    own.values.resize(points_within(own.steps).size());
+    for (Value& total : own.values)
+      total = b_.variable(scalar_of(dtype), b_.constant(rule.identities[i], dtype), "total");
+    for (const Point& point : points(reduction)) totals.push_back(own.at(point));
+  }
+  set_totals(reduction, totals);
+}
+
 void Expressions::start(ExprId reduction) {
+  if (nest_.reduction_at(reduction).rule) return start_by_rule(reduction);
   const Instruction& instruction = nest_.code[reduction];
   write({instruction.args[0]});
   Values& values = tile(reduction).values;
@@ -215,7 +234,15 @@ void Expressions::start(ExprId reduction) {
 }
 
 Totals Expressions::totals(ExprId reduction) const {
-  return {nest_.reduction_at(reduction).combine, nest_.code[reduction].dtype, tiles_[reduction].values};
+  const Reduction& info = nest_.reduction_at(reduction);
+  return {info.combine, nest_.code[reduction].dtype, info.rule ? carried_ : tiles_[reduction].values,
+          info.rule.get()};
+}
+
+void Expressions::set_totals(ExprId reduction, const Values& totals) {
+  Values& first = tile(reduction).values;
+  std::copy_n(totals.begin(), first.size(), first.begin());
+  carried_ = totals;
 }
 
 // Skipping an addition is free, while selecting a zero to add is not.
@@ -239,8 +266,26 @@ void Expressions::add_term(const Value& total, ExprId term, const Point& point) 
   }
 }
 
+void Expressions::accumulate_by_rule(ExprId reduction, const Value& condition) {
+  const Reduction& info = nest_.reduction_at(reduction);
+  const std::vector<ExprId> terms = terms_of(nest_, reduction);
+  write(terms);
+  const int steps = std::ranges::count(info.loops, shape_[2].loop) > 0 ? shape_[2].steps : 1;
+  b_.when(condition, [&] {
+    for (int k = 0; k < steps; ++k) {
+      Values others;
+      for (const ExprId term : terms) {
+        for (const Point& point : points(reduction)) others.push_back(at(term, {point[0], point[1], k}));
+      }
+      merge(b_, totals(reduction), others);
+    }
+  });
+  bound_ &= ~loops_of(info);
+}
+
 void Expressions::accumulate(ExprId reduction, const Value& condition) {
   const Reduction& info = nest_.reduction_at(reduction);
+  if (info.rule) return accumulate_by_rule(reduction, condition);
   const ExprId body = nest_.code[reduction].args[0];
   const Instruction& term = nest_.code[body];
   const bool is_sum = info.combine == Op::add && is_floating(term.dtype);

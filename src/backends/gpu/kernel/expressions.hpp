@@ -40,6 +40,8 @@ class Expressions {
   /// Declares the reduction's running totals, which become its value.
   void start(ir::ExprId reduction);
   Totals totals(ir::ExprId reduction) const;
+  /// Takes those of another's `totals`, for a tile of the same shape, as the reduction's value.
+  void set_totals(ir::ExprId reduction, const Values& totals);
   /// Adds the body at the bound indices to the totals, where `condition` holds.
   void accumulate(ir::ExprId reduction, const Value& condition = truth(true));
 
@@ -51,7 +53,10 @@ class Expressions {
   const Value& index(int loop, const Point& point) const;
 
  private:
-  Point steps_of(ir::ExprId id) const;
+  Point steps_of(ir::ExprId id) const { return steps_along(free_[id]); }
+  Point steps_along(ir::LoopSet loops) const;
+  void start_by_rule(ir::ExprId reduction);
+  void accumulate_by_rule(ir::ExprId reduction, const Value& condition);
   Value compute(ir::ExprId id, const Point& point);
   void write_neighbours(const std::vector<bool>& needed);
   void write_read(ir::ExprId id);
@@ -68,6 +73,7 @@ class Expressions {
   ir::LoopSet bound_ = 0;
   std::vector<Values> indices_;
   std::vector<Tile> tiles_;  // without values until computed
+  Values carried_;           // all the totals of a reduction with a rule
 };
 
 }  // namespace weft::gpu

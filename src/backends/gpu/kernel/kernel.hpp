@@ -38,7 +38,10 @@ std::vector<Point> points_within(const Point& steps);
 struct Totals {
   ir::Op combine;
   DType dtype;
+  /// With a rule, those for its first value come first. A value that is the same in several partial results,
+  /// such as a count, has one variable for them all.
   Values values;
+  const ir::MergeRule* rule = nullptr;
 };
 
 struct Statement;

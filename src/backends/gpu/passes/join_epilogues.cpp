@@ -29,8 +29,7 @@ Node call_with_epilogue(const Graph& graph, const Node& call, Node epilogue) {
     input = is_result ? result : definition.add_input(graph.values[input]);
   }
   definition.outputs = definition.add({epilogue.operation, epilogue.inputs});
-  Call both{call.operation->call()->name + joined_suffix, call.operation->call()->attributes,
-            std::make_shared<const Graph>(std::move(definition))};
+  Call both{calls::WithEpilogue{}, std::make_shared<const Graph>(std::move(definition))};
   return {make_operation(std::move(both), graph.types_of(inputs), epilogue.operation->outputs), inputs,
           epilogue.outputs};
 }

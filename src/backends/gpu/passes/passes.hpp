@@ -33,11 +33,14 @@ namespace weft::gpu {
 ///   after:   s and dx read only x and dy
 [[nodiscard]] ir::Graph recompute_large(ir::Graph graph, const compiler::Bidder& bidder);
 
-/// Takes two sums over the same large input in one pass.
+/// Whether a reduction should keep its rule: its definition would read long rows from memory several times.
+bool gains_from_one_pass(const ir::OperationPtr& operation, const Target& target);
+
+/// Takes independent reductions over the same large input in one pass, as one that carries their values.
 ///
-///   before:  a[c] = sum(n: x[n,c]);  b[c] = sum(n: x[n,c] * y[n,c])
-///   after:   t[i,c] = sum(n: where(i == 0, x[n,c], x[n,c] * y[n,c]))
-[[nodiscard]] ir::Graph pair_reductions(ir::Graph graph, const Target& target,
+///   before:  a[p,c] = sum(n: x[p,n,c]);  b[p,c] = sum(n: x[p,n,c] * y[p,n,c])
+///   after:   (a[p,c], b[p,c]) = add_add(n: x[p,n,c], x[p,n,c] * y[p,n,c])
+[[nodiscard]] ir::Graph join_reductions(ir::Graph graph, const Target& target,
                                         const compiler::Bidder& bidder);
 
 /// Pads a large product for tensor cores, which are up to nine times slower on rows that do not start on
@@ -56,10 +59,8 @@ namespace weft::gpu {
 [[nodiscard]] ir::Graph propagate_layouts(ir::Graph graph, const compiler::Bidder& bidder);
 
 /// Joins a call that the back end bids for to the one elementwise nest that reads it, if it bids for the two
-/// together. They are then a call whose name ends in `joined_suffix`, and whose definition is those two
-/// nodes.
+/// together. They are then a `calls::WithEpilogue`.
 [[nodiscard]] ir::Graph join_epilogues(ir::Graph graph, const compiler::Bidder& bidder);
-inline constexpr const char* joined_suffix = " with an epilogue";
 
 /// Copies an input of a large reduction so that a GPU's lanes, which lie along the domain's last loop, read
 /// neighbouring elements of it.

@@ -11,10 +11,13 @@ namespace weft::gpu {
 compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder) {
   using namespace compiler;
   constexpr bool simplified = true;
+  const KeepsRule keeps_rule = [=](const ir::OperationPtr& nest) {
+    return gains_from_one_pass(nest, target);
+  };
   return {bidder,
           {
               {"start_collectives_early", start_collectives_early},
-              {"expand_calls", with(expand_calls, bidder), simplified},
+              {"expand_calls", with(expand_calls, bidder, keeps_rule), simplified},
               {"defer_sums", with(defer_sums, bidder)},
               {"sort_scatters", sort_scatters},
               {"hoist_offsets", hoist_offsets, simplified},
@@ -29,7 +32,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"recompute_large", with(recompute_large, bidder)},
               {"transpose_inputs", with(transpose_inputs, target, bidder), simplified},
               {"split_reductions", with(split_reductions, target, bidder)},
-              {"pair_reductions", with(pair_reductions, target, bidder)},
+              {"join_reductions", with(join_reductions, target, bidder)},
               {"recompute_large", with(recompute_large, bidder)},
               {"merge_nests", with(merge_nests, bidder)},
               {"join_epilogues", with(join_epilogues, bidder)},

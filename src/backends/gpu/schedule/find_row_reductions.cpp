@@ -62,7 +62,7 @@ class RowReductionFinder {
     for (int node = 0; node < std::ssize(found_); ++node) {
       const Operation& operation = *graph_.nodes[node].operation;
       const std::optional<RowShape> shape = operation.nest() ? shape_of(*operation.nest()) : std::nullopt;
-      if (!shape || !fills_card(*shape, operation)) continue;
+      if (!shape || !fills_card(*shape, operation, target_)) continue;
       std::optional<RowReductionMember> first = as_member(node, *shape);
       std::set<int> seen;
       if (!first || !returns_to_rows(node, *shape, seen)) continue;
@@ -73,20 +73,6 @@ class RowReductionFinder {
   }
 
  private:
-  bool fills_card(const RowShape& shape, const Operation& reduction) const {
-    const Type& largest = *std::ranges::max_element(reduction.inputs, {}, &Type::size);
-    const int64_t together = std::min(shape.inner, least_run_bytes / itemsize(largest.dtype));
-    const int64_t elements = shape.width * together;
-    const int64_t cluster = target_.largest_cluster;
-    if (elements <= (shape.inner == 1 ? held_elements * cluster : held_elements * 5 / 8)) return true;
-    // Reading short runs several times is slower than splitting the reductions. A cluster takes runs twice
-    // as long, and gains only while it is half full.
-    const bool has_short_runs = shape.inner > together;
-    if (has_short_runs && elements > held_elements * std::max<int64_t>(cluster / 4, 1)) return false;
-    return 5 * (shape.rows() / together) * (has_short_runs ? std::max<int64_t>(cluster / 2, 1) : 1) >=
-           int64_t{2} * target_.processors;
-  }
-
   // How many rows each block should take, so that all blocks run at once; 0 if column sums would not pay.
   int64_t rows_to_sum(const RowShape& shape) const {
     constexpr int64_t least_rows = 8, least_width = 64, most_width = 3072;
@@ -174,6 +160,20 @@ class RowReductionFinder {
 };
 
 }  // namespace
+
+bool fills_card(const RowShape& shape, const Operation& reduction, const Target& target) {
+  const Type& largest = *std::ranges::max_element(reduction.inputs, {}, &Type::size);
+  const int64_t together = std::min(shape.inner, least_run_bytes / itemsize(largest.dtype));
+  const int64_t elements = shape.width * together;
+  const int64_t cluster = target.largest_cluster;
+  if (elements <= (shape.inner == 1 ? held_elements * cluster : held_elements * 5 / 8)) return true;
+  // Reading short runs several times is slower than splitting the reductions. A cluster takes runs twice
+  // as long, and gains only while it is half full.
+  const bool has_short_runs = shape.inner > together;
+  if (has_short_runs && elements > held_elements * std::max<int64_t>(cluster / 4, 1)) return false;
+  return 5 * (shape.rows() / together) * (has_short_runs ? std::max<int64_t>(cluster / 2, 1) : 1) >=
+         int64_t{2} * target.processors;
+}
 
 RowReductions find_row_reductions(const Graph& graph, const Target& target, const Bidder& bidder) {
   return RowReductionFinder(graph, target, bidder).run();

@@ -24,4 +24,7 @@ using RowReductions = std::vector<std::optional<RowReductionMember>>;
 [[nodiscard]] RowReductions find_row_reductions(const ir::Graph& graph, const Target& target,
                                                 const compiler::Bidder& bidder);
 
+/// Whether blocks can hold rows of that shape, from the reduction's largest input, and still fill the card.
+bool fills_card(const compiler::RowShape& shape, const ir::Operation& reduction, const Target& target);
+
 }  // namespace weft::gpu

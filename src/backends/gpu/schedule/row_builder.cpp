@@ -22,7 +22,7 @@ bool is_short(const Nest& nest, ExprId id) {
 bool fits(const Nest& nest, const RowShape& shape) {
   const int64_t results = element_count(nest.domain());
   if (nest.reductions.empty()) return results == shape.rows() || results == shape.elements();
-  return nest.reductions.size() == 1 && results == shape.rows() &&
+  return nest.reductions.size() == 1 && !nest.reductions[0].rule && results == shape.rows() &&
          points(nest, loops_of(nest.reductions[0])) == shape.width;
 }
 

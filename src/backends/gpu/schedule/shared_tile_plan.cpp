@@ -158,7 +158,7 @@ std::optional<SharedTilePlan> plan_shared_tiles(const Operation& operation, cons
                                                 bool may_split) {
   const Nest* nest = operation.nest();
   if (nest == nullptr || nest->reductions.size() != 1 || nest->reductions[0].loops.size() != 1 ||
-      has_checks(operation)) {
+      nest->reductions[0].rule || has_checks(operation)) {
     return std::nullopt;
   }
   double terms = 1;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/merge_rule.hpp"
 #include "ir/traffic.hpp"
 
 namespace weft::gpu {
@@ -65,7 +66,10 @@ std::optional<Tiling> streaming_tiling(const Workload& workload) {
   Tiling t;
   t.tile[0] = rows_of(nest, strides, sums_columns);
 
-  const int64_t width = std::min<int64_t>(load_bytes / widest_item(operation, nest, item), 8);
+  int64_t width = std::min<int64_t>(load_bytes / widest_item(operation, nest, item), 8);
+  // Narrower loads leave room in shared memory for partial results of several values each.
+  if (has_rule(operation) && block_threads * (width + 1) * total_bytes(nest) > workload.scratch_bytes)
+    width /= 2;
   t.tile[1] = {n, dividing(nest.extents[n], width)};
   if (!summed.empty())
     t.tile[2] = {std::ranges::max(summed, {}, [&](int loop) { return nest.extents[loop]; })};
@@ -93,7 +97,9 @@ std::optional<Tiling> streaming_tiling(const Workload& workload) {
   t.blocks_n = ceil_div(columns, t.threads_n);
   t.blocks_m = ceil_div(rows, t.threads_m);
   t.blocks_rest = ceil_div(rest, t.threads_rest);
-  const bool fits = t.groups_k == 1 || int64_t{t.groups_k} * (t.results() + 1) * 8 <= workload.scratch_bytes;
+  const bool fits =
+      t.groups_k == 1 || int64_t{t.groups_k} * (t.results() + 1) * std::max<int64_t>(total_bytes(nest), 8) <=
+                             workload.scratch_bytes;
   if (!fits || t.blocks() < workload.processors / 4) return std::nullopt;
   return t;
 }

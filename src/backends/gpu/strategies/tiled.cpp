@@ -175,7 +175,7 @@ class TiledNest {
       b_.when(t_.shuffles ? truth(true) : patch.valid, [&] {
         if (reduction_ != no_expr) {
           load_ahead(epilogue, t_.tile[0].steps * t_.tile[1].steps);
-          epilogue.tile(reduction_) = reduce(patch).tile(reduction_);
+          epilogue.set_totals(reduction_, reduce(patch).totals(reduction_).values);
         }
         b_.when(t_.shuffles ? patch.valid && lane() == 0 : truth(true), [&] { finish(epilogue, patch); });
       });
@@ -201,6 +201,9 @@ class TiledNest {
     const int results = t_.results(), pitch = results + 1;
     const int turns = static_cast<int>(ceil_div(results, block_threads));
     const DType dtype = nest_.code[reduction_].dtype;
+    // Each value that the reduction carries has a plane of its own.
+    const auto planes = static_cast<int>(terms_of(nest_, reduction_).size());
+    const int plane_size = t_.partials() * pitch;
     const Buffer partials = b_.shared("partials", dtype, site_.scratch_offset, plan_.scratch_bytes());
     std::vector<Patch> patches;
     std::deque<Expressions> epilogues;
@@ -220,9 +223,16 @@ class TiledNest {
         const Value row = thread_rest() * span_m() + thread_m() * t_.tile[0].steps;
         const Value first =
             b_.let(Scalar::int32, partial * pitch + row * span_n() + thread_n() * t_.tile[1].steps);
-        store_tile(b_, body.tile(reduction_), partials,
-                   {.steps = {t_.tile[0].steps, t_.tile[1].steps, 1},
-                    .address = [&](const Point& point) { return first + (point[0] * span_n() + point[1]); }});
+        const Values totals = body.totals(reduction_).values;
+        Tile tile = body.tile(reduction_);
+        for (int plane = 0; plane < planes; ++plane) {
+          std::copy_n(totals.begin() + plane * std::ssize(tile.values), tile.values.size(),
+                      tile.values.begin());
+          store_tile(b_, tile, partials,
+                     {.steps = {t_.tile[0].steps, t_.tile[1].steps, 1}, .address = [&](const Point& point) {
+                        return first + (plane * plane_size + point[0] * span_n() + point[1]);
+                      }});
+        }
       });
     });
     b_.barrier();
@@ -231,11 +241,17 @@ class TiledNest {
       b_.when(patches[turn].valid, [&] {
         const Value result = own_ + turn * block_threads;
         Expressions& epilogue = epilogues[turn];
-        epilogue.at(reduction_, {}) =
-            b_.variable(scalar_of(dtype), KernelBuilder::element(partials, result), "total");
-        b_.loop(t_.partials() - 1, fully, [&](const Value& i) {
-          merge(b_, epilogue.totals(reduction_),
-                {b_.let(KernelBuilder::element(partials, (i + 1) * pitch + result))});
+        Values totals(planes);
+        for (int plane = 0; plane < planes; ++plane)
+          totals[plane] = b_.variable(scalar_of(dtype),
+                                      KernelBuilder::element(partials, result + plane * plane_size), "total");
+        epilogue.set_totals(reduction_, totals);
+        b_.loop(t_.partials() - 1, planes > 1 ? 16 : fully, [&](const Value& i) {
+          Values others(planes);
+          for (int plane = 0; plane < planes; ++plane)
+            others[plane] =
+                b_.let(KernelBuilder::element(partials, (i + 1) * pitch + result + plane * plane_size));
+          merge(b_, epilogue.totals(reduction_), others);
         });
         finish(epilogue, patches[turn]);
       });
@@ -283,10 +299,7 @@ class TiledNest {
 int64_t StagePlan::scratch_bytes() const {
   if (shared_tiles) return shared_tiles->shared_bytes;
   if (tiling.partials() == 1) return 0;
-  const Nest& nest = *operation->nest();
-  return round_up(int64_t{tiling.partials()} * (tiling.results() + 1) *
-                      itemsize(nest.code[outer_reductions(nest).at(0)].dtype),
-                  16);
+  return round_up(int64_t{tiling.partials()} * (tiling.results() + 1) * total_bytes(*operation->nest()), 16);
 }
 
 void build_tiled(KernelBuilder& b, const StagePlan& plan, const StageSite& site) {

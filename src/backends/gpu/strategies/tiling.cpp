@@ -104,9 +104,11 @@ class Tiler {
   void choose_loops() {
     loops_ = {nest_.rank >= 2 ? nest_.rank - 2 : -1, nest_.rank - 1, -1};
     if (!nest_.reductions.empty()) {
-      const Reduction& reduction = nest_.reduction_at(outer_reductions(nest_).at(0));
+      const ExprId id = outer_reductions(nest_).at(0);
+      const Reduction& reduction = nest_.reduction_at(id);
       reduced_ = loops_of(reduction);
-      total_bytes_ = itemsize(nest_.code[outer_reductions(nest_).at(0)].dtype);
+      total_bytes_ = total_bytes(nest_);
+      merging_ = static_cast<double>(terms_of(nest_, id).size()) + cost(nest_, id);
       const int longest = std::ranges::max(reduction.loops, {}, [&](int loop) { return extents_[loop]; });
       loops_[2] = extents_[reduction.loops.back()] >= 2 * warp_threads ? reduction.loops.back() : longest;
       outer_steps_ = static_cast<double>(points(nest_, reduced_ & ~only_loop(loops_[2])));
@@ -140,9 +142,10 @@ class Tiler {
       return add_access(&read, workload_.inputs[read.input], address.strides, loops);
     }
     // A product that is summed costs nothing more.
-    const bool is_fused = instruction.op == Op::reduce && nest_.code[instruction.args[0]].op == Op::mul;
+    const bool is_fused = instruction.op == Op::reduce && !nest_.reduction_at(id).rule &&
+                          nest_.code[instruction.args[0]].op == Op::mul;
     const int mask = (uses(loops, 0) ? 1 : 0) + (uses(loops, 1) ? 2 : 0) + (uses(loops, 2) ? 4 : 0);
-    const double weight = (is_fused ? 0 : cost(instruction.op)) * (itemsize(instruction.dtype) == 8 ? 2 : 1);
+    const double weight = (is_fused ? 0 : cost(nest_, id)) * (itemsize(instruction.dtype) == 8 ? 2 : 1);
     arithmetic_[(loops & reduced_) != 0 ? 1 : 0][mask] += weight * nested_steps(loops);
   }
 
@@ -241,10 +244,10 @@ class Tiler {
     const bool meets = t.partials() > 1;
     const double finishes = meets ? std::ceil(t.results() / double{block_threads}) : 0;
     const double ending =
-        meets ? finishes * (cost.instructions[0] / points + 2 * t.partials() + 12) + 2 * points
+        meets ? finishes * (cost.instructions[0] / points + merging_ * t.partials() + 12) + 2 * points
               : cost.instructions[0];
     const double instructions =
-        12 + steps * cost.instructions[1] + ending + (t.shuffles ? 2 * points * rounds : 0);
+        12 + steps * cost.instructions[1] + ending + (t.shuffles ? merging_ * points * rounds : 0);
     double requests = meets ? 2 * points + finishes * t.partials() / 2 : 0;
     for (size_t i = 0; i < accesses_.size(); ++i) {
       const Access& access = accesses_[i];
@@ -314,6 +317,7 @@ class Tiler {
   std::array<int, 3> loops_{};
   LoopSet reduced_ = 0;
   int64_t total_bytes_ = 0;
+  double merging_ = 0;  // the instructions that fetch another partial result and merge it
   double outer_steps_ = 1;
   int64_t rest_ = 1;
   int innermost_rest_ = -1;
@@ -325,6 +329,11 @@ class Tiler {
 };
 
 }  // namespace
+
+int64_t total_bytes(const Nest& nest) {
+  const ExprId reduction = outer_reductions(nest).at(0);
+  return itemsize(nest.code[reduction].dtype) * std::ssize(terms_of(nest, reduction));
+}
 
 Tiling choose_tiling(const Workload& workload) {
   const std::optional<Tiling> streaming = streaming_tiling(workload);

@@ -37,6 +37,9 @@ struct Workload {
   int64_t scratch_bytes = INT64_MAX;  // of shared memory, in which partial totals may be combined
 };
 
+/// Of one partial result of the outer reduction, with all the values that it carries.
+int64_t total_bytes(const ir::Nest& nest);
+
 Tiling choose_tiling(const Workload& workload);
 
 }  // namespace weft::gpu

@@ -15,7 +15,7 @@ namespace {
 class Convolving final : public Routine {
  public:
   Convolving(const PlacedNest& placed, ConvolverPtr convolver)
-      : name_(placed.operation->call()->name),
+      : name_(placed.operation->call()->name()),
         first_(placed.inputs[0]),
         second_(placed.inputs[1]),
         result_(placed.outputs[0]),
@@ -37,7 +37,7 @@ class SampleBlocks final : public Divided {
  public:
   SampleBlocks(const PlacedNest& placed, double cycles, Resources& resources)
       : Divided(resources),
-        name_(placed.operation->call()->name),
+        name_(placed.operation->call()->name()),
         source_(placed.inputs[0]),
         weight_(placed.inputs[1]),
         result_(placed.outputs[0]) {
@@ -96,7 +96,7 @@ bool bids_for_convolution(const ir::Operation& operation) {
     return axis.taps == 1 && axis.stride == 1 && axis.before == 0 && axis.count == axis.size;
   };
   const std::optional<ConvolutionShape> shape = shape_convolution(operation);
-  return shape && shape->weights() > 0 && shape->batch > 0 && !std::ranges::all_of(shape->axes, is_plain);
+  return shape && shape->weights() > 0 && shape->batch > 0 && !std::ranges::all_of(shape->windows, is_plain);
 }
 
 RoutinePtr convolve(const PlacedNest& placed, Resources& resources) {
@@ -119,10 +119,10 @@ RoutinePtr convolve(const PlacedNest& placed, Resources& resources) {
   };
   const ir::Call& call = *operation.call();
   const auto title = [&] {
-    return fmt::format("{} of {} and {}", call.name, to_string(operation.inputs[0]),
+    return fmt::format("{} of {} and {}", call.name(), to_string(operation.inputs[0]),
                        to_string(operation.inputs[1]));
   };
-  choose_kernel({title, call.attributes, shape.multiplications(), prepare, time}, resources);
+  choose_kernel({title, call.key(), shape.multiplications(), prepare, time}, resources);
   return std::make_unique<Convolving>(placed, std::move(convolver));
 }
 

@@ -16,7 +16,7 @@ Grid::Tap tap_along(const Axis& axis, int64_t tap) {
 
 GridPlane whole_plane(const ConvolutionShape& shape, int64_t channels, int64_t Axis::* extent) {
   GridPlane plane{.extents = {shape.batch}, .channel = shape.all(extent)};
-  for (const Axis& axis : shape.axes) plane.extents.push_back(axis.*extent);
+  for (const Axis& axis : shape.windows) plane.extents.push_back(axis.*extent);
   plane.strides = row_major_strides(plane.extents);
   plane.strides[0] *= shape.groups * channels;
   return plane;
@@ -26,9 +26,9 @@ GridPlane phase_plane(const ConvolutionShape& shape, const Shape& phases) {
   GridPlane plane = whole_plane(shape, shape.inputs, &Axis::size);
   for (size_t i = 0; i < phases.size(); ++i) {
     plane.extents[i + 1] =
-        ceil_div(std::max<int64_t>(shape.axes[i].size - phases[i], 0), shape.axes[i].stride);
+        ceil_div(std::max<int64_t>(shape.windows[i].size - phases[i], 0), shape.windows[i].stride);
     plane.offset += phases[i] * plane.strides[i + 1];
-    plane.strides[i + 1] *= shape.axes[i].stride;
+    plane.strides[i + 1] *= shape.windows[i].stride;
   }
   return plane;
 }
@@ -38,7 +38,7 @@ GridPlane phase_plane(const ConvolutionShape& shape, const Shape& phases) {
 Grid::Grid(const ConvolutionShape& shape)
     : pitches_{shape.batch}, output_(whole_plane(shape, shape.outputs, &Axis::count)) {
   // A shift off either end of a row must land among the zeros, from the output's side and from the input's.
-  for (const Axis& axis : shape.axes) {
+  for (const Axis& axis : shape.windows) {
     pitches_.push_back(
         std::max(ceil_div(axis.size, axis.stride) - std::min<int64_t>(tap_along(axis, 0).shift, 0),
                  axis.count + std::max<int64_t>(tap_along(axis, axis.taps - 1).shift, 0)));
@@ -46,10 +46,10 @@ Grid::Grid(const ConvolutionShape& shape)
   const Shape strides = row_major_strides(pitches_);
   std::map<Shape, int64_t> numbers;
   for (int64_t tap = 0; tap < shape.all(&Axis::taps); ++tap) {
-    Shape phases(shape.axes.size());
+    Shape phases(shape.windows.size());
     int64_t shift = 0;
-    for (int64_t i = std::ssize(phases) - 1, rest = tap; i >= 0; rest /= shape.axes[i--].taps) {
-      const Tap own = tap_along(shape.axes[i], rest % shape.axes[i].taps);
+    for (int64_t i = std::ssize(phases) - 1, rest = tap; i >= 0; rest /= shape.windows[i--].taps) {
+      const Tap own = tap_along(shape.windows[i], rest % shape.windows[i].taps);
       phases[i] = own.phase;
       shift += own.shift * strides[i + 1];
     }

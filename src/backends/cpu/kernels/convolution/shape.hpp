@@ -10,18 +10,10 @@
 
 namespace weft::cpu {
 
-struct ConvolutionShape {
-  /// What is computed from the other two: (input, weight), (output, weight) or (input, output).
-  enum class Result : uint8_t { output, input, weight };
-  struct Axis {
-    int64_t size, taps, stride, dilation, before, count;
-  };
+struct ConvolutionShape : ir::calls::Convolution {
+  using Axis = ir::calls::Window;
 
-  Result result;
   DType dtype;
-  int64_t batch, groups;
-  int64_t inputs, outputs;  // the channels of one group
-  std::vector<Axis> axes;
 
   /// The product over the axes.
   int64_t all(int64_t Axis::* extent) const;

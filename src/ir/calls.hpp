@@ -1,0 +1,141 @@
+// What a call can be. Its kind and its inputs' types determine its definition and its derivative.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace weft::ir {
+namespace calls {
+
+/// There are `count` windows on an axis of `size` elements. Some of their taps may lie outside it.
+struct Window {
+  int64_t size = 1, taps = 1, stride = 1, dilation = 1, before = 0, count = 1;
+
+  int64_t span() const { return (taps - 1) * dilation + 1; }
+  template <class Index>
+  Index element(Index window, Index tap) const {
+    return window * stride + tap * dilation - before;
+  }
+  bool operator==(const Window&) const = default;
+};
+
+/// An input (N, C, sizes...) and a weight (O, C / groups, taps...) give an output (N, O, counts...).
+struct Convolution {
+  /// What is computed from the other two: (input, weight), (output, weight) or (input, output). The last two
+  /// are the gradients of the first.
+  enum class Result : uint8_t { output, input, weight };
+
+  int64_t batch = 0, groups = 1;
+  int64_t inputs = 0, outputs = 0;  // the channels of one group
+  std::vector<Window> windows;
+  Result result = Result::output;
+  bool operator==(const Convolution&) const = default;
+};
+
+/// Along one axis. The gradient takes the input, the output and its cotangent.
+struct Pooling {
+  enum class Statistic : uint8_t { maximum, mean, mean_with_padding };
+
+  Statistic statistic = Statistic::maximum;
+  int64_t axis = 0;
+  Window window;
+  bool is_gradient = false;
+  bool operator==(const Pooling&) const = default;
+};
+
+/// Over `axes` neighbouring axes. The gradient takes the output and its cotangent.
+struct Softmax {
+  enum class Form : uint8_t {
+    plain,
+    masked,  // a row of -inf gives zeros
+    logarithm,
+    weighted,  // masked, and times the row's element of a second input. That is the gradient of logsumexp
+  };
+
+  Form form = Form::plain;
+  int64_t first_axis = 0, axes = 0;
+  bool is_gradient = false;
+  bool operator==(const Softmax&) const = default;
+};
+
+/// Takes the query, the key, the value, any mask and any seed. Gives the result, and the logarithm of each
+/// row's sum of exponentials. The gradient takes all those and the cotangent.
+struct Attention {
+  /// The result; the gradients of the query, the key and the value; or that of the mask too.
+  enum class Result : uint8_t { output, gradients, gradients_with_mask };
+
+  double scale = 1, dropout = 0;
+  bool is_causal = false;
+  int64_t block = 0;  // the most queries that the definition takes at a time
+  Result result = Result::output;
+  bool operator==(const Attention&) const = default;
+};
+
+/// One direction of a recurrent layer: (x, W_ih, W_hh, state..., both biases or none) give (y, state...).
+struct Recurrence {
+  enum class Cell : uint8_t { tanh, relu, gru, lstm };
+  /// A mirrored layer runs forward. It stands between two flips, for one that runs in reverse.
+  enum class Direction : uint8_t { forward, reverse, mirrored };
+
+  Cell cell = Cell::lstm;
+  Direction direction = Direction::forward;
+  bool operator==(const Recurrence&) const = default;
+};
+
+/// The order of each row of a matrix.
+struct Sort {
+  bool descending = false;
+  bool operator==(const Sort&) const = default;
+};
+
+/// Along the middle one of three axes.
+struct RunningSum {
+  bool reverse = false;
+  bool operator==(const RunningSum&) const = default;
+};
+
+/// From rows (n,) and updates (n, width): for each element of (height, width), the update that is its
+/// greatest or least, or -1.
+struct ScatterExtremes {
+  bool largest = true;
+  int64_t height = 0;
+  bool operator==(const ScatterExtremes&) const = default;
+};
+
+/// The start or the finish of a sum over processes; see compiler/passes/collectives.hpp.
+struct Collective {
+  int64_t bucket = 0;  // counts the starts
+  int64_t pieces = 0;  // the arrays, all of one floating type
+  bool is_start = false;
+  bool operator==(const Collective&) const = default;
+};
+
+/// Its definition is two nodes: another call, and the elementwise nest that reads it.
+struct WithEpilogue {
+  bool operator==(const WithEpilogue&) const = default;
+};
+
+/// A call that no back end has a kernel for. It carries a derivative, or makes one program in eager use.
+struct Labelled {
+  std::string label;
+  std::vector<int64_t> settings;  // a double goes by its bits
+  bool operator==(const Labelled&) const = default;
+};
+
+}  // namespace calls
+
+using CallKind = std::variant<calls::Labelled, calls::Convolution, calls::Pooling, calls::Softmax,
+                              calls::Attention, calls::Recurrence, calls::Sort, calls::RunningSum,
+                              calls::ScatterExtremes, calls::Collective, calls::WithEpilogue>;
+
+/// For people, in plans, profiles and messages. Nothing is decided by it.
+std::string name_of(const CallKind& kind);
+
+/// The name and every setting. Two kinds have the same text only if they are equal, in every process.
+std::string key_text(const CallKind& kind);
+
+uint64_t hash_of(const CallKind& kind);
+
+}  // namespace weft::ir
