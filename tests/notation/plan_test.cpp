@@ -131,10 +131,12 @@ TEST(FormulaPlan, AnInnerSumIsNotRepeatedForEachElementOfAGradient) {
 }
 
 TEST(FormulaPlan, ACpuTransposesAnOperandThatItWouldReadAcrossTheLanes) {
-  const Tensor a = sample({150, 20}, 1, float32), b = sample({200, 20}, 2, float32);
-  const Formula magnitudes("d[i,j] := abs(A[i,k] * B[j,k])");
-  EXPECT_THAT(magnitudes.explain({{"A", a}, {"B", b}}), HasSubstr("at0[i<20, j<200] = in1[j, i]"));
-  EXPECT_TRUE(close(magnitudes({{"A", a}, {"B", b}}), sum(abs(a(all, newaxis) * b), {.axis = 2})));
+  // With one reduced index, the kernel for pairs would pack it by itself.
+  const Tensor a = sample({150, 5, 4}, 1, float32), b = sample({200, 4, 5}, 2, float32);
+  const Formula magnitudes("d[i,j] := abs(A[i,k,l] * B[j,l,k])");
+  EXPECT_THAT(magnitudes.explain({{"A", a}, {"B", b}}), HasSubstr("at0[i<5, j<4, k<200] = in1[k, j, i]"));
+  const Tensor terms = abs(a(all, newaxis) * matrix_transpose(b));
+  EXPECT_TRUE(close(magnitudes({{"A", a}, {"B", b}}), sum(sum(terms, {.axis = 3}), {.axis = 2})));
 }
 
 TEST(Explain, ShowsRangesGradientsAndPlansInTheUsersNames) {
