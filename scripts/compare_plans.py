@@ -86,7 +86,8 @@ def random_program(seed: int) -> Explain:
 def write_texts(folder: Path, patterns: list[str], programs: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     randoms = ((f"random-{seed}", partial(random_program, seed)) for seed in range(programs))
-    for name, make in (*benchmark_programs(), *randoms):
+    named: list[tuple[str, Callable[[], Explain]]] = [*benchmark_programs(), *randoms]
+    for name, make in named:
         if not any(fnmatch.fnmatch(name, pattern) for pattern in patterns):
             continue
         explain = make()

@@ -87,7 +87,7 @@ def planned(nest: Nest, costs: Mapping[str, float]) -> tuple[float, str]:
 def counts_of(nest: Nest) -> dict[str, float]:
     """While the kernels stay the same, the estimate is linear in each cost, and its slope is the count."""
     cycles, kernels = planned(nest, START)
-    counts = {}
+    counts: dict[str, float] = {}
     for name, cost in START.items():
         for change in (0.1 * cost, -0.1 * cost):
             other_cycles, other_kernels = planned(nest, START | {name: cost + change})

@@ -27,8 +27,8 @@ struct Pass {
 
 /// The function of a Pass, from one that takes further arguments.
 template <class Function, class... Arguments>
-auto with(Function function, Arguments... arguments) {
-  return [=](ir::Graph graph) { return function(std::move(graph), arguments...); };
+auto with(Function function, const Arguments&... arguments) {
+  return [=](ir::Graph&& graph) { return function(std::move(graph), arguments...); };
 }
 
 struct Pipeline {

@@ -250,6 +250,29 @@ def test_what_it_does_not_read_does_not_trace_again(capsys):
     assert count_traces(capsys) == 0
 
 
+def test_a_finalizer_of_other_garbage_is_no_part_of_the_function(capsys):
+    class Garbage:
+        def __init__(self):
+            self.cycle = self
+
+        def __del__(self):
+            if net.steps == 0 and lasts:
+                Garbage()
+
+    net, lasts = Net(), True
+    net.steps = 0
+    # Enough new containers to start several collections.
+    f = wf.compile(lambda x: print("traced") or net(x) * len([[] for _ in range(20_000)]))
+    Garbage()
+    f(X)
+    lasts = False
+    assert count_traces(capsys) == 2
+    net.steps += 1
+    f(X)
+    assert count_traces(capsys) == 0
+    assert gc.isenabled()
+
+
 def test_a_flag_that_goes_back_and_forth_is_traced_once_each_way(capsys):
     o = Plain(flag=False)
     f = wf.compile(lambda x: print("traced") or (-x if o.flag else x * x))

@@ -8,6 +8,7 @@ change at every call, which a program cannot do: that is an error.
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Iterable
 
@@ -59,6 +60,9 @@ def _retire(watches: list[Places]) -> list[Change]:
 
 
 def _run(tracer: _core.Tracer, calls: Calls, roots: object) -> None:
+    # A collection runs the finalizers of any garbage, and the hook would take them for the function's code.
+    if collects := gc.isenabled():
+        gc.disable()
     try:
         # At a debugger's prompt, hooks are otherwise off.
         sys.call_tracing(tracer.run, (calls.note,))
@@ -71,6 +75,9 @@ def _run(tracer: _core.Tracer, calls: Calls, roots: object) -> None:
             f"the function reads {_listed(walk.leftovers)}, a tensor that was stored while a function was "
             f"being traced, and so has no values. {_REMEDY}"
         ) from error
+    finally:
+        if collects:
+            gc.enable()
 
 
 def _recurs(change: Change) -> bool:
