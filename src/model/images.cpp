@@ -103,7 +103,7 @@ std::optional<std::string> image_part(const std::string& folder, Part part) {
                                            ? Names{"train", "training"}
                                            : Names{"test", "testing", "val", "valid", "validation"}) {
     for (const std::string& name : present) {
-      const std::string path = io::join_path(folder, name);
+      std::string path = io::join_path(folder, name);
       if (name.size() == wanted.size() && io::has_extension(name, wanted) && has_subfolders(path))
         return path;
     }

@@ -36,7 +36,7 @@ Words target_words() { return {"y", "labels", "label", "targets", "target", "arr
 // The member named as the first of the words that has one, with the part's name before or after it.
 std::optional<std::string> find_member(const io::NpzFile& file, const Words& words,
                                        std::optional<Part> part) {
-  if (const std::string plain(words[0]); !part && file.members().contains(plain)) return plain;
+  if (std::string plain(words[0]); !part && file.members().contains(plain)) return plain;
   const Words marks = !part                 ? Words{""}
                       : part == Part::train ? Words{"train"}
                                             : Words{"test", "val", "valid"};

@@ -76,7 +76,7 @@ class StandardRows {
 
 Tensor by_layer(std::string_view function, const Tensor& given, const Shape& normalized_shape,
                 const functional::LayerNormOptions& options, bool centres = true) {
-  const Tensor input = detail::layer_input(given, options.weight.defined() ? options.weight : options.bias);
+  Tensor input = detail::layer_input(given, options.weight.defined() ? options.weight : options.bias);
   detail::check_layer_norm(function, input, normalized_shape, options);
   if (input.size() == 0) return input;
   const int64_t width = element_count(normalized_shape);

@@ -43,7 +43,7 @@ void check_statistics(std::string_view function, const Tensor& input, const Mome
 
 Tensor by_statistics(std::string_view function, const Tensor& given, const Moments& running,
                      const functional::LayerNormOptions& affine) {
-  const Tensor input = detail::layer_input(given, running.mean);
+  Tensor input = detail::layer_input(given, running.mean);
   check_channels(function, input, affine);
   check_statistics(function, input, running);
   if (input.size() == 0) return input;
@@ -53,7 +53,7 @@ Tensor by_statistics(std::string_view function, const Tensor& given, const Momen
 /// Batch norm or instance norm. `momentum` stands in for the options' own.
 Tensor by_channel(std::string_view function, const Tensor& given, bool whole_batch,
                   const functional::InstanceNormOptions& options, const Operand& momentum) {
-  const Tensor input =
+  Tensor input =
       detail::layer_input(given, options.running_mean ? options.running_mean->value() : options.weight);
   const functional::LayerNormOptions affine{options.weight, options.bias, options.eps};
   check_channels(function, input, affine);
@@ -85,7 +85,7 @@ Tensor by_channel(std::string_view function, const Tensor& given, bool whole_bat
 
 Tensor by_group(std::string_view function, const Tensor& given, int64_t groups,
                 const functional::LayerNormOptions& options) {
-  const Tensor input = detail::layer_input(given, options.weight);
+  Tensor input = detail::layer_input(given, options.weight);
   check_channels(function, input, options);
   if (groups < 1 || input.shape()[1] % groups != 0) {
     fail<ShapeError>("{}: num_groups must divide the channels of the input {}, but it is {}.", function,

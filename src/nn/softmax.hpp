@@ -17,9 +17,7 @@ class RowNest : public TensorNest {
   ir::Expr row(const Tensor& tensor) { return at(tensor, {outer, inner}, {.view = row_shape()}); }
   ir::Expr row_sum(ir::Expr term) { return reduce(ir::Op::add, {column}, term); }
 
-  Tensor for_elements(ir::Expr result, Type type) {
-    return run({outer, column, inner}, result, std::move(type));
-  }
+  Tensor for_elements(ir::Expr result, const Type& type) { return run({outer, column, inner}, result, type); }
   Tensor for_rows(ir::Expr result) { return run({outer, inner}, result, {result.dtype(), row_shape()}); }
 
   const ir::Expr outer, column, inner;

@@ -24,8 +24,8 @@ using ir::Op;
 constexpr std::string_view function = "convolution";
 
 // The compiler reads through a plain copy, which would undo the layout that the product needs.
-Tensor stored(TensorNest& nest, const Exprs& domain, Expr value, Type type) {
-  return nest.run(domain, ir::apply(Op::after, value, nest.integer(1, bool_)), std::move(type));
+Tensor stored(TensorNest& nest, const Exprs& domain, Expr value, const Type& type) {
+  return nest.run(domain, ir::apply(Op::after, value, nest.integer(1, bool_)), type);
 }
 
 Shape with_windows(Shape shape, const std::vector<Window>& windows, int64_t Window::* extent) {

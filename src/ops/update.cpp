@@ -131,7 +131,7 @@ const Tensor* lone_mask(const Tensor& x, const std::vector<Index>& indices) {
 
 Tensor updated(std::string_view function, Update update, const Tensor& original,
                const std::vector<Index>& indices, const Operand& given) {
-  const Tensor x = detail::narrowed_beside(original, given.tensor());
+  Tensor x = detail::narrowed_beside(original, given.tensor());
   const Tensor values = as_values(function, update, x, given);
   if (const Tensor* mask = lone_mask(x, indices); mask != nullptr && values.ndim() == 0) {
     if (update == Update::set) return where(*mask, values, x);

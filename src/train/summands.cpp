@@ -254,8 +254,9 @@ Combination LossReader::expand(const Tensor& value, const std::vector<double>& f
   for (int input = 0; input < std::ssize(entry->inputs); ++input) {
     const auto path = std::ranges::find(paths.all, input, &Path::input);
     if (path == paths.all.end()) continue;
-    combination.operands.emplace_back(
-        input, expand(entry->inputs[input], concatenated(factors, path->factors), summands));
+    combination.operands.push_back(
+        expand(entry->inputs[input], concatenated(factors, path->factors), summands));
+    combination.operands.back().input = input;
   }
   return combination;
 }

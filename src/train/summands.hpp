@@ -28,10 +28,11 @@ struct Summand {
 /// A value as a tree of linear operations.
 struct Combination {
   Tensor value;
-  const Tape::Entry* operation = nullptr;             // null for a summand
-  std::vector<std::pair<int, Combination>> operands;  // those inputs that depend on the batch
-  bool has_offset = false;                            // whether it is not 0 when they are
+  const Tape::Entry* operation = nullptr;  // null for a summand
+  std::vector<Combination> operands;       // those inputs that depend on the batch
+  bool has_offset = false;                 // whether it is not 0 when they are
   size_t summand = 0;
+  int input = 0;  // its position among the inputs of the operation that takes it
 };
 
 class LossReader {

@@ -77,11 +77,11 @@ Tensor part_with_key(const Combination& whole, const std::vector<std::string>& k
   if (whole.operation == nullptr) return keys[whole.summand] == key ? whole.value : Tensor();
   Tensors parts = whole.operation->inputs, nothing = parts;
   bool has_any = whole.has_offset && key == rows_term;
-  for (const auto& [input, operand] : whole.operands) {
+  for (const Combination& operand : whole.operands) {
     const Tensor part = part_with_key(operand, keys, key);
     has_any = has_any || part.defined();
-    nothing[input] = zeros_for(operand.value);
-    parts[input] = part.defined() ? part : nothing[input];
+    nothing[operand.input] = zeros_for(operand.value);
+    parts[operand.input] = part.defined() ? part : nothing[operand.input];
   }
   if (!has_any) return {};
   const auto combined = [&](const Tensors& inputs) {
@@ -140,9 +140,7 @@ class Splitter {
 
  private:
   static bool has_offset(const Combination& whole) {
-    return whole.has_offset || std::ranges::any_of(whole.operands, [](const auto& operand) {
-             return has_offset(operand.second);
-           });
+    return whole.has_offset || std::ranges::any_of(whole.operands, has_offset);
   }
 
   bool counts_every_label(const LossNote& note) const {

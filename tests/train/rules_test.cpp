@@ -26,12 +26,15 @@ TEST_P(Rules, BatchesCountByWhatTheLossIsAMeanOf) {
     return ::testing::Pointwise(::testing::DoubleNear(1e-5), std::vector{value, step});
   };
   using nn::functional::cross_entropy;
-  EXPECT_THAT(trained([](auto x, auto y) { return cross_entropy(x, y); }), near(1, 0.3));
-  EXPECT_THAT(trained([](auto x, auto y) { return cross_entropy(x, y, {.weight = asarray({4.0, 1.0})}); }),
+  EXPECT_THAT(trained([](const auto& x, const auto& y) { return cross_entropy(x, y); }), near(1, 0.3));
+  EXPECT_THAT(trained([](const auto& x, const auto& y) {
+                return cross_entropy(x, y, {.weight = asarray({4.0, 1.0})});
+              }),
               near(1, 0));
-  EXPECT_THAT(trained([](auto x, auto y) { return cross_entropy(x, y, {.reduction = "sum"}); }),
+  EXPECT_THAT(trained([](const auto& x, const auto& y) { return cross_entropy(x, y, {.reduction = "sum"}); }),
               near(5, 1.5));
-  EXPECT_THAT(trained([](auto x, auto y) { return weighted(cross_entropy(x, y), 1); }), near(1, 0));
+  EXPECT_THAT(trained([](const auto& x, const auto& y) { return weighted(cross_entropy(x, y), 1); }),
+              near(1, 0));
 }
 
 TEST_P(Rules, FitGoesOnInARangeAlsoAfterLoading) {

@@ -28,7 +28,7 @@ using TypedModule = std::function<const nn::Module&()>;
 
 template <class M>
 TypedModule typed_copy(const M& module) {
-  return [module]() -> const nn::Module& { return module; };
+  return [module]() -> const nn::Module& { return module; };  // NOLINT(*-ref-from-parameter): it is a copy
 }
 
 /// Calls `copy`. Each Module or Variable that it copies gives a handle to a new, equal one; what was

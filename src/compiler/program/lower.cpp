@@ -111,7 +111,7 @@ class Lowering {
                                                : allocate(graph_.values[value].bytes());
   }
 
-  int add_operand(ValueId value, Place place) {
+  int add_operand(ValueId value, const Place& place) {
     const Type& type = graph_.values[value];
     fusion_.operands.push_back({.dtype = type.dtype, .size = type.size(), .local = place.slot < 0});
     launch_.places.push_back(place);
