@@ -66,7 +66,7 @@ def test_the_version_is_the_one_of_the_build():
 
 @pytest.mark.parametrize("extra", ["cuda", "cuda12"])
 def test_the_extra_brings_every_library_of_nvidia_that_weft_asks_for(extra):
-    sources = "".join(file.read_text() for file in (ROOT / "src/backends/cuda").rglob("*.cpp"))
+    sources = "".join(file.read_text() for file in (ROOT / "src").rglob("*.cpp"))
     wanted = set(re.findall(r'(?:"|pip install )(nvidia-[a-z-]+)"', sources))
     listed = re.search(
         rf"^{extra} = \[(.*?)\]", (ROOT / "pyproject.toml").read_text(), re.DOTALL | re.MULTILINE
@@ -80,8 +80,9 @@ def test_the_build_gathers_a_licence_for_each_library_in_the_wheel():
     if not (gathered.parent / "CMakeCache.txt").exists():
         pytest.skip("the package is not in a build folder")
     lists = (ROOT / "CMakeLists.txt").read_text() + (ROOT / "cli/CMakeLists.txt").read_text()
-    # The wheel leaves zlib to the system.
-    linked = set(re.findall(r"weft_require\(.* BREW (\S+)\)", lists)) - {"zlib"} | {"nanobind", "robin-map"}
+    # The wheel leaves zlib and iconv to the system.
+    linked = set(re.findall(r"weft_require\(.* BREW (\S+)\)", lists)) - {"zlib", "libiconv"}
+    linked |= {"nanobind", "robin-map"}
     if (gathered.parent / "libweft_glslang.so").exists():
         linked |= {"glslang", "spirv-headers", "spirv-tools", "vulkan-headers"}
     assert {folder.name for folder in gathered.iterdir()} == linked
