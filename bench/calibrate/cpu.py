@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import re
 import statistics
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from time import thread_time
 from typing import Any
 
 import weft as wf
 from bench.calibrate.fitting import fit, predict
+from bench.calibrate.timings import add_file_options, gather
 from weft.nn import functional as F
 
 #: The costs of work on one thread, and the values under which the nests are planned.
@@ -136,16 +135,10 @@ def main() -> None:
         "--repeats", type=int, default=20, help="timings of each nest, of which the least counts"
     )
     parser.add_argument("--megahertz", type=float, default=3000, help="the core's clock")
-    parser.add_argument("--out", type=Path, help="a JSON file for the timings")
-    parser.add_argument("--read", type=Path, help="fit the timings in this file, and measure nothing")
+    add_file_options(parser)
     arguments = parser.parse_args()
     os.environ["WEFT_NUM_THREADS"] = "1"
-    if arguments.read:
-        timings = [Timing(**each) for each in json.loads(arguments.read.read_text())]
-    else:
-        timings = [time_nest(nest, arguments.repeats) for nest in nests()]
-    if arguments.out:
-        arguments.out.write_text("[\n" + ",\n".join(json.dumps(asdict(each)) for each in timings) + "\n]\n")
+    timings = gather(arguments, Timing, (time_nest(nest, arguments.repeats) for nest in nests()))
     print(report(timings, arguments.megahertz))
 
 

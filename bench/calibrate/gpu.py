@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import random
 import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import weft as wf
 from bench.calibrate.fitting import fit, predict
+from bench.calibrate.timings import add_file_options, gather
 
 PRODUCT, GRADIENT = "y[i,j] := a[i,k] * b[j,k]", "y[i,j] := a[k,i] * b[k,j]"
 #: Each is too small for a library to bid for, and too large to persist.
@@ -111,18 +110,10 @@ def main() -> None:
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--draws", type=int, default=20, help="sets of random costs for each nest")
     parser.add_argument("--megahertz", type=float, default=1980, help="the multiprocessors' clock")
-    parser.add_argument("--out", type=Path, help="a JSON file for the timings")
-    parser.add_argument("--read", type=Path, help="fit the timings in this file, and measure nothing")
+    add_file_options(parser)
     arguments = parser.parse_args()
-    if arguments.read:
-        timings = [Timing(**each) for each in json.loads(arguments.read.read_text())]
-    else:
-        runs = (
-            time_tilings(formula, shapes, arguments.device, arguments.draws) for formula, *shapes in NESTS
-        )
-        timings = [timing for run in runs for timing in run]
-    if arguments.out:
-        arguments.out.write_text("[\n" + ",\n".join(json.dumps(asdict(each)) for each in timings) + "\n]\n")
+    runs = (time_tilings(formula, shapes, arguments.device, arguments.draws) for formula, *shapes in NESTS)
+    timings = gather(arguments, Timing, (timing for run in runs for timing in run))
     print(report(timings, arguments.megahertz))
 
 
