@@ -7,12 +7,14 @@
 #include <optional>
 #include <utility>
 
-#include "weft/tree.hpp"
+#include "weft/batch.hpp"
 
 namespace weft {
 
 namespace detail {
 struct LoaderState;
+
+using BatchPass = std::function<std::optional<Batch>()>;
 
 /// Tells a Trainer that it is given the same batches again.
 struct BatchSource {
@@ -56,6 +58,13 @@ class Loader {
   };
 
   explicit Loader(Tensors arrays, const LoaderOptions& options = {});
+  /// A Trainer's loss gets each batch in the form of `arrays`: a TensorDict is one argument, and a tuple
+  /// holds several. Iterating gives only the tensors.
+  template <detail::Trees Tree>
+  explicit Loader(const Tree& arrays, const LoaderOptions& options = {})
+      : Loader(detail::leaves_of(arrays), options) {
+    set_form(detail::batch_from_item(arrays).form);
+  }
 
   const Tensors& arrays() const;
   const LoaderOptions& options() const;
@@ -69,6 +78,8 @@ class Loader {
 
   /// For weft's own use.
   detail::LoaderState& state() const { return *state_; }
+  const detail::FormPointer& form() const;
+  void set_form(detail::FormPointer form) const;
 
  private:
   std::shared_ptr<detail::LoaderState> state_;
@@ -79,37 +90,38 @@ class Batches {
  public:
   /// No data, for a loss without arguments.
   Batches() = default;
-  Batches(const Loader& loader)
-      : start_([loader] { return loader.pass(); }), size_(loader.size()), loader_(loader) {}
+  Batches(const Loader& loader);
   /// `start` begins an epoch. `size` is the number of batches in one, if that is known.
-  explicit Batches(std::function<Pass()> start, std::optional<int64_t> size = std::nullopt)
-      : start_(std::move(start)), size_(size) {}
-  /// Any range whose items are tensors, or tuples or vectors of them.
+  explicit Batches(std::function<Pass()> start, std::optional<int64_t> size = std::nullopt);
+  /// Any range. An item that is a tuple or Tensors holds the loss's arguments, and any other is its only one.
   template <class Range>
     requires(!std::is_same_v<Range, Loader> && requires(Range& range) { std::begin(range); })
   Batches(Range items) {
     if constexpr (requires { std::ssize(items); }) size_ = std::ssize(items);
-    start_ = [range = std::make_shared<Range>(std::move(items))]() -> Pass {
+    start_ = [range = std::make_shared<Range>(std::move(items))]() -> detail::BatchPass {
       auto next = std::make_shared<decltype(std::begin(*range))>(std::begin(*range));
-      return [range, next, started = false]() mutable -> std::optional<Tensors> {
+      return [range, next, started = false]() mutable -> std::optional<detail::Batch> {
         if (std::exchange(started, true) && *next != std::end(*range)) ++*next;
         if (*next == std::end(*range)) return std::nullopt;
         const auto& item = **next;
-        return detail::leaves_of(item);
+        return detail::batch_from_item(item);
       };
     };
   }
 
   bool defined() const { return start_ != nullptr; }
-  Pass pass() const { return start_(); }
+  Pass pass() const;
   std::optional<int64_t> size() const { return size_; }
   const std::optional<Loader>& loader() const { return loader_; }
 
   /// For weft's own use.
+  Batches(std::optional<int64_t> size, std::function<detail::BatchPass()> start)
+      : start_(std::move(start)), size_(size) {}
   detail::BatchSource source;
+  detail::BatchPass open() const { return start_(); }
 
  private:
-  std::function<Pass()> start_;
+  std::function<detail::BatchPass()> start_;
   std::optional<int64_t> size_;
   std::optional<Loader> loader_;
 };

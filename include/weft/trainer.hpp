@@ -20,32 +20,12 @@
 namespace weft {
 
 namespace detail {
-
 struct TrainerState;
-
-void check_batch_arity(size_t given, size_t expected);
-
-template <size_t>
-using TensorArgument = const Tensor&;
-
-/// Calls `function` with as many tensors as it takes, or else with the list itself.
-template <class Function, size_t... Positions>
-auto call_on_batch(Function& function, const Tensors& batch, std::index_sequence<Positions...> /*tried*/) {
-  constexpr size_t count = sizeof...(Positions);
-  if constexpr (std::is_invocable_v<Function&, TensorArgument<Positions>...>) {
-    check_batch_arity(batch.size(), count);
-    return function(batch[Positions]...);
-  } else if constexpr (count < 12) {
-    return call_on_batch(function, batch, std::make_index_sequence<count + 1>());
-  } else {
-    return function(batch);
-  }
 }
 
-}  // namespace detail
-
-/// A function of a batch. It takes the tensors one by one or as Tensors, and returns a scalar, or a tuple of
-/// a scalar and a TensorDict of scalar metrics.
+/// A function of a batch. It takes the batch's arguments one by one, each a tensor or a tree such as a
+/// TensorDict or an optional, or all the tensors as Tensors. It returns a scalar, or a tuple of a scalar and
+/// a TensorDict of scalar metrics.
 class Loss {
  public:
   using Result = std::tuple<Tensor, TensorDict>;
@@ -53,8 +33,8 @@ class Loss {
   template <class Function>
     requires(!std::is_same_v<Function, Loss>)
   Loss(Function function)
-      : function_([function = std::move(function)](const Tensors& batch) mutable -> Result {
-          auto result = detail::call_on_batch(function, batch, std::index_sequence<>());
+      : function_([function = std::move(function)](const detail::Batch& batch) mutable -> Result {
+          auto result = detail::call_on_batch(function, batch);
           if constexpr (std::is_convertible_v<decltype(result), Tensor>) {
             return {std::move(result), TensorDict()};
           } else {
@@ -62,10 +42,15 @@ class Loss {
           }
         }) {}
 
-  Result operator()(const Tensors& batch) const { return function_(batch); }
+  Result operator()(const Tensors& batch) const { return function_({batch}); }
+
+  /// For weft's own use.
+  using OnBatch = std::function<Result(const detail::Batch&)>;
+  explicit Loss(OnBatch function) : function_(std::move(function)) {}
+  Result on(const detail::Batch& batch) const { return function_(batch); }
 
  private:
-  std::function<Result(const Tensors&)> function_;
+  OnBatch function_;
 };
 
 /// Returns `loss`, and tells a Trainer that it is a mean of `count` things, so that the batches of an update,
@@ -137,6 +122,11 @@ class Trainer {
   Tensor step(const Args&... batch) const {
     return step(Tensors{batch...});
   }
+  template <class... Args>
+    requires detail::Trees<Args...>
+  Tensor step(const Args&... batch) const {
+    return step_on(detail::batch_of(batch...));
+  }
 
   /// Trains that much more, like `step` on each batch. The batches go on from where they stopped.
   /// A loss that is not finite raises DivergenceError, before any callback could save what it has spoilt.
@@ -151,6 +141,11 @@ class Trainer {
   void prepare(const Args&... batch) const {
     prepare(Tensors{batch...});
   }
+  template <class... Args>
+    requires detail::Trees<Args...>
+  void prepare(const Args&... batch) const {
+    prepare_on(detail::batch_of(batch...));
+  }
   void prepare(const data::Loader& loader, const FitOptions& options = {}) const;
 
   /// The program of `step`, or of `fit` on a full batch, as text for reading.
@@ -162,6 +157,16 @@ class Trainer {
   template <std::convertible_to<Tensor>... Args>
   std::string explain(const Args&... batch) const {
     return explain(ExplainOptions{}, Tensors{batch...});
+  }
+  template <class... Args>
+    requires detail::Trees<Args...>
+  std::string explain(const ExplainOptions& options, const Args&... batch) const {
+    return explain_on(options, detail::batch_of(batch...));
+  }
+  template <class... Args>
+    requires detail::Trees<Args...>
+  std::string explain(const Args&... batch) const {
+    return explain_on({}, detail::batch_of(batch...));
   }
   std::string explain(const data::Loader& loader, const ExplainOptions& options = {}) const;
 
@@ -189,6 +194,9 @@ class Trainer {
 
   /// For weft's own use.
   void set_modes_through(std::function<void(bool)> train) const;
+  Tensor step_on(detail::Batch batch) const;
+  void prepare_on(detail::Batch batch) const;
+  std::string explain_on(const ExplainOptions& options, detail::Batch batch) const;
 
  private:
   std::shared_ptr<detail::TrainerState> state_;

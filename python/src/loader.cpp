@@ -1,5 +1,7 @@
 // data.Loader.
 #include <nanobind/stl/optional.h>
+
+#include "batch.hpp"
 #include "bind.hpp"
 #include "interchange.hpp"
 #include "weft/data.hpp"
@@ -17,10 +19,10 @@ std::optional<flat::IntegerFormat> narrow_integers(nb::handle array) {
 }
 
 data::Loader make_loader(nb::handle arrays, const data::LoaderOptions& options) {
-  const bool are_several = PyTuple_Check(arrays.ptr()) || PyList_Check(arrays.ptr());
+  const SplitBatch split = split_batch(arrays);
   Tensors tensors;
   std::vector<std::pair<size_t, flat::IntegerFormat>> formats;
-  for (const nb::handle array : are_several ? nb::tuple(arrays) : nb::make_tuple(arrays)) {
+  for (const nb::handle array : split.arrays) {
     const std::optional<flat::IntegerFormat> narrow = narrow_integers(array);
     const bool as_bytes = narrow && nb::cast<bool>(array.attr("dtype").attr("isnative")) &&
                           nb::cast<int>(array.attr("ndim")) > 0;
@@ -31,20 +33,29 @@ data::Loader make_loader(nb::handle arrays, const data::LoaderOptions& options) 
     tensors.push_back(mapped ? *mapped : to_tensor(array, narrow ? flat::wider_type(*narrow) : std::nullopt));
   }
   data::Loader loader(std::move(tensors), options);
+  loader.set_form(split.form);
   for (const auto& [array, format] : formats) flat::set_format(loader, array, format);
   return loader;
 }
+
+struct LoaderPass {
+  detail::BatchPass next;
+};
 
 }  // namespace
 
 void bind_loader(nb::module_& core) {
   using Self = const data::Loader&;
-  nb::class_<data::Pass>(core, "Pass")
-      .def("__iter__", [](nb::handle_t<data::Pass> self) { return self; })
-      .def("__next__", [](const data::Pass& self) -> nb::typed<nb::tuple, Tensor, nb::ellipsis> {
-        std::optional<Tensors> batch = self();
+  nb::class_<LoaderPass>(core, "Pass")
+      .def("__iter__", [](nb::handle_t<LoaderPass> self) { return self; })
+      .def("__next__", [](const LoaderPass& self) -> nb::typed<nb::object, nb::any> {
+        const std::optional<detail::Batch> batch = self.next();
         if (!batch) throw nb::stop_iteration();
-        return to_tuple(*std::move(batch));
+        nb::tuple arguments = to_arguments(*batch);
+        // As it was given, where that is one argument to a loss too.
+        if (batch->form && arguments.size() == 1 && !is_list_or_tuple(arguments[0]))
+          return nb::object(arguments[0]);
+        return arguments;
       });
   nb::class_<data::Loader>(core, "Loader", "Cuts arrays into batches along their first axis.")
       .def(
@@ -55,10 +66,11 @@ void bind_loader(nb::module_& core) {
                 arrays, {argument<int64_t>("batch_size", batch_size.object), shuffle, drop_last, seed}));
           },
           "arrays"_a, "batch_size"_a = 1, "shuffle"_a = false, "drop_last"_a = false, "seed"_a = nb::none(),
-          "Takes one array or a tuple of them. Each epoch of a shuffled Loader has another order. A "
+          "Takes one array, or a tuple, a dict or another tree of them, whose form its batches have. Each "
+          "epoch of a shuffled Loader has another order. A "
           "numpy.memmap stays in its file.")
       .def("__len__", &data::Loader::size)
-      .def("__iter__", &data::Loader::pass)
+      .def("__iter__", [](Self self) { return LoaderPass{data::Batches(self).open()}; })
       .def_prop_ro("arrays",
                    [](Self self) -> nb::typed<nb::tuple, Tensor, nb::ellipsis> {
                      return to_tuple(flat::decoded_arrays(self));

@@ -6,6 +6,7 @@
 
 #include <exception>
 
+#include "batch.hpp"
 #include "bind.hpp"
 #include "optim.hpp"
 #include "path.hpp"
@@ -41,26 +42,15 @@ auto exclusively(BoundTrainer& self, const Function& function) {
   return unlocked([&] { return function(self.trainer); });
 }
 
-/// A tuple or list of arrays, or a single one.
-Tensors to_batch(nb::handle batch) {
-  if (!PyTuple_Check(batch.ptr()) && !PyList_Check(batch.ptr())) return {to_tensor(batch)};
-  Tensors tensors;
-  tensors.reserve(Py_SIZE(batch.ptr()));
-  for (Py_ssize_t i = 0; i < Py_SIZE(batch.ptr()); ++i) {
-    tensors.push_back(to_tensor(nb::borrow(PySequence_Fast_ITEMS(batch.ptr())[i])));
-  }
-  return tensors;
-}
-
 Loss to_loss(nb::handle loss) {
-  return [loss](const Tensors& batch) -> Loss::Result {
+  return Loss(Loss::OnBatch([loss](const detail::Batch& batch) -> Loss::Result {
     const Locked scope;
-    const nb::object result = call_back(loss, to_tuple(batch));
+    const nb::object result = call_back(loss, to_arguments(batch));
     if (!PyTuple_Check(result.ptr())) return {argument<Tensor>("Trainer", result), {}};
     if (nb::len(result) != 2)
       throw TypeError("Trainer: the loss must return a scalar, or a scalar and a dict.");
     return {argument<Tensor>("Trainer", result[0]), argument<TensorDict>("Trainer", result[1])};
-  };
+  }));
 }
 
 /// The library may keep a pass between calls, so its iterable and its iterator are held in `open_pass`, where
@@ -68,11 +58,11 @@ Loss to_loss(nb::handle loss) {
 data::Batches to_batches(nb::handle batches, nb::handle open_pass) {
   if (batches.is_none()) return {};
   if (nb::isinstance<data::Loader>(batches)) return nb::cast<const data::Loader&>(batches);
-  const auto start = [batches, open_pass]() -> data::Pass {
+  const auto start = [batches, open_pass]() -> detail::BatchPass {
     const Locked scope;
     open_pass["iterator"] = call_back(nb::builtins()["iter"], nb::make_tuple(batches));
     open_pass["iterable"] = batches;
-    return [open_pass]() -> std::optional<Tensors> {
+    return [open_pass]() -> std::optional<detail::Batch> {
       const Locked inner;
       const nb::object batch =
           call_back(nb::builtins()["next"], nb::make_tuple(open_pass["iterator"], nb::ellipsis()));
@@ -83,7 +73,7 @@ data::Batches to_batches(nb::handle batches, nb::handle open_pass) {
   };
   const Py_ssize_t size = PyObject_LengthHint(batches.ptr(), -1);
   if (size < 0) PyErr_Clear();
-  data::Batches converted(start, size < 0 ? std::nullopt : OptionalInt(size));
+  data::Batches converted(size < 0 ? std::nullopt : OptionalInt(size), start);
   converted.source = {std::shared_ptr<const void>(std::shared_ptr<void>(), batches.ptr()),
                       PyIter_Check(batches.ptr()) != 0};
   return converted;
@@ -123,18 +113,18 @@ const data::Loader* only_loader(const nb::args& args) {
 
 void prepare(BoundTrainer& self, const nb::args& args, int64_t epochs, OptionalInt steps) {
   const data::Loader* loader = only_loader(args);
-  const Tensors batch = loader != nullptr ? Tensors() : to_batch(args);
+  const detail::Batch batch = loader != nullptr ? detail::Batch() : to_batch(args);
   exclusively(self, [&](const Trainer& trainer) {
-    loader != nullptr ? trainer.prepare(*loader, {epochs, steps}) : trainer.prepare(batch);
+    loader != nullptr ? trainer.prepare(*loader, {epochs, steps}) : trainer.prepare_on(batch);
   });
 }
 
 std::string explain(BoundTrainer& self, const nb::args& args, const std::string& stage) {
   const data::Loader* loader = only_loader(args);
-  const Tensors batch = loader != nullptr ? Tensors() : to_batch(args);
+  const detail::Batch batch = loader != nullptr ? detail::Batch() : to_batch(args);
   const ExplainOptions options{stage};
   return exclusively(self, [&](const Trainer& trainer) {
-    return loader != nullptr ? trainer.explain(*loader, options) : trainer.explain(options, batch);
+    return loader != nullptr ? trainer.explain(*loader, options) : trainer.explain_on(options, batch);
   });
 }
 
@@ -198,10 +188,11 @@ void bind_trainer(nb::module_& core) {
       .def(
           "step",
           [](Self self, const nb::args& args) {
-            Tensors batch = to_batch(args);
-            return exclusively(self, [&](const Trainer& trainer) { return trainer.step(std::move(batch)); });
+            detail::Batch batch = to_batch(args);
+            return exclusively(self,
+                               [&](const Trainer& trainer) { return trainer.step_on(std::move(batch)); });
           },
-          nb::sig("def step(self, *batch: weft._types.TensorLike) -> Tensor"),
+          nb::sig("def step(self, *batch: object) -> Tensor"),
           "Trains on one batch and returns its loss, without waiting.")
       .def("_fit", fit, "batches"_a.none(), "epochs"_a, "steps"_a.none(), "validation"_a.none(),
            "on_epoch"_a.none(), "progress"_a.none())
@@ -214,11 +205,11 @@ void bind_trainer(nb::module_& core) {
           },
           "batches"_a.none())
       .def("prepare", prepare, "batch"_a, "epochs"_a = 1, "steps"_a = nb::none(),
-           nb::sig("def prepare(self, *batch: weft._types.TensorLike | Loader, epochs: int = 1, steps: int | "
+           nb::sig("def prepare(self, *batch: object, epochs: int = 1, steps: int | "
                    "None = None) -> None"),
            "Compiles now what `step` will run on this batch, or `fit` on this Loader. Changes no Variable.")
       .def("explain", explain, "batch"_a, "stage"_a = "plan",
-           nb::sig("def explain(self, *batch: weft._types.TensorLike | Loader, stage: str = 'plan') -> str"),
+           nb::sig("def explain(self, *batch: object, stage: str = 'plan') -> str"),
            "The program for a batch or a Loader, as text. The stage is 'graph', a pass, 'plan', 'kernel' or "
            "'source'.")
       .def("_state_dict",

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def _check_batches(batches: object) -> None:
     """Arrays are iterable too, so they would pass for batches of one row or of one tensor."""
     items = batches if isinstance(batches, tuple) else (batches,)
-    if any(map(_core.is_leaf, items)):
+    if isinstance(batches, Mapping) or any(map(_core.is_leaf, items)):
         raise TypeError("Trainer: expected batches, not arrays. Pass data.Loader((x, y), batch_size=...).")
 
 
@@ -26,6 +26,7 @@ class Trainer(_core.Trainer):
     """Compiles forward pass, backward pass and update as one program, for the optimiser's parameters.
 
     It moves the model and each batch to its device, and narrows floating data where it meets the weights.
+    A batch is a tuple of trees, or one tree such as a dict.
     `loss(*batch)` returns a scalar, or a scalar and a dict of metrics. `accumulate` batches make one update.
     `precision` may be "tf32", "bfloat16" or "float16" for the products; weights and losses stay float32.
     With `distributed`, the processes of an mpirun job each compute a share of every batch.
@@ -49,7 +50,7 @@ class Trainer(_core.Trainer):
         def set_mode(mode: bool) -> None:
             model.train(True) if mode else model.eval()
 
-        def traced_loss(*batch: Tensor) -> Any:
+        def traced_loss(*batch: Any) -> Any:
             model._synced()  # the Trainer looks at which parameters the model has now
             return loss(*batch)
 

@@ -200,6 +200,8 @@ Loader::Loader(Tensors arrays, const LoaderOptions& options) {
 
 const Tensors& Loader::arrays() const { return state_->arrays; }
 const LoaderOptions& Loader::options() const { return state_->options; }
+const detail::FormPointer& Loader::form() const { return state_->form; }
+void Loader::set_form(detail::FormPointer form) const { state_->form = std::move(form); }
 int64_t Loader::size() const { return state_->batches(); }
 
 Pass Loader::pass() const {

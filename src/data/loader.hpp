@@ -45,6 +45,7 @@ struct LoaderState {
   /// axis. Their batches are widened.
   std::map<size_t, io::Encoding> encodings;
   std::optional<int64_t> known_not_negative, known_fingerprint;
+  FormPointer form;  // of each batch
 
   /// Those rows of an array, as a batch has them.
   Tensor decoded(size_t array, const Tensor& rows) const;

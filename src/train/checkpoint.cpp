@@ -123,7 +123,7 @@ detail::LossVariables take_loss_variables(const std::string& function, const Tra
   std::optional<detail::LossRecord> record;
   try {
     const auto function = [&](const Tensors& inputs) {
-      record.emplace([&](const Tensors& given) { return measure(trainer, given); }, inputs);
+      record.emplace([&](const Tensors& given) { return measure(trainer, given, nullptr); }, inputs);
       return Tensors();
     };
     detail::trace_watched([&] { return detail::trace("Trainer", *batch, function); });

@@ -163,10 +163,11 @@ class Fit {
       feed_ = detail::loader_feed(stepper_, *loader_, loader_->cursor, loader_->options.shuffle);
       elements = loader_->arrays[0].size() / loader_->rows * loader_->rows_in(0);
     } else if (stream_ != nullptr) {
-      trainer_.place_for(detail::states_of(stream_->first_batch()), steps, false);
-      for (const Tensor& part : stream_->first_batch()) elements += part.size();
+      const detail::Batch& first = stream_->first_batch();
+      trainer_.place_for(detail::states_of(first.tensors), first.form, steps, false);
+      for (const Tensor& part : first.tensors) elements += part.size();
     } else {
-      trainer_.place_for({}, steps, true);
+      trainer_.place_for({}, nullptr, steps, true);
       feed_ = std::make_unique<detail::EmptyFeed>(stepper_, *options_.steps);
     }
     Hasher workload;

@@ -34,8 +34,8 @@ std::optional<Device> required_device(const TrainerState& trainer, const Traced&
   return std::nullopt;
 }
 
-Device choose_device(TrainerState& trainer, const std::vector<TensorState>& batch, double steps,
-                     bool resident) {
+Device choose_device(TrainerState& trainer, const std::vector<TensorState>& batch, const FormPointer& form,
+                     double steps, bool resident) {
   // A GPU that is in use already has been chosen by the caller.
   const Device current = trainer.optimizer.parameters().front().device();
   if (is_gpu(current)) return current;
@@ -43,8 +43,9 @@ Device choose_device(TrainerState& trainer, const std::vector<TensorState>& batc
     if (is_gpu(part.placement.device)) return part.placement.device;
   }
   const auto function = [&](const Tensors& inputs) {
-    return Tensors{
-        total_of(train_on(trainer, inputs, {batch_rows(inputs)}, true, Purpose::estimate).at("loss"))};
+    return Tensors{total_of(
+        train_on(trainer, inputs, {.rows = batch_rows(inputs), .form = form}, true, Purpose::estimate)
+            .at("loss"))};
   };
   const Traced step = trace_watched([&] { return trace("Trainer", batch, function); }).traced;
   if (const std::optional<Device> required = required_device(trainer, step)) return *required;
@@ -75,21 +76,23 @@ void TrainerState::place(Device device) {
   training.dtype = evaluation.dtype = narrowest_type(weights());
 }
 
-void TrainerState::place_for(const std::vector<TensorState>& batch, double steps, bool resident) {
+void TrainerState::place_for(const std::vector<TensorState>& batch, const FormPointer& form, double steps,
+                             bool resident) {
   // The CPU is reconsidered whenever the job has doubled, so many short calls end up where one long call
   // does.
   const double total = static_cast<double>(training.steps) + steps;
   const bool is_in_place = has_device && optimizer.parameters().front().device() == training.device;
   const bool still_holds = is_in_place && (is_gpu(training.device) || total < 2 * planned_steps);
   if (options.device != "auto" || still_holds) return place(training.device);
-  place(choose_device(*this, batch, total, resident));
+  place(choose_device(*this, batch, form, total, resident));
   has_device = true;
   planned_steps = total;
 }
 
 void TrainerState::place_for(const LoaderState& loader, const FitOptions& fit) {
   const double whole = static_cast<double>(fit.epochs) * static_cast<double>(loader.batches());
-  place_for(loader.batch_types(), fit.steps ? static_cast<double>(*fit.steps) : whole, !loader.is_mapped());
+  place_for(loader.batch_types(), loader.form, fit.steps ? static_cast<double>(*fit.steps) : whole,
+            !loader.is_mapped());
 }
 
 }  // namespace weft::detail

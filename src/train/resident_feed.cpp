@@ -58,13 +58,14 @@ void ResidentFeed::make_resident() {
     stepper_.parallel.keep_share(batch);
     Tensors results;
     for (const auto& [name, terms] :
-         stepper_.step(batch, {loader_.rows_in(0), true, loader_.not_negative()}, false))
+         stepper_.step(batch, {loader_.rows_in(0), true, loader_.not_negative(), loader_.form}, false))
       results.push_back(total_of(terms));
     return results;
   };
   std::vector<TensorState> batch = loader_.batch_types();
   for (TensorState& part : batch) part.placement = {stepper_.device, true};
-  const std::vector<DType> types = resident_types(batch, stepper_.dtype, stepper_.type_probes, step);
+  const std::vector<DType> types =
+      resident_types(batch, loader_.form, stepper_.dtype, stepper_.type_probes, step);
   const auto is_current = [&](const Tensor& copy, DType dtype) {
     return copy.device() == stepper_.device && copy.dtype() == dtype;
   };
@@ -87,7 +88,8 @@ void ResidentFeed::trace_step(const Tensors& inputs, int64_t rows, bool update) 
   }
   const Tensor slot = floor_divide(position, loader_.used_rows) & (RunningMetrics::slots - 1);
   stepper_.parallel.keep_share(batch);
-  stepper_.metrics.add(stepper_.step(batch, {rows, true, loader_.not_negative()}, update), rows, slot);
+  stepper_.metrics.add(stepper_.step(batch, {rows, true, loader_.not_negative(), loader_.form}, update), rows,
+                       slot);
   stepper_.position.assign(position + rows);
 }
 
@@ -126,6 +128,7 @@ const ProgramCache::Call& ResidentFeed::call_for(int64_t rows, bool update) {
   if (indirect_) call_.inputs.push_back(resident.window[0]);
   call_.fixed = {rows,           stepper_.phase(update), loader_.used_rows,
                  window_epochs_, indirect_ ? 1 : 0,      loader_.not_negative()};
+  add_form(call_, loader_.form);
   return call_;
 }
 

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "tensor/context.hpp"
+#include "train/stepper.hpp"
 
 namespace weft::detail {
 namespace {
@@ -48,8 +49,9 @@ DType type_needed(const ir::Graph& graph, size_t input, DType least) {
 
 }  // namespace
 
-std::vector<DType> resident_types(const std::vector<TensorState>& batch, DType narrowest_weight,
-                                  const ProgramCache& probes, const FlatFunction& step) {
+std::vector<DType> resident_types(const std::vector<TensorState>& batch, const FormPointer& form,
+                                  DType narrowest_weight, const ProgramCache& probes,
+                                  const FlatFunction& step) {
   std::vector<DType> types;
   ProgramCache::Call call{.fixed = {static_cast<int64_t>(narrowest_weight)}};
   for (const TensorState& part : batch) {
@@ -58,6 +60,7 @@ std::vector<DType> resident_types(const std::vector<TensorState>& batch, DType n
     call.fixed.insert(call.fixed.end(), shape.begin(), shape.end());
     call.fixed.push_back(-1 - static_cast<int64_t>(dtype));
   }
+  add_form(call, form);
   const auto is_wide = [&](DType dtype) { return is_floating(dtype) && dtype != narrowest_weight; };
   if (std::ranges::none_of(types, is_wide)) return types;
   call.function = [&](const Tensors& /*none*/) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "tensor/state.hpp"
+#include "weft/batch.hpp"
 #include "weft/compile.hpp"
 
 namespace weft::detail {
@@ -11,7 +12,8 @@ namespace weft::detail {
 /// An array that is wider than the weights is narrowed beforehand if the step only ever narrows it. That
 /// saves memory and time, and a device without float64 never sees any. To find out, `step` is traced on a
 /// batch of these types. `probes` keeps the answer for as long as that trace would hold.
-std::vector<DType> resident_types(const std::vector<TensorState>& batch, DType narrowest_weight,
-                                  const ProgramCache& probes, const FlatFunction& step);
+std::vector<DType> resident_types(const std::vector<TensorState>& batch, const FormPointer& form,
+                                  DType narrowest_weight, const ProgramCache& probes,
+                                  const FlatFunction& step);
 
 }  // namespace weft::detail

@@ -74,7 +74,7 @@ class Differentiation {
                   bool by_term) {
     const std::vector<Variable>& parameters = trainer.optimizer.parameters();
     const std::optional<LossScale>& scale = trainer.precision.loss_scale;
-    const Measure measured_by = [&](const Tensors& batch) { return measure(trainer, batch); };
+    const Measure measured_by = [&](const Tensors& batch) { return measure(trainer, batch, info.form); };
     Tape tape;
     Tensors watched, roots;
     for (const Variable& parameter : parameters) watched.push_back(tape.watch(parameter));
@@ -119,12 +119,7 @@ void unscale(const LossScale& scale, const std::vector<Variable>& parameters, Te
 
 }  // namespace
 
-void check_batch_arity(size_t given, size_t expected) {
-  if (given == expected) return;
-  fail<ValueError>("Trainer: the loss takes {} tensors, but a batch has {}.", expected, given);
-}
-
-TensorDict measure(const TrainerState& trainer, const Tensors& batch) {
+TensorDict measure(const TrainerState& trainer, const Tensors& batch, const FormPointer& form) {
   const DType dtype = trainer.optimizer.parameters().front().dtype();
   std::optional<PrecisionScope> own_precision;
   if (trainer.precision.is_reduced) {
@@ -140,7 +135,7 @@ TensorDict measure(const TrainerState& trainer, const Tensors& batch) {
   Tensors arguments;
   for (const Tensor& part : batch) arguments.push_back(in_loss.admitted(part));
   const InLayer root(trainer.model);
-  auto [loss, values] = trainer.loss(arguments);
+  auto [loss, values] = trainer.loss.on({arguments, form});
   if (loss.size() != 1 || !is_floating(loss.dtype())) {
     fail<ValueError>("Trainer: the loss must be a floating scalar, but it is {}. Reduce it with mean or sum.",
                      to_string(type_of(loss)));
@@ -155,7 +150,7 @@ TensorDict measure(const TrainerState& trainer, const Tensors& batch) {
 
 Measured evaluate_share(const TrainerState& trainer, const Tensors& share, const BatchInfo& info) {
   const Averaging averaging(trainer.parallel, share, info.rows);
-  const Measure measured_by = [&](const Tensors& batch) { return measure(trainer, batch); };
+  const Measure measured_by = [&](const Tensors& batch) { return measure(trainer, batch, info.form); };
   const LossRecord record(measured_by, share);
   Measured measured = split_into_terms(record, info, trainer.parallel.size(), measured_by);
   averaging.finish(measured, without_random_state(record.log.assigned));

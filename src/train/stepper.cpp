@@ -2,11 +2,11 @@
 
 namespace weft::detail {
 
-ReadyBatch Stepper::make_ready(Tensors batch) {
-  const int64_t rows = batch_rows(batch);
-  parallel.keep_share(batch);
-  mover.move(batch, device);
-  return {std::move(batch), {rows}};
+ReadyBatch Stepper::make_ready(Batch batch) {
+  const int64_t rows = batch_rows(batch.tensors);
+  parallel.keep_share(batch.tensors);
+  mover.move(batch.tensors, device);
+  return {std::move(batch.tensors), {.rows = rows, .form = std::move(batch.form)}};
 }
 
 ProgramCache::Call Stepper::pending_call() const {
@@ -26,6 +26,7 @@ void bind_batch(Stepper& stepper, ReadyBatch batch, ProgramCache::Call& call) {
   const BatchInfo info = batch.info;
   call.fixed = {stepper.phase(true), stepper.parallel.exchanges() ? info.rows : 0,
                 info.has_fixed_rows ? 1 : 0, info.not_negative};
+  add_form(call, info.form);
   call.function = [&stepper, &call, info](const Tensors& inputs) {
     stepper.metrics.add(stepper.step(inputs, info, call.fixed[0] != 0), info.rows);
     return ProgramCache::Result{};

@@ -40,7 +40,7 @@ struct Stepper {
   ProgramCache type_probes;  // see resident_types.hpp
   BatchMover mover;
 
-  ReadyBatch make_ready(Tensors batch);
+  ReadyBatch make_ready(Batch batch);
   bool accumulates() const { return period > 1 || pending > 0; }
   bool updates_next() const { return pending + 1 >= period; }
   /// What a step's program depends on besides its batch: 0 if it only adds its gradients up, 1 if it updates
@@ -89,6 +89,11 @@ class LoaderFeed : public Feed {
   /// The step on a full batch.
   virtual std::string explain(std::string_view stage) = 0;
 };
+
+/// Makes the call's program depend on the form of its batch. This comes after its other fixed arguments.
+inline void add_form(ProgramCache::Call& call, const FormPointer& form) {
+  if (form) call.fixed.insert(call.fixed.end(), form->words.begin(), form->words.end());
+}
 
 /// Queues `count` steps on one batch, and adds their metrics up in the first slot.
 void run_batch(Stepper& stepper, ReadyBatch batch, int64_t count = 1);

@@ -19,14 +19,14 @@ Feed::Advance end_epoch(Stepper& stepper, int64_t steps) {
 
 void StreamFeed::begin_epoch() {
   open_ = {};
-  open_ = {batches_.source.identity, batches_.pass(), {batches_.size().value_or(0)}};
+  open_ = {batches_.source.identity, batches_.open(), {batches_.size().value_or(0)}};
   fetch();
   if (!open_.next) {
     fail<ValueError>(
         "Trainer: the data gave no batches. What can be read only once, such as a generator, lasts for one "
         "epoch.");
   }
-  if (bookmarks_ != nullptr) open_.mark.fingerprint = fingerprint(*open_.next);
+  if (bookmarks_ != nullptr) open_.mark.fingerprint = fingerprint(open_.next->tensors);
 }
 
 void StreamFeed::resume() {
@@ -71,7 +71,7 @@ void StreamFeed::suspend(bool can_go_on) {
   if (can_go_on) bookmarks_->open = std::exchange(open_, {});
 }
 
-const Tensors& StreamFeed::first_batch() {
+const Batch& StreamFeed::first_batch() {
   if (!open_.pass) bookmarks_ != nullptr ? resume() : begin_epoch();
   return open_.next.value();
 }
@@ -79,7 +79,7 @@ const Tensors& StreamFeed::first_batch() {
 void StreamFeed::prefetch() {
   fetch();
   if (!open_.next || ready_) return;
-  stepper_.parallel.check_same_batch(*open_.next, stepper_.steps);
+  stepper_.parallel.check_same_batch(open_.next->tensors, stepper_.steps);
   ready_ = stepper_.make_ready(*open_.next);
 }
 
@@ -87,7 +87,8 @@ void StreamFeed::fetch() {
   if (!open_.pass || open_.is_fetched) return;
   // A batch of no rows has no mean, and would spoil the epoch's.
   open_.skipped = 0;
-  for (open_.next = open_.pass(); open_.next && batch_rows(*open_.next) == 0; open_.next = open_.pass())
+  for (open_.next = open_.pass(); open_.next && batch_rows(open_.next->tensors) == 0;
+       open_.next = open_.pass())
     ++open_.skipped;
   open_.is_fetched = true;
 }
@@ -116,7 +117,7 @@ ReadyBatch LoaderStreamFeed::batch_at(int64_t position) {
   const int64_t rows = loader_.rows_in(position);
   Tensors share = epoch_->batch(position, stepper_.parallel.share_of(rows));
   stepper_.mover.move(share, stepper_.device);
-  return {std::move(share), {rows, true, loader_.not_negative()}};
+  return {std::move(share), {rows, true, loader_.not_negative(), loader_.form}};
 }
 
 void LoaderStreamFeed::prepare(int64_t position, bool update) {

@@ -16,10 +16,10 @@ struct Bookmark {
 /// An epoch of an iterable that has begun.
 struct OpenPass {
   std::shared_ptr<const void> source;
-  data::Pass pass;
+  BatchPass pass;
   Bookmark mark;
   bool is_fetched = false;
-  std::optional<Tensors> next;
+  std::optional<Batch> next;
   int64_t skipped = 0;  // the batches of no rows before `next`
 };
 
@@ -39,7 +39,7 @@ class StreamFeed : public Feed {
       : stepper_(stepper), batches_(batches), bookmarks_(bookmarks) {}
 
   /// The batch that comes first, without using it up.
-  const Tensors& first_batch();
+  const Batch& first_batch();
   /// In this epoch.
   Bookmark position() const { return open_.pass ? open_.mark : Bookmark(); }
   /// Leaves the position with the bookmarks. After an error, the pass itself cannot be trusted to go on.

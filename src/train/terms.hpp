@@ -11,7 +11,7 @@
 
 #include "nn/loss_notes.hpp"
 #include "tensor/context.hpp"
-#include "weft/tree.hpp"
+#include "weft/batch.hpp"
 
 namespace weft::detail {
 
@@ -44,6 +44,7 @@ struct BatchInfo {
   bool has_fixed_rows = false;
   /// A bit for each of the first tensors that is known to hold no negative number, so no ignored label.
   int64_t not_negative = 0;
+  FormPointer form;
 };
 
 using Measure = std::function<TensorDict(const Tensors& batch)>;

@@ -32,23 +32,31 @@ int64_t untraced_count(std::string_view name, int64_t count) {
 /// The kept call, bound to a batch for as long as this lives.
 class StepCall {
  public:
-  StepCall(TrainerState& trainer, Tensors&& batch, bool update) : call_(trainer.step_call) {
+  StepCall(TrainerState& trainer, detail::Batch&& batch, bool update)
+      : call_(trainer.step_call), form_(trainer.step_form) {
     if (!trainer.has_device || trainer.optimizer.parameters().front().device() != trainer.training.device) {
-      trainer.place_for(detail::states_of(batch), usual_steps, false);
+      trainer.place_for(detail::states_of(batch.tensors), batch.form, usual_steps, false);
     }
     detail::ReadyBatch ready = trainer.training.make_ready(std::move(batch));
     call_.inputs = std::move(ready.share);
     call_.fixed[1] = trainer.parallel.exchanges() ? ready.info.rows : 0;
     call_.fixed[0] = trainer.training.phase(update);
+    form_ = std::move(ready.info.form);
+    detail::add_form(call_, form_);
   }
   StepCall(const StepCall&) = delete;
   StepCall& operator=(const StepCall&) = delete;
-  ~StepCall() { call_.inputs.clear(); }
+  ~StepCall() {
+    call_.inputs.clear();
+    call_.fixed.resize(2);
+    form_ = nullptr;
+  }
 
   operator const ProgramCache::Call&() const { return call_; }
 
  private:
   ProgramCache::Call& call_;
+  detail::FormPointer& form_;
 };
 
 detail::LoaderState& ready_loader(TrainerState& trainer, const data::Loader& loader,
@@ -75,7 +83,8 @@ TrainerState::TrainerState(const nn::Module& model, Loss loss, const optim::Opti
   step_call.fixed = {0, 0};
   step_call.function = [this](const Tensors& share) {
     const int64_t rows = parallel.exchanges() ? step_call.fixed[1] : detail::batch_rows(share);
-    const Measured measured = train_on(*this, share, {rows}, step_call.fixed[0] != 0, Purpose::step);
+    const Measured measured =
+        train_on(*this, share, {.rows = rows, .form = step_form}, step_call.fixed[0] != 0, Purpose::step);
     return ProgramCache::Result{{total_of(measured.at("loss"))}};
   };
   for (const auto& [name, buffer] : model.named_buffers()) watch_finite(buffer);
@@ -91,9 +100,15 @@ Trainer::Trainer(const nn::Module& model, Loss loss, const optim::Optimizer& opt
   state_->has_device = true;
 }
 
-Tensor Trainer::step(Tensors batch) const {
+Tensor Trainer::step(Tensors batch) const { return step_on({std::move(batch)}); }
+void Trainer::prepare(Tensors batch) const { prepare_on({std::move(batch)}); }
+std::string Trainer::explain(const ExplainOptions& options, Tensors batch) const {
+  return explain_on(options, {std::move(batch)});
+}
+
+Tensor Trainer::step_on(detail::Batch batch) const {
   detail::Stepper& stepper = state_->training;
-  if (state_->parallel.exchanges()) state_->parallel.check_same_batch(batch, stepper.steps);
+  if (state_->parallel.exchanges()) state_->parallel.check_same_batch(batch.tensors, stepper.steps);
   const bool update = stepper.updates_next();
   ProgramCache::Result result = state_->on_steps.run(StepCall(*state_, std::move(batch), update));
   stepper.pending = update ? 0 : stepper.pending + 1;
@@ -101,12 +116,12 @@ Tensor Trainer::step(Tensors batch) const {
   return std::move(result.tensors[0]);
 }
 
-void Trainer::prepare(Tensors batch) const {
-  if (state_->training.period > 1) state_->on_steps.prepare(StepCall(*state_, Tensors(batch), false));
+void Trainer::prepare_on(detail::Batch batch) const {
+  if (state_->training.period > 1) state_->on_steps.prepare(StepCall(*state_, detail::Batch(batch), false));
   state_->on_steps.prepare(StepCall(*state_, std::move(batch), true));
 }
 
-std::string Trainer::explain(const ExplainOptions& options, Tensors batch) const {
+std::string Trainer::explain_on(const ExplainOptions& options, detail::Batch batch) const {
   return state_->on_steps.explain(StepCall(*state_, std::move(batch), true), options.stage);
 }
 

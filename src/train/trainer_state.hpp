@@ -32,7 +32,7 @@ struct TrainerState {
   /// Moves the model and the optimiser's parameters, and takes note of their type.
   void place(Device device);
   /// Places them for about `steps` steps on batches like this one, choosing the device if it is "auto".
-  void place_for(const std::vector<TensorState>& batch, double steps, bool resident);
+  void place_for(const std::vector<TensorState>& batch, const FormPointer& form, double steps, bool resident);
   void place_for(const LoaderState& loader, const FitOptions& options);
   /// Takes over a position that was loaded, if it fits this Loader.
   void resume(LoaderState& loader);
@@ -69,6 +69,7 @@ struct TrainerState {
 
   ProgramCache on_steps;
   ProgramCache::Call step_call;  // kept, so that a step builds none
+  FormPointer step_form;
 
   DataPosition position;
   Bookmark bookmark;  // instead of `position`, in an iterable
@@ -78,7 +79,7 @@ struct TrainerState {
 };
 
 /// The loss and the metrics of a batch, as scalars.
-TensorDict measure(const TrainerState& trainer, const Tensors& batch);
+TensorDict measure(const TrainerState& trainer, const Tensors& batch, const FormPointer& form);
 /// The same for a batch of which this process has a share.
 Measured evaluate_share(const TrainerState& trainer, const Tensors& share, const BatchInfo& info);
 

@@ -5,6 +5,7 @@
 #include <iostream>
 #include <numbers>
 #include <weft/axes.hpp>
+#include <weft/batch.hpp>
 #include <weft/cache.hpp>
 #include <weft/compile.hpp>
 #include <weft/creation.hpp>

@@ -22,7 +22,7 @@ CPP = {
     "src/nn": "nn",
     "src/optim": "lbfgs optim",
     "src/io": "io",
-    "src/data": "data",
+    "src/data": "batch data",
     "src/train": "distributed trainer",
     "src/model": "predictor",
     "src/flat": "",
@@ -34,8 +34,9 @@ BACKENDS = {"cpu": [], "gpu": [], "cuda": ["gpu"], "vulkan": ["gpu"]}
 
 # The modules of the package, lowest first. Within a subpackage there must only be no cycle.
 PYTHON = """
-    _core _arguments _types _process _convert _tree _inspection _sets _numerics _profile cache memory random
-    _state _compile _derivatives _loops nn optim data distributed _trainer _habits __init__ __main__
+    _core _arguments _types _process _convert _tree _batches _inspection _sets _numerics _profile
+    cache memory random _state _compile _derivatives _loops nn optim data distributed _trainer _habits
+    __init__ __main__
 """.split()
 
 
