@@ -30,7 +30,7 @@ Tensor UpdateRule::Scalars::with_penalty(const Tensor& gradient, const Tensor& p
   TensorNest nest("update");
   const ir::Exprs domain = nest.loops(parameter.shape());
   const ir::Expr slope = nest.at(gradient, domain), factor = nest.at((*this)[decay], {});
-  return nest.run(domain, slope + ir::apply(ir::Op::scale, factor, nest.at(parameter, domain)),
+  return nest.run(domain, slope + ir::apply(ir::Op::chain, factor, nest.at(parameter, domain)),
                   type_of(parameter));
 }
 

@@ -121,7 +121,10 @@ void evaluate_each(const Step& step, Table table) {
 }
 
 void prefetch_bytes(const Step& step, Table table) {
-  for (int i = 0; i < step.count; i += 64) __builtin_prefetch((step.a + i).as<std::byte>(table));
+  for (const Operand array : {step.a, step.b, step.c}) {
+    if (array == Operand()) return;
+    for (int i = 0; i < step.count; i += 64) __builtin_prefetch((array + i).as<std::byte>(table));
+  }
 }
 
 void fold_each(const Step& step, Table table) {

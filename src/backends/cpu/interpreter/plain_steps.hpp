@@ -9,7 +9,8 @@ namespace weft::cpu {
 void evaluate_each(const Step& step, Table table);
 /// out = the elements of a, combined by op.
 void fold_each(const Step& step, Table table);
-/// Asks the cache for `count` bytes from a, which may lie outside any array.
+/// Asks the cache for `count` bytes from a, and from b and c if they are given, which may lie outside any
+/// array.
 void prefetch_bytes(const Step& step, Table table);
 /// out = check_index(a, b) or check_label(a, b).
 void check_indices(const Step& step, Table table);

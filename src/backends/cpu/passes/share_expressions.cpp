@@ -43,7 +43,7 @@ struct Survey {
       });
       key.add(subscripts);
       keys.push_back(key.value());
-      is_candidate.push_back(is_costly[id] && !reduces[id] && is_floating(dtype) &&
+      is_candidate.push_back(is_costly[id] && !reduces[id] && (is_floating(dtype) || is_check(op)) &&
                              points(nest, free[id]) <= most_elements);
     }
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "backends/cpu/passes/rows.hpp"
 #include "backends/cpu/run/threads.hpp"
@@ -109,6 +110,33 @@ void join_loops(PlacedNest& placed, int row_loop, int64_t block_rows) {
   if (block_rows < rows) placed.split = split;
 }
 
+// Stages take turns at waiting for memory and at computing. So that the two overlap, the longest elementwise
+// one fetches the next block of the chain's large arrays.
+const compiler::Stage* fetching_stage(const compiler::Fusion& fusion, const compiler::Task& task,
+                                      const Target& target) {
+  if (operand_bytes(fusion) < target.cache(16)) return nullptr;
+  const auto length = [](const compiler::Stage& stage) {
+    const ir::Nest* nest = stage.operation->nest();
+    return nest != nullptr && nest->reductions.empty() && stage.row_loop == 0 ? work(*stage.operation) : 0;
+  };
+  const auto longest = std::ranges::max_element(task.stages, {}, length);
+  return length(*longest) > 0 ? &*longest : nullptr;
+}
+
+std::set<int> arrays_like(const Type& type, const compiler::Fusion& fusion, const compiler::Task& task) {
+  std::set<int> found;
+  for (const compiler::Stage& stage : task.stages) {
+    for (const auto* used : {&stage.inputs, &stage.outputs}) {
+      for (const int operand : *used) {
+        const compiler::Operand& array = fusion.operands[operand];
+        if (!array.local && array.dtype == type.dtype && array.size == type.size() && found.size() < 3)
+          found.insert(operand);
+      }
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 PlacedNest place(const compiler::Stage& stage, const std::vector<Operand>& operands) {
@@ -138,8 +166,12 @@ std::vector<DividedPtr> task_routines(const compiler::Fusion& fusion, const comp
     locals.push_back({entry, offset, array.size / chain->rows * itemsize(array.dtype)});
     operands[operand] = block_rows == chain->rows ? Operand(locals_entry, offset) : Operand(entry, 0);
   }
+  const compiler::Stage* fetching = fetching_stage(fusion, task, resources.target);
   for (const compiler::Stage& stage : task.stages) {
     PlacedNest placed = place(stage, operands);
+    const Type& stored = stage.operation->outputs[0];
+    for (const int array : &stage == fetching ? arrays_like(stored, fusion, task) : std::set<int>())
+      placed.prefetched.push_back(operands[array] + stored.bytes() / chain->rows * block_rows);
     join_loops(placed, stage.row_loop, block_rows);
     append(stages, fastest_routine(placed, resources));
   }

@@ -1,5 +1,5 @@
-// Operations on 64-bit lanes that compilers do not vectorise: choices, checks, counting and random bits.
-// Each stores whole vectors, for which a temporary always has room.
+// Operations on 64-bit lanes that compilers do not vectorise: choices, comparisons, checks, counting and
+// random bits. Each stores whole vectors, for which a temporary always has room.
 #include <array>
 
 #include "backends/cpu/interpreter/plain_steps.hpp"
@@ -13,6 +13,8 @@
 
 #include "backends/cpu/simd/registers-inl.hpp"
 
+#define WEFT_INLINED __attribute__((always_inline))
+
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
@@ -20,11 +22,22 @@ namespace {
 using ir::Op;
 using Word = int64_t;
 
-// The lanes of an operand from `first` on.
-HWY_INLINE Vec<Word> lanes_from(const Word* operand, bool is_scalar, int first, int count) {
-  if (is_scalar) return load_scalar(operand);
-  if (first + lanes<Word> <= count) return hn::LoadU(Tag<Word>(), operand + first);
-  return load_first(operand + first, count - first);
+// Calls `visit` for each run of so many vectors, with the first lane and a function that loads an operand's
+// lanes.
+template <int Vectors = 1, class Visit>
+HWY_INLINE void for_lanes(int count, const Visit& visit) {
+  int i = 0;
+  for (; i + Vectors * lanes<Word> <= count; i += Vectors * lanes<Word>) {
+    visit(i, [](const Word* operand, bool is_scalar, int first) WEFT_INLINED {
+      return is_scalar ? load_scalar(operand) : hn::LoadU(Tag<Word>(), operand + first);
+    });
+  }
+  if (i == count) return;
+  visit(i, [count](const Word* operand, bool is_scalar, int first) WEFT_INLINED {
+    if (is_scalar) return load_scalar(operand);
+    return first < count ? load_first(operand + first, std::min(count - first, lanes<Word>))
+                         : hn::Zero(Tag<Word>());
+  });
 }
 
 template <int Scalars>
@@ -34,15 +47,35 @@ HWY_INLINE void select_words(const Step& step, Table table) {
   const Word* if_true = step.b.as<Word>(table);
   const Word* if_false = step.c.as<Word>(table);
   Word* out = step.out.as<Word>(table);
-  for (int i = 0, count = step.count; i < count; i += lanes<Word>) {
+  for_lanes(step.count, [&](int i, auto load) WEFT_INLINED {
     const Vec<Word> mask = (Scalars & 1) != 0
                                ? splat<Word>(*masks)
                                : hn::PromoteTo(d, hn::LoadU(hn::Rebind<int32_t, Tag<Word>>(), masks + i));
-    hn::StoreU(hn::IfVecThenElse(mask, lanes_from(if_true, (Scalars & 2) != 0, i, count),
-                                 lanes_from(if_false, (Scalars & 4) != 0, i, count)),
-               d, out + i);
-  }
+    hn::StoreU(
+        hn::IfVecThenElse(mask, load(if_true, (Scalars & 2) != 0, i), load(if_false, (Scalars & 4) != 0, i)),
+        d, out + i);
+  });
 }
+
+#if HWY_TARGET < HWY_EMU128
+// The masks of two vectors make one vector of booleans.
+template <Op Comparison, int Scalars>
+HWY_INLINE void compare_words(const Step& step, Table table) {
+  const Tag<int32_t> d;
+  const Word *a = step.a.as<Word>(table), *b = step.b.as<Word>(table);
+  int32_t* out = step.out.as<int32_t>(table);
+  for_lanes<2>(step.count, [&](int i, auto load) WEFT_INLINED {
+    const auto compared = [&](int first) WEFT_INLINED {
+      const Vec<Word> x = load(a, Scalars == 1, first), y = load(b, Scalars == 2, first);
+      return hn::BitCast(d, hn::VecFromMask(Tag<Word>(), Comparison == Op::lt   ? x < y
+                                                         : Comparison == Op::le ? y < x
+                                                                                : x == y));
+    };
+    const Vec<int32_t> masks = hn::ConcatEven(d, compared(i + lanes<Word>), compared(i));
+    hn::StoreU(Comparison == Op::ne || Comparison == Op::le ? hn::Not(masks) : masks, d, out + i);
+  });
+}
+#endif
 
 [[noreturn]] HWY_NOINLINE void raise_first_fault(const Step& step, Table table) {
   check_indices(step, table);
@@ -56,12 +89,12 @@ HWY_INLINE void check_words(const Step& step, Table table) {
   const Vec<Word> size = splat(*step.b.as<Word>(table));
   const Vec<Word> wrap = step.op == Op::check_index ? size : hn::Zero(d);
   Vec<Word> signs = hn::Zero(d);
-  for (int i = 0, count = step.count; i < count; i += lanes<Word>) {
-    const Vec<Word> value = lanes_from(values, false, i, count);
+  for_lanes(step.count, [&](int i, auto load) WEFT_INLINED {
+    const Vec<Word> value = load(values, false, i);
     const Vec<Word> index = value + (hn::BroadcastSignBit(value) & wrap);
     signs = signs | index | hn::Not(index - size);
     hn::StoreU(index, d, out + i);
-  }
+  });
   if (!hn::AllFalse(d, signs < hn::Zero(d))) raise_first_fault(step, table);
 }
 
@@ -115,6 +148,12 @@ Jump find_select(int scalars) {
 Jump find_word_step(const Step& step) {
 #if HWY_TARGET < HWY_EMU128
   if (step.op == Op::random && step.scalars == 1) return inline_step<random_words>();
+  if (ir::is_comparison(step.op) && step.from == int64 && step.scalars < 3) {
+    return with_constant<Op::eq, Op::ne, Op::lt, Op::le>(step.op, [&](auto op) {
+      return std::array{inline_step<compare_words<op, 0>>(), inline_step<compare_words<op, 1>>(),
+                        inline_step<compare_words<op, 2>>()}[step.scalars];
+    });
+  }
 #endif
   if (step.op == Op::index) return inline_step<count_words>();
   if (step.op == Op::select) return find_select<0, 1, 2, 3, 4, 5, 6, 7>(step.scalars);
