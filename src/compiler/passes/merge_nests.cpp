@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/analysis/origins.hpp"
+#include "compiler/passes/inline_producers.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewrite.hpp"
 
@@ -49,6 +50,31 @@ std::optional<Node> joined(const Node& first, const Node& second, const std::vec
   Node node = builder.finish(domain, results, std::move(types));
   node.outputs = std::move(outputs);
   return node;
+}
+
+std::optional<Node> joined(const Node& first, const Node& second, const std::vector<bool>& kept) {
+  const Nest &before = *first.operation->nest(), &after = *second.operation->nest();
+  const bool first_leads =
+      !before.reductions.empty() || (after.reductions.empty() && before.rank >= after.rank);
+  const std::optional<Node> both = joined(first, second, kept, first_leads);
+  return both ? both : joined(first, second, kept, !first_leads);
+}
+
+// Its inputs are the call's, and then the epilogue's others.
+Node call_with_epilogue(const Graph& graph, const Node& call, Node epilogue) {
+  ValueIds inputs = call.inputs;
+  Graph definition;
+  for (const ValueId input : inputs) definition.add_input(graph.values[input]);
+  const ValueId result = definition.add({call.operation, definition.inputs})[0];
+  for (ValueId& input : epilogue.inputs) {
+    const bool is_result = input == call.outputs[0];
+    if (!is_result) inputs.push_back(input);
+    input = is_result ? result : definition.add_input(graph.values[input]);
+  }
+  definition.outputs = definition.add({epilogue.operation, epilogue.inputs});
+  Call both{calls::WithEpilogue{}, std::make_shared<const Graph>(std::move(definition))};
+  return {make_operation(std::move(both), graph.types_of(inputs), epilogue.operation->outputs), inputs,
+          epilogue.outputs};
 }
 
 class Merger {
@@ -109,10 +135,20 @@ class Merger {
     return no_node;
   }
 
+  // A call takes in a nest that is all that reads it.
+  bool is_epilogue(const Node& call, const Node& second) const {
+    const ValueId value = call.outputs[0];
+    return call.operation->call() != nullptr && call.outputs.size() == 1 && !is_output_[value] &&
+           readers_[value].size() == 1 && is_elementwise(second) && !has_checks(*second.operation) &&
+           second.operation->outputs[0].size() == graph_.values[value].size() &&
+           reads_in_place(second, value);
+  }
+
   bool merge(int source, int node) {
     const Node& first = graph_.nodes[source];
     const Node& second = graph_.nodes[node];
-    if (!fit_together(first, second)) return false;
+    const bool follows_call = is_epilogue(first, second);
+    if (!follows_call && !fit_together(first, second)) return false;
     std::vector<bool> kept;
     bool has_other_readers = false;
     for (const ValueId value : first.outputs) {
@@ -124,15 +160,11 @@ class Merger {
     const int depth = std::max(depth_[source], depth_after(node, source));
     if (has_other_readers && depth > depth_[source]) return false;
 
-    const bool first_reduces = !first.operation->nest()->reductions.empty();
-    const bool second_reduces = !second.operation->nest()->reductions.empty();
-    const bool first_leads =
-        first_reduces || (!second_reduces && first.operation->nest()->rank >= second.operation->nest()->rank);
-    std::optional<Node> both = joined(first, second, kept, first_leads);
-    if (!both) both = joined(first, second, kept, !first_leads);
+    std::optional<Node> both =
+        follows_call ? call_with_epilogue(graph_, first, second) : joined(first, second, kept);
     if (!both) return false;
     const auto is_bid = [&](const Node& nest) { return bidder_.bids(*nest.operation); };
-    if ((is_bid(first) || is_bid(second)) && !is_bid(*both)) return false;
+    if ((follows_call || is_bid(first) || is_bid(second)) && !is_bid(*both)) return false;
 
     for (const int old : {source, node}) {
       for (const ValueId input : graph_.nodes[old].inputs) std::erase(readers_[input], old);

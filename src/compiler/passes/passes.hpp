@@ -46,7 +46,8 @@ using ChooseHoisted = std::function<ir::ExprId(const ir::Node&, const std::vecto
 /// Needs:     reductions hoisted.
 [[nodiscard]] ir::Graph block_reductions(ir::Graph graph, int64_t table_elements);
 
-/// Joins a nest to the one whose result it reads element by element.
+/// Joins a nest to the nest or call whose result it reads element by element. This is where every epilogue is
+/// decided. A back end must still bid for what it bid for alone; a call becomes a `calls::WithEpilogue`.
 ///
 ///   before:  t[i,j] = sum(k: x[i,k] * w[j,k]);  y[i,j] = tanh(t[i,j] + b[j])
 ///   after:   one nest, which also stores t if the backward pass reads it

@@ -86,7 +86,7 @@ class CudaDialect final : public Dialect {
     return fmt::format("{0}for ({3} {1} = 0; {1} < {2}; ++{1})", hint, name, count, type);
   }
   std::string_view barrier(Barrier scope) const override {
-    constexpr std::array names{"__syncthreads",    "w_any_barrier",  "w_cluster_sync",
+    constexpr std::array names{"__syncwarp",       "__syncthreads",  "w_any_barrier", "w_cluster_sync",
                                "w_cluster_arrive", "w_cluster_wait", "w_cluster_exit"};
     return names.at(static_cast<size_t>(scope));
   }

@@ -52,7 +52,7 @@ class Dialect {
   /// The head of a For.
   virtual std::string loop(std::string_view type, const std::string& name, const std::string& count,
                            int unroll) const = 0;
-  /// The functions that are called.
+  /// The functions that are called. A barrier that the language has no use for has no name.
   virtual std::string_view barrier(Barrier scope) const = 0;
   virtual std::string_view message(Message::Kind kind) const = 0;
 

@@ -186,7 +186,9 @@ class Printer {
     if (!each.otherwise.empty()) braced("else", each.otherwise);
   }
   void print(Return /*each*/) { line("return;"); }
-  void print(Barrier each) { line(fmt::format("{}();", dialect_.barrier(each))); }
+  void print(Barrier each) {
+    if (const std::string_view name = dialect_.barrier(each); !name.empty()) line(fmt::format("{}();", name));
+  }
   void print(const Message& each) {
     line(fmt::format("{}({});", dialect_.message(each.kind), fmt::join(texts(each.operands), ", ")));
   }

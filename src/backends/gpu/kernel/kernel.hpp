@@ -82,8 +82,9 @@ struct If {
 };
 struct Return {};
 
-/// Every thread of the block, or of the cluster, must reach it.
+/// Every thread of the warp, the block or the cluster must reach it.
 enum class Barrier : uint8_t {
+  warp,  // keeps the assembler from moving earlier loads into a later branch
   block,
   specialised_warps,  // of a block whose warps come to it from different places
   cluster,

@@ -22,20 +22,15 @@ ExprId only_reduction(const Node& node) { return outer_reductions(*node.operatio
 DType total_type(const Node& node) { return node.operation->nest()->code[only_reduction(node)].dtype; }
 
 // Those with one loop in their domain are left to share a row chain.
-bool streams_a_reduction(const Node& node, const Bidder& bidder) {
-  const Nest* nest = node.operation->nest();
-  return nest != nullptr && nest->rank > 1 && nest->reductions.size() == 1 && !has_rule(*node.operation) &&
-         streamed_read(*node.operation) != no_expr && !bidder.bids(*node.operation);
+bool streams(const Node& node) {
+  return node.operation->nest()->rank > 1 && streamed_read(*node.operation) != no_expr;
 }
 
-bool are_alike(const Graph& graph, const Node& first, const Node& second) {
+bool have_same_loops(const Node& first, const Node& second) {
   const Nest& a = *first.operation->nest();
   const Nest& b = *second.operation->nest();
-  const auto is_shared = [&](ValueId input) {
-    return is_large(graph.values[input]) && std::ranges::count(second.inputs, input) > 0;
-  };
   return a.rank == b.rank && a.extents == b.extents && a.reductions[0].loops == b.reductions[0].loops &&
-         total_type(first) == total_type(second) && std::ranges::any_of(first.inputs, is_shared);
+         total_type(first) == total_type(second);
 }
 
 // Each value keeps its own way to combine.
@@ -81,15 +76,15 @@ Node in_one_pass(const std::vector<Node>& nodes) {
 }
 
 // The first node, and later ones that are like it and do not depend on each other.
-std::vector<int> group_from(const Graph& graph, int first, const std::function<bool(const Node&)>& may_join) {
-  constexpr int furthest = 32;
+std::vector<int> group_from(const Graph& graph, int first, const std::function<bool(const Node&)>& is_alike) {
+  constexpr int furthest = 64;
   std::vector<int> group;
   std::vector<bool> depends(graph.values.size());
   const int64_t end = std::min<int64_t>(std::ssize(graph.nodes), first + furthest);
   for (int i = first; i < end && group.size() < most_joined; ++i) {
     const Node& node = graph.nodes[i];
     const bool waits = std::ranges::any_of(node.inputs, [&](ValueId input) { return depends[input]; });
-    const bool joins = !waits && may_join(node) && are_alike(graph, graph.nodes[first], node);
+    const bool joins = !waits && is_alike(node);
     if (joins) group.push_back(i);
     for (const ValueId output : node.outputs) depends[output] = waits || joins;
   }
@@ -106,11 +101,25 @@ Graph join_reductions(Graph graph, const Target& target, const Bidder& bidder) {
     if (members[i]) held.insert(graph.nodes[i].outputs[0]);
   }
   const auto may_join = [&](const Node& node) {
-    return streams_a_reduction(node, bidder) && !held.contains(node.outputs[0]);
+    const Nest* nest = node.operation->nest();
+    return nest != nullptr && nest->rank > 0 && nest->reductions.size() == 1 && !has_rule(*node.operation) &&
+           !held.contains(node.outputs[0]) && !bidder.bids(*node.operation);
+  };
+  // Values keep their numbers, so these stay good for telling whether two have the same readers.
+  const std::vector<std::vector<int>> readers = consumers(graph);
+  const auto gain = [&](const Node& first, const Node& second) {
+    if (work(*first.operation) <= target.costs.launch_work)
+      return readers[first.outputs[0]].size() == 1 && readers[first.outputs[0]] == readers[second.outputs[0]];
+    return streams(first) && streams(second) && std::ranges::any_of(first.inputs, [&](ValueId input) {
+             return is_large(graph.values[input]) && std::ranges::count(second.inputs, input) > 0;
+           });
   };
   for (int i = 0; i < std::ssize(graph.nodes); ++i) {
-    if (!may_join(graph.nodes[i])) continue;
-    const std::vector<int> group = group_from(graph, i, may_join);
+    const Node& first = graph.nodes[i];
+    if (!may_join(first)) continue;
+    const std::vector<int> group = group_from(graph, i, [&](const Node& other) {
+      return may_join(other) && have_same_loops(first, other) && gain(first, other);
+    });
     if (group.size() < 2) continue;
     std::vector<Node> nodes;
     nodes.reserve(group.size());

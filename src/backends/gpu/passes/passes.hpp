@@ -36,7 +36,8 @@ namespace weft::gpu {
 /// Whether a reduction should keep its rule: its definition would read long rows from memory several times.
 bool gains_from_one_pass(const ir::OperationPtr& operation, const Target& target);
 
-/// Takes independent reductions over the same large input in one pass, as one that carries their values.
+/// Takes independent reductions in one pass, as one that carries their values, if they read the same large
+/// input, or are short and have the same reader, as the terms of a shared weight's gradient do.
 ///
 ///   before:  a[p,c] = sum(n: x[p,n,c]);  b[p,c] = sum(n: x[p,n,c] * y[p,n,c])
 ///   after:   (a[p,c], b[p,c]) = add_add(n: x[p,n,c], x[p,n,c] * y[p,n,c])
@@ -57,10 +58,6 @@ bool gains_from_one_pass(const ir::OperationPtr& operation, const Target& target
 ///
 /// Needs:     views absorbed and producers inlined; it leaves them so.
 [[nodiscard]] ir::Graph propagate_layouts(ir::Graph graph, const compiler::Bidder& bidder);
-
-/// Joins a call that the back end bids for to the one elementwise nest that reads it, if it bids for the two
-/// together. They are then a `calls::WithEpilogue`.
-[[nodiscard]] ir::Graph join_epilogues(ir::Graph graph, const compiler::Bidder& bidder);
 
 /// Copies an input of a large reduction so that a GPU's lanes, which lie along the domain's last loop, read
 /// neighbouring elements of it.

@@ -35,7 +35,6 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"join_reductions", with(join_reductions, target, bidder)},
               {"recompute_large", with(recompute_large, bidder)},
               {"merge_nests", with(merge_nests, bidder)},
-              {"join_epilogues", with(join_epilogues, bidder)},
           },
           [=](const ir::Graph& graph, const std::vector<int>& updates, bool may_persist) {
             return schedule(graph, updates, target, bidder, may_persist);

@@ -131,8 +131,8 @@ class TiledNest {
     return values;
   }
 
-  // Starts the loads that the epilogue needs, so that they arrive while the reduction runs.
-  void load_ahead(Expressions& epilogue, int points) {
+  // Starts the loads that the epilogue needs, so that they arrive while the reduction runs. False if none.
+  bool load_ahead(Expressions& epilogue, int points) {
     const std::vector<bool> outside = outside_reductions(nest_);
     const std::vector<LoopSet> free = free_loops(nest_);
     std::vector<ExprId> reads;
@@ -143,7 +143,9 @@ class TiledNest {
         reads.push_back(id);
     }
     const auto registers = std::ranges::count_if(reads, [&](ExprId id) { return free[id] != 0; }) * points;
-    if (registers <= 32) epilogue.write(reads);
+    if (registers > 32) return false;
+    epilogue.write(reads);
+    return !reads.empty();
   }
 
   // The thread's share of the reduction, and of its lanes' if they shuffle.
@@ -174,7 +176,8 @@ class TiledNest {
       // Lanes that shuffle must all take part, wherever they point.
       b_.when(t_.shuffles ? truth(true) : patch.valid, [&] {
         if (reduction_ != no_expr) {
-          load_ahead(epilogue, t_.tile[0].steps * t_.tile[1].steps);
+          const bool loads = load_ahead(epilogue, t_.tile[0].steps * t_.tile[1].steps);
+          if (t_.shuffles && loads) b_.barrier(Barrier::warp);
           epilogue.set_totals(reduction_, reduce(patch).totals(reduction_).values);
         }
         b_.when(t_.shuffles ? patch.valid && lane() == 0 : truth(true), [&] { finish(epilogue, patch); });

@@ -145,6 +145,7 @@ class GlslDialect final : public Dialect {
   }
 
   std::string_view barrier(Barrier scope) const override {
+    if (scope == Barrier::warp) return "";
     expect(scope == Barrier::block, "only CUDA has clusters and specialised warps");
     return "w_barrier";
   }
