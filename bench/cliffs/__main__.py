@@ -33,7 +33,8 @@ def _line(result: dict[str, Any]) -> str:
         if "peer" in result
         else ""
     )
-    return f"{result['seed']:6} {result['us']:9.1f} µs {result['of_bound']:5.2f} of bound {peer:24} {result['about']}"
+    own = f"{result['us']:9.1f} µs {result['of_bound']:5.2f} of bound"
+    return f"{result['seed']:6} {own} {peer:24} {result['about']}"
 
 
 def main() -> int:
