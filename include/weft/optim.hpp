@@ -5,6 +5,7 @@
 #include <concepts>
 #include <functional>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -303,6 +304,32 @@ class Muon : public Optimizer {
  public:
   explicit Muon(const Parameters& params, const MuonOptions& options = {});
   explicit Muon(const std::vector<Group<MuonOptions>>& groups);
+};
+
+/// How to update one parameter. Its tensors have the type that it is updated in, which is no half type.
+struct Rule {
+  /// What a checkpoint knows it by.
+  std::string name;
+  /// Gives a parameter's first state: tensors of any shapes, with the same names for all. It may be empty.
+  std::function<TensorDict(const Tensor& parameter)> init;
+  /// Replaces the entries of `state`, and returns the new parameter. `options` has "lr", "step", which is 1
+  /// in the first update, and the optimiser's own.
+  std::function<Tensor(const Tensor& parameter, const Tensor& gradient, TensorDict& state,
+                       const TensorDict& options)>
+      update;
+};
+
+struct CustomOptions {
+  LearningRate lr = 1e-3;
+  /// Each is a number, or several, which the rule gets as a vector.
+  std::map<std::string, Option> options;
+};
+
+/// Updates by a rule of your own.
+class Custom : public Optimizer {
+ public:
+  Custom(const Rule& rule, const Parameters& params, const CustomOptions& options = {});
+  Custom(const Rule& rule, const std::vector<Group<CustomOptions>>& groups);
 };
 
 }  // namespace optim

@@ -70,6 +70,8 @@ struct TrainerOptions {
   /// Under mpirun, the processes train together: each is given the same batches and computes a share of their
   /// rows. All must make the same calls. Without mpirun it changes nothing.
   bool distributed = false;
+  /// Keeps an exponential moving average of the trained weights, of which each update leaves this much.
+  std::optional<double> ema_decay;
 };
 
 /// The loss or the weights are no longer finite.
@@ -100,6 +102,23 @@ struct FitOptions {
   std::optional<bool> progress;
   /// Asked between steps, about every 50 ms; true stops the training. It may also save, or throw.
   std::function<bool()> interrupted;
+  /// Gets the `metrics` and the "lr" of each step whose number is a multiple of `every`; false stops the
+  /// training. The device does not wait for it: it is called min(every, 16) steps later, or when `fit` ends.
+  std::function<bool(int64_t step, const std::map<std::string, double>& values)> on_step;
+  int64_t every = 1;
+  /// Takes the text of the bar, in place of standard error.
+  std::function<void(const std::string&)> write_progress;
+};
+
+struct EvaluateOptions {
+  /// Whether to use the average of the weights, if the Trainer keeps one.
+  bool averaged = true;
+};
+
+struct CheckpointOptions {
+  /// Whether to keep the part of the model that training does not change. Without it, the checkpoint loads
+  /// only into a model that has the same values there.
+  bool frozen = true;
 };
 
 /// Trains the optimiser's parameters. It moves the model and each batch to its device, and narrows floating
@@ -115,6 +134,15 @@ class Trainer {
       : Trainer(static_cast<const nn::Module&>(model), std::move(loss), optimizer, options) {
     set_modes_through([typed = detail::typed_copy(model)](bool mode) { typed().train(mode); });
   }
+  /// Several optimisers, over different parameters. Clipping takes the norm of all their gradients.
+  Trainer(const nn::Module& model, Loss loss, const std::vector<optim::Optimizer>& optimizers,
+          const TrainerOptions& options = {});
+  template <std::derived_from<nn::Module> Model>
+  Trainer(const Model& model, Loss loss, const std::vector<optim::Optimizer>& optimizers,
+          const TrainerOptions& options = {})
+      : Trainer(static_cast<const nn::Module&>(model), std::move(loss), optimizers, options) {
+    set_modes_through([typed = detail::typed_copy(model)](bool mode) { typed().train(mode); });
+  }
 
   /// Trains on one batch and returns its loss, without waiting.
   Tensor step(Tensors batch) const;
@@ -128,12 +156,19 @@ class Trainer {
     return step_on(detail::batch_of(batch...));
   }
 
+  /// The "loss" and the metrics of the last step, and if it clips, the "grad_norm" of the latest update
+  /// before clipping. It does not wait.
+  TensorDict metrics() const;
+
   /// Trains that much more, like `step` on each batch. The batches go on from where they stopped.
   /// A loss that is not finite raises DivergenceError, before any callback could save what it has spoilt.
   History fit(const data::Batches& batches, const FitOptions& options = {}) const;
 
   /// "loss" and the metrics in eval mode, as one batch of all the rows would give them.
   std::map<std::string, double> evaluate(const data::Batches& batches) const;
+  std::map<std::string, double> evaluate(const data::Batches& batches, const EvaluateOptions& options) const;
+  /// The model's state dict, with the average of each trained weight in its place. It needs an `ema_decay`.
+  TensorDict averaged_state_dict() const;
 
   /// Compiles now what `step` or `fit` will run. Changes no Variable's value.
   void prepare(Tensors batch) const;
@@ -176,6 +211,8 @@ class Trainer {
 
   /// How many programs it has built for training.
   int64_t compilations() const;
+  /// Frees its programs and their buffers. It can go on training, and then compiles again.
+  void release() const;
   /// Where it trains. "auto" chooses when it first sees data; until then this is the model's device.
   Device device() const;
   /// The batches that it has trained on and the epochs that it has finished, those before a `load` included.
@@ -185,11 +222,13 @@ class Trainer {
   /// The model ("model.NAME"), the optimiser ("optimizer.NAME"), the random state, whatever else the loss
   /// assigns, and the position in the data ("trainer.NAME"), from which the next `fit` after loading goes on.
   TensorDict state_dict() const;
+  TensorDict state_dict(const CheckpointOptions& options) const;
   /// After an error, nothing has changed.
   void load_state_dict(const TensorDict& state) const;
   /// The same through a file with a checksum, which is replaced whole or not at all. A state that holds NaN
   /// is refused with DivergenceError. Of several processes, only the first writes, and all must load.
   void save(const std::string& path) const;
+  void save(const std::string& path, const CheckpointOptions& options) const;
   void load(const std::string& path) const;
 
   /// For weft's own use.

@@ -1,6 +1,5 @@
 #include "batch.hpp"
 
-#include <algorithm>
 #include <cstring>
 
 #include "bind.hpp"
@@ -14,8 +13,23 @@ nb::object on_batches(const char* function, const nb::tuple& arguments) {
   return call_back(nb::module_::import_("weft._batches").attr(function), arguments);
 }
 
-bool is_plain_array(nb::handle item) {
-  return if_tensor(item) != nullptr || is_numpy_array(item) || PyFloat_Check(item.ptr());
+/// Nothing unless each argument is a tensor, a NumPy array or a float, which is the usual case and needs no
+/// Python code.
+std::optional<Tensors> plain_tensors(nb::handle batch) {
+  if (!is_list_or_tuple(batch)) return std::nullopt;
+  Tensors tensors;
+  tensors.reserve(Py_SIZE(batch.ptr()));
+  for (Py_ssize_t i = 0; i < Py_SIZE(batch.ptr()); ++i) {
+    const nb::handle item = PySequence_Fast_ITEMS(batch.ptr())[i];
+    if (const Tensor* tensor = if_tensor(item)) {
+      tensors.push_back(*tensor);
+    } else if (is_numpy_array(item) || PyFloat_Check(item.ptr())) {
+      tensors.push_back(to_tensor(nb::borrow(item)));
+    } else {
+      return std::nullopt;
+    }
+  }
+  return tensors;
 }
 
 Tensor batch_tensor(nb::handle array) {
@@ -33,9 +47,6 @@ Tensor batch_tensor(nb::handle array) {
 
 SplitBatch split_batch(nb::handle batch) {
   const nb::tuple arguments = is_list_or_tuple(batch) ? nb::tuple(batch) : nb::make_tuple(batch);
-  bool is_plain = true;
-  for (const nb::handle item : arguments) is_plain = is_plain && is_plain_array(item);
-  if (is_plain) return {arguments};
   const nb::object parts = on_batches("split", nb::make_tuple(arguments));
   const nb::tuple arrays(parts[0]);
   if (parts[1].is_none()) return {arrays};
@@ -47,6 +58,7 @@ SplitBatch split_batch(nb::handle batch) {
 }
 
 detail::Batch to_batch(nb::handle batch) {
+  if (std::optional<Tensors> plain = plain_tensors(batch)) return {*std::move(plain)};
   SplitBatch split = split_batch(batch);
   Tensors tensors;
   tensors.reserve(split.arrays.size());
@@ -59,6 +71,30 @@ nb::tuple to_arguments(const detail::Batch& batch) {
   if (!batch.form) return tensors;
   const nb::handle form = *std::any_cast<const HeldForm&>(batch.form->arguments[0]);
   return nb::tuple(on_batches("joined", nb::make_tuple(form, tensors)));
+}
+
+data::Batches to_batches(nb::handle batches, nb::handle open_pass) {
+  if (batches.is_none()) return {};
+  if (nb::isinstance<data::Loader>(batches)) return nb::cast<const data::Loader&>(batches);
+  const auto start = [batches, open_pass]() -> detail::BatchPass {
+    const Locked scope;
+    open_pass["iterator"] = call_back(nb::builtins()["iter"], nb::make_tuple(batches));
+    open_pass["iterable"] = batches;
+    return [open_pass]() -> std::optional<detail::Batch> {
+      const Locked inner;
+      const nb::object batch =
+          call_back(nb::builtins()["next"], nb::make_tuple(open_pass["iterator"], nb::ellipsis()));
+      if (!batch.is(Py_Ellipsis)) return to_batch(batch);
+      PyDict_Clear(open_pass.ptr());
+      return std::nullopt;
+    };
+  };
+  const Py_ssize_t size = PyObject_LengthHint(batches.ptr(), -1);
+  if (size < 0) PyErr_Clear();
+  data::Batches converted(size < 0 ? std::nullopt : OptionalInt(size), start);
+  converted.source = {std::shared_ptr<const void>(std::shared_ptr<void>(), batches.ptr()),
+                      PyIter_Check(batches.ptr()) != 0};
+  return converted;
 }
 
 }  // namespace weft::python

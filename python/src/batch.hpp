@@ -2,7 +2,7 @@
 #pragma once
 
 #include "convert.hpp"
-#include "weft/batch.hpp"
+#include "weft/data.hpp"
 
 namespace weft::python {
 
@@ -17,5 +17,9 @@ SplitBatch split_batch(nb::handle batch);
 detail::Batch to_batch(nb::handle batch);
 
 nb::tuple to_arguments(const detail::Batch& batch);
+
+/// The library may keep a pass between calls, so its iterable and its iterator are held in `open_pass`, where
+/// the garbage collector sees them.
+data::Batches to_batches(nb::handle batches, nb::handle open_pass);
 
 }  // namespace weft::python

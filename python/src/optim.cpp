@@ -117,6 +117,41 @@ BoundOptimizer make(const nb::typed<nb::list, Settings>& settings) {
   return {Optimizer(groups), kept};
 }
 
+BoundOptimizer make_custom(Raw<std::string> name, nb::handle init, const nb::callable& update,
+                           const nb::typed<nb::list, Settings>& settings) {
+  nb::list kept;
+  kept.append(update);
+  optim::Rule rule{argument<std::string>("Rule", name.object)};
+  if (!init.is_none()) {
+    rule.init = [init](const Tensor& parameter) {
+      return argument<TensorDict>("Rule.init", call_back(init, nb::make_tuple(Tensor(parameter))));
+    };
+  }
+  rule.update = [update = nb::handle(update)](const Tensor& parameter, const Tensor& gradient,
+                                              TensorDict& state, const TensorDict& options) {
+    const Locked scope;
+    const nb::dict entries = to_dict(state);
+    const nb::object next =
+        call_back(update, nb::make_tuple(Tensor(parameter), Tensor(gradient), entries, to_dict(options)));
+    if (if_tensor(next) == nullptr) unexpected("a rule's update to return the new parameter", next);
+    state = argument<TensorDict>("Rule.update", entries);
+    return *if_tensor(next);
+  };
+  std::vector<optim::Group<optim::CustomOptions>> groups;
+  for (const nb::handle group : settings) {
+    optim::CustomOptions options{to_rate(group["lr"], kept)};
+    for (const auto [key, value] : nb::borrow<nb::dict>(group)) {
+      const auto option = from<std::string>(key);
+      if (option == "params" || option == "lr") continue;
+      const optim::Option like =
+          is_list_or_tuple(value) ? optim::Option(std::vector<double>()) : optim::Option(0.0);
+      options.options.emplace(option, to_option(option.c_str(), value, like));
+    }
+    groups.push_back({setting<std::vector<Variable>>(group, "params"), std::move(options)});
+  }
+  return {optim::Custom(rule, groups), kept};
+}
+
 }  // namespace
 
 void bind_optim(nb::module_& core) {
@@ -133,6 +168,7 @@ void bind_optim(nb::module_& core) {
       .def_static("Adadelta", make<optim::Adadelta, optim::AdadeltaOptions>)
       .def_static("Lion", make<optim::Lion, optim::LionOptions>)
       .def_static("Muon", make<optim::Muon, optim::MuonOptions>)
+      .def_static("Custom", make_custom, "name"_a, "init"_a.none(), "update"_a, "groups"_a)
       .def("update",
            [](Self self, const BoundGradients& given) {
              const Watching watching(self.watches, self.kept);

@@ -8,7 +8,7 @@ namespace weft::python {
 
 struct BoundOptimizer {
   optim::Optimizer optimizer;
-  nb::list kept;  // the schedules
+  nb::list kept;  // the schedules, and the update of a Rule
   Watches watches{kept};
 };
 

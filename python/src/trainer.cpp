@@ -17,7 +17,7 @@ namespace {
 
 struct BoundTrainer {
   Trainer trainer;
-  nb::list kept;  // what a step calls back, the optimiser, the function that sets the mode, and `open_pass`
+  nb::list kept;  // what a step calls back, the optimisers, the function that sets the mode, and `open_pass`
   bool busy = false;
   Watches watches{kept};
 };
@@ -53,43 +53,30 @@ Loss to_loss(nb::handle loss) {
   }));
 }
 
-/// The library may keep a pass between calls, so its iterable and its iterator are held in `open_pass`, where
-/// the garbage collector sees them.
-data::Batches to_batches(nb::handle batches, nb::handle open_pass) {
-  if (batches.is_none()) return {};
-  if (nb::isinstance<data::Loader>(batches)) return nb::cast<const data::Loader&>(batches);
-  const auto start = [batches, open_pass]() -> detail::BatchPass {
-    const Locked scope;
-    open_pass["iterator"] = call_back(nb::builtins()["iter"], nb::make_tuple(batches));
-    open_pass["iterable"] = batches;
-    return [open_pass]() -> std::optional<detail::Batch> {
-      const Locked inner;
-      const nb::object batch =
-          call_back(nb::builtins()["next"], nb::make_tuple(open_pass["iterator"], nb::ellipsis()));
-      if (!batch.is(Py_Ellipsis)) return to_batch(batch);
-      PyDict_Clear(open_pass.ptr());
-      return std::nullopt;
-    };
-  };
-  const Py_ssize_t size = PyObject_LengthHint(batches.ptr(), -1);
-  if (size < 0) PyErr_Clear();
-  data::Batches converted(size < 0 ? std::nullopt : OptionalInt(size), start);
-  converted.source = {std::shared_ptr<const void>(std::shared_ptr<void>(), batches.ptr()),
-                      PyIter_Check(batches.ptr()) != 0};
-  return converted;
+/// A callback goes on unless it returns something false other than None.
+bool goes_on(nb::handle callback, const nb::tuple& arguments) {
+  const nb::object answer = call_back(callback, arguments);
+  return answer.is_none() || static_cast<bool>(nb::bool_(answer));
 }
 
 History fit(BoundTrainer& self, nb::handle batches, Raw<int64_t> epochs, Raw<OptionalInt> steps,
-            nb::handle validation, nb::handle on_epoch, Raw<std::optional<bool>> progress) {
+            nb::handle validation, nb::handle on_epoch, Raw<bool> progress, nb::handle write_progress,
+            nb::handle on_step, Raw<int64_t> every) {
   const nb::dict validation_pass;
   FitOptions options{argument<int64_t>("epochs", epochs.object), argument<OptionalInt>("steps", steps.object),
                      to_batches(validation, validation_pass)};
   options.progress = progress.get();
+  options.every = argument<int64_t>("every", every.object);
+  if (!on_step.is_none()) {
+    options.on_step = [on_step](int64_t step, const std::map<std::string, double>& values) {
+      const Locked scope;
+      return goes_on(on_step, nb::make_tuple(step, nb::cast(values)));
+    };
+  }
   if (!on_epoch.is_none()) {
     options.on_epoch = [on_epoch](const History& history) {
       const Locked scope;
-      const nb::object answer = call_back(on_epoch, nb::make_tuple(History(history)));
-      return answer.is_none() || static_cast<bool>(nb::bool_(answer));
+      return goes_on(on_epoch, nb::make_tuple(History(history)));
     };
   }
   // The loop ends in good order first, and only then is the signal's exception raised.
@@ -99,6 +86,14 @@ History fit(BoundTrainer& self, nb::handle batches, Raw<int64_t> epochs, Raw<Opt
     if (!interruption && PyErr_CheckSignals() != 0)
       interruption = std::make_exception_ptr(nb::python_error());
     return interruption != nullptr;
+  };
+  options.write_progress = [&](const std::string& text) {
+    const Locked scope;
+    try {
+      call_back(write_progress, nb::make_tuple(text));
+    } catch (const nb::python_error&) {
+      if (!interruption) interruption = std::current_exception();
+    }
   };
   const data::Batches source = to_batches(batches, self.kept[3].ptr());
   History history = exclusively(self, [&](const Trainer& trainer) { return trainer.fit(source, options); });
@@ -167,24 +162,29 @@ void bind_trainer(nb::module_& core) {
       .def(
           "__init__",
           [](BoundTrainer* self, const nn::Module& model, const nb::callable& set_mode,
-             const nb::callable& loss, nb::pointer_and_handle<BoundOptimizer> optimizer,
-             Raw<std::string> device, Raw<std::string> precision, int64_t accumulate,
-             std::optional<double> clip, bool distributed) {
+             const nb::callable& loss, const nb::tuple& handles, Raw<std::string> device,
+             Raw<std::string> precision, int64_t accumulate, std::optional<double> clip, bool distributed,
+             Raw<std::optional<double>> ema_decay) {
             const TrainerOptions options{argument<std::string>("device", device.object),
-                                         argument<std::string>("precision", precision.object), accumulate,
-                                         clip, distributed};
-            Trainer trainer =
-                unlocked([&] { return Trainer(model, to_loss(loss), optimizer.p->optimizer, options); });
+                                         argument<std::string>("precision", precision.object),
+                                         accumulate,
+                                         clip,
+                                         distributed,
+                                         argument<std::optional<double>>("ema_decay", ema_decay.object)};
+            std::vector<optim::Optimizer> optimizers;
+            for (const nb::handle handle : handles)
+              optimizers.push_back(nb::cast<BoundOptimizer&>(handle).optimizer);
+            Trainer trainer = unlocked([&] { return Trainer(model, to_loss(loss), optimizers, options); });
             trainer.set_modes_through([train = nb::handle(set_mode)](bool mode) {
               const Locked scope;
               call_back(train, nb::make_tuple(mode));
             });
-            new (self)
-                BoundTrainer{std::move(trainer), nb::list(nb::make_tuple(nb::make_tuple(loss, optimizer.h),
-                                                                         optimizer.h, set_mode, nb::dict()))};
+            new (self) BoundTrainer{
+                std::move(trainer),
+                nb::list(nb::make_tuple(nb::make_tuple(loss, handles), handles, set_mode, nb::dict()))};
           },
-          "model"_a, "set_mode"_a, "loss"_a, "optimizer"_a, "device"_a, "precision"_a, "accumulate"_a,
-          "clip_grad_norm"_a.none(), "distributed"_a)
+          "model"_a, "set_mode"_a, "loss"_a, "optimizers"_a, "device"_a, "precision"_a, "accumulate"_a,
+          "clip_grad_norm"_a.none(), "distributed"_a, "ema_decay"_a.none())
       .def(
           "step",
           [](Self self, const nb::args& args) {
@@ -195,15 +195,35 @@ void bind_trainer(nb::module_& core) {
           nb::sig("def step(self, *batch: object) -> Tensor"),
           "Trains on one batch and returns its loss, without waiting.")
       .def("_fit", fit, "batches"_a.none(), "epochs"_a, "steps"_a.none(), "validation"_a.none(),
-           "on_epoch"_a.none(), "progress"_a.none())
+           "on_epoch"_a.none(), "progress"_a, "write_progress"_a, "on_step"_a.none(), "every"_a)
       .def(
           "_evaluate",
-          [](Self self, nb::handle batches) {
+          [](Self self, nb::handle batches, Raw<bool> averaged) {
+            const EvaluateOptions options{argument<bool>("averaged", averaged.object)};
             const nb::dict open_pass;
             const data::Batches source = to_batches(batches, open_pass);
-            return exclusively(self, [&](const Trainer& trainer) { return trainer.evaluate(source); });
+            return exclusively(self,
+                               [&](const Trainer& trainer) { return trainer.evaluate(source, options); });
           },
-          "batches"_a.none())
+          "batches"_a.none(), "averaged"_a)
+      .def("_averaged_state_dict",
+           [](Self self) {
+             return to_dict(
+                 exclusively(self, [](const Trainer& trainer) { return trainer.averaged_state_dict(); }));
+           })
+      .def(
+          "release",
+          [](Self self) {
+            exclusively(self, [](const Trainer& trainer) { trainer.release(); });
+            self.watches.clear();
+          },
+          "Frees its programs and their buffers. It can go on training, and then compiles again.")
+      .def_prop_ro(
+          "metrics",
+          [](Self self) {
+            return to_dict(exclusively(self, [](const Trainer& trainer) { return trainer.metrics(); }));
+          },
+          "The last step's 'loss' and metrics as tensors, with 'grad_norm' if it clips. It does not wait.")
       .def("prepare", prepare, "batch"_a, "epochs"_a = 1, "steps"_a = nb::none(),
            nb::sig("def prepare(self, *batch: object, epochs: int = 1, steps: int | "
                    "None = None) -> None"),
@@ -213,8 +233,10 @@ void bind_trainer(nb::module_& core) {
            "The program for a batch or a Loader, as text. The stage is 'graph', a pass, 'plan', 'kernel' or "
            "'source'.")
       .def("_state_dict",
-           [](Self self) {
-             return to_dict(exclusively(self, [](const Trainer& trainer) { return trainer.state_dict(); }));
+           [](Self self, Raw<bool> frozen) {
+             const CheckpointOptions options{argument<bool>("frozen", frozen.object)};
+             return to_dict(
+                 exclusively(self, [&](const Trainer& trainer) { return trainer.state_dict(options); }));
            })
       .def("_load_state_dict",
            [](Self self, Raw<TensorDict> raw) {
@@ -222,9 +244,10 @@ void bind_trainer(nb::module_& core) {
              exclusively(self, [&](const Trainer& trainer) { trainer.load_state_dict(state); });
            })
       .def("_save",
-           [](Self self, Raw<Path> raw) {
+           [](Self self, Raw<Path> raw, Raw<bool> frozen) {
+             const CheckpointOptions options{argument<bool>("frozen", frozen.object)};
              const Path path = raw.get();
-             exclusively(self, [&](const Trainer& trainer) { trainer.save(path.bytes); });
+             exclusively(self, [&](const Trainer& trainer) { trainer.save(path.bytes, options); });
            })
       .def("_load",
            [](Self self, Raw<Path> raw) {

@@ -39,7 +39,8 @@ std::tuple<Gradients, Tensor> optim::clip_grad_norm(const Gradients& gradients, 
 
 namespace detail {
 
-GradientLimit::GradientLimit(std::optional<double> limit) : value_(roaming_variable(host_scalar(0.0))) {
+GradientLimit::GradientLimit(std::optional<double> limit)
+    : value_(roaming_variable(host_scalar(0.0))), norm_(roaming_variable(host_scalar(0.0))) {
   set(limit);
 }
 
@@ -62,8 +63,11 @@ void GradientLimit::set(std::optional<double> limit) {
   changes_.set(changes_.peek() + 1);
 }
 
-std::tuple<Gradients, Tensor> GradientLimit::apply(const Gradients& gradients) const {
-  return is_on_.get() != 0 ? clipped_to(gradients, value_) : std::tuple(gradients, Tensor());
+Gradients GradientLimit::apply(const Gradients& gradients) const {
+  if (is_on_.get() == 0) return gradients;
+  auto [clipped, norm] = clipped_to(gradients, value_);
+  norm_.assign(astype(norm, float64));
+  return std::move(clipped);
 }
 
 }  // namespace detail

@@ -16,12 +16,14 @@ class GradientLimit {
   /// Only turning it on or off compiles again.
   void set(std::optional<double> limit);
 
-  /// The gradients within the limit and their norm before, or with no limit, the gradients and no Tensor.
-  std::tuple<Gradients, Tensor> apply(const Gradients& gradients) const;
+  /// The gradients within the limit, if there is one.
+  Gradients apply(const Gradients& gradients) const;
+  /// Their norm before the latest `apply` with a limit, in float64. At first it is 0.
+  const Variable& norm() const { return norm_; }
 
  private:
   std::optional<double> limit_;
-  Variable value_;
+  Variable value_, norm_;
   Setting is_on_, changes_;
 };
 

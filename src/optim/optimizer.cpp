@@ -26,18 +26,6 @@ Tensor rate_tensor(std::string_view function, const optim::LearningRate& rate) {
   return detail::host_scalar(rate.number);
 }
 
-Tensor current_rate(const OptimizerState& state, const OptimizerState::Group& group, DType dtype) {
-  state.rule_changes.get();
-  Tensor number = astype(group.rate, dtype);
-  if (!group.schedule) return number;
-  const Tensor scheduled = group.schedule(state.updates);
-  if (scheduled.size() != 1) {
-    fail<ShapeError>("{}: the schedule must give one rate, but it gave shape {}.", state.name,
-                     shape_text(scheduled.shape()));
-  }
-  return where(isnan(number), astype(reshape(scheduled, {}), dtype), number);
-}
-
 Tensors own_gradients(const OptimizerState& state, const Gradients& gradients) {
   std::unordered_map<const detail::VariableState*, size_t> positions;
   for (size_t i = 0; i < gradients.size(); ++i) positions.emplace(&gradients.variables()[i].state(), i);
@@ -85,7 +73,7 @@ void update_all(const OptimizerState& state, const Tensors& gradients) {
       UpdateRule::Step& step = lags ? own : steps[dtype];
       if (!step) {
         const Tensor own_count = lags ? count - state.skipped.value()(static_cast<int64_t>(i)) : count;
-        step = group.rule.begin({current_rate(state, group, dtype), astype(own_count, dtype), group.numbers});
+        step = group.rule.begin({state.rate_of(group, dtype), astype(own_count, dtype), group.numbers});
       }
       update_parameter(step, state.parameters[i], gradients[i], state.slots[i]);
     }
@@ -98,6 +86,13 @@ void update_all(const OptimizerState& state, const Tensors& gradients) {
 
 Variable detail::new_slot(const Variable& parameter) {
   return roaming_variable(host_zeros({compute_type(parameter.dtype()), parameter.shape()}));
+}
+
+void detail::follow_type(const Variable& slot, const Variable& parameter) {
+  const DType dtype = compute_type(parameter.dtype());
+  if (slot.dtype() == dtype) return;
+  const EagerScope eager;
+  reset_variable(slot, astype(slot, dtype));
 }
 
 OptimizerState::OptimizerState(std::string_view optimizer)
@@ -138,14 +133,21 @@ void OptimizerState::add_group(const optim::Parameters& members, const optim::Le
   lags.resize(parameters.size());
 }
 
+Tensor OptimizerState::rate_of(const Group& group, DType dtype) const {
+  rule_changes.get();
+  Tensor number = astype(group.rate, dtype);
+  if (!group.schedule) return number;
+  const Tensor scheduled = group.schedule(updates);
+  if (scheduled.size() != 1) {
+    fail<ShapeError>("{}: the schedule must give one rate, but it gave shape {}.", name,
+                     shape_text(scheduled.shape()));
+  }
+  return where(isnan(number), astype(reshape(scheduled, {}), dtype), number);
+}
+
 void OptimizerState::follow_types() const {
   for (size_t i = 0; i < parameters.size(); ++i) {
-    const DType dtype = compute_type(parameters[i].dtype());
-    for (const Variable& slot : slots[i]) {
-      if (slot.dtype() == dtype) continue;
-      const EagerScope eager;
-      reset_variable(slot, astype(slot, dtype));
-    }
+    for (const Variable& slot : slots[i]) follow_type(slot, parameters[i]);
   }
 }
 
@@ -196,7 +198,7 @@ const std::vector<Variable>& Optimizer::parameters() const { return state_->para
 size_t Optimizer::group_count() const { return state_->groups.size(); }
 
 double Optimizer::lr(size_t group) const {
-  return current_rate(*state_, state_->group_at(group), float64).item<double>();
+  return state_->rate_of(state_->group_at(group), float64).item<double>();
 }
 
 void Optimizer::set_lr(const LearningRate& rate) const {

@@ -32,6 +32,9 @@ struct OptimizerState {
   /// Replaces all of a group's options, or raises and changes nothing.
   void set_options(size_t index, const NamedOptions& options);
 
+  /// The rate of the group's next update.
+  Tensor rate_of(const Group& group, DType dtype) const;
+
   /// Gives the slots the type that goes with their parameter's, which Module::to may have changed.
   void follow_types() const;
   /// Every Variable that an update may change, apart from the parameters.
@@ -78,5 +81,7 @@ std::shared_ptr<OptimizerState> make_optimizer(std::string_view name,
 
 /// Zeros, in the type that the parameter is updated in.
 Variable new_slot(const Variable& parameter);
+/// Converts it, if its parameter's type has changed.
+void follow_type(const Variable& slot, const Variable& parameter);
 
 }  // namespace weft::detail

@@ -1,5 +1,7 @@
 #include "train/batch_mover.hpp"
 
+#include <algorithm>
+
 #include "backends/registry.hpp"
 #include "tensor/context.hpp"
 
@@ -14,6 +16,8 @@ bool is_on_host(const Tensor& part) { return !is_traced(part) && part.device().k
 }  // namespace
 
 void BatchMover::move(Tensors& batch, Device device) {
+  if (std::ranges::all_of(batch, [&](const Tensor& part) { return placement_of(part).device == device; }))
+    return;
   int64_t bytes = 0;
   for (const Tensor& part : batch) bytes += is_on_host(part) ? type_of(part).bytes() : 0;
   if (bytes >= least_staged_bytes && !is_transforming()) {

@@ -13,8 +13,6 @@
 #include "io/tensors.hpp"
 #include "nn/module_state.hpp"
 #include "nn/state_dict.hpp"
-#include "optim/optimizer.hpp"
-#include "tensor/watching.hpp"
 #include "train/migration.hpp"
 #include "train/trainer_state.hpp"
 #include "weft/io.hpp"
@@ -32,7 +30,7 @@ const std::string version_name = "trainer.version";
 const std::string progress_name = "trainer.progress";
 const std::string part_rows_name = "trainer.epoch_rows";
 const std::string part_sum_prefix = "trainer.epoch_sum.";
-const std::string optimizer_prefix = "optimizer.";
+const std::string norm_name = "trainer.grad_norm";
 
 bool is_count(int64_t value) { return value >= 0 && value < int64_t{1} << 60; }
 
@@ -53,7 +51,7 @@ std::vector<std::string> parameter_names(const TrainerState& trainer) {
     least = std::min(least, name);
   }
   std::vector<std::string> names;
-  for (size_t outside = 0; const Variable& parameter : trainer.optimizer.parameters()) {
+  for (size_t outside = 0; const Variable& parameter : trainer.parameters()) {
     const auto found = in_model.find(&parameter.state());
     names.push_back(found != in_model.end() ? "model." + found->second
                                             : fmt::format("trainer.parameter.{}", outside++));
@@ -71,7 +69,7 @@ nn::Named<Variable> saved_variables(const TrainerState& trainer, const std::vect
     std::ranges::copy(scale->variables(), std::back_inserter(named));
   // What is trained outside the model, such as a weight in the loss, would be lost otherwise.
   for (size_t i = 0; i < names.size(); ++i) {
-    if (!names[i].starts_with("model.")) named.emplace_back(names[i], trainer.optimizer.parameters()[i]);
+    if (!names[i].starts_with("model.")) named.emplace_back(names[i], trainer.parameters()[i]);
   }
   return named;
 }
@@ -119,19 +117,7 @@ detail::LossVariables take_loss_variables(const std::string& function, const Tra
                                           TensorDict& state) {
   detail::LossVariables variables = trainer.loss_variables;
   const auto batch = variables.load(function, state);
-  if (!batch) return variables;
-  std::optional<detail::LossRecord> record;
-  try {
-    const auto function = [&](const Tensors& inputs) {
-      record.emplace([&](const Tensors& given) { return measure(trainer, given, nullptr); }, inputs);
-      return Tensors();
-    };
-    detail::trace_watched([&] { return detail::trace("Trainer", *batch, function); });
-  } catch (const std::exception&) {
-    return variables;  // The loss is not ready for such a batch, so the first step finds them.
-  }
-  variables.note(record.value(), trainer.known_variables());
-  return variables;
+  return batch ? trainer.with_found_variables(variables, *batch, nullptr) : variables;
 }
 
 void load_trainer(const std::string& function, TrainerState& trainer, TensorDict state) {
@@ -146,17 +132,25 @@ void load_trainer(const std::string& function, TrainerState& trainer, TensorDict
   const SavedProgress progress = take_progress(function, state);
   detail::EpochPart part = take_epoch_part(function, state);
   detail::LossVariables loss_variables = take_loss_variables(function, trainer, state);
-  const TensorDict of_optimizer = detail::extract_prefixed(state, optimizer_prefix);
+  const auto load_optimizers = trainer.optimizers.loading(function, state, names);
+  const detail::Assignments averages = trainer.average.take(function, state, names);
+  detail::StepReports reports = detail::StepReports::loaded(function, state);
+  const auto left_out = detail::FrozenWeights::take(function, trainer.model, state);
   const TensorDict accumulated = detail::extract_prefixed(state, detail::Accumulator::prefix);
   trainer.precision.adapt(state);
-  const detail::Assignments assignments =
-      detail::assignments_from(function, saved_variables(trainer, names), state);
-  const auto load_optimizer =
-      trainer.optimizer.state().loading(function, of_optimizer, {optimizer_prefix, names});
+  nn::Named<Variable> variables = saved_variables(trainer, names);
+  std::erase_if(variables, [&](const auto& each) { return left_out.contains(&each.second.state()); });
+  variables.emplace_back(norm_name, trainer.gradient_limit.norm());
+  state.try_emplace(norm_name, detail::host_scalar(0.0));
+  const detail::Assignments assignments = detail::assignments_from(function, variables, state);
   const auto load_accumulated = trainer.accumulator.loading(function, accumulated, names);
 
   for (const auto& [variable, value] : assignments) variable.assign(value);
-  load_optimizer();
+  for (const auto& [variable, value] : averages) variable.assign(value);
+  load_optimizers();
+  trainer.frozen.note_loaded(trainer.model, left_out);
+  trainer.reports = std::move(reports);
+  trainer.training.last = {};
   load_accumulated();
   loss_variables.deliver();
   trainer.loss_variables = std::move(loss_variables);
@@ -179,12 +173,13 @@ void check_not_spoilt(const std::string& path, const TrainerState& trainer, cons
        {saved_variables(trainer, names), trainer.loss_variables.variables()}) {
     for (const auto& [name, variable] : variables) {
       const auto watched = trainer.was_finite.find(&variable.state());
-      if (watched != trainer.was_finite.end() && watched->second.second)
+      if (watched != trainer.was_finite.end() && watched->second.second && arrays.contains(name))
         detail::check_worth_saving(path, name, arrays.at(name));
     }
   }
   for (const auto& [name, array] : arrays) {
-    if (name.starts_with(optimizer_prefix + "state.")) detail::check_worth_saving(path, name, array);
+    if (trainer.optimizers.is_slot(name) || name.starts_with(detail::WeightAverage::prefix))
+      detail::check_worth_saving(path, name, array);
   }
 }
 
@@ -210,11 +205,12 @@ void detail::check_worth_saving(const std::string& path, const std::string& name
 void TrainerState::share_state() const {
   if (parallel.size() == 1) return;
   nn::Named<Variable> variables = saved_variables(*this, parameter_names(*this));
-  std::ranges::copy(optimizer.state().variables(), std::back_inserter(variables));
+  for (const Variable& variable : optimizers.variables()) variables.emplace_back("", variable);
   int64_t bytes = 0;
   for (const auto& [name, variable] : variables) bytes += variable.state().type.bytes();
   parallel.check_same("model, optimiser and options",
-                      {std::ssize(variables), bytes, options.accumulate, options.device == "auto" ? 1 : 0});
+                      {std::ssize(variables), bytes, options.accumulate, options.device == "auto" ? 1 : 0,
+                       std::bit_cast<int64_t>(options.ema_decay.value_or(-1))});
   for (const auto& [name, variable] : variables) {
     HostArray array = detail::to_host(variable.value());
     parallel.copy_from_first(array);
@@ -245,10 +241,18 @@ void TrainerState::resume(LoaderState& loader) {
   loader.cursor = {position.epoch, position.batch};
 }
 
-TensorDict Trainer::state_dict() const {
+TensorDict Trainer::state_dict() const { return state_dict({}); }
+
+TensorDict Trainer::state_dict(const CheckpointOptions& options) const {
   const std::vector<std::string> names = parameter_names(*state_);
   TensorDict state = detail::snapshot(saved_variables(*state_, names));
-  state.merge(state_->optimizer.state().save({optimizer_prefix, names}));
+  if (!options.frozen) state_->frozen.leave_out(state_->model, state);
+  state.merge(state_->optimizers.save(names));
+  state.merge(state_->average.save(names));
+  state.merge(state_->reports.save());
+  // The steps between two updates still report it.
+  if (state_->training.accumulates() && clip_grad_norm())
+    state.emplace(norm_name, state_->gradient_limit.norm());
   state.merge(state_->accumulator.save(names));
   state.merge(state_->loss_variables.save());
   const SavedProgress progress{steps(), epochs(), state_->position, state_->bookmark,
@@ -267,13 +271,15 @@ void Trainer::load_state_dict(const TensorDict& state) const {
   load_trainer("Trainer::load_state_dict", *state_, state);
 }
 
-void Trainer::save(const std::string& path) const {
+void Trainer::save(const std::string& path) const { save(path, {}); }
+
+void Trainer::save(const std::string& path, const CheckpointOptions& options) const {
   if (state_->parallel.rank() != 0) return;
-  io::Archive archive{io::to_arrays(state_dict()),
+  const TensorDict state = state_dict(options);
+  io::Archive archive{io::to_arrays(state),
                       {{"format", "weft-trainer"}, {"version", std::to_string(format_version)}}};
   check_not_spoilt(path, *state_, archive.arrays);
-  if (io::has_extension(path, ".npz") || io::has_extension(path, ".npy"))
-    return weft::save(path, state_dict());
+  if (io::has_extension(path, ".npz") || io::has_extension(path, ".npy")) return weft::save(path, state);
   io::add_checksum(archive);
   io::write_safetensors(path, archive);
 }

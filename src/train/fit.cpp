@@ -1,11 +1,11 @@
-// The loops of `fit` and `evaluate`.
+// The loop of `fit`.
 #include <cmath>
 #include <limits>
 
 #include "core/check.hpp"
 #include "core/hash.hpp"
-#include "nn/module_state.hpp"
 #include "train/progress.hpp"
+#include "train/reporter.hpp"
 #include "train/resident_feed.hpp"
 #include "train/stream_feed.hpp"
 #include "train/trainer_state.hpp"
@@ -22,12 +22,9 @@ constexpr int64_t unlimited = std::numeric_limits<int64_t>::max();
 /// What "auto" assumes of an iterable that does not tell its length.
 constexpr int64_t usual_epoch = 1000;
 
-void check_not_transformed(std::string_view function) {
-  if (detail::is_transforming()) fail<ValueError>("{}: it cannot run inside compile or grad.", function);
-}
-
 void check_fit(const data::Batches& batches, const FitOptions& options) {
-  check_not_transformed("fit");
+  detail::check_not_transformed("fit");
+  if (options.every < 1) fail<ValueError>("fit: every must be positive, but it is {}.", options.every);
   if (options.epochs < 0 || options.steps.value_or(0) < 0) {
     fail<ValueError>("fit: {} must not be negative, but it is {}.", options.epochs < 0 ? "epochs" : "steps",
                      options.epochs < 0 ? options.epochs : *options.steps);
@@ -37,52 +34,6 @@ void check_fit(const data::Batches& batches, const FitOptions& options) {
   if (batches.defined() && options.steps && options.epochs != 1) {
     fail<ValueError>("fit: give either epochs ({}) or steps ({}), not both.", options.epochs, *options.steps);
   }
-}
-
-/// Calls `body` with the model in eval mode, and then gives each of its parts its own mode back. Both go
-/// through the model's own `train`, which may do more than set the flags.
-void in_eval_mode(const TrainerState& trainer, const std::function<void()>& body) {
-  std::vector<std::pair<detail::Setting, int64_t>> modes;
-  for (const nn::Module& module : trainer.model.modules())
-    modes.emplace_back(module.state().training, module.state().training.peek());
-  const auto restore = [&] {
-    trainer.set_mode(modes.front().second != 0);
-    for (const auto& [training, mode] : modes) training.set(mode);
-  };
-  try {
-    trainer.set_mode(false);
-    body();
-  } catch (...) {
-    restore();
-    throw;
-  }
-  restore();
-}
-
-detail::Means evaluate_on(TrainerState& trainer, const data::Batches& batches) {
-  check_not_transformed("evaluate");
-  const bool is_free = trainer.options.device == "auto";
-  trainer.place(is_free ? trainer.optimizer.parameters().front().device() : trainer.training.device);
-  detail::Stepper& stepper = trainer.evaluation;
-  stepper.metrics.clear();
-  // The order does not matter here, and the Loader keeps its place in the training.
-  detail::Cursor cursor;
-  in_eval_mode(trainer, [&] {
-    std::unique_ptr<Feed> feed;
-    if (batches.loader()) {
-      if (trainer.parallel.size() > 1)
-        trainer.parallel.check_same_data(batches.loader()->state().fingerprint());
-      feed = detail::loader_feed(stepper, batches.loader()->state(), cursor, false);
-    } else if (batches.defined()) {
-      feed = std::make_unique<detail::StreamFeed>(stepper, batches);
-    } else {
-      feed = std::make_unique<detail::EmptyFeed>(stepper, 1);
-    }
-    while (feed->advance(unlimited, 1).epochs == 0) {
-    }
-  });
-  stepper.metrics.close();
-  return stepper.metrics.take().at(0);
 }
 
 /// One call of `fit`.
@@ -96,7 +47,8 @@ class Fit {
         steps_left_(batches.defined() ? options.steps.value_or(unlimited) : unlimited),
         epochs_left_(steps_left_ == unlimited ? options.epochs : unlimited),
         parallel_(trainer.parallel),
-        bar_(parallel_.rank() == 0 ? options.progress : false) {
+        reporter_(trainer, options),
+        bar_(parallel_.rank() == 0 ? options.progress : false, options.write_progress) {
     stepper_.metrics.clear();
     if (loader_ != nullptr) trainer.resume(*loader_);
     const detail::EpochPart loaded = std::exchange(trainer.loaded_part, {});
@@ -181,17 +133,22 @@ class Fit {
 
   void train() {
     const bool watched = parallel_.any(options_.on_epoch || options_.validation.defined());
-    bool stopped = false;
+    bool stopped = !report(false);
     while (has_more() && !stopped) {
-      const Feed::Advance done =
-          feed_->advance(std::min(steps_left_, trainer_.pace.allowance()), watched ? 1 : epochs_left_);
+      const int64_t most = std::min({steps_left_, trainer_.pace.allowance(), reporter_.before_steps()});
+      const Feed::Advance done = feed_->advance(most, watched ? 1 : epochs_left_);
       steps_left_ -= done.steps;
       epochs_left_ -= done.epochs;
       history_.steps += done.steps;
       progress_.epochs += done.epochs;
       note_position();
       const bool chunk_is_full = trainer_.pace.add(done.steps);
-      if (watched && (done.epochs > 0 || !has_more())) stopped = parallel_.any(!end_epoch());
+      if (done.steps > 0) reporter_.after_steps();
+      stopped = !report(!has_more());
+      if (watched && (done.epochs > 0 || !has_more() || stopped) && parallel_.any(!end_epoch())) {
+        if (!stopped) report(true);
+        stopped = true;
+      }
       if (chunk_is_full && has_more() && !stopped) stopped = parallel_.any(!end_chunk());
     }
     stepper_.metrics.close();
@@ -231,7 +188,17 @@ class Fit {
     bar_.draw(progress_);
   }
 
-  /// These two say whether to go on.
+  /// These three say whether to go on.
+  bool report(bool is_end) {
+    while (const std::optional<detail::StepReports::Report> due = reporter_.due(is_end)) {
+      if (!std::isfinite(due->values.at("loss"))) catch_up();  // raises
+      bool goes_on = true;
+      if (options_.on_step) bar_.aside([&] { goes_on = options_.on_step(due->step, due->values); });
+      if (parallel_.any(!goes_on)) return false;
+    }
+    return true;
+  }
+
   bool end_chunk() {
     feed_->prefetch();
     catch_up();
@@ -242,7 +209,7 @@ class Fit {
     stepper_.metrics.close();
     collect();
     if (options_.validation.defined()) {
-      for (const auto& [name, mean] : evaluate_on(trainer_, options_.validation)) {
+      for (const auto& [name, mean] : evaluate_on(trainer_, options_.validation, {})) {
         (name == "loss" ? history_.validation_loss : history_.metrics["validation_" + name]).push_back(mean);
       }
     }
@@ -253,6 +220,7 @@ class Fit {
   }
 
   void recover() {
+    trainer_.reports.clear();
     try {
       if (feed_) feed_->recover();
     } catch (const Error&) {
@@ -275,6 +243,7 @@ class Fit {
   detail::Progress progress_;
   int64_t epochs_before_ = stepper_.epochs;
   const detail::DataParallel& parallel_;
+  detail::Reporter reporter_;
   detail::ProgressBar bar_;
 };
 
@@ -284,10 +253,6 @@ History Trainer::fit(const data::Batches& batches, const FitOptions& options) co
   check_fit(batches, options);
   if (options.epochs == 0 || options.steps == 0) return {};
   return Fit(*state_, batches, options).run();
-}
-
-std::map<std::string, double> Trainer::evaluate(const data::Batches& batches) const {
-  return evaluate_on(*state_, batches);
 }
 
 }  // namespace weft

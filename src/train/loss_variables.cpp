@@ -76,6 +76,10 @@ void LossVariables::deliver() {
   }
 }
 
+bool LossVariables::awaits_trace() const {
+  return std::ranges::any_of(slots_, [](const Slot& slot) { return !slot.variable; });
+}
+
 nn::Named<Variable> LossVariables::variables() const {
   nn::Named<Variable> named;
   for (size_t i = 0; i < slots_.size(); ++i) {
@@ -121,8 +125,7 @@ std::optional<std::vector<TensorState>> LossVariables::load(std::string_view fun
     batch_.push_back(type);
     batch.push_back({type});
   }
-  if (std::ranges::all_of(slots_, [](const Slot& slot) { return slot.variable.has_value(); }))
-    return std::nullopt;
+  if (!awaits_trace()) return std::nullopt;
   return batch;
 }
 

@@ -21,6 +21,8 @@ class LossVariables {
   void note(const LossRecord& record, const Known& known);
   /// Gives the loaded values to those Variables that have been found.
   void deliver();
+  /// Whether some have not.
+  bool awaits_trace() const;
 
   nn::Named<Variable> variables() const;
   TensorDict save() const;

@@ -16,7 +16,7 @@ namespace {
 bool is_gpu(Device device) { return device.kind() != Device::Kind::cpu; }
 
 std::vector<Variable> own_variables(const TrainerState& trainer) {
-  std::vector<Variable> variables = trainer.optimizer.parameters();
+  std::vector<Variable> variables = trainer.parameters();
   for (const auto& [name, variable] : state_variables(trainer.model)) variables.push_back(variable);
   return variables;
 }
@@ -37,7 +37,7 @@ std::optional<Device> required_device(const TrainerState& trainer, const Traced&
 Device choose_device(TrainerState& trainer, const std::vector<TensorState>& batch, const FormPointer& form,
                      double steps, bool resident) {
   // A GPU that is in use already has been chosen by the caller.
-  const Device current = trainer.optimizer.parameters().front().device();
+  const Device current = trainer.parameters().front().device();
   if (is_gpu(current)) return current;
   for (const TensorState& part : batch) {
     if (is_gpu(part.placement.device)) return part.placement.device;
@@ -65,7 +65,7 @@ std::vector<TensorState> states_of(const Tensors& batch) {
 }
 
 std::vector<Variable> TrainerState::weights() const {
-  std::vector<Variable> all = optimizer.parameters();
+  std::vector<Variable> all = parameters();
   for (const nn::Parameter& parameter : model.parameters()) all.push_back(parameter);
   return all;
 }
@@ -81,7 +81,7 @@ void TrainerState::place_for(const std::vector<TensorState>& batch, const FormPo
   // The CPU is reconsidered whenever the job has doubled, so many short calls end up where one long call
   // does.
   const double total = static_cast<double>(training.steps) + steps;
-  const bool is_in_place = has_device && optimizer.parameters().front().device() == training.device;
+  const bool is_in_place = has_device && parameters().front().device() == training.device;
   const bool still_holds = is_in_place && (is_gpu(training.device) || total < 2 * planned_steps);
   if (options.device != "auto" || still_holds) return place(training.device);
   place(choose_device(*this, batch, form, total, resident));

@@ -4,7 +4,6 @@
 
 #include "core/check.hpp"
 #include "ops/host_values.hpp"
-#include "optim/optimizer.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
 #include "weft/numerics.hpp"
@@ -45,12 +44,12 @@ Gradients LossScale::unscaled(Gradients gradients) const {
   return gradients;
 }
 
-void LossScale::update(const optim::Optimizer& optimizer, const Gradients& gradients) const {
-  std::vector<Variable> updated = optimizer.parameters();
-  for (const auto& [name, variable] : optimizer.state().variables()) updated.push_back(variable);
+Tensor LossScale::update(const Optimizers& optimizers, const Gradients& gradients) const {
+  std::vector<Variable> updated = optimizers.parameters();
+  for (const Variable& variable : optimizers.variables()) updated.push_back(variable);
   const Tensors before(updated.begin(), updated.end());
-  optimizer.update(gradients);
-  const Tensor finite = all_finite(gradients);
+  optimizers.update(gradients);
+  Tensor finite = all_finite(gradients);
   for (size_t i = 0; i < updated.size(); ++i) {
     const Tensor after = updated[i];
     if (&after.state() != &before[i].state()) updated[i].assign(where(finite, after, before[i]));
@@ -61,6 +60,7 @@ void LossScale::update(const optim::Optimizer& optimizer, const Gradients& gradi
   const Tensor next = where(finite, where(grows, scale_ * 2, scale_), scale_ / 2);
   scale_.assign(minimum(maximum(next, least_scale), greatest_scale));
   good_updates_.assign(where(grows, 0, good));
+  return finite;
 }
 
 nn::Named<Variable> LossScale::variables() const {

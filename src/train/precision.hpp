@@ -4,8 +4,9 @@
 #include <optional>
 #include <string_view>
 
+#include "train/optimizers.hpp"
+#include "weft/grad.hpp"
 #include "weft/nn/module.hpp"
-#include "weft/optim.hpp"
 
 namespace weft::detail {
 
@@ -16,8 +17,9 @@ class LossScale {
 
   Tensor scaled(const Tensor& loss) const;
   Gradients unscaled(Gradients gradients) const;
-  /// Updates, unless a gradient is not finite: then the optimiser's Variables stay, and the scale is halved.
-  void update(const optim::Optimizer& optimizer, const Gradients& gradients) const;
+  /// Updates, unless a gradient is not finite: then the optimisers' Variables stay, and the scale is halved.
+  /// Gives whether it did, as a scalar.
+  Tensor update(const Optimizers& optimizers, const Gradients& gradients) const;
 
   /// Under their saved names.
   nn::Named<Variable> variables() const;

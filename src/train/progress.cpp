@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <utility>
 
 namespace weft::detail {
 namespace {
@@ -15,7 +16,7 @@ std::string duration_text(double seconds) {
   return fmt::format("{:.1f} h", seconds / 3600);
 }
 
-void show(const std::string& text) {
+void write_to_stderr(const std::string& text) {
   std::fputs(text.c_str(), stderr);
   std::fflush(stderr);
 }
@@ -36,23 +37,40 @@ std::string progress_line(const Progress& progress, double seconds) {
   return fmt::format("[{:.<{}}] {:3}%  {}  {}", filled, cells, static_cast<int>(100 * done), line, time);
 }
 
-ProgressBar::ProgressBar(std::optional<bool> wanted)
-    : visible_(wanted ? *wanted : isatty(STDERR_FILENO) != 0) {}
+ProgressBar::ProgressBar(std::optional<bool> wanted, std::function<void(const std::string&)> write)
+    : visible_(wanted ? *wanted : isatty(STDERR_FILENO) != 0),
+      write_(write ? std::move(write) : write_to_stderr) {}
 
 ProgressBar::~ProgressBar() {
-  if (width_ > 0) std::fputc('\n', stderr);
+  try {
+    if (width_ > 0) write_("\n");
+  } catch (...) {
+    return;  // The training's own result or error is the one to report.
+  }
 }
 
 void ProgressBar::draw(const Progress& progress) {
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
-  const std::string line = progress_line(progress, elapsed.count());
-  width_ = std::max(width_, line.size());
-  show(fmt::format("\r{:<{}}", line, width_));
+  line_ = progress_line(progress, std::chrono::duration<double>(Clock::now() - start_).count());
+  show_line();
+}
+
+void ProgressBar::show_line() {
+  width_ = std::max(width_, line_.size());
+  write_(fmt::format("\r{:<{}}", line_, width_));
 }
 
 void ProgressBar::erase() {
-  if (width_ > 0) show("\r" + std::string(width_, ' ') + "\r");
+  if (width_ > 0) write_("\r" + std::string(width_, ' ') + "\r");
   width_ = 0;
+}
+
+void ProgressBar::aside(const std::function<void()>& callback) {
+  erase();
+  callback();
+  if (line_.empty()) return;
+  // A notebook's server drops output beyond a thousand messages a second.
+  const Clock::time_point before = std::exchange(last_aside_, Clock::now());
+  if (last_aside_ - before >= std::chrono::milliseconds(5)) show_line();
 }
 
 }  // namespace weft::detail

@@ -48,8 +48,7 @@ ResidentFeed::ResidentFeed(Stepper& stepper, LoaderState& loader, Cursor& cursor
     }
   }
   call_.function = [this](const Tensors& inputs) {
-    trace_step(inputs, call_.fixed[0], call_.fixed[1] != 0);
-    return ProgramCache::Result{};
+    return trace_step(inputs, call_.fixed[0], call_.fixed[1] != 0);
   };
 }
 
@@ -78,7 +77,7 @@ void ResidentFeed::make_resident() {
   loader_.resident.arrays = std::move(copies);
 }
 
-void ResidentFeed::trace_step(const Tensors& inputs, int64_t rows, bool update) const {
+ProgramCache::Result ResidentFeed::trace_step(const Tensors& inputs, int64_t rows, bool update) const {
   const Tensor position = stepper_.position;
   const int64_t lap = window_epochs_ * loader_.used_rows;
   const Tensor order = indirect_ ? rows_from(inputs.back(), position, rows, lap) : Tensor();
@@ -88,9 +87,10 @@ void ResidentFeed::trace_step(const Tensors& inputs, int64_t rows, bool update) 
   }
   const Tensor slot = floor_divide(position, loader_.used_rows) & (RunningMetrics::slots - 1);
   stepper_.parallel.keep_share(batch);
-  stepper_.metrics.add(stepper_.step(batch, {rows, true, loader_.not_negative(), loader_.form}, update), rows,
-                       slot);
+  const Measured measured = stepper_.step(batch, {rows, true, loader_.not_negative(), loader_.form}, update);
+  stepper_.metrics.add(measured, rows, slot);
   stepper_.position.assign(position + rows);
+  return stepper_.values_of(measured);
 }
 
 void ResidentFeed::fill_window() {
@@ -183,7 +183,7 @@ Feed::Advance ResidentFeed::advance(int64_t max_steps, int64_t max_epochs) {
   stepper_.epochs += advance.epochs;
   stepper_.in_runs(steps, [&](bool update, int64_t repeats) {
     call_.fixed[1] = stepper_.phase(update);
-    stepper_.on_loader.run(call_, repeats);
+    stepper_.run(stepper_.on_loader, call_, repeats);
   });
   if (end.batch == 0) stepper_.finish_pending();
   if (end.batch == 0 && end.epoch % RunningMetrics::slots == 0) stepper_.metrics.close();

@@ -29,7 +29,7 @@ class ResidentFeed : public LoaderFeed {
   void fill_window();
   void count_rows(Cursor end);
   const ProgramCache::Call& call_for(int64_t rows, bool update);
-  void trace_step(const Tensors& inputs, int64_t rows, bool update) const;
+  ProgramCache::Result trace_step(const Tensors& inputs, int64_t rows, bool update) const;
 
   Stepper& stepper_;
   LoaderState& loader_;

@@ -45,26 +45,35 @@ Tensors summed_gradients(const Terms& loss) {
 }
 
 void apply_update(const TrainerState& trainer, Accumulator::Update update) {
-  const OptimizerState& state = trainer.optimizer.state();
-  for (size_t i = 0; i < state.parameters.size(); ++i) {
-    if (!update.gradients[i].defined()) update.gradients[i] = no_gradient_for(state.parameters[i]);
+  const std::vector<Variable>& parameters = trainer.parameters();
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (!update.gradients[i].defined()) update.gradients[i] = no_gradient_for(parameters[i]);
   }
-  Gradients gradients(state.parameters, std::move(update.gradients));
-  gradients = std::get<0>(trainer.gradient_limit.apply(gradients));
-  state.follow_types();
+  const Gradients gradients = trainer.gradient_limit.apply({parameters, std::move(update.gradients)});
   std::map<size_t, EarlierValues> earlier;
+  std::map<size_t, Tensor> updates_before;
   for (const auto& [i, is_reached] : update.conditions) {
-    state.lags[i].set(1);
-    earlier[i].emplace_back(state.parameters[i], state.parameters[i]);
-    for (const Variable& slot : state.slots[i]) earlier[i].emplace_back(slot, slot);
+    const auto [state, own] = trainer.optimizers.owner_of(i);
+    state.lags[own].set(1);
+    earlier[i].emplace_back(parameters[i], parameters[i]);
+    for (const Variable& slot : state.slots[own]) {
+      follow_type(slot, parameters[i]);
+      earlier[i].emplace_back(slot, slot);
+    }
+    updates_before[i] = state.updates;
   }
-  const Tensor updates_before = earlier.empty() ? Tensor() : state.updates.value();
-  const std::optional<LossScale>& scale = trainer.precision.loss_scale;
-  scale ? scale->update(trainer.optimizer, gradients) : trainer.optimizer.update(gradients);
+  Tensor counts;
+  if (const std::optional<LossScale>& scale = trainer.precision.loss_scale) {
+    counts = scale->update(trainer.optimizers, gradients);
+  } else {
+    trainer.optimizers.update(gradients);
+  }
   for (const auto& [i, is_reached] : update.conditions) {
+    const auto [state, own] = trainer.optimizers.owner_of(i);
     undo_unless(is_reached, earlier[i]);
-    state.leave_out({i}, where(is_reached, 0, state.updates - updates_before));
+    state.leave_out({own}, where(is_reached, 0, state.updates - updates_before[i]));
   }
+  trainer.average.update(counts);
 }
 
 /// The forward pass, and a backward pass for each term of the loss that has to be kept apart.
@@ -72,7 +81,7 @@ class Differentiation {
  public:
   Differentiation(TrainerState& trainer, const Tensors& share, const BatchInfo& info, Purpose purpose,
                   bool by_term) {
-    const std::vector<Variable>& parameters = trainer.optimizer.parameters();
+    const std::vector<Variable>& parameters = trainer.parameters();
     const std::optional<LossScale>& scale = trainer.precision.loss_scale;
     const Measure measured_by = [&](const Tensors& batch) { return measure(trainer, batch, info.form); };
     Tape tape;
@@ -120,7 +129,7 @@ void unscale(const LossScale& scale, const std::vector<Variable>& parameters, Te
 }  // namespace
 
 TensorDict measure(const TrainerState& trainer, const Tensors& batch, const FormPointer& form) {
-  const DType dtype = trainer.optimizer.parameters().front().dtype();
+  const DType dtype = trainer.parameters().front().dtype();
   std::optional<PrecisionScope> own_precision;
   if (trainer.precision.is_reduced) {
     if (dtype != float32) {
@@ -170,7 +179,7 @@ Measured train_on(TrainerState& trainer, const Tensors& share, BatchInfo info, b
   averaging.finish(step.measured, step.assigned);
   Terms& loss = step.loss();
   if (const std::optional<LossScale>& scale = trainer.precision.loss_scale) {
-    for (auto& [key, term] : loss) unscale(*scale, trainer.optimizer.parameters(), term.gradients);
+    for (auto& [key, term] : loss) unscale(*scale, trainer.parameters(), term.gradients);
     if (!step.assigned.empty()) {
       if (const Tensor finite = has_finite_gradients(loss); finite.defined())
         undo_unless(finite, step.assigned);

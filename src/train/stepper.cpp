@@ -4,9 +4,26 @@ namespace weft::detail {
 
 ReadyBatch Stepper::make_ready(Batch batch) {
   const int64_t rows = batch_rows(batch.tensors);
-  parallel.keep_share(batch.tensors);
-  mover.move(batch.tensors, device);
+  bring(batch.tensors);
   return {std::move(batch.tensors), {.rows = rows, .form = std::move(batch.form)}};
+}
+
+ProgramCache::Result Stepper::values_of(const Measured& measured) const {
+  if (!keeps_last) return {};
+  std::vector<std::string> names{"loss"};
+  Tensors values{total_of(measured.at("loss"))};
+  for (const auto& [name, terms] : measured) {
+    if (name == "loss") continue;
+    names.push_back(name);
+    values.push_back(total_of(terms));
+  }
+  return {std::move(values), std::make_shared<const std::any>(std::move(names))};
+}
+
+void Stepper::release() {
+  for (const ProgramCache* programs : {&on_batches, &on_loader, &on_pending, &shuffles, &type_probes})
+    programs->release();
+  mover = {};
 }
 
 ProgramCache::Call Stepper::pending_call() const {
@@ -28,8 +45,9 @@ void bind_batch(Stepper& stepper, ReadyBatch batch, ProgramCache::Call& call) {
                 info.has_fixed_rows ? 1 : 0, info.not_negative};
   add_form(call, info.form);
   call.function = [&stepper, &call, info](const Tensors& inputs) {
-    stepper.metrics.add(stepper.step(inputs, info, call.fixed[0] != 0), info.rows);
-    return ProgramCache::Result{};
+    const Measured measured = stepper.step(inputs, info, call.fixed[0] != 0);
+    stepper.metrics.add(measured, info.rows);
+    return stepper.values_of(measured);
   };
 }
 
@@ -40,7 +58,7 @@ void run_batch(Stepper& stepper, ReadyBatch batch, int64_t count) {
   stepper.in_runs(count, [&](bool update, int64_t repeats) {
     call.fixed[0] = stepper.phase(update);
     stepper.metrics.count(0, rows * repeats);
-    stepper.on_batches.run(call, repeats);
+    stepper.run(stepper.on_batches, call, repeats);
     stepper.steps += repeats;
   });
 }

@@ -40,6 +40,25 @@ struct Stepper {
   ProgramCache type_probes;  // see resident_types.hpp
   BatchMover mover;
 
+  /// What `values_of` gave for the last step, if it `keeps_last`.
+  ProgramCache::Result last;
+  bool keeps_last = false;
+
+  /// Inside a step: its results. The loss comes first, and the structure is a vector of their names.
+  ProgramCache::Result values_of(const Measured& measured) const;
+  void run(const ProgramCache& programs, const ProgramCache::Call& call, int64_t repeats) {
+    // Freed first, their memory serves again, so a GPU's graph keeps its addresses.
+    last.tensors.clear();
+    last = programs.run(call, repeats);
+  }
+  /// Frees the programs and the room for batches.
+  void release();
+
+  /// Leaves this process's share, on the device.
+  void bring(Tensors& batch) {
+    if (parallel.exchanges()) parallel.keep_share(batch);
+    mover.move(batch, device);
+  }
   ReadyBatch make_ready(Batch batch);
   bool accumulates() const { return period > 1 || pending > 0; }
   bool updates_next() const { return pending + 1 >= period; }

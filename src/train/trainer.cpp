@@ -3,6 +3,7 @@
 #include "core/check.hpp"
 #include "train/resident_feed.hpp"
 #include "train/trainer_state.hpp"
+#include "weft/creation.hpp"
 
 namespace weft {
 
@@ -34,20 +35,23 @@ class StepCall {
  public:
   StepCall(TrainerState& trainer, detail::Batch&& batch, bool update)
       : call_(trainer.step_call), form_(trainer.step_form) {
-    if (!trainer.has_device || trainer.optimizer.parameters().front().device() != trainer.training.device) {
+    if (!trainer.has_device || trainer.parameters().front().device() != trainer.training.device) {
       trainer.place_for(detail::states_of(batch.tensors), batch.form, usual_steps, false);
     }
-    detail::ReadyBatch ready = trainer.training.make_ready(std::move(batch));
-    call_.inputs = std::move(ready.share);
-    call_.fixed[1] = trainer.parallel.exchanges() ? ready.info.rows : 0;
+    const int64_t rows = trainer.parallel.exchanges() ? detail::batch_rows(batch.tensors) : 0;
+    trainer.training.bring(batch.tensors);
+    call_.inputs.swap(batch.tensors);
     call_.fixed[0] = trainer.training.phase(update);
-    form_ = std::move(ready.info.form);
+    call_.fixed[1] = rows;
+    if (!batch.form) return;
+    form_ = std::move(batch.form);
     detail::add_form(call_, form_);
   }
   StepCall(const StepCall&) = delete;
   StepCall& operator=(const StepCall&) = delete;
   ~StepCall() {
     call_.inputs.clear();
+    if (!form_) return;
     call_.fixed.resize(2);
     form_ = nullptr;
   }
@@ -68,10 +72,10 @@ detail::LoaderState& ready_loader(TrainerState& trainer, const data::Loader& loa
 
 }  // namespace
 
-TrainerState::TrainerState(const nn::Module& model, Loss loss, const optim::Optimizer& optimizer,
-                           TrainerOptions options)
-    : model(model), loss(std::move(loss)), optimizer(optimizer), options(std::move(options)) {
+TrainerState::TrainerState(const nn::Module& model, Loss loss, Optimizers optimizers, TrainerOptions options)
+    : model(model), loss(std::move(loss)), optimizers(std::move(optimizers)), options(std::move(options)) {
   training.period = this->options.accumulate;
+  training.keeps_last = true;
   training.parallel = evaluation.parallel = parallel;
   training.step = [this](const Tensors& share, const BatchInfo& info, bool update) {
     return train_on(*this, share, info, update, Purpose::fit);
@@ -85,15 +89,28 @@ TrainerState::TrainerState(const nn::Module& model, Loss loss, const optim::Opti
     const int64_t rows = parallel.exchanges() ? step_call.fixed[1] : detail::batch_rows(share);
     const Measured measured =
         train_on(*this, share, {.rows = rows, .form = step_form}, step_call.fixed[0] != 0, Purpose::step);
-    return ProgramCache::Result{{total_of(measured.at("loss"))}};
+    return training.values_of(measured);
   };
   for (const auto& [name, buffer] : model.named_buffers()) watch_finite(buffer);
 }
 
+TensorDict TrainerState::last_values() const {
+  if (training.last.tensors.empty()) return {};
+  const auto& names = std::any_cast<const std::vector<std::string>&>(*training.last.structure);
+  TensorDict values;
+  for (size_t i = 0; i < names.size(); ++i) values.emplace(names[i], training.last.tensors[i]);
+  if (gradient_limit.get()) values.emplace("grad_norm", gradient_limit.norm());
+  return values;
+}
+
 Trainer::Trainer(const nn::Module& model, Loss loss, const optim::Optimizer& optimizer,
+                 const TrainerOptions& options)
+    : Trainer(model, std::move(loss), std::vector{optimizer}, options) {}
+
+Trainer::Trainer(const nn::Module& model, Loss loss, const std::vector<optim::Optimizer>& optimizers,
                  const TrainerOptions& options) {
   check_options(options);
-  state_ = std::make_shared<TrainerState>(model, std::move(loss), optimizer, options);
+  state_ = std::make_shared<TrainerState>(model, std::move(loss), detail::Optimizers(optimizers), options);
   state_->share_state();
   if (options.device == "auto") return;
   state_->place(state_->parallel.device_named(options.device));
@@ -110,10 +127,44 @@ Tensor Trainer::step_on(detail::Batch batch) const {
   detail::Stepper& stepper = state_->training;
   if (state_->parallel.exchanges()) state_->parallel.check_same_batch(batch.tensors, stepper.steps);
   const bool update = stepper.updates_next();
-  ProgramCache::Result result = state_->on_steps.run(StepCall(*state_, std::move(batch), update));
+  stepper.run(state_->on_steps, StepCall(*state_, std::move(batch), update), 1);
   stepper.pending = update ? 0 : stepper.pending + 1;
   ++stepper.steps;
-  return std::move(result.tensors[0]);
+  return stepper.last.tensors[0];
+}
+
+TensorDict Trainer::metrics() const {
+  TensorDict values = state_->last_values();
+  if (const auto norm = values.find("grad_norm"); norm != values.end())
+    norm->second = astype(norm->second, values.at("loss").dtype());
+  return values;
+}
+
+std::map<std::string, double> Trainer::evaluate(const data::Batches& batches) const {
+  return evaluate(batches, {});
+}
+
+std::map<std::string, double> Trainer::evaluate(const data::Batches& batches,
+                                                const EvaluateOptions& options) const {
+  return detail::evaluate_on(*state_, batches, options);
+}
+
+TensorDict Trainer::averaged_state_dict() const {
+  detail::check_not_transformed("averaged_state_dict");
+  if (!state_->options.ema_decay)
+    fail<ValueError>(
+        "Trainer: it keeps no average of the weights. Make it with an ema_decay, such as 0.999.");
+  TensorDict state;
+  state_->average.in_place_of_weights([&] { state = state_->model.state_dict(); });
+  return state;
+}
+
+void Trainer::release() const {
+  state_->on_steps.release();
+  state_->on_rates.release();
+  state_->training.release();
+  state_->evaluation.release();
+  state_->reports.release();
 }
 
 void Trainer::prepare_on(detail::Batch batch) const {
@@ -152,7 +203,7 @@ int64_t Trainer::compilations() const {
 }
 
 Device Trainer::device() const {
-  return state_->has_device ? state_->training.device : state_->optimizer.parameters().front().device();
+  return state_->has_device ? state_->training.device : state_->parameters().front().device();
 }
 
 void Trainer::set_modes_through(std::function<void(bool)> train) const {

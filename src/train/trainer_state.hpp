@@ -7,10 +7,14 @@
 #include "data/loader.hpp"
 #include "optim/clip.hpp"
 #include "train/accumulator.hpp"
+#include "train/frozen.hpp"
 #include "train/loss_variables.hpp"
+#include "train/optimizers.hpp"
 #include "train/pace.hpp"
 #include "train/precision.hpp"
+#include "train/reports.hpp"
 #include "train/stream_feed.hpp"
+#include "train/weight_average.hpp"
 #include "weft/trainer.hpp"
 
 namespace weft::detail {
@@ -23,11 +27,13 @@ struct DataPosition {
 };
 
 struct TrainerState {
-  TrainerState(const nn::Module& model, Loss loss, const optim::Optimizer& optimizer, TrainerOptions options);
+  TrainerState(const nn::Module& model, Loss loss, Optimizers optimizers, TrainerOptions options);
   TrainerState(const TrainerState&) = delete;
   TrainerState& operator=(const TrainerState&) = delete;
 
-  /// The parameters of the optimiser and of the model, frozen ones included. Some may come twice.
+  /// Those that it trains.
+  const std::vector<Variable>& parameters() const { return optimizers.parameters(); }
+  /// The parameters of the optimisers and of the model, frozen ones included. Some may come twice.
   std::vector<Variable> weights() const;
   /// Moves the model and the optimiser's parameters, and takes note of their type.
   void place(Device device);
@@ -42,14 +48,19 @@ struct TrainerState {
   void share_state() const;
   /// After a trace of the loss: checks the optimiser's parameters, and finds what else the loss assigns.
   void note_uses(const LossRecord& record);
+  /// The `variables` with those that a trace on such a batch finds, if the loss takes it.
+  LossVariables with_found_variables(LossVariables variables, const std::vector<TensorState>& batch,
+                                     const FormPointer& form) const;
   /// Those that a checkpoint has names for.
   LossVariables::Known known_variables() const;
   /// Notes whether it is finite now. If so, `save` refuses once it is not.
   void watch_finite(const Variable& variable);
+  /// The metrics of the last step, in the types in which they were stored.
+  TensorDict last_values() const;
 
   nn::Module model;
   Loss loss;
-  optim::Optimizer optimizer;
+  Optimizers optimizers;
   TrainerOptions options;
   Precision precision{options.precision};
   GradientLimit gradient_limit{options.clip_grad_norm};
@@ -63,11 +74,15 @@ struct TrainerState {
   LossVariables loss_variables;
   std::unordered_map<const VariableState*, std::pair<Variable, bool>> was_finite;
 
-  Accumulator accumulator{optimizer.parameters()};
+  Accumulator accumulator{parameters()};
+  WeightAverage average{parameters(), options.ema_decay};
+  FrozenWeights frozen{parameters()};
   Stepper training, evaluation;
   Pace pace;
 
-  ProgramCache on_steps;
+  StepReports reports;
+
+  ProgramCache on_steps, on_rates;
   ProgramCache::Call step_call;  // kept, so that a step builds none
   FormPointer step_form;
 
@@ -83,8 +98,11 @@ TensorDict measure(const TrainerState& trainer, const Tensors& batch, const Form
 /// The same for a batch of which this process has a share.
 Measured evaluate_share(const TrainerState& trainer, const Tensors& share, const BatchInfo& info);
 
+Means evaluate_on(TrainerState& trainer, const data::Batches& batches, const EvaluateOptions& options);
+void check_not_transformed(std::string_view function);
+
 enum class Purpose : uint8_t {
-  step,      // only the loss is wanted
+  step,      // only the values are wanted
   fit,       // the terms are, for the running metrics
   estimate,  // the trace only shows how much work a step is
 };

@@ -3,6 +3,7 @@
 
 #include "core/check.hpp"
 #include "nn/module_state.hpp"
+#include "tensor/watching.hpp"
 #include "train/checkpoint.hpp"
 #include "train/trainer_state.hpp"
 #include "weft/random.hpp"
@@ -12,7 +13,7 @@ namespace weft::detail {
 LossVariables::Known TrainerState::known_variables() const {
   LossVariables::Known known{&random::state().state()};
   for (const auto& [name, variable] : state_variables(model)) known.insert(&variable.state());
-  for (const Variable& parameter : optimizer.parameters()) known.insert(&parameter.state());
+  for (const Variable& parameter : parameters()) known.insert(&parameter.state());
   return known;
 }
 
@@ -25,7 +26,7 @@ void TrainerState::watch_finite(const Variable& variable) {
 }
 
 void TrainerState::note_uses(const LossRecord& record) {
-  const std::vector<Variable>& parameters = optimizer.parameters();
+  const std::vector<Variable>& parameters = optimizers.parameters();
   is_used.resize(parameters.size());
   LossVariables::Known in_model;
   for (const auto& [name, variable] : state_variables(model)) in_model.insert(&variable.state());
@@ -45,6 +46,24 @@ void TrainerState::note_uses(const LossRecord& record) {
   found.deliver();
   loss_variables = std::move(found);
   for (const auto& [variable, before] : record.log.assigned) watch_finite(variable);
+  frozen.note(record);
+}
+
+LossVariables TrainerState::with_found_variables(LossVariables variables,
+                                                 const std::vector<TensorState>& batch,
+                                                 const FormPointer& form) const {
+  std::optional<LossRecord> record;
+  try {
+    const auto function = [&](const Tensors& inputs) {
+      record.emplace([&](const Tensors& given) { return measure(*this, given, form); }, inputs);
+      return Tensors();
+    };
+    trace_watched([&] { return trace("Trainer", batch, function); });
+  } catch (const std::exception&) {
+    return variables;  // The loss is not ready for such a batch, so the first step finds them.
+  }
+  variables.note(record.value(), known_variables());
+  return variables;
 }
 
 std::vector<std::pair<Variable, Tensor>> without_random_state(

@@ -84,7 +84,7 @@ def test_an_assigned_option_is_like_one_that_was_given(name, changes):
 
 
 def test_every_argument_is_an_attribute():
-    kinds = optim.Optimizer.__subclasses__()
+    kinds = [kind for kind in optim.Optimizer.__subclasses__() if kind is not optim.Custom]
     assert len(kinds) >= 11
     for kind in kinds:
         optimizer = kind([nn.Parameter(START)])

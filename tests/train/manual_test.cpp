@@ -76,5 +76,24 @@ TEST(Manual, Training) {
   EXPECT_EQ(load(path).at("rest.1.weight").shape(), Shape({1, 16}));
 }
 
+TEST(Manual, ARuleOfYourOwn) {
+  const Variable weight(asarray({1.0F, 1.0F}));
+  const optim::Rule rule{
+      .name = "Signum",
+      .init = [](const Tensor& parameter) { return TensorDict{{"mean", zeros_like(parameter)}}; },
+      .update =
+          [](const Tensor& parameter, const Tensor& gradient, TensorDict& state, const TensorDict& options) {
+            const Tensor& beta = options.at("beta");
+            state["mean"] = beta * state["mean"] + (1 - beta) * gradient;
+            return parameter - options.at("lr") * sign(state["mean"]);
+          }};
+  const optim::Custom signum(rule, {weight}, {.lr = 0.25, .options = {{"beta", 0.75}}});
+  signum.update({{weight}, {asarray({4.0F, -4.0F})}});
+  signum.set_option("beta", 0.5);
+  signum.update({{weight}, {asarray({-2.0F, 0.5F})}});
+  EXPECT_EQ(signum.state_dict().at("state.0.mean").to_vector<float>(), (std::vector{-0.5F, -0.25F}));
+  EXPECT_EQ(weight.value().to_vector<float>(), (std::vector{1.0F, 1.5F}));
+}
+
 }  // namespace
 }  // namespace weft::testing::manual

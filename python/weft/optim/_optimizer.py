@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
+from .. import _core
 from .._arguments import check_assignment
 from .._core import Array, Gradients, Tensor, Variable
 from .._derivatives import value_and_grad
@@ -57,7 +58,11 @@ class Optimizer:
                 )
             self._groups.append({**defaults, **group, "params": listed(group["params"])})
         self._params = list({id(p): p for group in self._groups for p in group["params"]}.values())
-        self._handle = type(self)._make(self._groups)
+        self._handle = self._made()
+
+    def _made(self) -> _core.Optimizer:
+        handle: _core.Optimizer = type(self)._make(self._groups)
+        return handle
 
     def parameters(self) -> list[Variable]:
         """Of all groups, in order."""
@@ -130,7 +135,8 @@ class Optimizer:
         return {**vars(self), "_handle": self.state_dict()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _handle=type(self)._make(state["_groups"]))
+        vars(self).update(state)
+        self._handle = self._made()
         self.load_state_dict(state["_handle"])
 
     def __repr__(self) -> str:
