@@ -1,7 +1,7 @@
 // The two kinds of failure: the caller's mistake (fail) and our own bug (expect).
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string_view>
 

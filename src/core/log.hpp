@@ -1,7 +1,7 @@
 // Notes on what takes a program's time before it runs, for WEFT_LOG.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <cstdio>

@@ -1,6 +1,6 @@
 #include "ir/verify.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "tensor/observers.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 

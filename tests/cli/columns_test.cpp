@@ -1,5 +1,5 @@
 // What decides the target is used, and what is unlike the training data is pointed out.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <random>
 

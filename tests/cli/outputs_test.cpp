@@ -1,5 +1,5 @@
 // No call loses a file.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/command.hpp"
 #include "io/bytes.hpp"

@@ -1,5 +1,5 @@
 // Runs that are stopped in every way, and go on.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <random>
 

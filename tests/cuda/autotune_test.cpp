@@ -1,7 +1,7 @@
 // Selection needs no device: these contests have made-up times.
 #include "runtime/autotune.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <limits>

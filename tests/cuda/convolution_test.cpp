@@ -1,5 +1,5 @@
 // Convolutions that are large enough for cuDNN, with each of its engines.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 #include <limits>

@@ -1,5 +1,5 @@
 // Loops that one kernel holds. Every candidate is forced, and compared with the reference evaluator.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <random>
 #include <set>

@@ -1,7 +1,7 @@
 // Recurrent layers that cuDNN bids for.
 #include "nn/recurrence.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,5 +1,5 @@
 // Compiled functions on the card, from the user's side.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cuda/support.hpp"
 #include "support/scratch_folder.hpp"

@@ -1,6 +1,6 @@
 #include "cuda/support.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 

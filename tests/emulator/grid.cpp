@@ -2,7 +2,7 @@
 // unfair, so a missing barrier shows in one of the two orders.
 #include "grid.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

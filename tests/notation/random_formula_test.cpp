@@ -1,5 +1,5 @@
 // Random formulas, each made together with the plain loops that it stands for.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

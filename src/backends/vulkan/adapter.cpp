@@ -1,6 +1,6 @@
 #include "backends/vulkan/adapter.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <tuple>

@@ -1,5 +1,5 @@
 // The names of Vulkan's GPUs, and what `weft devices` says of them.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "backends/vulkan/adapter.hpp"
 #include "backends/vulkan/backend.hpp"

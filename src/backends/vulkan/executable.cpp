@@ -1,6 +1,6 @@
 #include "backends/vulkan/executable.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <list>
 

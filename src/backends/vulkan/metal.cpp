@@ -1,6 +1,6 @@
 #include "backends/vulkan/metal.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cctype>
 #include <cstdlib>

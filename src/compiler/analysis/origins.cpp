@@ -1,6 +1,6 @@
 #include "compiler/analysis/origins.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

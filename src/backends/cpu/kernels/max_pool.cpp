@@ -1,5 +1,5 @@
 // Max pooling along one axis, and its gradient.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // The interpreter runs the term, over operands that are packed to stay in the first-level cache.
 #include "backends/cpu/kernels/reduce_pairs.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 

@@ -1,5 +1,5 @@
 // Softmax, its relatives and their gradients.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "backends/cpu/kernels/tiled.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>

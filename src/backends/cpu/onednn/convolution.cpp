@@ -1,5 +1,5 @@
 // A few samples at a time are put in the layout that the library wants, convolved, and put back.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

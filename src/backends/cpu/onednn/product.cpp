@@ -1,5 +1,5 @@
 // The library sums each block of a product, so the rest of the nest still applies while that is in the cache.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

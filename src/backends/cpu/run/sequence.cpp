@@ -1,6 +1,6 @@
 #include "backends/cpu/run/sequence.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "backends/cuda/cublas/blas.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <mutex>
 #include <numeric>

@@ -1,6 +1,6 @@
 #include "backends/cuda/cublas/gemm.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>

@@ -2,7 +2,7 @@
 // number and its knobs, so a choice is rebuilt without asking the heuristics.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "backends/cuda/cudnn/graph.hpp"
 #include "core/environment.hpp"

@@ -1,6 +1,6 @@
 // act(alpha * conv(x, w) + beta * z + b) in one of cuDNN's engines, where act is relu or nothing. It competes
 // with the call's definition, which is the convolution and then one generated kernel.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "backends/gpu/dialects/cuda.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "backends/gpu/dialects/cuda_cluster.hpp"
 #include "backends/gpu/dialects/cuda_primitives.hpp"

@@ -1,6 +1,6 @@
 #include "backends/gpu/dialects/cuda_primitives.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "backends/gpu/dialects/dialect.hpp"
 #include "core/type.hpp"

@@ -2,7 +2,7 @@
 //
 // With enough output channels those are on the lanes. Otherwise the grid's positions are, in dot products.
 // A small weight has too few blocks to share out, so fixed shares of the grid get sums of their own.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 // A convolution's output, or its input's gradient. The grid's positions are on the lanes, and each weight is
 // spread over them.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

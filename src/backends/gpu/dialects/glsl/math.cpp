@@ -1,6 +1,6 @@
 #include "backends/gpu/dialects/glsl/math.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <numbers>

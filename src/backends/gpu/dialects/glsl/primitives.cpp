@@ -1,6 +1,6 @@
 #include "backends/gpu/dialects/glsl/primitives.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "backends/gpu/dialects/dialect.hpp"
 

@@ -1,6 +1,6 @@
 #include "backends/gpu/dialects/glsl/signature.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
