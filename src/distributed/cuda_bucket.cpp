@@ -77,7 +77,7 @@ class MpiBucket final : public CardBucket {
     OwnedEvent arrived = make_event();
     OwnedStream stream = make_stream();
 
-    ~OnHost() { driver().wait_for_stream.status(stream.get()); }
+    ~OnHost() { ReleaseHandle::release(driver().wait_for_stream, stream.get()); }
   };
 
   void send(bool beside) override {

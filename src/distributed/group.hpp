@@ -9,12 +9,13 @@
 #include <span>
 #include <vector>
 
+#include "distributed/roll_call.hpp"
 #include "weft/dtype.hpp"
 
 namespace weft::group {
 
 /// Every process must make the same exchanges in the same order, from one thread at a time. An exchange that
-/// another process will never join, because it has ended, raises an Error.
+/// another process will never join, because it has ended or cannot be reached, raises an Error.
 class Group {
  public:
   int rank() const { return rank_; }
@@ -36,6 +37,10 @@ class Group {
   /// Completes all that is queued.
   void finish_sums();
 
+  /// Counts an exchange that does not go through MPI, and whose wait cannot be interrupted. From then on, a
+  /// failure of the job also ends this process, some seconds later.
+  void note_exchange_elsewhere();
+
  private:
   friend Group* launched();
   Group();
@@ -45,19 +50,22 @@ class Group {
   template <class Start>
   void exchange(const Start& start);
   void leave(int exit_status);
+  void watch();
+  /// These need `calling_mpi_`.
+  void attend(std::optional<int64_t> leaves_after = std::nullopt);
+  void raise_failure() const;
 
   int rank_ = 0, size_ = 1, local_rank_ = 0;
   int64_t machine_ = 0;
   bool owns_mpi_ = false;
 
-  std::mutex using_mpi_;  // and the members down to the next lock
-  uintptr_t communicator_ = 0;
+  std::mutex exchanging_;   // for the whole of an exchange
+  std::mutex calling_mpi_;  // for each call, and for the members down to the next lock
+  Handle communicator_ = 0;
   int64_t exchanges_ = 0;
-  std::exception_ptr failure_;
-  /// On leaving, each process tells the next how many exchanges it has made.
-  uintptr_t farewell_ = 0;
-  int64_t farewell_exchanges_ = 0;
-  int has_farewell_ = 0;
+  std::optional<RollCall> roll_call_;
+  std::exception_ptr failure_;  // never changed once it is set
+  bool waits_elsewhere_ = false, has_left_ = false;
 
   std::mutex queueing_;
   std::condition_variable queued_;

@@ -1,28 +1,46 @@
 #include "distributed/mpi.hpp"
 
-#include <cstdlib>
+#include <unistd.h>
+
 #include <vector>
 
 #include "core/check.hpp"
 #include "core/environment.hpp"
+#include "distributed/launcher.hpp"
 
 namespace weft::group {
 namespace {
-
-constexpr const char* open_mpi_size = "OMPI_COMM_WORLD_SIZE";
-constexpr const char* mpich_size = "PMI_SIZE";
-
-bool is_set(const char* variable) { return !environment(variable).empty(); }
 
 std::string describe_mpi_status(const dynamic::Library& /*library*/, int status) {
   return fmt::format("MPI's error {}", status);
 }
 
 std::vector<std::string> mpi_files() {
-  if (is_set("WEFT_MPI_LIBRARY")) return {environment("WEFT_MPI_LIBRARY")};
-  if (is_set(mpich_size) && !is_set(open_mpi_size))
-    return {"libmpi.so.12", "libmpich.so.12", "libmpi.12.dylib"};
-  return {"libmpi.so.40", "libmpi.40.dylib"};
+  if (std::string named = environment("WEFT_MPI_LIBRARY"); !named.empty()) return {named};
+  std::vector<std::string> names{"libmpi.so.40", "libmpi.40.dylib"};
+  if (!is_under_open_mpi()) {
+    names.insert(is_under_pmi() ? names.begin() : names.end(),
+                 {"libmpi.so.12", "libmpich.so.12", "libmpi.12.dylib"});
+  }
+  // A copy beside the launcher, as conda's and Homebrew's are, belongs to it. The loader searches neither.
+  std::vector<std::string> folders;
+  for (const std::string& bin : dynamic::folders_in("PATH")) {
+    if (folders.empty() && bin.starts_with('/') && ::access((bin + "/mpirun").c_str(), X_OK) == 0)
+      folders.push_back(bin + "/../lib");
+  }
+  std::vector<std::string> files;
+  const auto add_from = [&](const std::vector<std::string>& places, const std::string& name) {
+    for (const std::string& folder : places) {
+      if (std::string path = fmt::format("{}/{}", folder, name); ::access(path.c_str(), R_OK) == 0)
+        files.push_back(std::move(path));
+    }
+  };
+  for (const std::string& name : names) {
+    add_from(folders, name);
+    files.push_back(name);
+    add_from(dynamic::system_folders(), name);
+  }
+  return files;
 }
 
 const Mpi* open_mpi() {
@@ -36,18 +54,11 @@ const Mpi* open_mpi() {
   }
   fail<DeviceError>(
       "this process was started as one of several, but MPI's library cannot be loaded: {}. Set "
-      "WEFT_MPI_LIBRARY "
-      "to the libmpi.so that belongs to your mpirun.",
+      "WEFT_MPI_LIBRARY to the libmpi.so that belongs to your mpirun.",
       problems);
 }
 
 }  // namespace
-
-bool was_launched() { return is_set(open_mpi_size) || is_set(mpich_size) || is_set("PMIX_RANK"); }
-
-int launched_processes() {
-  return std::atoi(environment(is_set(open_mpi_size) ? open_mpi_size : mpich_size).c_str());
-}
 
 Mpi::Mpi(const std::string& file) : Functions(file, describe_mpi_status) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): MPI_IN_PLACE
@@ -56,6 +67,13 @@ Mpi::Mpi(const std::string& file) : Functions(file, describe_mpi_status) {
 
 Handle Mpi::constant(const char* open_mpi, Handle mpich) const {
   return library().has(open_mpi) ? reinterpret_cast<Handle>(library().symbol(open_mpi)) : mpich;
+}
+
+bool Mpi::has_finished(Handle& request) const {
+  int finished = 0;
+  Status status{};
+  test(&request, &finished, &status);
+  return finished != 0;
 }
 
 const Mpi& mpi() {

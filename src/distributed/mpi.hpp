@@ -9,11 +9,6 @@
 
 namespace weft::group {
 
-/// Whether mpirun or its like started this process.
-bool was_launched();
-/// How many processes the launcher says that it started; 0 if it does not say.
-int launched_processes();
-
 /// Open MPI's handles are addresses and those of MPICH's family are ints. Either fits the low end of this.
 using Handle = uintptr_t;
 
@@ -22,7 +17,7 @@ struct Mpi : dynamic::Functions {
 
   /// Room for an MPI_Status.
   using Status = std::array<int64_t, 8>;
-  static constexpr int thread_serialized = 2;
+  static constexpr int thread_serialized = 2, thread_multiple = 3;
 
   template <class... Args>
   using Function = dynamic::Function<Args...>;
@@ -40,10 +35,9 @@ struct Mpi : dynamic::Functions {
   Function<const void*, void*, int, Handle, Handle, Handle, Handle*> all_reduce = bind("MPI_Iallreduce");
   Function<const void*, int, Handle, void*, int, Handle, Handle, Handle*> all_gather = bind("MPI_Iallgather");
   Function<void*, int, Handle, int, Handle, Handle*> broadcast = bind("MPI_Ibcast");
-  Function<void*, int, Handle, int, int, Handle, Handle*> receive = bind("MPI_Irecv");
 
-  Function<const void*, int, Handle, int, int, Handle> send = bind("MPI_Send");
   Function<Handle*, int*, Status*> test = bind("MPI_Test");
+  bool has_finished(Handle& request) const;
 
   Handle world = constant("ompi_mpi_comm_world", 0x44000000);
   Handle byte = constant("ompi_mpi_byte", 0x4c00010d);

@@ -41,6 +41,7 @@ Found find_nccl(const Card& card) {
 
 struct Communicator {
   Nccl nccl;
+  group::Group& group;
   OwnedStream stream = make_stream();
   void* handle = nullptr;
 };
@@ -53,16 +54,19 @@ std::string nccl_problem(int card) {
 
 Communicator* connect_nccl(Runtime& runtime, group::Group& group) {
   const Context::Scope scope(runtime.context);
-  std::unique_ptr<Communicator> communicator(new Communicator{Nccl(find_nccl(runtime.context.card()).path)});
+  std::unique_ptr<Communicator> communicator(
+      new Communicator{Nccl(find_nccl(runtime.context.card()).path), group});
   NcclId id;
   if (group.rank() == 0) communicator->nccl.make_id(&id);
   group.broadcast(id.bytes.data(), id.bytes.size());
+  group.note_exchange_elsewhere();
   communicator->nccl.join(&communicator->handle, group.size(), id, group.rank());
   return communicator.release();
 }
 
 void queue_sum(Communicator& communicator, cu::Address elements, DType dtype, int64_t count, cu::Event ready,
                cu::Event done) {
+  communicator.group.note_exchange_elsewhere();
   const cu::Stream stream = communicator.stream.get();
   driver().follow_event(stream, ready, 0);
   communicator.nccl.all_reduce(elements, elements, count, dtype == float64 ? Nccl::float64 : Nccl::float32,

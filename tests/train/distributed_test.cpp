@@ -2,7 +2,8 @@
 #include <gmock/gmock.h>
 
 #include "core/environment.hpp"
-#include "distributed/mpi.hpp"
+#include "distributed/group.hpp"
+#include "distributed/launcher.hpp"
 #include "distributed/nccl.hpp"
 #include "support/processes.hpp"
 #include "train/problem.hpp"
@@ -49,6 +50,16 @@ TEST_P(Processes, OneThatLeavesEarlyEndsTheJobWithAnError) {
   Child job(running(2, "LeavesEarlyIfLast", folder));
   EXPECT_NE(job.wait(), 0);
   EXPECT_THAT(job.out(), HasSubstr("process 1 of 2 has ended"));
+}
+
+TEST_P(Processes, OneThatLeavesEarlyEndsAnotherThatWaitsForItsCard) {
+  if (GetParam() != "cpu") GTEST_SKIP() << "it uses no device";
+  const ScratchFolder folder;
+  Words words{"env", "WEFT_DISTRIBUTED_TIMEOUT=3"};
+  std::ranges::copy(running(2, "WaitsElsewhereIfFirst", folder), std::back_inserter(words));
+  Child job(words);
+  EXPECT_NE(job.wait(), 0);
+  EXPECT_THAT(job.err(), HasSubstr("process 1 of 2 has ended"));
 }
 
 TEST(Distributed, WithoutMpirunChangesNothing) {
@@ -168,6 +179,13 @@ TEST_P(EachProcess, SharesStopTogetherAndRefuseDifferentData) {
   if (distributed::size() == 1) return;
   const data::Loader differing({problem.x, problem.y}, {.batch_size = is_last ? 5 : 4});
   EXPECT_TRUE(raises<ValueError>([&] { problem.trainer.fit(differing); }, {"same data"}));
+}
+
+// As a process does whose card is in a sum through NCCL.
+TEST_P(EachProcess, WaitsElsewhereIfFirst) {
+  if (distributed::rank() != 0) return;
+  group::launched()->note_exchange_elsewhere();
+  while (true) pause();
 }
 
 TEST_P(EachProcess, LeavesEarlyIfLast) {
