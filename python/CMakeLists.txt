@@ -1,5 +1,5 @@
 # Builds the package in place, so that PYTHONPATH=build/python imports it, and installs it for the wheel.
-find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 if(NOT Python_FOUND)
   message(FATAL_ERROR "The Python package needs Python 3.10 or later with its headers. Install them with\n"
                       "  sudo apt-get install python3-dev")
@@ -13,7 +13,11 @@ endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/weft)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
-nanobind_add_module(weft_core NB_SUPPRESS_WARNINGS ${sources})
+# Only a wheel for others uses the stable ABI, through which a call takes a little longer.
+if(SKBUILD_SABI_COMPONENT)
+  set(abi STABLE_ABI)
+endif()
+nanobind_add_module(weft_core NB_SUPPRESS_WARNINGS ${abi} ${sources})
 target_include_directories(weft_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(weft_core PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weft_core PRIVATE weft_cli)

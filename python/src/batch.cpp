@@ -20,7 +20,7 @@ std::optional<Tensors> plain_tensors(nb::handle batch) {
   Tensors tensors;
   tensors.reserve(Py_SIZE(batch.ptr()));
   for (Py_ssize_t i = 0; i < Py_SIZE(batch.ptr()); ++i) {
-    const nb::handle item = PySequence_Fast_ITEMS(batch.ptr())[i];
+    const nb::handle item = item_of(batch.ptr(), i);
     if (const Tensor* tensor = if_tensor(item)) {
       tensors.push_back(*tensor);
     } else if (is_numpy_array(item) || PyFloat_Check(item.ptr())) {
@@ -89,8 +89,10 @@ data::Batches to_batches(nb::handle batches, nb::handle open_pass) {
       return std::nullopt;
     };
   };
-  const Py_ssize_t size = PyObject_LengthHint(batches.ptr(), -1);
-  if (size < 0) PyErr_Clear();
+  const nb::object length_hint = nb::module_::import_("operator").attr("length_hint");
+  const nb::object hint = nb::steal(PyObject_CallFunction(length_hint.ptr(), "Oi", batches.ptr(), -1));
+  if (!hint.is_valid()) PyErr_Clear();
+  const Py_ssize_t size = hint.is_valid() ? nb::cast<Py_ssize_t>(hint) : -1;
   data::Batches converted(size < 0 ? std::nullopt : OptionalInt(size), start);
   converted.source = {std::shared_ptr<const void>(std::shared_ptr<void>(), batches.ptr()),
                       PyIter_Check(batches.ptr()) != 0};

@@ -22,7 +22,7 @@ const T* if_instance(nb::handle object) {
 }
 
 bool is_iterable(nb::handle object) {
-  return Py_TYPE(object.ptr())->tp_iter != nullptr && !PyUnicode_Check(object.ptr());
+  return PyType_GetSlot(Py_TYPE(object.ptr()), Py_tp_iter) != nullptr && !PyUnicode_Check(object.ptr());
 }
 
 /// Whether it is a list of values, rather than one.

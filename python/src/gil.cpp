@@ -44,7 +44,7 @@ Locked::~Locked() {
 
 void when_locked(std::function<void()> action) {
   if (!nb::is_alive()) return;
-  if (PyGILState_Check() != 0) return action();
+  if (holds_gil()) return action();
   auto* item = new Postponed{std::move(action), postponed};
   while (!postponed.compare_exchange_weak(item->next, item)) {
   }

@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "cpython.hpp"
 #include "flat/flat.hpp"
 
 namespace weft::python {

@@ -22,8 +22,9 @@ Index to_index(nb::handle item) {
   if (item.is_none()) return newaxis;
   if (item.is(Py_Ellipsis)) return ellipsis;
   if (PySlice_Check(item.ptr())) {
-    const auto* ends = reinterpret_cast<PySliceObject*>(item.ptr());
-    return slice(end_of_slice(ends->start), end_of_slice(ends->stop), end_of_slice(ends->step).value_or(1));
+    return slice(end_of_slice(WEFT_MEMBER(item.ptr(), "start", PySliceObject, start)),
+                 end_of_slice(WEFT_MEMBER(item.ptr(), "stop", PySliceObject, stop)),
+                 end_of_slice(WEFT_MEMBER(item.ptr(), "step", PySliceObject, step)).value_or(1));
   }
   if (const std::optional<Scalar> number = if_scalar(item)) {
     if (number->dtype() == int64) return number->integer();

@@ -140,7 +140,9 @@ std::optional<Tensor> share_memmap(nb::handle array) {
 
   const auto memory = share(nb::steal(PyMemoryView_FromObject(array.ptr())));
   if (!memory->is_valid()) throw nb::python_error();
-  const Py_buffer& view = *PyMemoryView_GET_BUFFER(memory->ptr());
+  Py_buffer view;
+  if (PyObject_GetBuffer(memory->ptr(), &view, PyBUF_FULL_RO) != 0) throw nb::python_error();
+  const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&view, PyBuffer_Release);
   const std::optional<DType> dtype = dtype_of_view(view);
   // Dropping the pages of a private mapping would undo the changes to it.
   if (dtype && dtype != bool_ && PyBuffer_IsContiguous(&view, 'C') != 0 &&

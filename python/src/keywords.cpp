@@ -54,9 +54,9 @@ PyObject* advising_dispatch(PyObject* function, PyObject* const* arguments, size
 
 void advise_on_keywords(const nb::module_& scope) {
   for (const nb::handle function : nb::borrow<nb::dict>(PyModule_GetDict(scope.ptr())).values()) {
-    if (PyVectorcall_Function(function.ptr()) == nullptr || !has_parameter(function, "axis")) continue;
-    auto& slot = *reinterpret_cast<vectorcallfunc*>(reinterpret_cast<char*>(function.ptr()) +
-                                                    Py_TYPE(function.ptr())->tp_vectorcall_offset);
+    const Py_ssize_t offset = vectorcall_offset(Py_TYPE(function.ptr()));
+    if (offset == 0 || PyType_Check(function.ptr()) || !has_parameter(function, "axis")) continue;
+    auto& slot = *reinterpret_cast<vectorcallfunc*>(reinterpret_cast<char*>(function.ptr()) + offset);
     if (plain_dispatch == nullptr) plain_dispatch = slot;
     if (slot == plain_dispatch) slot = advising_dispatch;
   }

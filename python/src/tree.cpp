@@ -168,15 +168,16 @@ void bind_gradients(nb::module_& core) {
 int64_t Constants::number_of(nb::handle constant) {
   constexpr size_t most_known = 4096;
   // An object that equals another may have other attributes, so only what has none goes by its value.
-  const PyTypeObject* type = Py_TYPE(constant.ptr());
-  const bool is_unique = type->tp_hash == PyBaseObject_Type.tp_hash && !constant.is_none();
-  if (type->tp_dictoffset != 0 || is_unique) return number_of_object(constant);
+  PyTypeObject* const type = Py_TYPE(constant.ptr());
+  const bool is_unique = PyType_GetSlot(type, Py_tp_hash) == PyType_GetSlot(&PyBaseObject_Type, Py_tp_hash) &&
+                         !constant.is_none();
+  if (is_unique || gives_a_dict(type)) return number_of_object(constant);
   // True equals 1, but the two may trace differently.
   const nb::tuple key = nb::make_tuple(constant.type(), constant);
   if (PyObject* found = PyDict_GetItemWithError(known.ptr(), key.ptr())) return from<int64_t>(found);
   if (PyErr_Occurred() != nullptr) {
     PyErr_Clear();
-    if ((type->tp_flags & Py_TPFLAGS_HEAPTYPE) != 0) return number_of_object(constant);
+    if ((PyType_GetFlags(type) & Py_TPFLAGS_HEAPTYPE) != 0) return number_of_object(constant);
     unexpected("each argument of a compiled function to be a tree of tensors, an object, or hashable",
                constant);
   }
@@ -241,7 +242,7 @@ void flatten(nb::handle tree, Tensors& leaves, std::vector<int64_t>* fixed, Cons
     const bool is_plain = node == Node::list || PyTuple_CheckExact(tree.ptr());
     is_plain ? note(-1) : note_constant(tree.type());
     for (Py_ssize_t i = 0; i < Py_SIZE(tree.ptr()); ++i) {
-      flatten(nb::borrow(PySequence_Fast_ITEMS(tree.ptr())[i]), leaves, fixed, constants);
+      flatten(nb::borrow(item_of(tree.ptr(), i)), leaves, fixed, constants);
     }
   }
 }

@@ -23,9 +23,11 @@ inline bool same_value(PyObject* a, PyObject* b, bool strict) {
 }
 
 bool same_items(PyObject* a, PyObject* b, bool strict) {
-  return std::ranges::equal(std::span(PySequence_Fast_ITEMS(a), Py_SIZE(a)),
-                            std::span(PySequence_Fast_ITEMS(b), Py_SIZE(b)),
-                            [&](PyObject* x, PyObject* y) { return same_value(x, y, strict); });
+  if (Py_SIZE(a) != Py_SIZE(b)) return false;
+  for (Py_ssize_t i = 0; i < Py_SIZE(a); ++i) {
+    if (!same_value(item_of(a, i), item_of(b, i), strict)) return false;
+  }
+  return true;
 }
 
 bool equal_values(PyObject* a, PyObject* b, bool strict) {
@@ -44,8 +46,8 @@ PyObject* keep(nb::list& kept, nb::handle object) {
 
 /// A number that changes with the dict's items; 0 from Python 3.13 on, where assigning an attribute leaves
 /// it.
-uint64_t version_of([[maybe_unused]] PyObject* dict) {
-#if PY_VERSION_HEX < 0x030D0000
+uint64_t dict_version([[maybe_unused]] PyObject* dict) {
+#if PY_VERSION_HEX < 0x030D0000 && !defined(Py_LIMITED_API)
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
   return reinterpret_cast<PyDictObject*>(dict)->ma_version_tag;
@@ -53,6 +55,21 @@ uint64_t version_of([[maybe_unused]] PyObject* dict) {
 #else
   return 0;
 #endif
+}
+
+PyObject* contents_of(PyObject* cell) { return WEFT_MEMBER(cell, "cell_contents", PyCellObject, ob_ref); }
+PyObject* code_of(PyObject* function) {
+  return WEFT_MEMBER(function, "__code__", PyFunctionObject, func_code);
+}
+PyObject* defaults_of(PyObject* function) {
+  return WEFT_MEMBER(function, "__defaults__", PyFunctionObject, func_defaults);
+}
+PyObject* keyword_defaults_of(PyObject* function) {
+  return WEFT_MEMBER(function, "__kwdefaults__", PyFunctionObject, func_kwdefaults);
+}
+
+bool has_type_named(nb::handle object, const char* name) {
+  return object.type().is(nb::module_::import_("types").attr(name));
 }
 
 /// Null if the object has none.
@@ -137,7 +154,7 @@ bool Items::is_elsewhere(bool strict) const {
 }
 
 bool Items::holds(bool strict) {
-  const uint64_t version = version_of(dict_);
+  const uint64_t version = dict_version(dict_);
   if (!strict && version != 0 && version == version_) return true;
   if (!is_in_place(strict)) {
     if (!is_elsewhere(strict)) return false;
@@ -148,9 +165,9 @@ bool Items::holds(bool strict) {
 }
 
 bool ClassItems::holds(bool strict) {
-  if (!strict && version != 0 && type->tp_version_tag == version) return true;
+  if (!strict && version != 0 && version_of(type) == version) return true;
   if (!items.holds(strict)) return false;
-  version = type->tp_version_tag;
+  version = version_of(type);
   return true;
 }
 
@@ -160,12 +177,11 @@ bool Identity::holds(bool /*strict*/) const {
 
 bool Elements::holds(bool strict) const { return same_items(list, seen, strict); }
 
-bool Cell::holds(bool strict) const { return same_value(PyCell_GET(cell), seen, strict); }
+bool Cell::holds(bool strict) const { return same_value(contents_of(cell), seen, strict); }
 
 bool Function::holds(bool strict) const {
-  return PyFunction_GET_CODE(function) == code &&
-         same_value(PyFunction_GET_DEFAULTS(function), defaults, strict) &&
-         PyFunction_GET_KW_DEFAULTS(function) == keyword_defaults;
+  return code_of(function) == code && same_value(defaults_of(function), defaults, strict) &&
+         keyword_defaults_of(function) == keyword_defaults;
 }
 
 bool Bytes::holds(bool /*strict*/) const {
@@ -212,7 +228,7 @@ void bind_watch(nb::module_& core) {
       .def("add_class_items",
            [](Self self, const nb::type_object& type, nb::handle keys) {
              auto* const own = reinterpret_cast<PyTypeObject*>(keep(self.kept, type));
-             self.checks.emplace_back(checks::ClassItems{own, {own->tp_dict, keys, self.kept}});
+             self.checks.emplace_back(checks::ClassItems{own, {dict_of(type.ptr()), keys, self.kept}});
            })
       .def(
           "add_identity",
@@ -226,17 +242,17 @@ void bind_watch(nb::module_& core) {
            })
       .def("add_cell",
            [](Self self, nb::handle cell) {
-             if (!PyCell_Check(cell.ptr())) unexpected("a cell", cell);
+             if (!has_type_named(cell, "CellType")) unexpected("a cell", cell);
              self.checks.emplace_back(
-                 checks::Cell{keep(self.kept, cell), keep(self.kept, PyCell_GET(cell.ptr()))});
+                 checks::Cell{keep(self.kept, cell), keep(self.kept, contents_of(cell.ptr()))});
            })
       .def("add_function",
            [](Self self, nb::handle function) {
-             if (!PyFunction_Check(function.ptr())) unexpected("a function", function);
+             if (!has_type_named(function, "FunctionType")) unexpected("a function", function);
              PyObject* const own = keep(self.kept, function);
-             self.checks.emplace_back(checks::Function{own, keep(self.kept, PyFunction_GET_CODE(own)),
-                                                       keep(self.kept, PyFunction_GET_DEFAULTS(own)),
-                                                       keep(self.kept, PyFunction_GET_KW_DEFAULTS(own))});
+             self.checks.emplace_back(checks::Function{own, keep(self.kept, code_of(own)),
+                                                       keep(self.kept, defaults_of(own)),
+                                                       keep(self.kept, keyword_defaults_of(own))});
            })
       .def("add_bytes",
            [](Self self, nb::handle exporter) {

@@ -11,14 +11,30 @@ namespace {
 /// answers True, it is not told of what that function calls. A profiler that is running goes on.
 class CallHook {
  public:
-  explicit CallHook(nb::handle on_call)
-      : on_call_(on_call),
-        outer_(PyThreadState_Get()->c_profilefunc),
-        outer_argument_(nb::borrow(PyThreadState_Get()->c_profileobj)) {
-    PyEval_SetProfile(notify, nb::capsule(this).ptr());
-  }
   CallHook(const CallHook&) = delete;
   CallHook& operator=(const CallHook&) = delete;
+
+#ifdef Py_LIMITED_API
+  explicit CallHook(nb::handle on_call) : on_call_(on_call), outer_argument_(sys().attr("getprofile")()) {
+    const auto notify = [this](nb::handle frame, const nb::str& name, nb::handle argument) {
+      if (!outer_argument_.is_none()) outer_argument_(frame, name, argument);
+      const std::string_view event = name.c_str();
+      if (!note(frame.ptr(), event.starts_with("c_"), event.ends_with("call"), argument.ptr()))
+        throw nb::python_error();
+    };
+    sys().attr("setprofile")(nb::cpp_function(notify, "frame"_a, "event"_a, "argument"_a.none()));
+  }
+  ~CallHook() {
+    Py_DecRef(PyObject_CallFunctionObjArgs(PySys_GetObject("setprofile"), outer_argument_.ptr(), nullptr));
+  }
+
+ private:
+  static nb::module_ sys() { return nb::module_::import_("sys"); }
+#else
+  explicit CallHook(nb::handle on_call)
+      : on_call_(on_call), outer_argument_(nb::borrow(PyThreadState_Get()->c_profileobj)) {
+    PyEval_SetProfile(notify, nb::capsule(this).ptr());
+  }
   ~CallHook() { PyEval_SetProfile(outer_, outer_argument_.ptr()); }
 
  private:
@@ -26,23 +42,29 @@ class CallHook {
     CallHook& self = *static_cast<CallHook*>(nb::borrow<nb::capsule>(capsule).data());
     if (self.outer_ != nullptr && self.outer_(self.outer_argument_.ptr(), frame, event, argument) != 0)
       return -1;
-    // What a stream does to print is not the function's state.
-    if (event >= PyTrace_C_CALL && argument == self.print_.ptr())
-      self.muted_ += event == PyTrace_C_CALL ? 1 : -1;
-    if (event == PyTrace_RETURN && self.muted_ > 0) --self.muted_;
-    if (event != PyTrace_CALL) return 0;
-    if (self.muted_ > 0) {
-      ++self.muted_;
-      return 0;
+    const bool enters = event == PyTrace_CALL || event == PyTrace_C_CALL;
+    return self.note(reinterpret_cast<PyObject*>(frame), event >= PyTrace_C_CALL, enters, argument) ? 0 : -1;
+  }
+
+  Py_tracefunc outer_ = PyThreadState_Get()->c_profilefunc;
+#endif
+
+  /// False if `on_call` has raised an exception.
+  bool note(PyObject* frame, bool is_builtin, bool enters, PyObject* argument) {
+    if (is_builtin) {
+      // What a stream does to print is not the function's state.
+      if (argument == print_.ptr()) muted_ += enters ? 1 : -1;
+    } else if (muted_ > 0) {
+      muted_ += enters ? 1 : -1;
+    } else if (enters) {
+      const nb::object mutes = nb::steal(PyObject_CallFunctionObjArgs(on_call_.ptr(), frame, nullptr));
+      if (mutes.is(Py_True)) muted_ = 1;
+      return mutes.is_valid();
     }
-    const nb::object mutes =
-        nb::steal(PyObject_CallOneArg(self.on_call_.ptr(), reinterpret_cast<PyObject*>(frame)));
-    if (mutes.is(Py_True)) self.muted_ = 1;
-    return mutes.is_valid() ? 0 : -1;
+    return true;
   }
 
   nb::handle on_call_;
-  Py_tracefunc outer_;
   nb::object outer_argument_;
   nb::object print_ = nb::builtins()["print"];
   int muted_ = 0;
