@@ -1,4 +1,4 @@
-weft_require(GTest APT "libgtest-dev libgmock-dev" BREW googletest)
+weft_require(GTest VERSION 1.11 APT "libgtest-dev libgmock-dev" BREW googletest)
 if(NOT TARGET GTest::gmock)
   weft_missing(GoogleMock libgmock-dev googletest)
 endif()

@@ -1,5 +1,8 @@
 #include "backends/registry.hpp"
 
+#include <pthread.h>
+
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <mutex>
@@ -27,6 +30,9 @@ bool is_vulkan(Device device) {
 
 std::unique_ptr<runtime::Backend> start(Device device) {
   if (device.kind() == Device::Kind::cpu) return cpu::make_backend();
+  // A forked child that asks for a GPU again is told why it cannot have it.
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { std::fill(backends.begin() + 1, backends.end(), nullptr); });
   if (!is_vulkan(device)) return cuda::make_backend(device.index());
   vulkan::check_usable(device);
   return vulkan::make_backend(device.index());
@@ -67,11 +73,9 @@ std::vector<DeviceReport> device_reports(bool in_full) {
   return reports;
 }
 
-std::optional<Device> best_gpu() {
-  for (const DeviceReport& report : cuda::reports()) {
-    if (report.usable) return Device(report.name);
-  }
-  return vulkan::best_hardware();
+std::optional<Gpu> best_gpu() {
+  const std::optional<Gpu> card = cuda::best_hardware();
+  return card ? card : vulkan::best_hardware();
 }
 
 }  // namespace weft

@@ -24,7 +24,7 @@ Program compile_body(const ir::Loop& loop, const Pipeline& pipeline, bool may_pe
 
 Program lower_schedule(const Schedule& schedule, const Pipeline& pipeline, bool may_persist) {
   verify_after("the schedule", schedule.ordered.graph);
-  return lower(schedule, pipeline.bidder,
+  return lower(schedule, pipeline.bidder, pipeline.largest_block,
                [&](const ir::Loop& loop) { return compile_body(loop, pipeline, may_persist); });
 }
 

@@ -37,6 +37,7 @@ struct Pipeline {
   /// A program that `may_persist` is run as a whole, and perhaps many times in a row.
   std::function<Schedule(const ir::Graph&, const std::vector<int>& updates, bool may_persist)> schedule;
   bool has_persistent_tasks = false;
+  int64_t largest_block = INT64_MAX;  // of the device's memory; see Arena
 };
 
 using AfterPass = std::function<void(std::string_view pass, const ir::Graph& result)>;

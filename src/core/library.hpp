@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace weft::dynamic {
 
@@ -23,6 +24,13 @@ class Library {
 
 /// The file of a library that the process has already loaded; empty if there is none.
 std::string loaded_library_path(const std::string& name);
+
+/// The paths that match a shell pattern, sorted.
+std::vector<std::string> paths_matching(const std::string& pattern);
+/// The entries of an environment variable such as PATH, without empty ones.
+std::vector<std::string> folders_in(const char* variable);
+/// Where the system, or Homebrew, installs libraries.
+std::vector<std::string> system_folders();
 
 /// Puts a library's status code into words.
 using Describe = std::string (*)(const Library& library, int status);

@@ -17,13 +17,18 @@ constexpr int64_t mebibyte = int64_t{1} << 20;
 constexpr int64_t least_named = 64 << 10;
 
 // Eight classes to each doubling waste at most an eighth.
-int64_t size_class(int64_t bytes) {
-  if (bytes <= Pool::alignment) return Pool::alignment;
+int64_t class_step(int64_t bytes) {
   const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
-  return round_up(bytes, std::clamp(step, Pool::alignment, 64 * mebibyte));
+  return std::clamp(step, Pool::alignment, 64 * mebibyte);
+}
+
+int64_t size_class(int64_t bytes) {
+  return bytes <= Pool::alignment ? Pool::alignment : round_up(bytes, class_step(bytes));
 }
 
 }  // namespace
+
+int64_t Pool::largest_request(int64_t limit) { return limit - limit % class_step(limit); }
 
 Pool::Pool(std::string device_name, Source source)
     : device_name_(std::move(device_name)),

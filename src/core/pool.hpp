@@ -52,6 +52,9 @@ class Pool {
   /// From now on it reserves no more than this.
   void set_limit(int64_t bytes);
 
+  /// The most bytes that can be asked for, if a block may not exceed `limit`.
+  static int64_t largest_request(int64_t limit);
+
   static constexpr int64_t no_limit = INT64_MAX;
 
  private:

@@ -7,6 +7,7 @@
 #include <exception>
 #include <map>
 #include <mutex>
+#include <set>
 #include <sstream>
 #include <utility>
 
@@ -85,7 +86,7 @@ class Referee {
       if (candidates().size() > 1 && take_best(time_all(), Choice::Basis::timed)) return choice_;
     }
     for (const std::string& name : candidates()) {
-      if (take(name, Choice::Basis::rule)) return choice_;
+      if (!failed_.contains(name) && take(name, Choice::Basis::rule)) return choice_;
     }
     if (lack_of_room_) std::rethrow_exception(lack_of_room_);
     return std::nullopt;
@@ -134,7 +135,11 @@ class Referee {
         const std::optional<int64_t> workspace_bytes = tuning_.prepare(name);
         if (!workspace_bytes) return false;
         const double seconds = tuning_.time();
-        if (std::isfinite(seconds)) trials.push_back({name, seconds, *workspace_bytes});
+        if (std::isfinite(seconds)) {
+          trials.push_back({name, seconds, *workspace_bytes});
+        } else {
+          failed_.insert(name);
+        }
         return true;
       });
     }
@@ -147,6 +152,7 @@ class Referee {
   const Autotuning& tuning_;
   std::string key_;
   Choice choice_;
+  std::set<std::string> failed_;  // while they were timed
   std::exception_ptr lack_of_room_;
 };
 

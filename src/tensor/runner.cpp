@@ -7,6 +7,7 @@
 #include "core/bytes.hpp"
 #include "core/log.hpp"
 #include "distributed/collectives.hpp"
+#include "runtime/arena_blocks.hpp"
 #include "runtime/autotune.hpp"
 #include "tensor/naming.hpp"
 #include "tensor/observers.hpp"
@@ -22,10 +23,13 @@ constexpr const char* arena_name = "the intermediate values of a compiled functi
 Runner::Runner(ir::Graph graph, Device device, const compiler::Options& options)
     : device_(device), backend_(backend_for(device)), eager_(options.eager) {
   const auto start = std::chrono::steady_clock::now();
-  compiler::Program program =
-      compiler::compile(std::move(graph), backend_.pipeline(options.numerics), options);
+  const compiler::Pipeline pipeline = backend_.pipeline(options.numerics);
+  compiler::Program program = compiler::compile(std::move(graph), pipeline, options);
   slot_count_ = program.arena_slot() + 1;
-  arena_bytes_ = program.arena_bytes;
+  const std::vector<int64_t> blocks = runtime::split_arena(program, pipeline.largest_block);
+  arena_bytes_ = blocks[0];
+  for (const int64_t bytes : std::span(blocks).subspan(1))
+    further_blocks_.emplace_back(pool(), bytes, arena_name);
   costs_ = compiler::launch_costs(program);
   body_ = program.body;
   const int64_t launches = program.launch_count();
@@ -35,7 +39,8 @@ Runner::Runner(ir::Graph graph, Device device, const compiler::Options& options)
   if (!options.eager && arena_bytes_ > 0) arena_.emplace(pool(), arena_bytes_, arena_name);
   if (!options.eager)
     write_log("compiled a program for {} in {:.3f} s: {} launches, {} of intermediate values\n{}",
-              device.name(), seconds_since(start), launches, bytes_text(arena_bytes_), choices_);
+              device.name(), seconds_since(start), launches,
+              bytes_text(std::reduce(blocks.begin(), blocks.end())), choices_);
 }
 
 void Runner::run(std::span<std::byte*> slots, int64_t repeats) {
@@ -48,7 +53,15 @@ void Runner::run(std::span<std::byte*> slots, int64_t repeats) {
   } else {
     slots.back() = borrowed.emplace(pool(), arena_bytes_).data();
   }
+  if (!further_blocks_.empty()) return run_with_further_blocks(slots, repeats);
   is_observed() ? run_observed(slots, repeats) : executable_->run(slots, repeats);
+}
+
+void Runner::run_with_further_blocks(std::span<std::byte*> slots, int64_t repeats) {
+  std::vector<std::byte*> all(slots.begin(), slots.end());
+  std::list<SpareBuffer::Loan> loans;
+  for (SpareBuffer& block : further_blocks_) all.push_back(loans.emplace_back(block).data());
+  is_observed() ? run_observed(all, repeats) : executable_->run(all, repeats);
 }
 
 void Runner::run_observed(std::span<std::byte*> slots, int64_t repeats) {

@@ -1,8 +1,8 @@
 // A Graph compiled for one device, with the memory that running it needs.
 #pragma once
 
+#include <list>
 #include <memory>
-
 #include <optional>
 
 #include "compiler/analysis/origins.hpp"
@@ -28,6 +28,7 @@ class Runner {
   const std::string& choices() const { return choices_; }
 
  private:
+  void run_with_further_blocks(std::span<std::byte*> slots, int64_t repeats);
   void run_observed(std::span<std::byte*> slots, int64_t repeats);
 
   Device device_;
@@ -41,6 +42,7 @@ class Runner {
   int64_t arena_bytes_ = 0;
   // A compiled function keeps its arena. Eager operations borrow one from the pool.
   std::optional<SpareBuffer> arena_;
+  std::list<SpareBuffer> further_blocks_;  // of an arena that exceeds the device's largest
 };
 
 }  // namespace weft::detail

@@ -8,6 +8,7 @@
 #include "tensor/narrowing.hpp"
 #include "tensor/watching.hpp"
 #include "train/choose_device.hpp"
+#include "train/resident_types.hpp"
 #include "train/trainer_state.hpp"
 
 namespace weft::detail {
@@ -34,6 +35,13 @@ std::optional<Device> required_device(const TrainerState& trainer, const Traced&
   return std::nullopt;
 }
 
+std::vector<TensorState> as_resident(std::vector<TensorState> batch, const ir::Graph& step) {
+  for (size_t i = 0; i < batch.size(); ++i) {
+    if (batch[i].type.dtype == float64) batch[i].type.dtype = type_needed(step, i, float32);
+  }
+  return batch;
+}
+
 Device choose_device(TrainerState& trainer, const std::vector<TensorState>& batch, const FormPointer& form,
                      double steps, bool resident) {
   // A GPU that is in use already has been chosen by the caller.
@@ -47,13 +55,25 @@ Device choose_device(TrainerState& trainer, const std::vector<TensorState>& batc
         train_on(trainer, inputs, {.rows = batch_rows(inputs), .form = form}, true, Purpose::estimate)
             .at("loss"))};
   };
-  const Traced step = trace_watched([&] { return trace("Trainer", batch, function); }).traced;
+  const auto trace_with = [&](const std::vector<TensorState>& parts) {
+    return trace_watched([&] { return trace("Trainer", parts, function); }).traced;
+  };
+  const Traced step = trace_with(batch);
   if (const std::optional<Device> required = required_device(trainer, step)) return *required;
   const auto cores = static_cast<int>(std::thread::hardware_concurrency());
-  const bool is_faster = gpu_is_faster(job_of(step.graph, steps, resident), cores);
-  if (trainer.parallel.of_first(is_faster ? 1 : 0) == 0) return current;
-  const std::optional<Device> gpu = best_gpu();
-  return gpu ? trainer.parallel.own_card(*gpu) : current;
+  Job job = job_of(step.graph, steps, resident);
+  // No driver is started for a job that the best of cards would not repay.
+  if (trainer.parallel.of_first(gpu_is_faster(job, cores) ? 1 : 0) == 0) return current;
+  const std::optional<Gpu> gpu = best_gpu();
+  if (gpu && gpu->float64_slowdown == 0 && resident) {
+    const std::vector<TensorState> kept = as_resident(batch, step.graph);
+    job = job_of(trace_with(kept).graph, steps, resident);
+    // A batch's array stays on the device with all its rows.
+    if (std::ranges::any_of(kept, [](const TensorState& part) { return part.type.dtype == float64; }))
+      job.largest_float64 = INT64_MAX;
+  }
+  const bool is_faster = trainer.parallel.of_first(gpu && gpu_is_faster(job, cores, *gpu) ? 1 : 0) != 0;
+  return is_faster && gpu ? trainer.parallel.own_card(gpu->device) : current;
 }
 
 }  // namespace

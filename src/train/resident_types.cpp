@@ -21,7 +21,8 @@ bool only_picks(const ir::Nest& nest) {
   });
 }
 
-// The narrowest type, from `least` up, that gives the graph all that it uses of one input.
+}  // namespace
+
 DType type_needed(const ir::Graph& graph, size_t input, DType least) {
   const DType given = graph.values[graph.inputs[input]].dtype;
   std::unordered_set<ir::ValueId> copies{graph.inputs[input]};
@@ -46,8 +47,6 @@ DType type_needed(const ir::Graph& graph, size_t input, DType least) {
       std::ranges::any_of(graph.outputs, [&](ir::ValueId value) { return copies.contains(value); });
   return escapes || itemsize(least) >= itemsize(given) ? given : least;
 }
-
-}  // namespace
 
 std::vector<DType> resident_types(const std::vector<TensorState>& batch, const FormPointer& form,
                                   DType narrowest_weight, const ProgramCache& probes,

@@ -117,7 +117,10 @@ int cublasLtCreate(lt::Handle* handle) {
   return call_in_context([&] { *handle = nullptr; });
 }
 
-int cublasLtMatmulDescCreate(lt::Operation* operation, int, int) { return create(operation); }
+int cublasLtMatmulDescCreate(lt::Operation* operation, int, int) {
+  const int status = call([] { refuse_if_named("cublasLtMatmulDescCreate"); });
+  return status != 0 ? status : create(operation);
+}
 int cublasLtMatmulDescDestroy(lt::Operation operation) { return destroy(operation); }
 int cublasLtMatmulDescSetAttribute(lt::Operation operation, int attribute, const void* value, size_t bytes) {
   return set(operation->attributes, attribute, value, bytes, attribute == lt::bias_pointer);
@@ -154,7 +157,7 @@ int cublasLtMatmulAlgoGetHeuristic(lt::Handle, lt::Operation, lt::Layout, lt::La
                            alignment(lt::out_alignment)},
              .workspace_bytes = 1};
   *count = 1;
-  return 0;
+  return call([] { refuse_if_named("cublasLtMatmulAlgoGetHeuristic"); });
 }
 
 int cublasLtMatmul(lt::Handle, lt::Operation operation, const void* alpha, const void* a, lt::Layout a_layout,
@@ -162,6 +165,7 @@ int cublasLtMatmul(lt::Handle, lt::Operation operation, const void* alpha, const
                    lt::Layout d_layout, const lt::Algorithm* algorithm, void* workspace,
                    size_t workspace_bytes, cu::Stream stream) {
   return call_in_context([&] {
+    refuse_if_named("cublasLtMatmul");
     const View left(a, a_layout, operation->attributes[lt::transpose_left] != 0, (*algorithm)[0]);
     const View right(b, b_layout, operation->attributes[lt::transpose_right] != 0, (*algorithm)[1]);
     const View out(d, d_layout, false, (*algorithm)[2]);

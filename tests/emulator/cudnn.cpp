@@ -175,7 +175,10 @@ const char* cudnnGetErrorString(int status) {
 }
 
 int cudnnCreate(cu::Stream** handle) {
-  return call_in_context([&] { *handle = new cu::Stream(); });
+  return call_in_context([&] {
+    refuse_if_named("cudnnCreate");
+    *handle = new cu::Stream();
+  });
 }
 
 int cudnnSetStream(cu::Stream* handle, cu::Stream stream) {
@@ -192,7 +195,10 @@ int cudnnBackendDestroyDescriptor(Object* object) {
 }
 
 int cudnnBackendFinalize(Object* object) {
-  return call([&] { finalize(*object); });
+  return call([&] {
+    refuse_if_named("cudnnBackendFinalize");
+    finalize(*object);
+  });
 }
 
 int cudnnBackendSetAttribute(Object* object, int attribute, int type, int64_t count,
@@ -226,6 +232,7 @@ int cudnnBackendGetAttribute(Object* object, int attribute, int type, int64_t ro
 
 int cudnnBackendExecute(const cu::Stream* handle, const Object* plan, const Object* pack) {
   return call_in_context([&] {
+    refuse_if_named("cudnnBackendExecute");
     device_bytes(pack->number(attr_variant_pack_workspace), engine_workspace);
     const Object& engine = plan->part(attr_execution_plan_engine_config).part(attr_enginecfg_engine);
     const Object& operation = engine.part(attr_engine_operation_graph).part(attr_operationgraph_ops);

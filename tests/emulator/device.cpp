@@ -2,6 +2,7 @@
 #include "device.hpp"
 
 #include <cstdio>
+#include <map>
 #include <mutex>
 
 #include "core/environment.hpp"
@@ -21,6 +22,8 @@ int setting(const char* variable, int otherwise) {
   return text.empty() ? otherwise : std::stoi(text);
 }
 
+int architecture() { return setting("WEFT_EMULATOR_CARD", 90); }
+
 template <class T>
 int give(T* to, T value) {
   *to = value;
@@ -28,6 +31,22 @@ int give(T* to, T value) {
 }
 
 }  // namespace
+
+// From the table of compute capabilities in NVIDIA's programming guide.
+int most_shared_bytes() {
+  const std::map<int, int> kibibytes{{61, 48}, {70, 96},  {75, 64},   {80, 163}, {86, 99},
+                                     {89, 99}, {90, 227}, {100, 227}, {120, 99}};
+  return 1024 * kibibytes.at(architecture());
+}
+
+unsigned largest_cluster() {
+  return setting("WEFT_EMULATOR_CLUSTER", architecture() < 90 ? 1 : cu::portable_cluster);
+}
+
+void refuse_if_named(std::string_view function) {
+  if (weft::environment("WEFT_EMULATOR_REFUSES") == function)
+    throw Failure(not_supported, "the stand-in refuses, as it was told to");
+}
 
 int call(const Work& body) {
   const std::lock_guard lock(calls);
@@ -73,9 +92,10 @@ int cuDeviceGetAttribute(int* value, int attribute, int) {
   switch (attribute) {
     case cu::multiprocessor_count: return give(value, setting("WEFT_EMULATOR_SMS", 4));
     case cu::l2_cache_size: return give(value, 48 << 10);  // so that small arrays outgrow it
-    case cu::capability_major: return give(value, 9);
-    case cu::capability_minor: return give(value, 0);
-    case cu::shared_bytes_opt_in: return give(value, most_shared_bytes);
+    case cu::capability_major: return give(value, architecture() / 10);
+    case cu::capability_minor: return give(value, architecture() % 10);
+    case cu::float64_slowdown: return give(value, 2);
+    case cu::shared_bytes_opt_in: return give(value, most_shared_bytes());
     default: return invalid_value;
   }
 }

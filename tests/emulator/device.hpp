@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <stdexcept>
+#include <string_view>
 #include <vector>
 
 #include "backends/cuda/driver/driver.hpp"
@@ -14,7 +15,14 @@ namespace cu = weft::cuda::cu;
 using Work = std::function<void()>;
 
 inline constexpr int invalid_value = 1, invalid_context = 201, launch_failed = 719;
-inline constexpr int most_shared_bytes = 227 * 1024;
+inline constexpr int not_supported = 801;
+
+/// What a block can have on the card that WEFT_EMULATOR_CARD names.
+int most_shared_bytes();
+unsigned largest_cluster();
+
+/// Fails if WEFT_EMULATOR_REFUSES names this function.
+void refuse_if_named(std::string_view function);
 
 /// Makes a driver call fail with this status. cuGetErrorString gives the message.
 struct Failure : std::runtime_error {

@@ -1,6 +1,7 @@
 // The stand-in driver: modules and kernel launches.
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstring>
 #include <deque>
 
@@ -26,6 +27,9 @@ constexpr int most_parameters = 512;
 auto& modules = *new std::deque<cu::ModuleObject>;
 
 const Entry* load_image(const char* image) {
+  // The real NVRTC's code can be loaded, which checks its shared memory, but it cannot run here.
+  static constexpr Entry real{};
+  if (std::memcmp(image, "\177ELF", 4) == 0) return &real;
   ImageHeader header;
   std::memcpy(&header, image, sizeof header);
   require(header.magic == ImageHeader::expected_magic, "the image was not made by the stand-in NVRTC");
@@ -44,12 +48,13 @@ Work kernel_work(const cu::KernelNode& node) {
   };
   require(is_line(node.grid) && is_line(node.block), "a grid or a block is empty, or has several dimensions");
   require(node.kernel->entry != nullptr, "a kernel is launched after its module was unloaded");
+  require(node.kernel->entry->run != nullptr, "the real NVRTC's kernels cannot be emulated");
   require(node.block[0] <= most_threads, "a block has too many threads");
   require(node.shared_bytes <= static_cast<unsigned>(node.kernel->allowed_shared_bytes),
           "a launch has more shared memory than its kernel was allowed");
   require(node.kernel->entry->parameters <= most_parameters, "a kernel has too many parameters");
   const unsigned cluster = node.kernel->entry->cluster;
-  require(cluster <= node.kernel->allowed_cluster && node.grid[0] % cluster == 0,
+  require(cluster <= std::min(node.kernel->allowed_cluster, largest_cluster()) && node.grid[0] % cluster == 0,
           "a cluster is too large, or does not divide the grid");
   Launch launch{node.kernel->entry, node.grid[0], node.block[0], node.shared_bytes};
   for (int i = 0; i < launch.entry->parameters; ++i) {
@@ -88,8 +93,17 @@ int cuFuncSetAttribute(cu::Kernel kernel, int attribute, int value) {
       return;
     }
     require(attribute == cu::max_dynamic_shared_bytes, "that attribute is not emulated");
-    require(value <= most_shared_bytes, "a kernel asks for more shared memory than the card has");
+    require(value <= most_shared_bytes(), "a kernel asks for more shared memory than the card has");
     kernel->allowed_shared_bytes = value;
+  });
+}
+
+int cuOccupancyMaxPotentialClusterSize(int* blocks, cu::Kernel kernel, const cu::LaunchShape* shape) {
+  return call_in_context([&] {
+    refuse_if_named("cuOccupancyMaxPotentialClusterSize");
+    require(shape->shared_bytes <= static_cast<unsigned>(kernel->allowed_shared_bytes),
+            "a launch has more shared memory than its kernel was allowed");
+    *blocks = static_cast<int>(std::min(kernel->allowed_cluster, largest_cluster()));
   });
 }
 

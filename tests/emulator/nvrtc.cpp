@@ -19,7 +19,7 @@ namespace weft_emulator {
 namespace {
 
 constexpr int compilation_failed = 6;
-constexpr std::array architectures{75, 80, 86, 89, 90};
+constexpr std::array architectures{75, 80, 86, 89, 90, 100, 120};
 
 struct Program {
   std::string text, log, image;

@@ -140,9 +140,9 @@ TEST_P(Runtime, AnArrayBeyondTheDeviceIsAnErrorThatChangesNothing) {
 
 TEST_P(Runtime, AutoNeverPicksSoftware) {
   const DeviceReport report = vulkan_report();
-  const std::optional<Device> best = best_gpu();
+  const std::optional<Gpu> best = best_gpu();
   if (is_software()) {
-    EXPECT_NE(best, Device(report.name));
+    EXPECT_FALSE(best && best->device == Device(report.name));
   } else {
     EXPECT_TRUE(best.has_value());
   }

@@ -2,6 +2,7 @@
 
 #include "backends/cuda/cublas/blas.hpp"
 #include "backends/cuda/cudnn/session.hpp"
+#include "backends/cuda/run/fallback.hpp"
 #include "backends/cuda/run/schedule.hpp"
 #include "backends/cuda/run/staging.hpp"
 #include "backends/gpu/passes/pipeline.hpp"
@@ -26,7 +27,7 @@ class CudaBackend final : public runtime::Backend {
   int multiprocessors() const override { return runtime_.target().processors; }
   Pool& pool() override { return runtime_.pool; }
   std::unique_ptr<runtime::Executable> load(compiler::Program program) override {
-    return make_executable(runtime_.queue, make_schedule(runtime_, program));
+    return make_executable(runtime_, std::move(program));
   }
 
   void upload(std::byte* to, const void* host, int64_t bytes) override {
@@ -81,6 +82,27 @@ void wait_for_card(int index) {
 
 Runtime& runtime_of(int index) {
   return static_cast<CudaBackend&>(backend_for(Device(Device::Kind::cuda, index))).runtime();
+}
+
+std::optional<Gpu> best_hardware() {
+  std::string problem;
+  try {
+    for (int index = 0; index < card_count(); ++index) {
+      const Card card = card_at(index);
+      const Found nvrtc = find_nvrtc(card);
+      if (!nvrtc.path.empty())
+        return Gpu{Device(Device::Kind::cuda, index), card.multiprocessors, card.float64_slowdown};
+      if (index == 0)
+        problem = fmt::format("kernels cannot be compiled for {}. {}", card.name, nvrtc.problem);
+    }
+  } catch (const NoCard&) {
+    return std::nullopt;
+  } catch (const DeviceError& error) {
+    problem = error.what();
+  }
+  static std::once_flag said;
+  std::call_once(said, [&] { fmt::print(stderr, "weft: warning: auto does not use CUDA: {}\n", problem); });
+  return std::nullopt;
 }
 
 std::vector<DeviceReport> reports(bool in_full) {

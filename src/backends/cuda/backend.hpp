@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "backends/best_gpu.hpp"
 #include "backends/registry.hpp"
 
 namespace weft::cuda {
@@ -16,6 +17,9 @@ void wait_for_card(int index);
 struct Runtime;
 /// Starts the card's back end if need be.
 Runtime& runtime_of(int index);
+
+/// The first card that can be used. If there are cards and none can, it says why, once, on standard error.
+std::optional<Gpu> best_hardware();
 
 /// One for each card, or a single unusable one that says why there is none.
 std::vector<DeviceReport> reports(bool in_full = true);

@@ -12,7 +12,7 @@ constexpr const char* not_built =
 
 void check_usable(Device /*device*/) { throw DeviceError(not_built); }
 std::unique_ptr<runtime::Backend> make_backend(int /*index*/) { throw DeviceError(not_built); }
-std::optional<Device> best_hardware() { return std::nullopt; }
+std::optional<Gpu> best_hardware() { return std::nullopt; }
 std::vector<DeviceReport> reports() { return {{.name = "vulkan", .problem = not_built}}; }
 
 }  // namespace weft::vulkan

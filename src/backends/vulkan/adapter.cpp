@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "backends/vulkan/metal.hpp"
+#include "core/bytes.hpp"
 #include "core/check.hpp"
 #include "core/environment.hpp"
 
@@ -126,9 +127,18 @@ Adapter describe(VkPhysicalDevice device) {
                                                             facts.amd.shaderArraysPerEngineCount *
                                                             facts.amd.computeUnitsPerShaderArray;
   adapter.processors = counted > 0 ? static_cast<int>(counted) : usual_processors;
+  // AMD's units have half the lanes. The least of Apple's GPUs has 7 cores, and other integrated ones are
+  // smaller.
+  const int least = properties.vendorID == apple_vendor                    ? 7
+                    : adapter.type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 16
+                                                                           : 2;
+  const auto known = static_cast<int>(facts.nvidia.shaderSMCount > 0 ? counted : counted / 2);
+  adapter.equivalent_processors = known > 0 ? known : least;
   adapter.most_blocks = properties.limits.maxComputeWorkGroupCount[0];
   adapter.largest_allocation =
       static_cast<int64_t>(std::min<uint64_t>(facts.of_1_1.maxMemoryAllocationSize, INT64_MAX));
+  adapter.largest_allocation =
+      std::min(adapter.largest_allocation, environment_bytes("WEFT_VULKAN_ALLOCATION").value_or(INT64_MAX));
   vk().GetPhysicalDeviceMemoryProperties(device, &adapter.memory);
   adapter.is_unified = (adapter.type == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU || adapter.glsl.is_software) &&
                        environment_switch("WEFT_VULKAN_UNIFIED", true);
@@ -158,7 +168,7 @@ std::vector<Adapter> find_adapters() {
 }  // namespace
 
 const std::vector<Adapter>& adapters() {
-  vk();
+  vk().forks.check();
   static const auto& all = *new std::vector<Adapter>(find_adapters());
   if (all.empty()) fail<DeviceError>("Vulkan's drivers found no GPU. {}", driver_remedy());
   return all;

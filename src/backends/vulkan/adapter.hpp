@@ -17,7 +17,8 @@ struct Adapter {
 
   gpu::GlslOptions glsl;
   int processors = 0;
-  int64_t most_blocks = 0;  // of one dispatch
+  int equivalent_processors = 0;  // a low guess at how many of NVIDIA's would be as fast
+  int64_t most_blocks = 0;        // of one dispatch
   int64_t largest_allocation = 0;
   VkPhysicalDeviceMemoryProperties memory{};
   /// Whether tensors lie in memory that the host reaches as fast as its own.

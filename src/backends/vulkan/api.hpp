@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/fork_guard.hpp"
+
 namespace weft::vulkan {
 
 // clang-format off
@@ -25,6 +27,7 @@ namespace weft::vulkan {
 // clang-format on
 
 struct Api {
+  runtime::ForkGuard forks;
   VkInstance instance = nullptr;
 #define WEFT_DECLARE(name) PFN_vk##name name = nullptr;
   WEFT_VULKAN_FUNCTIONS(WEFT_DECLARE)

@@ -10,9 +10,6 @@
 namespace weft::vulkan {
 namespace {
 
-// Software float64 is many times slower than float32, so it only serves bookkeeping unless it is asked for.
-constexpr int64_t largest_soft_array = 256;
-
 class VulkanBackend final : public runtime::Backend {
  public:
   explicit VulkanBackend(int index)
@@ -32,7 +29,9 @@ class VulkanBackend final : public runtime::Backend {
   }
 
   compiler::Pipeline pipeline(const compiler::Numerics& numerics) const override {
-    return gpu::pipeline(with_cost_overrides(target_), {numerics});
+    compiler::Pipeline pipeline = gpu::pipeline(with_cost_overrides(target_), {numerics});
+    pipeline.largest_block = Pool::largest_request(context_.adapter.largest_allocation);
+    return pipeline;
   }
   std::string kernels(const compiler::Program& program) const override {
     return describe_kernels(program, with_cost_overrides(target_));
@@ -41,6 +40,7 @@ class VulkanBackend final : public runtime::Backend {
   Pool& pool() override { return pool_; }
 
   std::unique_ptr<runtime::Executable> load(compiler::Program program) override {
+    vk().forks.check();
     const Recipe planned{
         context_.adapter.glsl, with_cost_overrides(target_), {.sizes_as_arguments = program.eager}};
     std::vector<gpu::Source> sources;
@@ -70,16 +70,19 @@ class VulkanBackend final : public runtime::Backend {
 
  private:
   std::byte* acquire(int64_t bytes) {
+    vk().forks.check();
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's addresses are integers
     return reinterpret_cast<std::byte*>(memory_.acquire(bytes).address);
   }
   void release(std::byte* block) {
+    if (vk().forks.is_in_child()) return;
     queue_.drain();
     memory_.release(address_of(block));
   }
 
   void check_types(const compiler::Fusion& fusion) const {
     if (context_.adapter.glsl.has_float64) return;
+    // In software it is many times slower, so it only serves bookkeeping unless it is asked for.
     for (const compiler::Operand& operand : fusion.operands) {
       if (operand.dtype != float64 || operand.size <= largest_soft_array ||
           environment_switch("WEFT_SOFTWARE_FLOAT64", false))

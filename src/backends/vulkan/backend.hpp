@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "backends/best_gpu.hpp"
 #include "backends/registry.hpp"
 
 namespace weft::vulkan {
@@ -15,7 +16,7 @@ void check_usable(Device device);
 std::unique_ptr<runtime::Backend> make_backend(int index);
 
 /// Nothing if there is only software.
-std::optional<Device> best_hardware();
+std::optional<Gpu> best_hardware();
 
 /// One for each GPU, or a single unusable one that says why there is none.
 std::vector<DeviceReport> reports();

@@ -53,10 +53,12 @@ void check_usable(Device device) {
   if (wants_metal && !adapter.is_metal) raise_no_metal(fmt::format("{} has another driver", adapter.name));
 }
 
-std::optional<Device> best_hardware() {
+std::optional<Gpu> best_hardware() {
   const DeviceReport first = reports()[0];
   if (!first.usable || adapters()[0].glsl.is_software) return std::nullopt;
-  return Device(first.name);
+  const Adapter& adapter = adapters()[0];
+  // Vulkan does not say how slow float64 is. This is usual for a card that drives a display.
+  return Gpu{Device(first.name), adapter.equivalent_processors, adapter.glsl.has_float64 ? 32 : 0, false};
 }
 
 std::vector<DeviceReport> reports() {

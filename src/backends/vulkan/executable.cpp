@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <list>
+#include <tuple>
 
 #include "backends/vulkan/timestamps.hpp"
 #include "core/counters.hpp"
@@ -68,13 +69,18 @@ class RecordedExecutable final : public runtime::Executable {
   RecordedExecutable(const RecordedExecutable&) = delete;
   RecordedExecutable& operator=(const RecordedExecutable&) = delete;
   ~RecordedExecutable() override {
-    const std::lock_guard lock(queue_.mutex());
+    if (vk().forks.is_in_child()) {
+      // They are the parent's.
+      for (Recording& each : recordings_) std::ignore = each.commands.release();
+      return;
+    }
+    const auto held = queue_.lock();
     while (!recordings_.empty()) drop_oldest();
   }
 
   void run(Slots slots, int64_t repeats) override {
     if (steps_.empty()) return;
-    const std::lock_guard lock(queue_.mutex());
+    const auto held = queue_.lock();
     if (has_checks_) queue_.note_checks();
     while (repeats > 0) {
       const int64_t runs =
@@ -93,7 +99,7 @@ class RecordedExecutable final : public runtime::Executable {
   std::vector<double> run_timed(Slots slots) override {
     Timestamps marks(queue_.context(), steps_.size());
     {
-      const std::lock_guard lock(queue_.mutex());
+      const auto held = queue_.lock();
       if (has_checks_) queue_.note_checks();
       record(queue_.current(), slots, 1, &marks);
     }

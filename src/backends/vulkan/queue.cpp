@@ -33,6 +33,11 @@ Queue::Queue(const Context& context, Memory& tensors)
   send(fault_, &none, sizeof none);
 }
 
+std::unique_lock<std::mutex> Queue::lock() {
+  vk().forks.check();
+  return std::unique_lock(mutex_);
+}
+
 std::unique_ptr<Commands> Queue::take(bool is_replayed) {
   if (idle_.empty()) idle_.push_back(std::make_unique<Commands>(context_, pool_, arguments_, staging_));
   std::unique_ptr<Commands> commands = std::move(idle_.back());
@@ -149,20 +154,20 @@ void Queue::receive(void* host, const Location& from, int64_t bytes) {
 
 void Queue::upload(Address to, const void* host, int64_t bytes) {
   if (bytes == 0) return;
-  const std::lock_guard lock(mutex_);
+  const auto held = lock();
   send(tensors_.locate(to), host, bytes);
   offer(false);
 }
 
 void Queue::copy(Address to, Address from, int64_t bytes) {
   if (bytes == 0) return;
-  const std::lock_guard lock(mutex_);
+  const auto held = lock();
   current().copy(tensors_.locate(to), tensors_.locate(from), bytes);
   offer(bytes >= staging_piece);
 }
 
 void Queue::download(void* host, Address from, int64_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const auto held = lock();
   ++counters().waits;
   // The fault's copy shares a submission with the result's.
   const bool checked = unseen_checks_ || context_.adapter.glsl.is_software;
@@ -184,8 +189,8 @@ void Queue::download(void* host, Address from, int64_t bytes) {
 }
 
 void Queue::drain(bool submits) noexcept {
-  const std::lock_guard lock(mutex_);
   try {
+    const auto held = lock();
     if (submits) submit();
     collect(0);
   } catch (const Error&) {

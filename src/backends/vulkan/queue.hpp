@@ -26,8 +26,8 @@ class Queue {
   const Context& context() const { return context_; }
   Address fault() const { return fault_.address; }
 
-  /// The functions below need it held.
-  std::mutex& mutex() { return mutex_; }
+  /// The functions below need it held. Raises DeviceError in a forked child.
+  std::unique_lock<std::mutex> lock();
   /// Where commands that run once are recorded.
   Commands& current();
   /// Commands for `replay`, begun. They come back through `retire`.

@@ -8,22 +8,27 @@ namespace weft::compiler {
 
 int64_t Arena::padded(int64_t bytes) const { return round_up(std::max<int64_t>(bytes, 1), alignment_); }
 
+int64_t Arena::first_start(int64_t from, int64_t length) const {
+  return from % block_ + length > block_ ? round_up(from, block_) : from;
+}
+
 int64_t Arena::allocate(int64_t bytes) {
   const int64_t length = padded(bytes);
   auto best = gaps_.end();
   for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
-    if (gap->second >= length && (best == gaps_.end() || gap->second < best->second)) best = gap;
+    const bool fits = first_start(gap->first, length) + length <= gap->first + gap->second;
+    if (fits && (best == gaps_.end() || gap->second < best->second)) best = gap;
   }
   // With no gap wide enough, the arena grows from the start of one at its end.
   if (best == gaps_.end() && !gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_)
     --best;
-  int64_t offset = size_;
-  if (best != gaps_.end()) {
-    offset = best->first;
-    if (best->second > length) gaps_[offset + length] = best->second - length;
-    gaps_.erase(best);
-  }
-  size_ = std::max(size_, offset + length);
+  const auto [from, room] =
+      best != gaps_.end() ? std::pair(best->first, best->second) : std::pair(size_, int64_t{0});
+  const int64_t offset = first_start(from, length), end = offset + length;
+  gaps_.erase(from);
+  if (offset > from) gaps_[from] = offset - from;
+  if (from + room > end) gaps_[end] = from + room - end;
+  size_ = std::max(size_, end);
   return offset;
 }
 

@@ -16,14 +16,14 @@ using namespace ir;
 
 class Lowering {
  public:
-  explicit Lowering(const Schedule& schedule)
+  Lowering(const Schedule& schedule, int64_t largest_block)
       : graph_(schedule.ordered.graph),
         home_(schedule.ordered.home),
         predecessor_(schedule.predecessor),
         origins_(node_origins(graph_)),
         places_(graph_.values.size()),
         last_use_(graph_.values.size()),
-        arena_(schedule.alignment) {
+        arena_(schedule.alignment, largest_block) {
     for (const ValueId input : graph_.inputs) {
       places_[input].slot = static_cast<int>(program_.inputs.size());
       program_.inputs.push_back(graph_.values[input]);
@@ -160,9 +160,9 @@ class Lowering {
 
 }  // namespace
 
-Program lower(const Schedule& schedule, const Bidder& bidder,
+Program lower(const Schedule& schedule, const Bidder& bidder, int64_t largest_block,
               const std::function<Program(const Loop&)>& compile_body) {
-  Lowering lowering(schedule);
+  Lowering lowering(schedule, largest_block);
   for (size_t i = 0; i < schedule.phases.size(); ++i) {
     const Phase& phase = schedule.phases[i];
     const Node& first = schedule.ordered.graph.nodes[phase[0].nodes[0]];

@@ -1,5 +1,7 @@
 #include "backends/cpu/onednn/api.hpp"
 
+#include <algorithm>
+#include <iterator>
 #include <vector>
 
 #include "backends/cpu/onednn/kernels.hpp"
@@ -14,14 +16,17 @@ std::string status_text(const dynamic::Library& /*library*/, int status) {
 }
 
 std::vector<std::string> usual_files() {
-#ifdef __APPLE__
-  return {"libdnnl.3.dylib", "/opt/homebrew/lib/libdnnl.3.dylib", "/usr/local/lib/libdnnl.3.dylib"};
-#else
-  std::vector<std::string> files{"libdnnl.so.3", "libdnnl.so.2"};
+  std::vector<std::string> files;
   if (const std::string prefix = environment("CONDA_PREFIX"); !prefix.empty())
-    files.insert(files.begin(), prefix + "/lib/libdnnl.so.3");
+    files = {prefix + "/lib/libdnnl.so.3", prefix + "/lib/libdnnl.3.dylib"};
+  files.insert(files.end(), {"libdnnl.so.3", "libdnnl.3.dylib"});
+  // Debian 13 puts the minor version in the name, as in libdnnl.so.3.6.
+  for (const std::string& folder : dynamic::system_folders()) {
+    for (const char* name : {"/libdnnl.so.3.*", "/libdnnl.3.dylib"})
+      std::ranges::copy(dynamic::paths_matching(folder + name), std::back_inserter(files));
+  }
+  files.emplace_back("libdnnl.so.2");
   return files;
-#endif
 }
 
 const Api* open_api() {

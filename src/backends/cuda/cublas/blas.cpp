@@ -7,6 +7,7 @@
 
 #include "backends/cuda/cublas/cublaslt.hpp"
 #include "backends/cuda/cublas/gemm.hpp"
+#include "core/log.hpp"
 
 namespace weft::cuda {
 namespace {
@@ -154,7 +155,7 @@ class ProductSupplier final : public Supplier {
 
   std::vector<std::string> candidates(const Job& job) override {
     const Gemm gemm = gemm_of(job);
-    std::vector<std::string> names(Product(*library(), gemm).algorithms(job.alignments).size());
+    std::vector<std::string> names(propose(gemm, job).second.size());
     for (size_t i = 0; i < names.size(); ++i) names[i] = name_of(i);
     if (!job.eager && is_near_threshold(gemm)) names.emplace_back(generated_candidate);
     return names;
@@ -169,8 +170,7 @@ class ProductSupplier final : public Supplier {
     const Gemm gemm = gemm_of(job);
     std::vector slots{gemm.left.operand, gemm.right.operand, static_cast<int>(job.operation->inputs.size())};
     if (gemm.bias) slots.push_back(*gemm.bias);
-    const auto product = std::make_shared<Product>(*library(), gemm);
-    const std::vector<lt::Heuristic> algorithms = product->algorithms(job.alignments);
+    const auto [product, algorithms] = propose(gemm, job);
     for (size_t i = 0; i < algorithms.size(); ++i) {
       if (name != name_of(i)) continue;
       product->use(algorithms[i]);
@@ -182,6 +182,17 @@ class ProductSupplier final : public Supplier {
  private:
   static std::string name_of(size_t algorithm) { return fmt::format("cublaslt {}", algorithm); }
   static Gemm gemm_of(const Job& job) { return as_large_gemm(*job.operation, job.numerics).value_or(Gemm{}); }
+
+  // No algorithms if the library does not know the types or the attributes.
+  std::pair<std::shared_ptr<Product>, std::vector<lt::Heuristic>> propose(const Gemm& gemm, const Job& job) {
+    try {
+      const auto product = std::make_shared<Product>(*library(), gemm);
+      return {product, product->algorithms(job.alignments)};
+    } catch (const DeviceError& error) {
+      write_log("cuBLASLt refused a {}: {}", to_string(gemm), error.what());
+      return {};
+    }
+  }
 
   const LoadedBlas* library() {
     std::call_once(sought_, [&] {

@@ -197,6 +197,10 @@ class AttentionSupplier final : public Supplier {
     if (architecture_ < 80 || !a || !suits_flash_attention(*a, operation)) return false;
     if (a->is_gradient && numerics.mode != MathMode::fast && a->table_bytes_a_head() > most_table_bytes)
       return false;
+    // Only Hopper's engines are known to differentiate wider heads. The rest is asked of the library.
+    if (a->is_gradient && architecture_ != 90 &&
+        std::max(a->layouts[0].shape[3], a->layouts[2].shape[3]) > 128)
+      return false;
     // Earlier versions have known faults, or have not been tried on rows that are all masked.
     int oldest = a->mask ? 91400 : 91002;
     if (a->is_gradient && a->keys() % 128 != 0) oldest = 91600;

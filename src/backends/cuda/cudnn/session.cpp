@@ -15,12 +15,15 @@ std::string Cudnn::describe(const Library& library, int status) {
 }
 
 Found find_cudnn(const Card& card) {
-  return find_library({"cuDNN", "cudnn", "nvidia-cudnn", 9}, card, [&](const std::string& path, int) {
-    const Cudnn library(path);
-    check_cuda_version(library.cuda_version.status() / 1000, card);
-    const int version = library.version.status();
-    return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
-  });
+  return find_library({"cuDNN", "cudnn", "nvidia-cudnn", 9, "<9.11"}, card,
+                      [&](const std::string& path, int) {
+                        const Cudnn library(path);
+                        check_cuda_version(library.cuda_version.status() / 1000, card);
+                        const int version = library.version.status();
+                        if (version >= 91100 && card.architecture < turing)
+                          fail<DeviceError>("cuDNN 9.11 and later do not support sm_{}", card.architecture);
+                        return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+                      });
 }
 
 namespace dnn {

@@ -23,6 +23,7 @@ void Context::wait() const {
 }
 
 Context::Scope::Scope(const Context& context) {
+  driver().forks.check();
   cu::Context current = nullptr;
   driver().get_context(&current);
   if (current == context.handle_) return;

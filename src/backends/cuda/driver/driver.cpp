@@ -24,7 +24,7 @@ Library open_driver() {
   try {
     return Library(driver_file);
   } catch (const DeviceError& error) {
-    fail<DeviceError>(
+    fail<NoCard>(
         "NVIDIA's driver was not found ({}). On a machine with an NVIDIA GPU, install the driver; "
         "start a container with --gpus all.",
         error.what());
@@ -39,8 +39,8 @@ int driver_version() {
 }
 
 [[noreturn]] void raise_no_card() {
-  fail<DeviceError>("the {} sees no GPU. Check nvidia-smi, and that CUDA_VISIBLE_DEVICES does not hide it.",
-                    driver_description());
+  fail<NoCard>("the {} sees no GPU. Check nvidia-smi, and that CUDA_VISIBLE_DEVICES does not hide it.",
+               driver_description());
 }
 
 std::unique_ptr<Driver> start_driver() {
@@ -51,6 +51,12 @@ std::unique_ptr<Driver> start_driver() {
   auto started = std::make_unique<Driver>(driver_file);
   const int status = started->init.status(0);
   if (status == cu::no_device) raise_no_card();
+  if (status == cu::not_initialized) {
+    throw DeviceError(
+        "NVIDIA's driver cannot start, as happens in a process that was forked after another library had "
+        "used "
+        "the GPU. Start it afresh with spawn, as in multiprocessing.get_context(\"spawn\").");
+  }
   if (status != 0) {
     fail<DeviceError>(
         "the {} did not start: {}. Check nvidia-smi; after the driver is updated, the machine must restart.",
@@ -80,6 +86,7 @@ std::string driver_description() {
 }
 
 int card_count() {
+  driver().forks.check();
   int count = 0;
   driver().device_count(&count);
   if (count == 0) raise_no_card();
@@ -106,6 +113,7 @@ Card card_at(int index) {
   card.memory_bytes = static_cast<int64_t>(memory);
   card.architecture = 10 * attribute(cu::capability_major) + attribute(cu::capability_minor);
   card.multiprocessors = attribute(cu::multiprocessor_count);
+  card.float64_slowdown = attribute(cu::float64_slowdown);
   card.cache_bytes = attribute(cu::l2_cache_size);
   card.shared_bytes = attribute(cu::shared_bytes_opt_in);
   card.driver_version = driver_version();

@@ -8,6 +8,8 @@
 #include <string>
 
 #include "core/library.hpp"
+#include "runtime/fork_guard.hpp"
+#include "weft/error.hpp"
 
 namespace weft::cuda {
 
@@ -41,6 +43,16 @@ struct KernelNode {
   Context context = nullptr;
 };
 
+/// CUlaunchConfig.
+struct LaunchShape {
+  std::array<unsigned, 3> grid{1, 1, 1};
+  std::array<unsigned, 3> block{1, 1, 1};
+  unsigned shared_bytes = 0;
+  Stream stream = nullptr;
+  void* attributes = nullptr;
+  unsigned attribute_count = 0;
+};
+
 /// CUgraphEdgeData.
 struct Edge {
   uint8_t from_port = 0, to_port = 0, type = 0;
@@ -48,9 +60,9 @@ struct Edge {
 };
 inline constexpr Edge programmatic_edge{.from_port = 1, .type = 1};
 
-inline constexpr int out_of_memory = 2, no_device = 100, not_ready = 600;  // statuses
+inline constexpr int out_of_memory = 2, not_initialized = 3, no_device = 100, not_ready = 600;  // statuses
 inline constexpr int multiprocessor_count = 16, l2_cache_size = 38, capability_major = 75,
-                     capability_minor = 76,
+                     capability_minor = 76, float64_slowdown = 87,
                      shared_bytes_opt_in = 97;                           // attributes of a device
 inline constexpr int max_dynamic_shared_bytes = 8, large_clusters = 14;  // attributes of a kernel
 inline constexpr unsigned non_blocking_stream = 1, event_without_timing = 2;
@@ -65,6 +77,8 @@ inline Address address(const std::byte* pointer) { return reinterpret_cast<uintp
 
 struct Driver : Functions {
   explicit Driver(const std::string& file);
+
+  runtime::ForkGuard forks;
 
   Function<unsigned> init = bind("cuInit");
   Function<int*> device_count = bind("cuDeviceGetCount");
@@ -104,6 +118,8 @@ struct Driver : Functions {
   Function<cu::Module> unload_module = bind("cuModuleUnload");
   Function<cu::Kernel*, cu::Module, const char*> find_kernel = bind("cuModuleGetFunction");
   Function<cu::Kernel, int, int> set_kernel_attribute = bind("cuFuncSetAttribute");
+  Function<int*, cu::Kernel, const cu::LaunchShape*> largest_cluster =
+      bind("cuOccupancyMaxPotentialClusterSize");
   /// The kernel, three sizes of the grid and three of the block, shared bytes, stream, parameters, extra.
   Function<cu::Kernel, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, cu::Stream,
            void**, void**>
@@ -127,6 +143,11 @@ struct Driver : Functions {
   std::optional<Function<cu::Graph, const cu::Node*, const cu::Node*, const cu::Edge*, size_t>> add_edges;
 };
 
+/// The machine has no NVIDIA card, or none for this process.
+struct NoCard : DeviceError {
+  using DeviceError::DeviceError;
+};
+
 /// Loads and starts the driver on first use. Raises DeviceError with the cause and the remedy.
 const Driver& driver();
 
@@ -137,9 +158,10 @@ struct Card {
   int64_t memory_bytes = 0;
   int architecture = 0;  // 90 for sm_90
   int multiprocessors = 0;
-  int cache_bytes = 0;     // of the second level
-  int shared_bytes = 0;    // that a block can ask for
-  int driver_version = 0;  // the newest CUDA that its driver runs: 12030 for 12.3
+  int float64_slowdown = 0;  // against float32
+  int cache_bytes = 0;       // of the second level
+  int shared_bytes = 0;      // that a block can ask for
+  int driver_version = 0;    // the newest CUDA that its driver runs: 12030 for 12.3
 };
 
 /// At least one; otherwise these raise as `driver` does.

@@ -1,4 +1,5 @@
-// Streams, events and pinned memory that go with their owners. Making one needs the context to be current.
+// Streams, events, graphs and pinned memory that go with their owners. Making one needs the context to be
+// current.
 #pragma once
 
 #include <memory>
@@ -8,11 +9,18 @@
 
 namespace weft::cuda {
 
-/// At exit the driver may be gone already, so failures are ignored.
+/// At exit the driver may be gone already, so failures are ignored. A forked child leaves its parent's
+/// handles alone.
 struct ReleaseHandle {
-  void operator()(cu::Stream stream) const { driver().destroy_stream.status(stream); }
-  void operator()(cu::Event event) const { driver().destroy_event.status(event); }
-  void operator()(std::byte* pinned) const { driver().free_pinned.status(pinned); }
+  void operator()(cu::Stream stream) const { release(driver().destroy_stream, stream); }
+  void operator()(cu::Event event) const { release(driver().destroy_event, event); }
+  void operator()(std::byte* pinned) const { release(driver().free_pinned, pinned); }
+  void operator()(cu::Graph graph) const { release(driver().destroy_graph, graph); }
+  void operator()(cu::GraphExec instance) const { release(driver().destroy_instance, instance); }
+
+  static void release(const auto& function, auto handle) {
+    if (!driver().forks.is_in_child()) function.status(handle);
+  }
 };
 
 using OwnedStream = std::unique_ptr<cu::StreamObject, ReleaseHandle>;

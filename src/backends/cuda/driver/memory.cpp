@@ -47,6 +47,7 @@ void DeviceMemory::release(std::byte* block) {
   if (holder == open_) open_ = slabs_.end();
   slabs_.erase(holder);
 
+  if (driver().forks.is_in_child()) return;
   // Queued work may still use the block. An error that it met lasts, and is raised by the caller's next wait.
   const Context::Scope scope(context_);
   ++counters().waits;

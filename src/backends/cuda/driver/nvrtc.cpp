@@ -120,13 +120,17 @@ SourceCompiler::SourceCompiler(const Card& card) : cache_(runtime::cache_folder(
   if (found_.path.empty()) throw DeviceError(found_.problem);
   options_ = {fmt::format("--gpu-architecture=sm_{}", card.architecture), "--std=c++17"};
   // From version 13 on, NVRTC would keep a second copy of each kernel in a cache of its own.
-  if (std::stoi(found_.version) >= 13) options_.emplace_back("--no-cache");
+  if (version() >= 1300) options_.emplace_back("--no-cache");
   key_prefix_ = fmt::format("{}\ndriver {}\nNVRTC {} {}\n", card.name, card.driver_version, found_.version,
                             file_identity(found_.path));
   for (const std::string& option : options_) key_prefix_ += option + '\n';
 }
 
 SourceCompiler::~SourceCompiler() = default;
+
+int SourceCompiler::version() const {
+  return 100 * std::stoi(found_.version) + std::stoi(found_.version.substr(found_.version.find('.') + 1));
+}
 
 std::vector<std::string> SourceCompiler::compile(std::span<const std::string_view> texts) {
   const auto key = [&](size_t i) { return key_prefix_ + std::string(texts[i]); };

@@ -27,6 +27,9 @@ class SourceCompiler {
   explicit SourceCompiler(const Card& card);
   ~SourceCompiler();
 
+  /// 1201 for NVRTC 12.1.
+  int version() const;
+
   /// A cubin for each text. NVRTC is loaded only if the disk cache lacks one, and then runs on all cores.
   std::vector<std::string> compile(std::span<const std::string_view> texts);
 

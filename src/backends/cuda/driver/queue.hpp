@@ -20,11 +20,11 @@ class Queue {
   /// must not interleave, as they may share an arena or a workspace.
   class Turn {
    public:
-    explicit Turn(Queue& queue) : lock_(queue.mutex_), scope_(queue.context_) {}
+    explicit Turn(Queue& queue) : scope_(queue.context_), lock_(queue.mutex_) {}
 
    private:
+    Context::Scope scope_;  // first, since a forked child may have inherited a lock that is held
     std::lock_guard<std::mutex> lock_;
-    Context::Scope scope_;
   };
 
   const Context& context() const { return context_; }

@@ -1,21 +1,18 @@
 #include "backends/cuda/driver/search.hpp"
 
-#include <glob.h>
-
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
 #include <memory>
 #include <mutex>
 #include <set>
-#include <sstream>
 
 #include "core/check.hpp"
-#include "core/environment.hpp"
 
 namespace weft::cuda {
 namespace {
 
+using dynamic::folders_in;
+using dynamic::paths_matching;
 using Paths = std::vector<std::string>;
 
 // Major versions of CUDA. Some beyond those that suit are looked for, to say why they were passed over.
@@ -25,16 +22,6 @@ std::mutex added_mutex;
 Paths added_folders;
 
 void append(Paths& to, const Paths& more) { to.insert(to.end(), more.begin(), more.end()); }
-
-// Leaves out empty entries, which would stand for the working folder.
-Paths folders_in(const char* variable) {
-  Paths folders;
-  std::istringstream list(environment(variable));
-  for (std::string folder; std::getline(list, folder, ':');) {
-    if (!folder.empty()) folders.push_back(folder);
-  }
-  return folders;
-}
 
 Paths chosen_folders() {
   Paths folders = folders_in("LD_LIBRARY_PATH");
@@ -48,16 +35,9 @@ Paths chosen_folders() {
   return folders;
 }
 
-// The loader cannot be asked where a library is without loading it, so read its settings.
-Paths system_folders() {
-  Paths folders;
-  for (const std::string& settings : paths_matching("/etc/ld.so.conf.d/*.conf")) {
-    std::ifstream lines(settings);
-    for (std::string line; std::getline(lines, line);) {
-      if (line.starts_with('/')) folders.push_back(line);
-    }
-  }
-  append(folders, {"/usr/lib64", "/usr/lib", "/usr/local/cuda/lib64", "/opt/cuda/lib64"});
+Paths installed_folders() {
+  Paths folders = dynamic::system_folders();
+  append(folders, {"/usr/local/cuda/lib64", "/opt/cuda/lib64"});
   append(folders, paths_matching("/usr/local/cuda-*/lib64"));
   return folders;
 }
@@ -84,15 +64,16 @@ std::string real_path(const std::string& path) {
 // CUDA 13 dropped the cards before Turing.
 int newest_usable(const Card& card) {
   const int of_driver = card.driver_version / 1000;
-  return card.architecture < 75 ? std::min(of_driver, 12) : of_driver;
+  return card.architecture < turing ? std::min(of_driver, 12) : of_driver;
 }
 
 std::string remedy(const ToolkitLibrary& library, const Card& card) {
   const int major = newest_usable(card);
   if (library.own_major != 0) {
-    return fmt::format("No usable {} (lib{}.so.{}) was found. Run: pip install \"{}-cu{}=={}.*\"",
+    const bool needs_older = !library.before_turing.empty() && card.architecture < turing;
+    return fmt::format("No usable {} (lib{}.so.{}) was found. Run: pip install \"{}-cu{}=={}.*{}\"",
                        library.title, library.stem, library.own_major, library.package, major,
-                       library.own_major);
+                       library.own_major, needs_older ? "," + library.before_turing : "");
   }
   const std::string package = major == 12 ? "-cu12" : fmt::format("=={}.*", major);
   return fmt::format(
@@ -122,19 +103,9 @@ void add_library_folder(std::string folder) {
 
 Paths library_folders() {
   Paths folders = chosen_folders();
-  append(folders, system_folders());
+  append(folders, installed_folders());
   append(folders, pip_folders());
   return folders;
-}
-
-Paths paths_matching(const std::string& pattern) {
-  glob_t matches{};
-  Paths paths;
-  if (glob(pattern.c_str(), 0, nullptr, &matches) == 0) {
-    paths.assign(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
-  }
-  globfree(&matches);
-  return paths;
 }
 
 Found find_library(const ToolkitLibrary& library, const Card& card, const Inspect& inspect) {

@@ -15,11 +15,15 @@ void add_library_folder(std::string folder);
 /// The folders that are searched, in order.
 std::vector<std::string> library_folders();
 
+/// The oldest architecture that CUDA 13 runs on.
+inline constexpr int turing = 75;
+
 struct ToolkitLibrary {
-  std::string title;    // "NVRTC"
-  std::string stem;     // "nvrtc", as in libnvrtc.so.13
-  std::string package;  // "nvidia-cuda-nvrtc", on PyPI
-  int own_major = 0;    // in its file's name, unless that has CUDA's major version
+  std::string title;          // "NVRTC"
+  std::string stem;           // "nvrtc", as in libnvrtc.so.13
+  std::string package;        // "nvidia-cuda-nvrtc", on PyPI
+  int own_major = 0;          // in its file's name, unless that has CUDA's major version
+  std::string before_turing;  // the versions that run on older cards, such as "<9.11", if not all do
 };
 
 struct Found {
@@ -36,8 +40,5 @@ using Inspect = std::function<std::string(const std::string& path, int major)>;
 
 /// The first copy that suits, in the order of docs/devices.md. Only `inspect` may load one.
 Found find_library(const ToolkitLibrary& library, const Card& card, const Inspect& inspect);
-
-/// The paths that match a shell pattern, sorted.
-std::vector<std::string> paths_matching(const std::string& pattern);
 
 }  // namespace weft::cuda

@@ -39,10 +39,11 @@ class ScheduleExecutable final : public runtime::Executable {
       for (; repeats >= runs; repeats -= runs) long_graph_.launch(slots);
     }
     for (; repeats > 0; --repeats) {
-      if (schedule_.eager || (schedule_.steps.size() <= most_direct_steps && has_moved(slots))) {
+      if (schedule_.eager || (may_go_directly_ && has_moved(slots))) {
         launch_directly(slots, 1);
       } else {
         single_graph_.launch(slots);
+        may_go_directly_ = schedule_.steps.size() <= most_direct_steps;
       }
     }
   }
@@ -85,6 +86,8 @@ class ScheduleExecutable final : public runtime::Executable {
 
   Queue& queue_;
   Schedule schedule_;
+  // A library's first launch is recorded, so that nothing has run if it is refused.
+  bool may_go_directly_ = schedule_.steps.size() <= most_direct_steps && !schedule_.calls_library();
   StepGraph single_graph_;
   StepGraph long_graph_;
   std::optional<TimedSchedule> timed_;

@@ -6,12 +6,6 @@
 
 namespace weft::cuda {
 
-// The driver lets launches in flight finish. At exit it may be gone already, so failures are ignored.
-void StepGraph::Destroy::operator()(cu::Graph graph) const { driver().destroy_graph.status(graph); }
-void StepGraph::Destroy::operator()(cu::GraphExec instance) const {
-  driver().destroy_instance.status(instance);
-}
-
 StepGraph::StepGraph(Queue& queue, std::span<const Step> steps, int runs)
     : queue_(queue), steps_(steps), runs_(runs) {}
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cuda/driver/handles.hpp"
 #include "backends/cuda/driver/queue.hpp"
 #include "backends/cuda/run/step.hpp"
 
@@ -15,11 +16,8 @@ class StepGraph {
   void launch(Slots slots);
 
  private:
-  struct Destroy {
-    void operator()(cu::Graph graph) const;
-    void operator()(cu::GraphExec instance) const;
-  };
-  using OwnedGraph = std::unique_ptr<cu::GraphObject, Destroy>;
+  // The driver lets launches in flight finish.
+  using OwnedGraph = std::unique_ptr<cu::GraphObject, ReleaseHandle>;
 
   void build(Slots slots);
   cu::Node append(const Step& step, Slots slots, bool follows_kernel);
@@ -32,7 +30,7 @@ class StepGraph {
   int runs_;
 
   OwnedGraph graph_;  // an instance's nodes are named by those of its graph
-  std::unique_ptr<cu::GraphExecObject, Destroy> instance_;
+  std::unique_ptr<cu::GraphExecObject, ReleaseHandle> instance_;
   std::vector<cu::Node> nodes_;    // run after run
   std::vector<std::byte*> slots_;  // those that the instance holds
 };

@@ -88,13 +88,6 @@ class LoopSupplier final : public Supplier {
     return way.cycles <= doubt * all.front().cycles;
   }
 
-  // Only the large cards have groups of 16 multiprocessors.
-  int largest_cluster() const {
-    const Card& card = runtime_.context.card();
-    if (card.architecture < 90) return 1;
-    return card.architecture < 110 && card.multiprocessors >= 114 ? 16 : cu::portable_cluster;
-  }
-
   std::vector<LoopWay> ways(const Job& job) const {
     return ways(*job.operation, *gpu::as_cell(*job.operation), job.numerics);
   }
@@ -106,7 +99,7 @@ class LoopSupplier final : public Supplier {
     const DType dtype = loop.inputs[cell.products[0].weights].dtype;
     const bool on_tensor_cores = is_half(dtype) || (dtype == float32 && numerics.tf32);
     std::vector<LoopWay> all{{generated_candidate, gpu::cycles_as_launches(cell, target, on_tensor_cores)}};
-    for (const gpu::LoopPlan& plan : gpu::plans_for(cell, target, largest_cluster())) {
+    for (const gpu::LoopPlan& plan : gpu::plans_for(cell, target, runtime_.largest_cluster)) {
       const std::string name =
           plan.cluster == 1 ? "held by single blocks" : fmt::format("held by clusters of {}", plan.cluster);
       if (std::ranges::count(all, name, &LoopWay::name) == 0) all.push_back({name, plan.cycles, plan});

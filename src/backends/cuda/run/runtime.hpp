@@ -1,5 +1,9 @@
 #pragma once
 
+#include <algorithm>
+#include <set>
+
+#include "backends/cuda/driver/clusters.hpp"
 #include "backends/cuda/driver/kernels.hpp"
 #include "backends/cuda/driver/memory.hpp"
 #include "backends/cuda/driver/queue.hpp"
@@ -15,19 +19,21 @@ struct Runtime {
 
   SourceCompiler compiler;  // first, so that no context is made on a card that we cannot compile for
   Context context;
+  const int largest_cluster = largest_cluster_of(context, compiler);
   DeviceMemory memory{context};
   Pool pool;
   Queue queue{context, pool};
   KernelTable kernels{context, compiler};
   Workspace workspace{pool};
   std::vector<std::unique_ptr<Supplier>> suppliers = make_suppliers(*this);
-  std::mutex planning;  // guards the workspace and the suppliers, and keeps timings apart
+  std::set<size_t> refused;  // the candidates that a library would not launch; see Step::candidate
+  std::mutex planning;       // guards those three, and keeps timings apart
 
   gpu::Target target() const {
     const Card& card = context.card();
     return gpu::with_cost_overrides({.processors = card.multiprocessors,
                                      .shared_bytes = card.shared_bytes,
-                                     .largest_cluster = card.architecture >= 90 ? cu::portable_cluster : 1,
+                                     .largest_cluster = std::min(largest_cluster, cu::portable_cluster),
                                      .cache_bytes = card.cache_bytes});
   }
 

@@ -38,6 +38,15 @@ std::string key_of(const Job& job, const Card& card) {
   return key;
 }
 
+// Steps that come from a candidate's graph have been marked for their own jobs.
+std::optional<Routine> marked(std::optional<Routine> routine, size_t candidate) {
+  if (!routine) return routine;
+  for (Step& step : routine->steps) {
+    if (step.candidate == 0) step.candidate = candidate;
+  }
+  return routine;
+}
+
 // What a kernel touched last is still in the cache, so the next one starts at that end of its arrays.
 void alternate_directions(std::vector<Step>& steps) {
   bool backwards = false;
@@ -145,7 +154,9 @@ class Planner {
         .title = title, .key = key, .mode = job.numerics.mode, .worth_timing = supplier.worth_timing(job)};
     tuning.candidates = [&] { return supplier.candidates(job); };
     tuning.prepare = [&](const std::string& name) -> std::optional<int64_t> {
-      if (!prepared.contains(name)) prepared[name] = prepare(supplier, job, name, bidder);
+      const size_t candidate = std::hash<std::string>()(title + key + name);
+      if (runtime_.refused.contains(candidate)) return std::nullopt;
+      if (!prepared.contains(name)) prepared[name] = marked(prepare(supplier, job, name, bidder), candidate);
       const std::optional<Routine>& routine = prepared[name];
       if (!routine) return std::nullopt;
       runtime_.workspace.at_least(routine->workspace_bytes);
@@ -224,8 +235,8 @@ compiler::Bidder bidder_of(const Runtime& runtime, const compiler::Numerics& num
 }
 
 Schedule make_schedule(Runtime& runtime, const compiler::Program& program) {
-  const std::lock_guard lock(runtime.planning);
   const Context::Scope scope(runtime.context);
+  const std::lock_guard lock(runtime.planning);
   const int64_t reserved = runtime.pool.stats().reserved;
   Planner planner(runtime);
   Routine routine = planner.plan(program, bidder_of(runtime, program.numerics));

@@ -17,7 +17,7 @@ class StreamStagingBuffer final : public runtime::StagingBuffer {
   explicit StreamStagingBuffer(Runtime& runtime) : runtime_(runtime) {}
   StreamStagingBuffer(const StreamStagingBuffer&) = delete;
   StreamStagingBuffer& operator=(const StreamStagingBuffer&) = delete;
-  ~StreamStagingBuffer() override { driver().wait_for_stream.status(stream_.get()); }
+  ~StreamStagingBuffer() override { ReleaseHandle::release(driver().wait_for_stream, stream_.get()); }
 
   void send(std::span<const Upload> load) override {
     const Context::Scope scope(runtime_.context);

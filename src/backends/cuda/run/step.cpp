@@ -44,7 +44,11 @@ void Step::launch(cu::Stream stream, Slots slots, cu::Address fault, int64_t rep
     std::vector<std::byte*> addresses;
     addresses.reserve(places.size());
     for (const compiler::Place& place : places) addresses.push_back(address(place, slots));
-    return library->launch(stream, addresses);
+    try {
+      return library->launch(stream, addresses);
+    } catch (const DeviceError& error) {
+      throw Refusal(fmt::format("{} ({})", error.what(), library->description()), candidate);
+    }
   }
   const KernelCall call(*this, slots, fault, repeats);
   driver().launch_fusion(kernel->handle, kernel->blocks, 1, 1, kernel->threads, 1, 1, kernel->shared_bytes,

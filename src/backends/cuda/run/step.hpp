@@ -24,6 +24,12 @@ class LibraryKernel {
   virtual std::string description() const = 0;
 };
 
+/// A library would not launch its kernel.
+struct Refusal : DeviceError {
+  Refusal(const std::string& reason, size_t refused) : DeviceError(reason), candidate(refused) {}
+  size_t candidate;
+};
+
 /// A kernel with the parameters of a gpu::Source, or a library's, or in a graph only a mark of the time.
 struct Step {
   std::shared_ptr<const LoadedKernel> kernel;
@@ -35,6 +41,7 @@ struct Step {
   bool backwards = false;             // for a reversible kernel
   std::shared_ptr<Buffer> workspace;  // set when the step joins a Schedule
   cu::Event mark = nullptr;
+  size_t candidate = 0;  // of a library's kernel: a hash of its job and its name
 
   std::byte* address(const compiler::Place& place, Slots slots) const;
   void launch(cu::Stream stream, Slots slots, cu::Address fault, int64_t repeats = 1) const;
