@@ -1,4 +1,4 @@
-weft_require(CLI11 APT libcli11-dev BREW cli11)
+weft_require(CLI11 VERSION 2.1 APT libcli11-dev BREW cli11)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")

@@ -20,7 +20,8 @@ endfunction()
 
 # The same for a package of apt or Homebrew. Other Linux systems mostly use Homebrew's names.
 function(weft_add_system_licence apt brew)
-  set(places /usr/share/doc/${apt}/copyright /usr/share/licenses/${brew}/*)
+  set(places /usr/share/doc/${apt}/copyright /usr/share/licenses/${brew}/*
+             /usr/local/share/licenses/${brew}/*)
   foreach(prefix IN ITEMS /opt/homebrew /usr/local $ENV{HOMEBREW_PREFIX})
     list(APPEND places ${prefix}/opt/${brew}/LICENSE* ${prefix}/opt/${brew}/COPYING*)
   endforeach()
