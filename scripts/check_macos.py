@@ -20,12 +20,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # Only these are taken from the system's headers, so that one of Linux's own cannot slip in.
 PORTABLE = """
-    CLI fmt glslang gmock gtest hwy nlohmann png.h pngconf.h pnglibconf.h spirv spirv_cross turbojpeg.h uchardet
-    utf8proc.h vk_video vulkan zconf.h zlib.h
+    CLI fmt glslang gmock gtest hwy nlohmann png.h pngconf.h pnglibconf.h spirv spirv_cross turbojpeg.h
+    uchardet utf8proc.h vk_video vulkan zconf.h zlib.h
 """.split()
 # The emulator is only built on Linux.
 NEVER = r"^tests/emulator/"
-# The quick form leaves out the tests, and all but one of the sources that are compiled for each instruction set.
+# The quick form leaves out the tests, and all but one of the sources for each instruction set.
 SLOW = r"^(tests|examples)/|/simd/(?!register_steps)|nanobind"
 
 

@@ -14,4 +14,11 @@ if ! has_all $python; then
   "$python" -m pip --version >/dev/null 2>&1 || python3 -m venv --clear "$environment" >&2
   has_all "$python" || "$python" -m pip install --disable-pip-version-check --requirement $requirements >&2
 fi
+# These lie apart, since PyTorch insists on other versions. Without them some tests are skipped.
+nvidia=${XDG_CACHE_HOME:-$HOME/.cache}/weft-tests/nvidia
+if [[ $(uname -sm) == "Linux x86_64" ]] && ! cmp -s tests/python/nvidia.txt "$nvidia/installed.txt"; then
+  rm -rf "$nvidia"
+  "$python" -m pip install --disable-pip-version-check --no-deps --target "$nvidia" \
+    --requirement tests/python/nvidia.txt >&2 && cp tests/python/nvidia.txt "$nvidia/installed.txt"
+fi
 "$python" -c 'import sys; print(sys.executable)'

@@ -144,9 +144,9 @@ TEST(Plan, AFewHugeRowsAreSharedAmongMoreBlocks) {
     EXPECT_EQ(fusion.tasks[0].as<compiler::Task::RowChain>(), nullptr);
 }
 
-TEST(Arena, LiveArraysNeverOverlap) {
+void check_random_arrays(int64_t block) {
   std::mt19937 random(3);
-  compiler::Arena arena;
+  compiler::Arena arena(64, block);
   std::map<int64_t, int64_t> live;
   for (int round = 0; round < 2000; ++round) {
     if (live.size() > random() % 20) {
@@ -160,12 +160,16 @@ TEST(Arena, LiveArraysNeverOverlap) {
     int64_t end = 0;
     for (const auto& [offset, length] : live) {
       ASSERT_GE(offset, end);
+      ASSERT_TRUE(length > block ? offset % block == 0 : offset % block + length <= block);
       end = offset + length;
     }
     ASSERT_LE(end, arena.size());
   }
   EXPECT_LT(arena.size(), 30 * 1024);
 }
+
+TEST(Arena, LiveArraysNeverOverlap) { check_random_arrays(INT64_MAX); }
+TEST(Arena, NoArrayCrossesIntoAnotherBlockIfItCanHelpIt) { check_random_arrays(768); }
 
 TEST(Arena, KeepsItsAlignmentInGapsToo) {
   compiler::Arena arena(128);

@@ -121,6 +121,11 @@ TEST_F(Selection, ACandidateThatFailsWhileItIsTimedIsLeftOut) {
   EXPECT_EQ(winner(), "b 2");
 }
 
+TEST_F(Selection, NothingWinsIfAllFailWhileTheyAreTimed) {
+  for (auto& [name, entrant] : entrants) entrant.seconds = std::numeric_limits<double>::infinity();
+  EXPECT_FALSE(select());
+}
+
 TEST_F(Selection, NothingWinsIfNothingRuns) {
   for (auto& [name, entrant] : entrants) entrant.runs = false;
   EXPECT_FALSE(select());

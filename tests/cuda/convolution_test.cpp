@@ -1,9 +1,7 @@
 // Convolutions that are large enough for cuDNN, with each of its engines.
 #include <fmt/format.h>
 
-#include <fstream>
 #include <limits>
-#include <regex>
 #include <set>
 
 #include "cuda/candidates.hpp"
@@ -204,41 +202,6 @@ TEST_P(SmallConvolutions, LoadNoLibrary) {
   };
   use_new_processes();
   EXPECT_EXIT(run(), ::testing::ExitedWithCode(0), R"(loaded: \[\])");
-}
-
-std::string text_of(const std::string& path) {
-  std::ifstream file(path);
-  return {std::istreambuf_iterator<char>(file), {}};
-}
-
-TEST(CudnnInterface, HasTheValuesOfNvidiasHeader) {
-  const std::string ours =
-      text_of("src/backends/cuda/cudnn/api.hpp") + text_of("src/backends/cuda/cudnn/recurrent_api.hpp");
-  std::string theirs;
-  for (const char* folder : {"/usr/local/cuda/include", "/usr/include", "/usr/include/x86_64-linux-gnu"}) {
-    for (const char* header : {"/cudnn_graph.h", "/cudnn_ops.h", "/cudnn_adv.h"})
-      theirs += text_of(std::string(folder) + header);
-  }
-  if (ours.empty() || theirs.empty()) GTEST_SKIP() << "needs cuDNN's headers and weft's sources";
-
-  const auto each_match = [](const std::string& text, const char* pattern, const auto& visit) {
-    const std::regex expression(pattern);
-    for (std::sregex_iterator at(text.begin(), text.end(), expression), end; at != end; ++at) visit(*at);
-  };
-  std::map<std::string, std::string> values;
-  each_match(theirs, R"(CUDNN_(\w+) *(CUDNN_DEPRECATED_ENUM)? *= (\d+))",
-             [&](const std::smatch& match) { values[match[1]] = match[3]; });
-  int checked = 0;
-  each_match(ours, R"((\w+) = (\d+))", [&](const std::smatch& match) {
-    std::string name = match[1];
-    for (char& letter : name) letter = static_cast<char>(std::toupper(letter));
-    EXPECT_EQ(values[name], match[2]) << name;
-    ++checked;
-  });
-  each_match(ours, R"re(bind\("(\w+)"\))re", [&](const std::smatch& match) {
-    EXPECT_NE(theirs.find(match.str(1) + '('), std::string::npos) << match[1];
-  });
-  EXPECT_GT(checked, 100);
 }
 
 }  // namespace

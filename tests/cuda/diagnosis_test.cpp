@@ -70,6 +70,16 @@ TEST_F(LibrarySearch, AMissingOrBrokenLibraryComesWithTheRemedy) {
                                    HasSubstr("pip install \"nvidia-loom==13.*\"")));
 }
 
+TEST_F(LibrarySearch, ACardBeforeTuringIsAdvisedAVersionThatRunsOnIt) {
+  const auto remedy = [](int architecture) {
+    return find_library({"Loom", "weftloom", "nvidia-loom", 9, "<9.11"},
+                        {.architecture = architecture, .driver_version = 13000}, {})
+        .problem;
+  };
+  EXPECT_THAT(remedy(61), HasSubstr("\"nvidia-loom-cu12==9.*,<9.11\""));
+  EXPECT_THAT(remedy(75), HasSubstr("\"nvidia-loom-cu13==9.*\""));
+}
+
 TEST(Reports, SayWhatACardIsOrWhyThereIsNone) {
   const DeviceReport first = reports().at(0);
   EXPECT_EQ(first.name, "cuda");

@@ -99,7 +99,7 @@ std::set<std::string> expect_right(const Layer& layer) {
 TEST_P(HeldLoop, AnLSTMIsRightInBlocksInClustersAndAsLaunches) {
   const std::set<std::string> ran = expect_right({"lstm", 7, 3, 4, false, true});
   EXPECT_THAT(ran, ::testing::IsSupersetOf({"generated", "held by single blocks"}));
-  EXPECT_EQ(ran.contains("held by clusters of 2"), card_at(0).architecture >= 90);
+  EXPECT_EQ(ran.contains("held by clusters of 2"), runtime().largest_cluster > 1);
 }
 
 TEST_P(HeldLoop, RandomLayersAreRight) {

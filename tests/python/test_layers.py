@@ -151,6 +151,12 @@ def test_the_shared_compiler_knows_no_device():
     assert [file for file, text in sources("src/compiler").items() if device.search(text)] == []
 
 
+def test_sources_include_what_later_versions_of_fmt_need():
+    texts = {file: text for top in ("src", "cli", "python", "tests") for file, text in sources(top).items()}
+    assert [file for file, text in texts.items() if "<fmt/core.h>" in text] == []
+    assert [file for file, text in texts.items() if "fmt::join" in text and "fmt/ranges.h" not in text] == []
+
+
 def test_only_dialects_print_source():
     """choices.cpp words a strategy's decision for `explain`."""
     texts = sources("src/backends/gpu/strategies") | sources("src/backends/gpu/kernel")

@@ -115,6 +115,28 @@ TEST(AutomaticDevice, AShortJobStaysOnTheCpu) {
   EXPECT_EQ(problem.trainer.device(), Device("cpu"));
 }
 
+TEST(AutomaticDevice, ASmallGpuMustBeatTheProcessorBesideIt) {
+  const detail::Job job{.work = 1e11, .nodes = 1000, .steps = 100};
+  EXPECT_FALSE(detail::gpu_is_faster(job, 8, {.processors = 2, .has_libraries = false}));
+  EXPECT_TRUE(detail::gpu_is_faster(job, 8, {.processors = 40, .has_libraries = false}));
+}
+
+TEST(AutomaticDevice, Float64StaysWhereItIsFastAndPossible) {
+  const auto job_in = [](DType dtype) {
+    const auto product = [](const Tensors& x) {
+      return Tensors{matmul(x[0], x[0]), astype(sum(x[0]), float64)};
+    };
+    return detail::job_of(detail::trace("step", {{.type = {dtype, {2000, 2000}}}}, product).graph, 1e4, true);
+  };
+  const Gpu apple{.processors = 40, .float64_slowdown = 0, .has_libraries = false};
+  const Gpu for_games{.processors = 28, .float64_slowdown = 64};
+  for (const Gpu& gpu : {apple, for_games}) {
+    EXPECT_TRUE(detail::gpu_is_faster(job_in(float32), 16, gpu));
+    EXPECT_FALSE(detail::gpu_is_faster(job_in(float64), 16, gpu));
+  }
+  EXPECT_TRUE(detail::gpu_is_faster(job_in(float64), 16));
+}
+
 TEST(AutomaticDevice, TheGpuMustRepayItsStartUp) {
   EXPECT_FALSE(detail::gpu_is_faster({.work = 3e6, .nodes = 100, .steps = 1e3, .resident = true}, 8));
   EXPECT_TRUE(detail::gpu_is_faster({.work = 3e6, .nodes = 100, .steps = 1e6, .resident = true}, 8));

@@ -13,4 +13,5 @@ endforeach()
 # As an Apple GPU, and as a separate card whose subgroups have 4 threads.
 weft_add_vulkan_run(vulkan_as_metal vulkan */vulkan:-Only/Math.* WEFT_VULKAN_AS_METAL=1)
 weft_add_vulkan_run(vulkan_soft_float64 vulkan Only/Math.* WEFT_VULKAN_AS_METAL=1 WEFT_SOFTWARE_FLOAT64=1)
+weft_add_vulkan_run(vulkan_small_allocations vulkan Only/Runtime.AStepMay* WEFT_VULKAN_ALLOCATION=256K)
 weft_add_vulkan_run(vulkan_as_card vulkan Only/Runtime.*:Only/Training.* WEFT_VULKAN_UNIFIED=0 LP_NATIVE_VECTOR_WIDTH=128)

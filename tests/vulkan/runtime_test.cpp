@@ -138,6 +138,27 @@ TEST_P(Runtime, AnArrayBeyondTheDeviceIsAnErrorThatChangesNothing) {
   EXPECT_TRUE(close(ones({2}) + 1, {2, 2}));
 }
 
+// A run of its own lowers the limit to 256 KiB. Each array here is under that, and together they are far over
+// it.
+TEST_P(Runtime, AStepMayNeedMoreThanOneAllocation) {
+  const auto step = [](const Tensor& x) {
+    return grad([](const Tensor& start) {
+      const auto advance = [](const Tensor& h, const Tensor& row) {
+        const Tensor next = sin(flip(h) + row);
+        return std::tuple(next, next);
+      };
+      Tensor y = start;
+      for (int layer = 0; layer < 4; ++layer) y = sin(y + flip(y));
+      return sum(square(std::get<1>(scan(advance, y(0), y))));
+    })(x);
+  };
+  const Tensor x = 0.1 * random::normal({5, 9000}, {.device = "cpu"});
+  const auto compiled = compile(step);
+  const Tensor there = x.to(device()), expected = compile(step)(x);
+  for (int run = 0; run < 3; ++run) EXPECT_TRUE(close(compiled(there), expected, 1e-2));
+  EXPECT_GT(memory::stats(device()).in_use, 768 << 10);
+}
+
 TEST_P(Runtime, AutoNeverPicksSoftware) {
   const DeviceReport report = vulkan_report();
   const std::optional<Gpu> best = best_gpu();

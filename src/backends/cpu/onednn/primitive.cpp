@@ -12,6 +12,7 @@ using Handle = std::shared_ptr<void>;
 using Result = ConvolutionShape::Result;
 
 constexpr Role scratchpad{80, 136};
+constexpr int float16_type = 1, bfloat16_type = 2, float32_type = 3, any_format = 1, most_axes = 12;
 
 const Api& api() { return *find_api(); }
 
@@ -20,7 +21,7 @@ using Held = std::array<int64_t, 1024>;
 
 // The library reads its longest list of numbers, however few axes there are.
 Shape padded_list(Shape numbers) {
-  numbers.resize(12);
+  numbers.resize(most_axes);
   return numbers;
 }
 
@@ -34,7 +35,7 @@ bool attempt(const std::string& function, Args... args) {
 template <class Format>
 Layout make_layout(DType dtype, const Shape& shape, const std::string& kind, Format format) {
   if (dtype == float64) return nullptr;
-  const int type = dtype == float16 ? 1 : dtype == bfloat16 ? 2 : 3;
+  const int type = dtype == float16 ? float16_type : dtype == bfloat16 ? bfloat16_type : float32_type;
   const auto rank = static_cast<int>(shape.size());
   const Shape dims = padded_list(shape);
   if (api().version.major == 2) {
@@ -76,7 +77,7 @@ Layout strided_layout(DType dtype, const Shape& shape, const Shape& strides) {
   return make_layout(dtype, shape, "strides", padded_list(strides).data());
 }
 
-Layout any_layout(DType dtype, const Shape& shape) { return make_layout(dtype, shape, "tag", 1); }
+Layout any_layout(DType dtype, const Shape& shape) { return make_layout(dtype, shape, "tag", any_format); }
 
 bool same_layout(const Layout& a, const Layout& b) { return api().layouts_equal(a.get(), b.get()) != 0; }
 
