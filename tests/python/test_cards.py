@@ -52,7 +52,6 @@ CONVOLUTION = """
     x, w = wf.asarray(x, device="cuda"), wf.asarray(w, device="cuda")
     assert (wf.compile(lambda x, w: F.conv2d(x, w))(x, w).numpy() == expected).all()
 """
-UNTIMED = '    wf.set_math_mode("pedantic")'
 
 
 @pytest.mark.parametrize(
@@ -63,8 +62,7 @@ UNTIMED = '    wf.set_math_mode("pedantic")'
         ("cublasLtMatmul", PRODUCT, "a library refused a kernel"),
         ("cudnnCreate", CONVOLUTION, "did not start"),
         ("cudnnBackendFinalize", CONVOLUTION, ""),
-        ("cudnnBackendExecute", CONVOLUTION, ""),
-        ("cudnnBackendExecute", UNTIMED + CONVOLUTION, "a library refused a kernel"),
+        ("cudnnBackendExecute", CONVOLUTION, "a library refused a kernel"),
     ],
     ids=lambda value: value if value.startswith("cu") else "",
 )

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -128,6 +129,13 @@ class Hosts:
     def processes(self, host):
         return list(map(int, run(["ip", "netns", "pids", self.names[host]]).stdout.split()))
 
+    def trainers(self):
+        count = 0
+        for process in self.processes(0) + self.processes(1):
+            with contextlib.suppress(OSError):
+                count += Path(f"/proc/{process}/cmdline").read_text().startswith(sys.executable)
+        return count
+
     def kill(self, host):
         for process in self.processes(host):
             with contextlib.suppress(ProcessLookupError):
@@ -166,18 +174,19 @@ def test_a_job_on_two_hosts_ends_when_one_is_lost_and_then_resumes(hosts, train,
         endless = hosts.mpirun(train("model", 10**6))
         job = subprocess.Popen(endless, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     wait_until(lambda: (tmp_path / "model").exists() or job.poll() is not None)
-    assert job.poll() is None and len(hosts.processes(1)) >= 3, log.read_text()
+    assert job.poll() is None and hosts.trainers() == 4 and len(hosts.processes(1)) >= 3, log.read_text()
     start = time.monotonic()
     if failure == "link":
         hosts.ip(1, "link set wire down")
     else:
         hosts.kill(1)
-    wait_until(lambda: job.poll() is not None and hosts.processes(0) + hosts.processes(1) == [])
+    wait_until(lambda: hosts.trainers() == 0)
     print(f"Every process had ended after {time.monotonic() - start:.1f} s.")
-    assert job.returncode != 0
     assert failure == "host" or f"has not answered for {hosts.PATIENCE} seconds" in log.read_text()
-
+    # mpirun itself waits for its daemon on the other host, until TCP gives up.
     hosts.ip(1, "link set wire up")
+    assert job.wait(120) != 0
+
     size, first, losses = outcome(hosts.mpirun(train("model", 3)))
     assert size == 4 and first > 0
     np.testing.assert_allclose(losses, outcome(train("alone", first + 3))[2][first:], rtol=1e-4)
