@@ -35,6 +35,13 @@ foreach(file IN LISTS files)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/weft/${file} ${package}/${file} SYMBOLIC)
 endforeach()
 
+# torch.compile finds its back end by an entry point, which a package in a build folder must state too.
+file(STRINGS ${PROJECT_SOURCE_DIR}/pyproject.toml entry_point REGEX "^weft = .*:backend")
+string(REPLACE "\"" "" entry_point "${entry_point}")
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/weft_in_place.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: weft-in-place\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\n${entry_point}\n")
+
 nanobind_add_stub(weft_stubs MODULE weft._core RECURSIVE INCLUDE_PRIVATE PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR}
                   OUTPUT ${package}/_core/__init__.pyi PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/stubs.pattern
                   DEPENDS weft_core)

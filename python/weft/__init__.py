@@ -8,6 +8,7 @@ _process.announce_cuda_libraries()  # before anything starts a device
 _process.pickle_functions_by_name()
 
 from . import (
+    _from_torch,
     _habits,
     cache as cache,
     data as data,
@@ -52,6 +53,7 @@ from ._derivatives import (
     value_and_grad as value_and_grad,
     vjp as vjp,
 )
+from ._from_torch import from_torch as from_torch
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
 from ._loops import scan as scan, vmap as vmap
 from ._numerics import math_mode as math_mode, precision as precision
@@ -78,4 +80,5 @@ bfloat16 = DType.bfloat16
 float32 = DType.float32
 float64 = DType.float64
 
+_from_torch.let_torch_copy_tensors()
 _habits.advise_on_missing_names()

@@ -35,8 +35,8 @@ BACKENDS = {"cpu": [], "gpu": [], "cuda": ["gpu"], "vulkan": ["gpu"]}
 # The modules of the package, lowest first. Within a subpackage there must only be no cycle.
 PYTHON = """
     _core _arguments _types _process _convert _tree _batches _inspection _sets _numerics _profile
-    cache memory random _state _compile _derivatives _loops nn optim data distributed _trainer _habits
-    __init__ __main__
+    cache memory random _state _compile _derivatives _loops nn optim data distributed _trainer _torch
+    _from_torch _habits __init__ __main__
 """.split()
 
 

@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from .. import _core
 from ._calls import Calls
 from ._places import Change, Places
-from ._values import alike, holds_stand_in, is_light, new_numbers
+from ._values import Sealed as Sealed, alike, holds_stand_in, is_light, new_numbers
 from ._walk import Walk
 
 # So that a flag which goes back and forth is traced only once for each value.

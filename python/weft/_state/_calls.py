@@ -12,7 +12,7 @@ import numpy as np
 
 from .._core import Tensor
 from ._bytecode import Use, Uses, uses_of
-from ._values import MISSING, PLAIN, attributes_of
+from ._values import MISSING, PLAIN, Sealed, attributes_of
 
 _OWN = __name__.partition(".")[0]
 # Their globals are their own business, though what they do with a user's objects counts.
@@ -56,6 +56,8 @@ class Calls:
         key = (id(code), id(frame.f_globals))
         ran = self.ran.get(key)
         if ran is None:
+            if code is Sealed.__call__.__code__:
+                return True
             package = _package(frame)
             if (package, code.co_name) == ("importlib", "import_module"):
                 self.imported.add(frame.f_locals["name"])

@@ -21,6 +21,18 @@ _GENERATORS = {
 }
 
 
+class Sealed:
+    """A function whose result depends only on its arguments, so that what it reads is not watched."""
+
+    __slots__ = ("function",)
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+    def __call__(self, *args: Any) -> Any:
+        return self.function(*args)
+
+
 def attributes_of(value: object) -> dict[str, Any] | None:
     """The dict of an instance's attributes, if it has one."""
     if not type(value).__dictoffset__ or issubclass(type(value), type):

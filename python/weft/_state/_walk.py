@@ -17,9 +17,9 @@ from ._bytecode import Use
 from ._calls import Calls, Ran
 from ._contents import contents, is_fixed
 from ._places import Places, Table, cell_value
-from ._values import MISSING, PLAIN, attributes_of, holds_members, is_generator
+from ._values import MISSING, PLAIN, Sealed, attributes_of, holds_members, is_generator
 
-_OPAQUE = PLAIN | {CodeType, _core.DType, _core.Variable, _core.Parameter, _core.Tensor, np.ufunc}
+_OPAQUE = PLAIN | {CodeType, _core.DType, _core.Variable, _core.Parameter, _core.Tensor, np.ufunc, Sealed}
 _REACHED = Use()  # Only the functions that were given the value know what they did with it.
 _ESCAPED = Use.of(escapes=True)
 _SEARCHED = Use.of(escapes=True, is_searched=True)

@@ -1,0 +1,184 @@
+"""Tracing a module with `torch.export`, and keeping the programs."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import random
+import threading
+import traceback
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.overrides import TorchFunctionMode
+
+from .._core import Tensor
+from ._functions import tracing_backward_passes
+from ._lowering import INNER, lower
+from ._problems import VALUE_ADVICE, users_line
+from ._program import Program, Sizes
+from ._tensors import TORCH_DTYPES, as_tree, with_tensors
+
+_MOST_PROGRAMS = 32
+#: Exporting changes PyTorch's global state, and the module's.
+EXPORTING = threading.RLock()
+
+
+class Output:
+    """The place of a tensor, or of a size, in a result."""
+
+    __slots__ = ("position",)
+
+    def __init__(self, position: int) -> None:
+        self.position = position
+
+
+class Layout(NamedTuple):
+    """How PyTorch holds an output."""
+
+    device: Any
+    order: tuple[int, ...]  # of the axes in memory
+    has_gradient: bool
+
+
+class Exported(NamedTuple):
+    program: Program
+    result: Any  # a tree of Outputs
+    layouts: list[Layout]
+    records_write: list[bool]  # for each input, whether a gradient goes through what is written to it
+
+    def result_from(self, outputs: list[Any]) -> Any:
+        return as_tree(self.result, lambda leaf: outputs[leaf.position], lambda item: isinstance(item, Output))
+
+
+class _CertainDraws(TorchFunctionMode):
+    """Decides `if torch.rand([]) < p` where p is 0 or 1, as for a LayerDrop that is turned off."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._known: dict[int, tuple[Any, bool | None]] = {}  # None marks a draw
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(function, "__name__", "").strip("_")
+        known = self._known.get(id(args[0])) if args else None
+        if known and known[1] is not None and name in ("bool", "item"):
+            return known[1]
+        result = function(*args, **(kwargs or {}))
+        if function is torch.rand:
+            self._known[id(result)] = result, None
+        elif known and known[1] is None and name in ("lt", "le", "gt", "ge") and type(args[1]) in (int, float):
+            if not 0 < args[1] < 1:
+                self._known[id(result)] = result, (args[1] >= 1) == name.startswith("l")
+        elif known and getattr(function, "__name__", "").endswith("_") and result is args[0]:
+            del self._known[id(result)]
+        return result
+
+
+def _is_output(item: Any) -> bool:
+    return isinstance(item, torch.Tensor | torch.SymInt | torch.SymFloat | torch.SymBool)
+
+
+def _flat(module: Any, call: Callable[..., Any], arguments: Any, results: list[Any]) -> Any:
+    """A module from tensors to tensors, so that export need not know the classes of the trees."""
+
+    class Flat(torch.nn.Module):
+        def forward(self, tensors: list[Any]) -> list[Any]:
+            args, kwargs = with_tensors(arguments, iter(tensors).__next__)
+            nodes = [x.grad_fn for x in tensors]
+            with _CertainDraws(), tracing_backward_passes():
+                result = call(*args, **kwargs)
+            outputs: list[Any] = []
+
+            def noted(leaf: Any) -> Output:
+                outputs.append(leaf)
+                return Output(len(outputs) - 1)
+
+            tree = as_tree(result, noted, _is_output)
+            recorded = [x.grad_fn is not node for x, node in zip(tensors, nodes, strict=True)]
+            results[:] = tree, list(map(_layout, outputs)), recorded
+            return outputs
+
+    flat = Flat()
+    flat.add_module(INNER, module)
+    return flat
+
+
+def _host_generators() -> Any:
+    return random.getstate(), repr(np.random.get_state()[2:]), np.random.get_state()[1].tobytes()
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """PyTorch prints the whole graph when it meets a value that it cannot know."""
+    level = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with contextlib.redirect_stderr(None):
+            yield
+    finally:
+        logging.disable(level)
+
+
+def export(module: Any, call: Callable[..., Any], arguments: Any, examples: list[Any]) -> Exported:
+    """Every size is symbolic, unless the module's code needs plain numbers."""
+    results: list[Any] = []
+    flat = _flat(module, call, arguments, results)
+    free = [dict.fromkeys(range(x.ndim), torch.export.Dim.AUTO) for x in examples]
+    for dynamic_shapes in ((free,), None):
+        generators = _host_generators()
+        try:
+            with _quietly():
+                exported = torch.export.export(flat, (examples,), dynamic_shapes=dynamic_shapes, strict=False)
+            break
+        except GuardOnDataDependentSymNode as error:
+            line = users_line("".join(traceback.format_tb(error.__traceback__)))
+            raise ValueError(f"a branch or a shape depends on the values in a tensor{line}\n{VALUE_ADVICE}") from None
+        except Exception:
+            if dynamic_shapes is None:
+                raise
+    if generators != _host_generators():
+        raise ValueError(
+            "the module draws from Python's or NumPy's random generator, and an imported one would repeat that "
+            "draw for ever. Draw with PyTorch, or turn that part of the module off."
+        )
+    with _quietly():
+        program = lower(exported, tuple(tuple(x.shape) for x in examples))
+    return Exported(program, *results)
+
+
+def _layout(output: Any) -> Layout:
+    if not isinstance(output, torch.Tensor) or output.layout != torch.strided:
+        return Layout(None, (), False)
+    hints = [stride if isinstance(stride, int) else stride.node.hint for stride in output.stride()]
+    order = sorted(range(len(hints)), key=lambda axis: -(hints[axis] or np.inf))
+    return Layout(output.device, tuple(order), output.requires_grad)
+
+
+def example_like(tensor: Tensor, device: Any) -> Any:
+    return torch.empty(tensor.shape, dtype=TORCH_DTYPES[tensor.dtype], device=device)
+
+
+class Exports:
+    """The programs of one module, of which the first that holds for a call's sizes serves it."""
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[Hashable, Exported]] = []
+
+    def find(self, key: Hashable, tensors: list[Any], make: Callable[[], Exported]) -> tuple[Exported, Sizes]:
+        key = key, tuple((x.dtype, x.ndim) for x in tensors)
+        shapes = tuple(tuple(x.shape) for x in tensors)
+        with EXPORTING:
+            for other, exported in self._kept:
+                if other == key and (sizes := exported.program.sizes_for(shapes)) is not None:
+                    return exported, sizes
+            exported = make()
+            self._kept = [*self._kept[1 - _MOST_PROGRAMS :], (key, exported)]
+            sizes = exported.program.sizes_for(shapes)
+        assert sizes is not None
+        return exported, sizes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Exports, ()

@@ -1,0 +1,112 @@
+"""A `torch.autograd.Function` keeps its own backward pass, which `torch.export` would drop.
+
+While exporting, `apply` traces the backward pass too, on stand-ins for the cotangents. Two operators mark
+where it starts and ends, and the lowering moves what is between them into a `custom_gradient`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils.checkpoint import CheckpointFunction
+
+from .._core import Tensor, ops
+from .._derivatives import custom_gradient
+from ._program import Run, Sizes, Slot, Step
+
+_library = torch.library.Library("weft", "FRAGMENT")
+_library.define("cotangent(Tensor output) -> Tensor")
+_library.define(
+    "with_gradient(Tensor[] outputs, Tensor[] inputs, Tensor[] cotangents, Tensor[] gradients) -> Tensor[]"
+)
+torch.library.register_fake("weft::cotangent", torch.empty_like, lib=_library)
+torch.library.register_fake(
+    "weft::with_gradient", lambda outputs, *_: [torch.empty_like(x) for x in outputs], lib=_library
+)
+COTANGENT, WITH_GRADIENT = torch.ops.weft.cotangent.default, torch.ops.weft.with_gradient.default
+
+
+def _is_floating(item: Any) -> bool:
+    return isinstance(item, torch.Tensor) and item.is_floating_point()
+
+
+class _Context:
+    def __init__(self, args: tuple[Any, ...]) -> None:
+        self.needs_input_grad = tuple(map(_is_floating, args))
+        self.saved_tensors: tuple[Any, ...] = ()
+        self.non_differentiable: tuple[Any, ...] = ()
+
+    def save_for_backward(self, *tensors: Any) -> None:
+        self.saved_tensors = tensors
+
+    def mark_non_differentiable(self, *tensors: Any) -> None:
+        self.non_differentiable = tensors
+
+    def _ignore(self, *_: Any) -> None:
+        pass
+
+    mark_dirty = save_for_forward = set_materialize_grads = _ignore
+
+
+def _apply(function: Any, *args: Any, **kwargs: Any) -> Any:
+    if function is CheckpointFunction:
+        return args[0](*args[2:])
+    context = _Context(args)
+    if function.setup_context is torch.autograd.Function.setup_context:
+        result = function.forward(context, *args, **kwargs)
+    else:
+        result = function.forward(*args, **kwargs)
+        function.setup_context(context, args, result)
+    results = list(result) if isinstance(result, tuple) else [result]
+    varied = [
+        at for at, x in enumerate(results) if _is_floating(x) and all(x is not y for y in context.non_differentiable)
+    ]
+    results = [x.detach() if _is_floating(x) else x for x in results]
+    if varied and any(context.needs_input_grad) and torch.is_grad_enabled():
+        cotangents = {at: COTANGENT(results[at]) for at in varied}
+        gradients = function.backward(context, *map(cotangents.get, range(len(results))))
+        gradients = gradients if isinstance(gradients, tuple | list) else [gradients]
+        pairs = [(x, g) for x, g in zip(args, gradients, strict=False) if _is_floating(x) and g is not None]
+        inputs, gradients = [x for x, _ in pairs], [g.sum_to_size(x.shape) for x, g in pairs]
+        outputs = WITH_GRADIENT([results[at] for at in varied], inputs, list(cotangents.values()), gradients)
+        for at, output in zip(varied, outputs, strict=True):
+            results[at] = output
+    return tuple(results) if isinstance(result, tuple) else results[0]
+
+
+@contextlib.contextmanager
+def tracing_backward_passes() -> Iterator[None]:
+    """A module may have kept a bound `apply`, so the method of the C base is the one to hide."""
+    base = torch.autograd.function._SingleLevelFunction
+
+    def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(item, torch._subclasses.FakeTensor) for item in args):
+            return _apply(function, *args, **kwargs)
+        return super(base, function).apply(*args, **kwargs)  # another thread's
+
+    base.apply = classmethod(apply)
+    try:
+        yield
+    finally:
+        del base.apply
+
+
+def with_gradient(
+    steps: list[Step],
+    saved: list[Slot],
+    cotangents: list[Slot],
+    gradients: list[Slot],
+    outputs: list[Tensor],
+    inputs: list[Tensor],
+    kept: list[Tensor],
+    sizes: Sizes,
+) -> list[Tensor]:
+    def backward(given: Any, _: Any, seeds: list[Tensor]) -> Any:
+        values = dict(zip([*saved, *cotangents], [*given[2], *seeds], strict=True))
+        found = Run(values, sizes, {}).through(steps).value_of(gradients)
+        return None, [ops.astype(g, x.dtype) for g, x in zip(found, given[1], strict=True)], None
+
+    return custom_gradient(lambda outputs, inputs, kept: outputs, backward)(outputs, inputs, kept)

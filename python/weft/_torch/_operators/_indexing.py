@@ -1,0 +1,179 @@
+"""Gathers and scatters."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ..._core import DType, Tensor, ops
+from ..._derivatives import custom_gradient
+from ._table import along, is_floating, on_axis, rule, with_axis
+
+
+def _subscripts(indices: list[Tensor | None]) -> tuple[Any, ...]:
+    return tuple(slice(None) if index is None else index for index in indices)
+
+
+@rule("index _unsafe_index")
+def _index(x: Tensor, indices: list[Tensor | None]) -> Tensor:
+    return x[_subscripts(indices)]
+
+
+@rule("index_select")
+def _index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    return ops.take(with_axis(x), with_axis(index), dim) if x.ndim else x
+
+
+def _ranks(mask: Tensor, count: int) -> Tensor:
+    """For each true element, how many come before it."""
+    running = ops.cumulative_sum(ops.astype(ops.reshape(mask, (mask.size,)), DType.int64))
+    return ops.reshape(ops.clip(running - 1, 0, count - 1), mask.shape)
+
+
+@rule("masked_scatter")
+def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    if source.size == 0:
+        return x
+    x, mask = ops.broadcast_arrays(x, mask)
+    return ops.where(mask, ops.take(ops.reshape(source, (-1,)), _ranks(mask, source.size), 0), x)
+
+
+def _put_by_mask(x: Tensor, first: int, mask: Tensor, values: Tensor, accumulate: bool) -> Tensor:
+    """The mask covers the axes from `first`. No shape here depends on how much it selects."""
+    rest = x.ndim - first - mask.ndim
+    rank = first + 1 + rest
+    values = ops.reshape(values, ((1,) * rank + values.shape)[-rank:])
+    if (count := values.shape[first]) > 1:
+        values = ops.take(values, _ranks(mask, count), first)
+    elif count == 1:
+        values = ops.reshape(values, (*values.shape[:first], *[1] * mask.ndim, *values.shape[first + 1 :]))
+    else:
+        return x
+    return ops.where(ops.reshape(mask, mask.shape + (1,) * rest), x + values if accumulate else values, x)
+
+
+@rule("index_put _unsafe_index_put")
+def _index_put(x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool) -> Tensor:
+    values = ops.astype(values, x.dtype)
+    given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
+    if len(given) == 1 and given[0][1].dtype == DType.bool:
+        return _put_by_mask(x, *given[0], values, accumulate)
+    places = x.at[_subscripts(indices)]
+    return places.add(values) if accumulate else places.set(values)
+
+
+def _is_expanded(result: Any, x: Any, dim: int, index: Any, *_: Any) -> dict[str, Any]:
+    """Whether the index is one vector along `dim`, expanded, as graph networks pass it."""
+    strides = [stride for axis, stride in enumerate(index.stride()) if axis != dim % max(1, index.ndim)]
+    return {"is_expanded": all(isinstance(stride, int) and stride == 0 for stride in strides)}
+
+
+def _places(x: Tensor, dim: int, index: Tensor, is_expanded: bool) -> tuple[Any, ...]:
+    """The subscripts that `gather` and `scatter` mean."""
+    dim %= x.ndim
+    if is_expanded:
+        vector = index[tuple(slice(None) if axis == dim else 0 for axis in range(x.ndim))]
+        return tuple(vector if axis == dim else slice(size) for axis, size in enumerate(index.shape))
+    grid = (on_axis(ops.arange(size), axis, x.ndim) for axis, size in enumerate(index.shape))
+    return tuple(index if axis == dim else each for axis, each in enumerate(grid))
+
+
+@rule("gather", facts=_is_expanded)
+def _gather(x: Tensor, dim: int, index: Tensor, *, is_expanded: bool, sparse_grad: bool = False) -> Tensor:
+    if index.size == 0:
+        return ops.zeros(index.shape, dtype=x.dtype)
+    x = with_axis(x)
+    return ops.reshape(x[_places(x, dim, with_axis(index), is_expanded)], index.shape)
+
+
+def _extreme(x: Tensor, places: tuple[Any, ...], source: Tensor, is_max: bool) -> Tensor:
+    """Ties share the gradient, where weft's own gives it to the first."""
+
+    def forward(x: Tensor, source: Tensor, _: Any) -> Tensor:
+        return x.at[places].max(source) if is_max else x.at[places].min(source)
+
+    def backward(inputs: Any, result: Tensor, cotangent: Tensor) -> Any:
+        x, source, places = inputs
+        kept, won = x == result, source == result[places]
+        share = cotangent / ops.astype(kept, x.dtype).at[places].add(ops.astype(won, x.dtype))
+        return ops.where(kept, share, 0), ops.where(won, share[places], 0), None
+
+    return (custom_gradient(forward, backward) if is_floating(x) else forward)(x, source, places)
+
+
+def _product(x: Tensor, places: tuple[Any, ...], source: Tensor) -> Tensor:
+    """weft has no scattered product, so each place looks at the whole source."""
+    numbers = ops.arange(x.size)
+    targets = ops.reshape(ops.reshape(numbers, x.shape)[places], (-1,))
+    factors = ops.where(numbers[:, None] == targets, ops.reshape(source, (-1,)), 1)
+    return x * ops.reshape(ops.prod(factors, -1), x.shape)
+
+
+def _reduce_into(x: Tensor, places: tuple[Any, ...], source: Tensor, how: str, include_self: bool) -> Tensor:
+    counts = ops.zeros(x.shape, dtype=DType.int32).at[places].add(1) if how == "mean" or not include_self else 0
+    start = x
+    if not include_self:
+        most = math.inf if is_floating(x) else ops.iinfo(x.dtype).max
+        least = -math.inf if is_floating(x) else ops.iinfo(x.dtype).min
+        start = ops.where(counts > 0, {"prod": 1, "amax": least, "amin": most}.get(how, 0), x)
+    if how in ("amax", "amin"):
+        return _extreme(start, places, source, how == "amax")
+    if how in ("prod", "multiply"):
+        return _product(start, places, source)
+    total = start.at[places].add(source)
+    if how != "mean":
+        return total
+    counts = ops.astype(ops.maximum(counts + int(include_self), 1), x.dtype)
+    return total / counts if is_floating(x) else total // counts
+
+
+@rule("scatter.src scatter.value scatter.reduce scatter.value_reduce scatter_reduce.two", facts=_is_expanded)
+def _scatter(
+    x: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Any,
+    reduce: str | None = None,
+    *,
+    is_expanded: bool,
+    include_self: bool = True,
+) -> Tensor:
+    if index.size == 0:
+        return x
+    shape, x, index = x.shape, with_axis(x), with_axis(index)
+    source = ops.astype(source, x.dtype)
+    source = source[tuple(map(slice, index.shape))] if source.ndim else ops.broadcast_to(source, index.shape)
+    places = _places(x, dim, index, is_expanded)
+    if reduce is None:
+        return ops.reshape(x.at[places].set(source), shape)
+    return ops.reshape(_reduce_into(x, places, source, reduce, include_self), shape)
+
+
+@rule("scatter_add", facts=_is_expanded)
+def _scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, is_expanded: bool) -> Tensor:
+    source = ops.astype(source, ops.result_type(x, source))
+    return _scatter(ops.astype(x, source.dtype), dim, index, source, "sum", is_expanded=is_expanded)
+
+
+@rule("index_reduce")
+def _index_reduce(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    places = along(with_axis(x), dim, with_axis(index))
+    return ops.reshape(_reduce_into(with_axis(x), places, with_axis(source), reduce, include_self), x.shape)
+
+
+@rule("index_add")
+def _index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
+    return _index_reduce(x, dim, index, ops.astype(source if alpha == 1 else source * alpha, x.dtype), "sum")
+
+
+@rule("histc")
+def _histogram(x: Tensor, bins: int, low: Any, high: Any) -> Tensor:
+    x = ops.reshape(ops.stop_gradient(x), (x.size,))
+    if low == high and x.size:
+        low, high = ops.min(x), ops.max(x)
+    widening = ops.where(low == high, 1, 0)
+    low, high = low - widening, high + widening
+    places = ops.clip(ops.astype((x - low) * bins / (high - low), DType.int64), 0, bins - 1)
+    return ops.zeros((bins,), dtype=DType.int32).at[places].add(ops.astype((x >= low) & (x <= high), DType.int32))
