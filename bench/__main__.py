@@ -20,6 +20,7 @@ from bench.chart import chart
 from bench.process import ROOT, Settings, empty_caches
 from bench.runner import run_contenders, warm_up
 from bench.workloads import CONTENDERS
+from bench.zoo import report as zoo_report
 
 PAGE = ROOT / "docs" / "performance.md"
 TABLES = ROOT / "bench" / "results.md"
@@ -27,6 +28,10 @@ TABLES = ROOT / "bench" / "results.md"
 
 def listed(names: Iterable[str]) -> str:
     return ", ".join(dict.fromkeys("sweep" if name in SWEEP else name for name in names))
+
+
+def now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -57,9 +62,30 @@ def make_parser() -> argparse.ArgumentParser:
         help="the JSON file to update, with its chart beside it (default: build/bench.json)",
     )
 
+    zoo = commands.add_parser("zoo", help="race PyTorch's models, imported, against torch.compile")
+    zoo.set_defaults(command=zoo_command)
+    zoo.add_argument("--device", choices=("cuda", "cpu"), required=True)
+    zoo.add_argument("--model", nargs="+", default=["*"], help=patterns + "ref is the reference workloads")
+    zoo.add_argument("--skip", nargs="+", default=[], help="models to leave out")
+    zoo.add_argument("--size", choices=("real", "tiny"), default="real")
+    zoo.add_argument(
+        "--check", action="store_true", help="no race: compare training with PyTorch's, at tiny sizes"
+    )
+    zoo.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)), help="processes at once")
+    zoo.add_argument("--gib", type=int, default=74, help="the device's memory that they may take together")
+    zoo.add_argument("--timeout", type=float, default=600, help="seconds a model and contender")
+    zoo.add_argument("--deadline", type=float, default=math.inf, help="seconds in all")
+    zoo.add_argument("--kernels", type=int, default=1, help="how many of each model's to list")
+    zoo.add_argument(
+        "--out",
+        type=Path,
+        default=ROOT / "build" / "zoo.jsonl",
+        help="the file to append to (default: build/zoo.jsonl)",
+    )
+
     record = commands.add_parser("record", help="update the current figures and their pages")
     record.set_defaults(command=record_command)
-    record.add_argument("files", nargs="*", type=Path, help="JSON files that `run` wrote")
+    record.add_argument("files", nargs="*", type=Path, help="files that `run` or `zoo` wrote")
     return parser
 
 
@@ -114,7 +140,7 @@ def run_command(args: argparse.Namespace) -> int:
 
 def measure_all(args: argparse.Namespace, chosen: dict[str, list[str]], settings: Settings) -> int:
     start = time.monotonic()
-    stamp = {"run": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), "quick": not settings.tune_cudnn}
+    stamp = {"run": now(), "quick": not settings.tune_cudnn}
     measured = results.Results(machine.describe(args.device, args.threads))
     machines = results.update(args.out, measured)
 
@@ -136,11 +162,39 @@ def measure_all(args: argparse.Namespace, chosen: dict[str, list[str]], settings
     return int(any(verdicts.problems(measured)))
 
 
+def zoo_command(args: argparse.Namespace) -> int:
+    end = time.monotonic() + args.deadline
+    if args.workers < 1:
+        raise ValueError(f"--workers must be at least 1, but it is {args.workers}")
+    # These import PyTorch, which the other commands leave to their workers.
+    from bench.zoo.models import MODELS
+    from bench.zoo.race import Race
+
+    skipped = matching(args.skip, MODELS)
+    models = {name: MODELS[name] for name in matching(args.model, MODELS) if name not in skipped}
+    if not models:
+        raise ValueError("every model is left out")
+    if args.check:
+        from bench.zoo.check import check
+
+        return int(not check(models, args.device))
+    args.out.parent.mkdir(parents=True, exist_ok=True)
+    race = Race(
+        Settings(args.device, 1, False, args.timeout, end), args.size, args.workers, args.gib, args.out
+    )
+    stamp = {"run": now(), "size": args.size, "machine": machine.describe(args.device, 1)}
+    race.run(dict(sorted(models.items(), key=lambda item: -item[1].effort)), stamp)
+    runs = {name: pair for name, pair in zoo_report.load(args.out).items() if name in models}
+    print(zoo_report.section(runs, args.kernels))
+    return int(bool(zoo_report.problems(runs)))
+
+
 def record_command(args: argparse.Namespace) -> int:
-    for new in [each for path in args.files for each in results.load(path)]:
+    zoo = zoo_report.record([path for path in args.files if path.suffix == ".jsonl"])
+    for new in [each for path in args.files if path.suffix != ".jsonl" for each in results.load(path)]:
         results.update(results.CURRENT, new)
     machines, picture = results.load(results.CURRENT), PAGE.with_suffix(".svg")
-    PAGE.write_text(report.page(machines, picture.name))
+    PAGE.write_text(report.page(machines, picture.name, zoo))
     TABLES.write_text(report.tables(machines))
     if machines:
         picture.write_text(chart(machines, only_training=True))

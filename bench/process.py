@@ -14,6 +14,7 @@ import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from bench.cases import CASES
 from bench.results import Figures
@@ -21,6 +22,7 @@ from bench.worker import EVENT, READY
 from bench.workloads import Launch
 
 ROOT = Path(__file__).resolve().parents[1]
+P = TypeVar("P", bound="Process")
 
 # By default glibc unmaps every large block it frees, and page faults then dominate large cases.
 KEEP_FREED_MEMORY = {
@@ -75,27 +77,24 @@ def environment(settings: Settings, caches: str, jax_cache: bool) -> dict[str, s
     return env
 
 
-class Worker(contextlib.AbstractContextManager["Worker"]):
-    """A process in a group of its own, so that its compilers stop with it.
-
-    It imports its framework at once, and starts on its cases when it is first asked for an event.
-    """
+class Process:
+    """A module that prints events. It has a group of its own, so that its compilers stop with it."""
 
     def __init__(
-        self, contender: str, names: list[str], caches: str, settings: Settings, only_start: bool = False
+        self, module: str, arguments: list[str], env: dict[str, str], core: int | None = None
     ) -> None:
-        mode = "start" if only_start else "quick" if settings.quick else "full"
-        launch = any(isinstance(CASES[name], Launch) for name in names)
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "bench.worker", contender, settings.device, mode, *names],
-            env=environment(settings, caches, launch or caches == settings.caches),
+            [sys.executable, "-m", module, *arguments],
+            env=env,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
             start_new_session=True,
         )
+        if core is not None:
+            os.sched_setaffinity(self._process.pid, [core])
         self._events: queue.Queue[Figures] = queue.Queue()
-        self.ready, self._has_begun = threading.Event(), False
+        self.ready = threading.Event()
         threading.Thread(target=self._read, daemon=True).start()
 
     def _read(self) -> None:
@@ -107,15 +106,48 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
         self._events.put({"lost": "the process ended"})
         self.ready.set()
 
-    def next_event(self, until: float) -> Figures:
-        if not self._has_begun and self._process.stdin:
-            self._has_begun = True
+    def go_on(self) -> None:
+        """Answers a process that waits for its turn."""
+        if self._process.stdin:
             with contextlib.suppress(BrokenPipeError):
                 os.write(self._process.stdin.fileno(), b"\n")
+
+    def receive(self, until: float) -> Figures:
         try:
-            return self._events.get(timeout=max(0, until - time.monotonic()))
+            return self._events.get(timeout=min(threading.TIMEOUT_MAX, max(0, until - time.monotonic())))
         except queue.Empty:
             return {"lost": "timed out"}
+
+    def signal(self, number: int) -> None:
+        if self._process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, number)
+
+    def __enter__(self: P) -> P:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.signal(signal.SIGKILL)
+        self._process.wait()
+
+
+class Worker(Process):
+    """It imports its framework at once, and starts on its cases when it is first asked for an event."""
+
+    def __init__(
+        self, contender: str, names: list[str], caches: str, settings: Settings, only_start: bool = False
+    ) -> None:
+        mode = "start" if only_start else "quick" if settings.quick else "full"
+        launch = any(isinstance(CASES[name], Launch) for name in names)
+        env = environment(settings, caches, launch or caches == settings.caches)
+        super().__init__("bench.worker", [contender, settings.device, mode, *names], env)
+        self._has_begun = False
+
+    def next_event(self, until: float) -> Figures:
+        if not self._has_begun:
+            self._has_begun = True
+            self.go_on()
+        return self.receive(until)
 
     def next_case(self, until: float) -> list[Figures]:
         """An event for each variant, and then one that has "lost" if the process did not finish them."""
@@ -125,13 +157,6 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
             if "lost" in event:
                 break
         return events
-
-    def __exit__(self, *exception: object) -> None:
-        if self._process.returncode is not None:
-            return
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
 
 
 def empty_caches() -> tempfile.TemporaryDirectory[str]:

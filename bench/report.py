@@ -26,7 +26,7 @@ def _amount(value: float, unit: str) -> str:
     return text + TIMES if unit == "x" else f"{text} {unit}".strip()
 
 
-def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+def table(header: list[str], rows: Iterable[list[str]]) -> str:
     """Padded, so that it also reads well as plain text. Without rows, it is empty."""
     lines = [header, *rows]
     if len(lines) == 1:
@@ -37,7 +37,7 @@ def _table(header: list[str], rows: Iterable[list[str]]) -> str:
     return "\n".join("| " + " | ".join(line) + " |" for line in padded)
 
 
-def _join(*parts: str) -> str:
+def join(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
@@ -75,7 +75,7 @@ def _races(results: Results, targets: bool) -> str:
         ]
         for race in races
     )
-    parts = [_table(["Case", "weft", "Fastest peer", "Ratio", *["Target"] * targets], rows), _footnote(races)]
+    parts = [table(["Case", "weft", "Fastest peer", "Ratio", *["Target"] * targets], rows), _footnote(races)]
     if mean := verdicts.varied_mean(results):
         shown = targets and results.device == "cuda"
         parts.append(
@@ -90,7 +90,7 @@ def _races(results: Results, targets: bool) -> str:
         )
     if lost := [f"- {_label(race)}: {race.peer}" for race in races if race.ratio < 1]:
         parts += ["A peer wins these:", "\n".join(lost)]
-    return _join(*parts)
+    return join(*parts)
 
 
 def _sweep(results: Results, targets: bool) -> str:
@@ -104,11 +104,11 @@ def _sweep(results: Results, targets: bool) -> str:
         return f"{number(race.weft)} µs, {ratio_text(race)}" if race else ""
 
     rows = ([f"{n:,}", *(cell(races.get(f"sweep-{n}-{c}")) for c in columns)] for n in SWEPT_LENGTHS)
-    return _join(
+    return join(
         f"Over {len(races)} of the softmax sweep's {len(SWEEP)} cases,"
         f" the geometric mean is {number(mean)}{TIMES}. The worst is `{worst.case}`,"
         f" at {number(worst.ratio)}{TIMES}" + _aside(verdicts.SWEEP_TARGET, worst.met, targets),
-        _table(["Length", *columns], (row for row in rows if any(row[1:]))),
+        table(["Length", *columns], (row for row in rows if any(row[1:]))),
         _footnote(races.values()),
     )
 
@@ -118,7 +118,7 @@ def _limits(results: Results, machines: list[Results], targets: bool) -> str:
         most = _goal(_amount(limit.limit, limit.unit), limit.met)
         return [limit.what, _amount(limit.value, limit.unit), *[most] * targets]
 
-    return _table(["Cost", "weft", *["At most"] * targets], map(row, verdicts.limits(results, machines)))
+    return table(["Cost", "weft", *["At most"] * targets], map(row, verdicts.limits(results, machines)))
 
 
 def _times(results: Results, title: str, key: str) -> str:
@@ -134,7 +134,7 @@ def _times(results: Results, title: str, key: str) -> str:
         return "failed" if figures else "not run"
 
     rows = ([f"`{name}`", *(cell(name, contender) for contender in columns)] for name in names)
-    return _table([title, *columns], rows)
+    return table([title, *columns], rows)
 
 
 def _set_up(results: Results) -> str:
@@ -148,7 +148,7 @@ def _set_up(results: Results) -> str:
 def section(results: Results, machines: list[Results], targets: bool = True) -> str:
     """The verdicts on one machine, then every figure."""
     problems = "\n".join(f"- {problem}" for problem in verdicts.problems(results))
-    return _join(
+    return join(
         f"## {results.title}",
         _set_up(results),
         _races(results, targets),
@@ -163,7 +163,7 @@ def section(results: Results, machines: list[Results], targets: bool = True) -> 
 def tables(machines: list[Results]) -> str:
     """Every figure, and what each case is."""
     cases = (f"| `{name}` | {case.about} |" for name, case in CASES.items() if name not in SWEEP)
-    return _join(
+    return join(
         "# Every figure",
         "<!-- Made by `python -m bench record` from bench/results.json. -->",
         "A ratio is the fastest peer's time divided by weft's. [The benchmark](README.md) has the method.",
@@ -180,9 +180,9 @@ def _headline(machines: list[Results]) -> str:
         return f"{_amount(race.weft, race.unit)}, {ratio_text(race)}" if race else ""
 
     rows = ([f"`{name}`", *(cell(found.get(name)) for found in races)] for name in HEADLINE)
-    return _join(
+    return join(
         "weft's time for a training step or an operation, and the ratio:",
-        _table(["Case", *(each.title for each in machines)], (row for row in rows if any(row[1:]))),
+        table(["Case", *(each.title for each in machines)], (row for row in rows if any(row[1:]))),
         _footnote(found[name] for found in races for name in HEADLINE if name in found),
     )
 
@@ -193,13 +193,14 @@ def _losses(results: Results) -> str:
     return f"- **{results.title}:** {'; '.join(lost) or 'none of the cases that ran'}."
 
 
-def page(machines: list[Results], chart: str) -> str:
-    """The performance page. `chart` is the name of the picture beside it."""
-    figures = _join(
+def page(machines: list[Results], chart: str, zoo: str = "") -> str:
+    """The performance page. `chart` is the name of the picture beside it, and `zoo` a section."""
+    figures = join(
         f"![The ratios of the training cases]({chart})",
         _headline(machines),
         "## Where peers win",
         "\n".join(map(_losses, machines)),
+        zoo,
     )
     template = Template(Path(__file__).with_name("page.md").read_text())
     return template.substitute(figures=figures if machines else "No figures are recorded.")

@@ -53,18 +53,39 @@ def magnitude(result: Any, to_host: Callable[[Any], Any] = lambda array: array) 
     return sum(float(np.abs(np.asarray(to_host(output))).mean()) for output in outputs)
 
 
-def _sample(bench: Bench, calls: int) -> float:
+def _sample(run: Callable[[int], Any], calls: int) -> float:
     start = perf_counter()
-    bench.run(calls)
+    run(calls)
     return perf_counter() - start
 
 
-def _calls_in_a_sample(bench: Bench, sample_s: float) -> int:
+def _calls_in_a_sample(run: Callable[[int], Any], sample_s: float) -> int:
     calls = 1
     # The faster of two, so that a pause does not end the search early.
-    while (seconds := min(_sample(bench, calls), _sample(bench, calls))) < sample_s:
+    while (seconds := min(_sample(run, calls), _sample(run, calls))) < sample_s:
         calls = math.ceil(calls * min(10, 1.2 * sample_s / seconds))
     return calls
+
+
+def time_steps(
+    run: Callable[[int], Any],
+    steps: int = 1,
+    calls: int | None = None,
+    least: int = 7,
+    total_s: float = TOTAL_S,
+) -> dict[str, Any]:
+    """The time of one of a call's `steps`, from at least `least` samples of `calls` calls."""
+    calls = calls or _calls_in_a_sample(run, min(SAMPLE_S, total_s))
+    times: list[float] = []
+    end = perf_counter() + total_s
+    while len(times) < least or perf_counter() < end:
+        times.append(1e6 * _sample(run, calls) / (calls * steps))
+    return {
+        "median_us": round(statistics.median(times), 3),
+        "min_us": round(min(times), 3),
+        "max_us": round(max(times), 3),
+        "samples": len(times),
+    }
 
 
 def measure(case: Timed, build: Callable[[], Bench], quick: bool) -> dict[str, Any]:
@@ -76,21 +97,20 @@ def measure(case: Timed, build: Callable[[], Bench], quick: bool) -> dict[str, A
     check = bench.check(bench.run(case.epochs - 1 if isinstance(case, Training) else 1))
     peak = bench.peak_bytes() if case.isolated else None
     brief = isinstance(case, Softmax) and case.brief
-    sample_s = BRIEF_S if brief else SAMPLE_S
-    calls = 1 if isinstance(case, Op) and case.latency else _calls_in_a_sample(bench, sample_s)
-    steps = calls * (case.batches if isinstance(case, Training) else bench.repeats)
-
-    times: list[float] = []
-    end = perf_counter() + (sample_s if quick or brief else TOTAL_S)
-    while len(times) < (3 if quick else 7) or perf_counter() < end:
-        times.append(1e6 * _sample(bench, calls) / steps)
+    times = time_steps(
+        bench.run,
+        steps=case.batches if isinstance(case, Training) else bench.repeats,
+        calls=1 if isinstance(case, Op) and case.latency else None,
+        least=3 if quick else 7,
+        total_s=BRIEF_S if brief else SAMPLE_S if quick else TOTAL_S,
+    )
 
     costs = {"peak_mib": peak and peak / 2**20, "start_s": bench.start_s if case.isolated else None}
-    return {
-        "median_us": round(statistics.median(times), 3),
-        "min_us": round(min(times), 3),
-        "max_us": round(max(times), 3),
-        "samples": len(times),
-        "first_call_s": round(first_call_s, 4),
-        "loss" if isinstance(case, Training) else "checksum": float(f"{check:.6g}"),
-    } | {key: round(cost, 3) for key, cost in costs.items() if cost is not None}
+    return (
+        times
+        | {
+            "first_call_s": round(first_call_s, 4),
+            "loss" if isinstance(case, Training) else "checksum": float(f"{check:.6g}"),
+        }
+        | {key: round(cost, 3) for key, cost in costs.items() if cost is not None}
+    )

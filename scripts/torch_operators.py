@@ -13,6 +13,7 @@ import sys
 import warnings
 from collections import Counter
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
@@ -75,6 +76,16 @@ def assert_close(ours: Any, theirs: Any, what: str) -> None:
     )
 
 
+def is_random(sample: Sample) -> bool:
+    """Such as attention with dropout. PyTorch's samples set the seed themselves, which is held off here."""
+    results = []
+    for seed in (1, 2):
+        torch.manual_seed(seed)
+        with mock.patch("torch.manual_seed"):
+            results.append(str(sample(*(x.clone() for x in sample.tensors))))
+    return results[0] != results[1]
+
+
 def compare(name: str, sample: Sample, model: Any) -> None:
     tensors = [x.clone().requires_grad_(at in sample.varied) for at, x in enumerate(sample.tensors)]
     expected = sample(*(x.clone() for x in tensors))
@@ -113,7 +124,9 @@ def check(operator: Any, dtype: Any, most: int | None = None, seed: int = 0) -> 
     """Gives "passed", "refused" or "wrong", and the reason. It tries `most` of the samples."""
     torch.manual_seed(seed)
     differentiable = operator.supports_autograd and dtype in operator.supported_backward_dtypes("cpu")
-    samples = list(operator.sample_inputs("cpu", dtype, requires_grad=differentiable and dtype.is_floating_point))
+    samples = list(
+        operator.sample_inputs("cpu", dtype, requires_grad=differentiable and dtype.is_floating_point)
+    )
     if most is not None and len(samples) > most:
         samples = random.Random(seed).sample(samples, most)
     refusals = []
@@ -122,6 +135,8 @@ def check(operator: Any, dtype: Any, most: int | None = None, seed: int = 0) -> 
             break
         try:
             sample = Sample(operator, each)
+            if "attention" in operator.name and is_random(sample):
+                continue
             model = wf.from_torch(sample, *sample.tensors)
         except Exception as error:
             refusals.append(f"{type(error).__name__}: {error}")
@@ -151,7 +166,10 @@ def main() -> int:
             outcome, reason = check(operator, dtype, args.samples, args.seed)
             counts[outcome] += 1
             print(outcome, name_of(operator), " ".join(reason.split())[:500], flush=True)
-    print(f"With torch {torch.__version__}:", ", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
+    print(
+        f"With torch {torch.__version__}:",
+        ", ".join(f"{count} {outcome}" for outcome, count in counts.items()),
+    )
     return int(counts["wrong"] > 0)
 
 

@@ -134,7 +134,7 @@ def _compile(f: Callable[..., Any], tune: bool, **options: bool) -> Callable[...
     return torch.compile(f, dynamic=False, options={**tuned, **options})
 
 
-def _capture(call: Callable[[], Any]) -> Callable[[], Any]:
+def capture(call: Callable[[], Any]) -> Callable[[], Any]:
     """Runs `call` once, records it in a CUDA graph, and returns the replay."""
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
@@ -153,7 +153,7 @@ def _capture(call: Callable[[], Any]) -> Callable[[], Any]:
 
 def _bench(call: Callable[[], Any], check: Callable[[Any], float], contender: str, device: str) -> Bench:
     if device == "cuda" and contender != "torch-eager":
-        call = _capture(call)
+        call = capture(call)
     else:
         call()
     if device == "cpu":
@@ -167,7 +167,7 @@ def _bench(call: Callable[[], Any], check: Callable[[Any], float], contender: st
 
 def _seconds_of(call: Callable[[], Any]) -> float:
     """On the GPU, from a graph, so that the host's time does not count."""
-    run = back_to_back(_capture(call), lambda _: torch.cuda.synchronize())
+    run = back_to_back(capture(call), lambda _: torch.cuda.synchronize())
     return min(timeit.repeat(partial(run, 1), number=1, repeat=2))
 
 

@@ -28,7 +28,7 @@ class Traced:
     view: Step | None = None
     #: A root counts the writes to its memory, and a view notes how many its slot has seen.
     writes: int = 0
-    is_input: bool = False
+    is_variable: bool = False
 
     @property
     def root(self) -> Traced:
@@ -55,9 +55,7 @@ def shares_memory(a: Any, b: Any) -> bool:
     return is_dense and a.untyped_storage()._cdata == b.untyped_storage()._cdata
 
 
-def _assigned(target: Tensor | Variable, value: Tensor) -> Tensor | Variable:
-    if not isinstance(target, Variable):
-        return value
+def _assigned(target: Variable, value: Tensor) -> Variable:
     target.assign(ops.stop_gradient(ops.astype(value, target.dtype)))
     return target
 
@@ -84,7 +82,9 @@ class Aliases:
         if tensor.base is not None and tensor.view is not None and tensor.writes != tensor.root.writes:
             view, slot = tensor.view, slot_for(tensor.fake)
             part = _part(tensor)
-            results = slot if part is None else [slot if at == part else None for at in range(len(view.results))]
+            results = (
+                slot if part is None else [slot if at == part else None for at in range(len(view.results))]
+            )
             step = self._emit(view.function, [self.read(tensor.base), *view.args[1:]], view.kwargs, results)
             step.has_gradient, step.name = view.has_gradient, view.name
             tensor.slot, tensor.view, tensor.writes = slot, step, tensor.root.writes
@@ -99,7 +99,7 @@ class Aliases:
             tensor = base
         if not is_recorded:
             value = self._new(tensor, _unnoticed, tensor.slot, value).results
-        if tensor.is_input:
+        if tensor.is_variable:
             step = self._new(tensor, _assigned, tensor.slot, value)
             step.variables, value = (0,), step.results
         tensor.slot = value

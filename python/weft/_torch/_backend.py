@@ -14,7 +14,7 @@ import torch
 from .. import random
 from .._compile import compile
 from .._convert import from_dlpack
-from .._core import Tensor, Variable, ops
+from .._core import Tensor, ops
 from .._derivatives import vjp
 from .._state import Sealed
 from ._export import Exported, Exports, Layout, export
@@ -27,25 +27,23 @@ _MOST_SIZES = 32
 class _Compiled:
     """A program for one set of sizes. Its results are the outputs, and then the inputs that it writes."""
 
-    def __init__(self, exported: Exported, sizes: Sizes, tensors: list[Tensor], device: str) -> None:
-        program = exported.program
+    def __init__(self, exported: Exported, sizes: Sizes, device: Any) -> None:
         self.exported, self.device = exported, device
         self._sizes = sizes
-        self._statistics = {key: Variable(tensors[int(key)]) for key in program.statistics}
         self.forward = compile(Sealed(self._forward))
         self.backward = compile(Sealed(self._backward))
 
     def _run(self, tensors: list[Tensor]) -> list[Any]:
         program = self.exported.program
-        for key, variable in self._statistics.items():
-            variable.assign(tensors[int(key)])
-        run = program.run(dict(enumerate(tensors)) | self._statistics, self._sizes, {})
+        run = program.run(dict(enumerate(tensors)), self._sizes, {})
         return run.value_of([*program.outputs, *program.written.values()])
 
     def _forward(self, tensors: list[Tensor]) -> tuple[Tensor, list[Any]]:
         return random.state.value, self._run(tensors)
 
-    def _backward(self, tensors: list[Tensor], wanted: list[int], draws: Tensor, cotangents: dict[int, Tensor]) -> Any:
+    def _backward(
+        self, tensors: list[Tensor], wanted: list[int], draws: Tensor, cotangents: dict[int, Tensor]
+    ) -> Any:
         def differentiated(*varied: Tensor) -> list[Tensor]:
             given = dict(enumerate(tensors)) | dict(zip(wanted, varied, strict=True))
             results = self._run(list(given.values()))
@@ -84,7 +82,11 @@ class _Call(torch.autograd.Function):
         context.draws, results = compiled.forward(list(map(_lent, tensors)))
         layouts = [*compiled.exported.layouts, *[Layout(compiled.device, (), True)] * len(results)]
         results = [_owned(x, each.device, each.order) for x, each in zip(results, layouts, strict=False)]
-        fixed = (x for x, each in zip(results, layouts, strict=False) if torch.is_tensor(x) and not each.has_gradient)
+        fixed = (
+            x
+            for x, each in zip(results, layouts, strict=False)
+            if torch.is_tensor(x) and not each.has_gradient
+        )
         context.mark_non_differentiable(*fixed)
         return tuple(results)
 
@@ -96,7 +98,11 @@ class _Call(torch.autograd.Function):
         given = {at: _lent(cotangent) for at, cotangent in enumerate(cotangents) if cotangent is not None}
         used = context.compiled.exported.program.inputs
         wanted = [at for at in wanted if at in used and given]
-        found = context.compiled.backward(list(map(_lent, tensors)), wanted, context.draws, given) if wanted else []
+        found = (
+            context.compiled.backward(list(map(_lent, tensors)), wanted, context.draws, given)
+            if wanted
+            else []
+        )
         gradients = {at: _owned(g, tensors[at].device) for at, g in zip(wanted, found, strict=True)}
         return None, *map(gradients.get, range(len(tensors)))
 
@@ -133,7 +139,7 @@ class _Graph:
             exported, sizes = self._exports.find(numbers, tensors, make)
             device = next((x.device for x in tensors if x.ndim), "cpu")
             self._compiled = dict(list(self._compiled.items())[-_MOST_SIZES:])
-            self._compiled[key] = _Compiled(exported, sizes, list(map(_lent, tensors)), device)
+            self._compiled[key] = _Compiled(exported, sizes, device)
         return self._compiled[key]
 
     def __call__(self, *args: Any) -> Any:
@@ -143,7 +149,7 @@ class _Graph:
         given = (x.clone() if at in program.written else x for at, x in enumerate(tensors))
         results = list(_Call.apply(compiled, *given))
         for at, value in zip(program.written, results[len(program.outputs) :], strict=True):
-            target = tensors[int(at)]
+            target = tensors[at]
             with torch.set_grad_enabled(torch.is_grad_enabled() and compiled.exported.records_write[at]):
                 target.copy_(value)
         return compiled.exported.result_from(results)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import logging
 import random
 import threading
@@ -12,13 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 
 from .._core import Tensor
 from ._functions import tracing_backward_passes
 from ._lowering import INNER, lower
-from ._problems import VALUE_ADVICE, users_line
+from ._problems import VALUE_ADVICE, VALUE_ERRORS, users_line
 from ._program import Program, Sizes
 from ._tensors import TORCH_DTYPES, as_tree, with_tensors
 
@@ -51,7 +51,9 @@ class Exported(NamedTuple):
     records_write: list[bool]  # for each input, whether a gradient goes through what is written to it
 
     def result_from(self, outputs: list[Any]) -> Any:
-        return as_tree(self.result, lambda leaf: outputs[leaf.position], lambda item: isinstance(item, Output))
+        return as_tree(
+            self.result, lambda leaf: outputs[leaf.position], lambda item: isinstance(item, Output)
+        )
 
 
 class _CertainDraws(TorchFunctionMode):
@@ -69,7 +71,9 @@ class _CertainDraws(TorchFunctionMode):
         result = function(*args, **(kwargs or {}))
         if function is torch.rand:
             self._known[id(result)] = result, None
-        elif known and known[1] is None and name in ("lt", "le", "gt", "ge") and type(args[1]) in (int, float):
+        elif (
+            known and known[1] is None and name in ("lt", "le", "gt", "ge") and type(args[1]) in (int, float)
+        ):
             if not 0 < args[1] < 1:
                 self._known[id(result)] = result, (args[1] >= 1) == name.startswith("l")
         elif known and getattr(function, "__name__", "").endswith("_") and result is args[0]:
@@ -88,7 +92,7 @@ def _flat(module: Any, call: Callable[..., Any], arguments: Any, results: list[A
         def forward(self, tensors: list[Any]) -> list[Any]:
             args, kwargs = with_tensors(arguments, iter(tensors).__next__)
             nodes = [x.grad_fn for x in tensors]
-            with _CertainDraws(), tracing_backward_passes():
+            with _CertainDraws() as mode, tracing_backward_passes(mode):
                 result = call(*args, **kwargs)
             outputs: list[Any] = []
 
@@ -116,7 +120,7 @@ def _quietly() -> Iterator[None]:
     level = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
-        with contextlib.redirect_stderr(None):
+        with contextlib.redirect_stderr(io.StringIO()):
             yield
     finally:
         logging.disable(level)
@@ -133,16 +137,18 @@ def export(module: Any, call: Callable[..., Any], arguments: Any, examples: list
             with _quietly():
                 exported = torch.export.export(flat, (examples,), dynamic_shapes=dynamic_shapes, strict=False)
             break
-        except GuardOnDataDependentSymNode as error:
+        except VALUE_ERRORS as error:
             line = users_line("".join(traceback.format_tb(error.__traceback__)))
-            raise ValueError(f"a branch or a shape depends on the values in a tensor{line}\n{VALUE_ADVICE}") from None
+            raise ValueError(
+                f"a branch or a shape depends on the values in a tensor{line}\n{VALUE_ADVICE}"
+            ) from None
         except Exception:
             if dynamic_shapes is None:
                 raise
     if generators != _host_generators():
         raise ValueError(
-            "the module draws from Python's or NumPy's random generator, and an imported one would repeat that "
-            "draw for ever. Draw with PyTorch, or turn that part of the module off."
+            "the module draws from Python's or NumPy's random generator, and an imported one would repeat "
+            "that draw for ever. Draw with PyTorch, or turn that part of the module off."
         )
     with _quietly():
         program = lower(exported, tuple(tuple(x.shape) for x in examples))

@@ -62,7 +62,9 @@ def _apply(function: Any, *args: Any, **kwargs: Any) -> Any:
         function.setup_context(context, args, result)
     results = list(result) if isinstance(result, tuple) else [result]
     varied = [
-        at for at, x in enumerate(results) if _is_floating(x) and all(x is not y for y in context.non_differentiable)
+        at
+        for at, x in enumerate(results)
+        if _is_floating(x) and all(x is not y for y in context.non_differentiable)
     ]
     results = [x.detach() if _is_floating(x) else x for x in results]
     if varied and any(context.needs_input_grad) and torch.is_grad_enabled():
@@ -78,14 +80,15 @@ def _apply(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 @contextlib.contextmanager
-def tracing_backward_passes() -> Iterator[None]:
+def tracing_backward_passes(mode: Any) -> Iterator[None]:
     """A module may have kept a bound `apply`, so the method of the C base is the one to hide."""
     base = torch.autograd.function._SingleLevelFunction
 
     def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
-        if any(isinstance(item, torch._subclasses.FakeTensor) for item in args):
+        # The mode is off in other threads, and inside an operator, whose gradient is its rule's business.
+        if mode in torch.overrides._get_current_function_mode_stack():
             return _apply(function, *args, **kwargs)
-        return super(base, function).apply(*args, **kwargs)  # another thread's
+        return super(base, function).apply(*args, **kwargs)
 
     base.apply = classmethod(apply)
     try:

@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_leaves
 from .._core import DType, ops
 from ._aliases import Traced, slot_for
 from ._functions import COTANGENT, WITH_GRADIENT, with_gradient
+from ._masks import note_patterns
 from ._problems import MISSING, STATE, report, users_line
 from ._program import Program, Sizes, Slot, pruned
 from ._translation import Translator
@@ -119,7 +120,9 @@ class _Lowering(Translator):
         saved = [slot for slot in needed if slot not in given]
         function = partial(with_gradient, steps, saved, given, wanted)
         slots = [slot_for(fake) for fake in result]
-        step = self.emit(function, [self.operand(outputs), self.operand(inputs), saved, Sizes], {}, list(slots))
+        step = self.emit(
+            function, [self.operand(outputs), self.operand(inputs), saved, Sizes], {}, list(slots)
+        )
         step.problems = [problem for each in steps for problem in each.problems]
         return list(map(Traced, result, slots))
 
@@ -130,14 +133,20 @@ class _Guards:
     def __init__(self, fakes: list[Any], shapes: tuple[tuple[int, ...], ...]) -> None:
         sizes = [size for fake in fakes for size in fake.shape]
         self._example = shapes
-        self._sizes = [size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size) for size in sizes]
+        self._sizes = [
+            size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size) for size in sizes
+        ]
         self._hints, self._ranges, self._guards = {}, {}, []
         self._symbols = [size.node._expr if isinstance(size, torch.SymInt) else None for size in sizes]
         for environment in {size.node.shape_env for size in sizes if isinstance(size, torch.SymInt)}:
             asserted = (each for group in environment.deferred_runtime_asserts.values() for each in group)
             guards = {each.expr for each in (*environment.guards, *asserted)}
-            self._guards = [environment.replace(guard) for guard in guards if not free_unbacked_symbols(guard)]
-            self._ranges = {symbol: (each.lower, each.upper) for symbol, each in environment.var_to_range.items()}
+            self._guards = [
+                environment.replace(guard) for guard in guards if not free_unbacked_symbols(guard)
+            ]
+            self._ranges = {
+                symbol: (each.lower, each.upper) for symbol, each in environment.var_to_range.items()
+            }
             self._hints = dict(getattr(environment, "backed_var_to_val", None) or environment.var_to_val)
 
     def __call__(self, shapes: tuple[tuple[int, ...], ...]) -> dict[Any, Any] | None:
@@ -147,7 +156,9 @@ class _Guards:
         pairs = [*zip(self._symbols, sizes, strict=True), *zip(self._sizes, sizes, strict=True)]
         symbols = {symbol: size for symbol, size in pairs if isinstance(symbol, sympy.Symbol)}
         # A trace takes every symbol for at least 2, whatever its range says.
-        if not all(max(2, self._ranges[each][0]) <= size <= self._ranges[each][1] for each, size in symbols.items()):
+        if not all(
+            max(2, self._ranges[each][0]) <= size <= self._ranges[each][1] for each, size in symbols.items()
+        ):
             return None
         if any(expected.xreplace(symbols) != size for expected, size in zip(self._sizes, sizes, strict=True)):
             return None
@@ -169,10 +180,10 @@ def lower(exported: Any, shapes: tuple[tuple[int, ...], ...]) -> Program:
         if spec.kind == InputKind.CONSTANT_TENSOR:
             constants[spec.target] = tensor = lowering.constant(exported.constants[spec.target], fake)
         elif spec.kind == InputKind.USER_INPUT:
-            inputs[len(fakes)] = tensor = Traced(fake, Slot(), is_input=True)
+            inputs[len(fakes)] = tensor = Traced(fake, Slot())
             fakes.append(fake)
         else:
-            inputs[_inner_name(spec.target)] = tensor = Traced(fake, Slot(), is_input=True)
+            inputs[_inner_name(spec.target)] = tensor = Traced(fake, Slot(), is_variable=True)
         given.append(tensor)
     slots = {key: tensor.slot for key, tensor in inputs.items()}
 
@@ -184,12 +195,11 @@ def lower(exported: Any, shapes: tuple[tuple[int, ...], ...]) -> Program:
         elif spec.kind == OutputKind.BUFFER_MUTATION:
             lowering.aliases.write(inputs[_inner_name(spec.target)], lowering.operand(result), False)
     outputs = lowering.operand(outputs)
-    written = {key: tensor.slot for key, tensor in inputs.items() if tensor.writes}
+    written = {at: inputs[at].slot for at in range(len(fakes)) if inputs[at].writes}
     steps, needed = pruned(lowering.steps, [outputs, written])
     changed = [(STATE, _inner_name(name)) for name, tensor in constants.items() if tensor.writes]
     report([problem for step in steps for problem in step.problems] + changed)
-    updated = {step.args[at] for step in steps for at in step.variables if at > 0}
-    statistics = [key for key, tensor in inputs.items() if {slots[key], tensor.slot} & updated]
+    note_patterns(steps)
     is_needed = set(needed).__contains__
     used = {key: slot for key, slot in slots.items() if is_needed(slot)}
-    return Program(used, steps, outputs, written, statistics, _Guards(fakes, shapes))
+    return Program(used, steps, outputs, written, _Guards(fakes, shapes))

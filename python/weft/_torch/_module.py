@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 
 def _tensors_of(module: Any) -> dict[str, Any]:
-    return dict([*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)])
+    return dict(
+        [*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)]
+    )
 
 
 @contextlib.contextmanager
@@ -34,7 +36,7 @@ def _keeping_modes(module: Any) -> Iterator[None]:
 
 
 class _Source:
-    """PyTorch's module, which is traced again for another mode or other arguments. Its values are not read."""
+    """PyTorch's module, to trace again for another mode or other arguments. Its values are not read."""
 
     def __init__(self, module: Any, usual: set[DType]) -> None:
         self.module = module
@@ -66,7 +68,9 @@ class _Source:
             with self._as_mirrored(members), torch.inference_mode(False), torch.enable_grad():
                 device = next((x.device for x in _tensors_of(self.module).values()), "cpu")
                 examples = [example_like(x, device) for x in tensors]
-                return export(self.module, self.module, with_tensors(arguments, iter(examples).__next__), examples)
+                return export(
+                    self.module, self.module, with_tensors(arguments, iter(examples).__next__), examples
+                )
 
         return *self.exports.find((form, state, modes), tensors, make), tensors
 
@@ -75,7 +79,9 @@ class _Source:
         """Gives the module the modes and the types that its mirror has now."""
         modules, tensors = dict(self.module.named_modules(remove_duplicate=False)), _tensors_of(self.module)
         differing = [name for name in modules if not isinstance(members.get(name), Imported)]
-        differing += [name for name, x in tensors.items() if getattr(members.get(name), "shape", None) != x.shape]
+        differing += [
+            name for name, x in tensors.items() if getattr(members.get(name), "shape", None) != x.shape
+        ]
         if differing:
             raise ValueError(
                 f"'{differing[0]}' is no longer the same in the imported module and in PyTorch's. "
@@ -145,7 +151,11 @@ class Imported(Module):
 
     def _unsaved(self) -> set[str]:
         modules = self._source.function.module.named_modules(remove_duplicate=False)
-        return {f"{path}.{name}".lstrip(".") for path, each in modules for name in each._non_persistent_buffers_set}
+        return {
+            f"{path}.{name}".lstrip(".")
+            for path, each in modules
+            for name in each._non_persistent_buffers_set
+        }
 
     def state_dict(self) -> dict[str, Tensor]:
         """With the names of PyTorch's, which leaves out the buffers that are not persistent."""
@@ -167,7 +177,9 @@ def imported(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Impo
         raise TypeError(f"from_torch: expected a torch.nn.Module, but got {type(module).__name__}.")
     module = getattr(module, "_orig_mod", module)  # what torch.compile wraps
     if isinstance(module, torch.jit.ScriptModule):
-        raise TypeError("from_torch: a TorchScript module cannot be exported. Pass the one that it was made from.")
+        raise TypeError(
+            "from_torch: a TorchScript module cannot be exported. Pass the one that it was made from."
+        )
     if lazy := [name for name, x in _tensors_of(module).items() if torch.nn.parameter.is_lazy(x)]:
         raise ValueError(f"from_torch: '{lazy[0]}' has no shape yet. Call the module once in PyTorch first.")
     arguments = args, dict(sorted(kwargs.items()))

@@ -7,8 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import torch
+from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 MISSING, VALUE_DEPENDENT, STATE = "missing", "value-dependent", "state"
+
+VALUE_ERRORS = (GuardOnDataDependentSymNode, DataDependentOutputException, DynamicOutputShapeException)
 
 _MOST_LINES = 3  # for one operator
 _NOT_THE_USERS = (str(Path(torch.__file__).parent / "_")[:-1], str(Path(__file__).parent), "<eval_with_key>")
@@ -38,7 +42,8 @@ def _listed(problems: Iterable[str]) -> str:
 def report(problems: list[tuple[str, str]]) -> None:
     """Raises one error for them all. Each is a kind and a text; one without a kind follows from another."""
     missing, dependent, state = (
-        _listed(text for kind, text in problems if kind == wanted) for wanted in (MISSING, VALUE_DEPENDENT, STATE)
+        _listed(text for kind, text in problems if kind == wanted)
+        for wanted in (MISSING, VALUE_DEPENDENT, STATE)
     )
     parts = [
         missing and f"weft lacks these operators of PyTorch:{missing}",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,22 +22,30 @@ class Slot:
     shape: list[Any] | None = None
 
 
-@dataclass(frozen=True)
-class Size:
-    """A number that follows from the inputs' sizes, as an expression of SymPy's."""
+class Derived(ABC):
+    """An argument that follows from the inputs' sizes."""
 
-    expression: Any
+    @abstractmethod
+    def evaluate(self, sizes: Sizes) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Size(Derived):
+    expression: Any  # of SymPy's
     kind: type
 
+    def evaluate(self, sizes: Sizes) -> Any:
+        return self.kind(self.expression.xreplace(sizes.symbols))
 
-class Sizes(dict[Size, Any]):
-    """What each Size is for some inputs."""
+
+class Sizes(dict[Derived, Any]):
+    """What each derived argument is for some inputs."""
 
     def __init__(self, symbols: dict[Any, Any]) -> None:
         self.symbols = symbols
 
-    def __missing__(self, size: Size) -> Any:
-        return self.setdefault(size, size.kind(size.expression.xreplace(self.symbols)))
+    def __missing__(self, item: Derived) -> Any:
+        return self.setdefault(item, item.evaluate(self))
 
 
 @dataclass(eq=False)
@@ -49,6 +58,7 @@ class Step:
     line: str = ""  # of the user's code
     scope: str = ""  # the name of the module that it is part of
     has_gradient: bool = True
+    is_random: bool = False
     in_float32: bool = False  # whether autocast was turned off
     variables: tuple[int, ...] = ()  # the arguments that it assigns to
     #: Why it cannot run. That matters only if its results are needed.
@@ -91,7 +101,7 @@ class Run:
         if kind is Slot:
             value = self._values[item]
             return value.value if isinstance(value, Variable) else value
-        if kind is Size:
+        if isinstance(item, Derived):
             return self._sizes[item]
         if kind is list or kind is tuple:
             return [self.value_of(each) for each in item]
@@ -119,7 +129,11 @@ class Run:
                 results = scope.call_by_name(step.function, tuple(args), kwargs)
             else:
                 results = step.function(*args, **kwargs)
-        pairs = [(step.results, results)] if isinstance(step.results, Slot) else zip(step.results, results, strict=True)
+        pairs = (
+            [(step.results, results)]
+            if isinstance(step.results, Slot)
+            else zip(step.results, results, strict=True)
+        )
         for slot, value in pairs:
             if slot is not None and value is not None:
                 self._values[slot] = self._settled(step, slot, value) if type(value) is Tensor else value
@@ -129,7 +143,9 @@ class Run:
     def _settled(self, step: Step, slot: Slot, value: Tensor) -> Tensor:
         """In PyTorch's type, except where weft's mixed precision has chosen among the floating ones."""
         if slot.shape is not None and list(value.shape) != (shape := self.value_of(slot.shape)):
-            raise NotImplementedError(f"weft's result has the shape {value.shape}, and PyTorch's {tuple(shape)}.")
+            raise NotImplementedError(
+                f"weft's result has the shape {value.shape}, and PyTorch's {tuple(shape)}."
+            )
         if slot.dtype is not None and value.dtype != slot.dtype:
             is_half = value.dtype in (DType.bfloat16, DType.float16)
             if not (self._is_mixed and is_half and slot.dtype == DType.float32):
@@ -143,10 +159,8 @@ class Program:
     inputs: dict[int | str, Slot]
     steps: list[Step]
     outputs: list[Any]
-    #: The last values of the inputs that it writes.
-    written: dict[int | str, Slot]
-    #: The inputs that must be Variables.
-    statistics: list[int | str]
+    #: The last values of the arguments that it writes.
+    written: dict[int, Slot]
     #: Gives the symbols' values for the tensors' shapes, or None if the trace does not hold for them.
     solve: Callable[[tuple[tuple[int, ...], ...]], dict[Any, Any] | None]
     _sizes: dict[Any, Sizes | None] = field(default_factory=dict)

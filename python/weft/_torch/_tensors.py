@@ -30,12 +30,18 @@ def to_weft(tensor: Any) -> Tensor:
     if not isinstance(tensor, torch.Tensor):
         return asarray(tensor)
     if tensor.dtype not in DTYPES or tensor.layout != torch.strided or tensor.is_meta:
-        what = "the meta device" if tensor.is_meta else tensor.layout if tensor.dtype in DTYPES else tensor.dtype
-        raise TypeError(f"weft has no tensors of {what}. Its are dense, of {', '.join(map(str, TORCH_DTYPES))}.")
+        what = (
+            "the meta device" if tensor.is_meta else tensor.layout if tensor.dtype in DTYPES else tensor.dtype
+        )
+        raise TypeError(
+            f"weft has no tensors of {what}. Its are dense, of {', '.join(map(str, TORCH_DTYPES))}."
+        )
     if tensor.device.type == "cuda":
         return from_dlpack(tensor.detach().contiguous())
     tensor = tensor.detach().cpu()
-    return asarray((tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(), DTYPES[tensor.dtype])
+    return asarray(
+        (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(), DTYPES[tensor.dtype]
+    )
 
 
 def to_torch(tensor: Any) -> Any:
@@ -52,7 +58,11 @@ def _parts(item: Any) -> list[tuple[Any, Any]] | None:
         return list(item.items())
     if isinstance(item, list | tuple):
         return list(enumerate(item))
-    return list(vars(item).items()) if hasattr(item, "__dict__") and not isinstance(item, _WITHOUT_PARTS) else None
+    return (
+        list(vars(item).items())
+        if hasattr(item, "__dict__") and not isinstance(item, _WITHOUT_PARTS)
+        else None
+    )
 
 
 def form_of(tree: Any, tensors: list[Any], above: tuple[int, ...] = ()) -> Hashable:

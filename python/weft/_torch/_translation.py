@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -15,7 +15,7 @@ from .._convert import asarray
 from .._core import ops
 from ._aliases import Aliases, Traced, shares_memory, size_of, slot_for
 from ._operators import DTYPES, RULES, Rule, find_rule
-from ._problems import MISSING, VALUE_DEPENDENT
+from ._problems import MISSING, VALUE_DEPENDENT, VALUE_ERRORS
 from ._program import Slot, Step
 from ._schemas import arguments_of, functional_form, written_arguments
 from ._tensors import as_array
@@ -29,7 +29,9 @@ def _fakes(tree: Any) -> Any:
 
 def _has_unknown_shape(tree: Any) -> bool:
     tensors = (item for item in tree_leaves(tree) if isinstance(item, torch.Tensor))
-    return any(isinstance(size, torch.SymInt) and free_unbacked_symbols(size) for x in tensors for size in x.shape)
+    return any(
+        isinstance(size, torch.SymInt) and free_unbacked_symbols(size) for x in tensors for size in x.shape
+    )
 
 
 def _unavailable(*args: Any) -> None:
@@ -97,7 +99,9 @@ class Translator:
         found = find_rule(operator, len(positional), tuple(keywords))
         return found and (found, positional, keywords)
 
-    def _values(self, operator: Any, functional: Any, args: Any, kwargs: Any, result: Any, writes: bool) -> Any:
+    def _values(
+        self, operator: Any, functional: Any, args: Any, kwargs: Any, result: Any, writes: bool
+    ) -> Any:
         """The results without their writes, or None if weft lacks the operator."""
         if _has_unknown_shape(result):
             is_cause = not _has_unknown_shape(_fakes([args, kwargs]))
@@ -108,7 +112,9 @@ class Translator:
                 return self.refuse(MISSING, f"{self.context['name']} for {what}", [args, kwargs], result)
         if found := self._rule(operator, args, kwargs) or self._rule(functional, args, kwargs):
             return self._apply(operator, *found, result, may_be_view=not writes)
-        return self._decomposed(functional, args, kwargs, result, may_be_view=not writes or functional is operator)
+        return self._decomposed(
+            functional, args, kwargs, result, may_be_view=not writes or functional is operator
+        )
 
     def _cast(self, tensor: Traced, dtype: Any) -> Slot:
         slot = self.aliases.read(tensor)
@@ -127,12 +133,16 @@ class Translator:
                 return [converted(each) for each in item]
             if isinstance(item, bool) and rule.operands == "common" and dtype != torch.bool:
                 return int(item)
-            is_converted = isinstance(item, Traced) and (rule.operands != "floats" or item.fake.is_floating_point())
+            is_converted = isinstance(item, Traced) and (
+                rule.operands != "floats" or item.fake.is_floating_point()
+            )
             return self._cast(item, dtype) if is_converted else item
 
         return converted(args)
 
-    def _apply(self, operator: Any, rule: Rule, args: Any, kwargs: Any, result: Any, may_be_view: bool) -> Any:
+    def _apply(
+        self, operator: Any, rule: Rule, args: Any, kwargs: Any, result: Any, may_be_view: bool
+    ) -> Any:
         if rule is RULES["as_strided"]:
             args = self._in_memory_order(*args)
             if args is None:
@@ -143,10 +153,9 @@ class Translator:
         operands = self.operand(self._converted(rule, args, result))
         keywords = {name: self.operand(item) for name, item in kwargs.items()}
         step = self.emit(rule.function, operands, keywords, list(slots) if many else slots[0])
-        if rule.statistics and args[max(rule.statistics) + 1]:  # the next argument says whether it trains
-            step.variables = tuple(at for at in rule.statistics if args[at] is not None)
-            for at in step.variables:
-                args[at].root.writes += 1
+        step.is_random = torch.Tag.nondeterministic_seeded in operator.tags
+        if rule.statistics:
+            self._update_statistics(rule.statistics, step, *args)
         if isinstance(result, _SYMBOLIC):
             self.numbers[result.node.expr] = slots[0]
             return result
@@ -159,6 +168,20 @@ class Translator:
             return Traced(fake, slot, base, step, base.root.writes)
 
         return list(map(traced, result, slots)) if many else traced(result, slots[0])
+
+    def _update_statistics(self, updated: Any, step: Step, x: Traced, *args: Any) -> None:
+        """A norm of weft's updates Variables by itself. Other tensors are written here."""
+        mean, variance, is_training, momentum = args[2:6]
+        if not is_training or mean is None or variance is None:
+            return
+        if mean.is_variable and variance.is_variable:
+            step.variables = (3, 4)
+            mean.writes, variance.writes = mean.writes + 1, variance.writes + 1
+            return
+        step.args = [*step.args[:3], None, None, *step.args[5:]]
+        news = self.emit(updated, self.operand([x, mean, variance, momentum]), {}, [Slot(), Slot()]).results
+        for target, new in zip((mean, variance), news, strict=True):
+            self.aliases.write(target, new, False)
 
     def _in_memory_order(self, x: Traced, size: Any, stride: Any, offset: Any) -> list[Any] | None:
         root = x.root
@@ -177,15 +200,22 @@ class Translator:
         if decompose is None or self._decomposing.count(operator) > 2:
             return None
         given = [item for item in tree_leaves([args, kwargs]) if isinstance(item, Traced)]
-        mode = next((x.fake_mode for x in tree_leaves([_fakes(given), result]) if hasattr(x, "fake_mode")), None)
+        mode = next(
+            (x.fake_mode for x in tree_leaves([_fakes(given), result]) if hasattr(x, "fake_mode")), None
+        )
         if mode is None:
             return None
         recorder = _Recorder(self, given)
         self._decomposing.append(operator)
         try:
-            with mode, torch._dispatch.python.enable_python_dispatcher(), torch._C._AutoDispatchBelowAutograd(), recorder:
+            with (
+                mode,
+                torch._dispatch.python.enable_python_dispatcher(),
+                torch._C._AutoDispatchBelowAutograd(),
+                recorder,
+            ):
                 parts = decompose(*_fakes(list(args)), **_fakes(dict(kwargs)))
-        except GuardOnDataDependentSymNode:
+        except VALUE_ERRORS:
             return self.refuse(VALUE_DEPENDENT, "", given, result)
         except (NotImplementedError, RuntimeError, AssertionError):
             return None
@@ -198,6 +228,8 @@ class Translator:
             if not isinstance(fake, torch.Tensor) or part is None:
                 return part
             found = recorder.traced(part)
+            if part.ndim != fake.ndim:  # some decompositions neglect the results that only a gradient reads
+                return self.refuse(MISSING, "", given, fake)
             if may_be_view and any(shares_memory(fake, x.fake) for x in given):
                 return found
             return Traced(fake, self._cast(found, fake.dtype))

@@ -141,7 +141,8 @@ rules(
 
 
 @rule(
-    "_to_copy to.dtype to.dtype_layout to.device to.other type_as prims.convert_element_type", facts=result_type
+    "_to_copy to.dtype to.dtype_layout to.device to.other type_as prims.convert_element_type",
+    facts=result_type,
 )
 def _converted(x: Tensor, *_: Any, dtype: DType, non_blocking: bool = False, copy: bool = False) -> Tensor:
     return ops.astype(x, dtype)

@@ -110,7 +110,9 @@ def _product(x: Tensor, places: tuple[Any, ...], source: Tensor) -> Tensor:
 
 
 def _reduce_into(x: Tensor, places: tuple[Any, ...], source: Tensor, how: str, include_self: bool) -> Tensor:
-    counts = ops.zeros(x.shape, dtype=DType.int32).at[places].add(1) if how == "mean" or not include_self else 0
+    counts = (
+        ops.zeros(x.shape, dtype=DType.int32).at[places].add(1) if how == "mean" or not include_self else 0
+    )
     start = x
     if not include_self:
         most = math.inf if is_floating(x) else ops.iinfo(x.dtype).max
@@ -168,6 +170,21 @@ def _index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: flo
     return _index_reduce(x, dim, index, ops.astype(source if alpha == 1 else source * alpha, x.dtype), "sum")
 
 
+@rule("put")
+def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
+    flat, places, values = (ops.reshape(each, (each.size,)) for each in (x, index, source))
+    return ops.reshape(_index_put(flat, [places], values, accumulate), x.shape)
+
+
+@rule("nonzero_static")
+def _nonzero_static(x: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
+    is_set = ops.reshape(x != 0, (x.size,))
+    ranks = ops.where(is_set, ops.minimum(_ranks(is_set, x.size), size), size)
+    found = ops.full((size + 1,), -1).at[ranks].set(ops.arange(x.size))[:size, None]
+    strides = ops.astype([max(1, math.prod(x.shape[axis + 1 :])) for axis in range(x.ndim)], DType.int64)
+    return ops.where(found < 0, fill_value, found // strides % ops.astype(list(x.shape), DType.int64))
+
+
 @rule("histc")
 def _histogram(x: Tensor, bins: int, low: Any, high: Any) -> Tensor:
     x = ops.reshape(ops.stop_gradient(x), (x.size,))
@@ -176,4 +193,8 @@ def _histogram(x: Tensor, bins: int, low: Any, high: Any) -> Tensor:
     widening = ops.where(low == high, 1, 0)
     low, high = low - widening, high + widening
     places = ops.clip(ops.astype((x - low) * bins / (high - low), DType.int64), 0, bins - 1)
-    return ops.zeros((bins,), dtype=DType.int32).at[places].add(ops.astype((x >= low) & (x <= high), DType.int32))
+    return (
+        ops.zeros((bins,), dtype=DType.int32)
+        .at[places]
+        .add(ops.astype((x >= low) & (x <= high), DType.int32))
+    )

@@ -41,17 +41,24 @@ rules(
     },
     operands="floats",
 )
-rules(
-    {
-        "batch_norm": lambda x, weight, bias, mean, var, training, momentum, eps, _: F.batch_norm(
-            x, mean, var, weight, bias, training, momentum, eps
-        ),
-        "instance_norm": lambda x, weight, bias, mean, var, training, momentum, eps, _: F.instance_norm(
-            x, mean, var, weight, bias, training, momentum, eps
-        ),
-    },
-    statistics=(3, 4),
-)
+
+
+def _running(first: int, x: Tensor, mean: Tensor, variance: Tensor, momentum: float) -> list[Tensor]:
+    """The statistics are taken over the axes from `first` on, apart from the channels."""
+    x = ops.astype(ops.stop_gradient(x), mean.dtype)
+    axes = tuple(axis for axis in range(first, x.ndim) if axis != 1)
+    news = ops.mean(x, axes, keepdims=True), ops.var(x, axes, correction=1, keepdims=True)
+    pairs = zip((mean, variance), news, strict=True)
+    return [old + momentum * (ops.reshape(ops.mean(new, 0), old.shape) - old) for old, new in pairs]
+
+
+def _norm(normalise: Callable[..., Tensor], x: Tensor, weight: Any, bias: Any, *rest: Any) -> Tensor:
+    mean, variance, is_training, momentum, eps, _ = rest
+    return normalise(x, mean, variance, weight, bias, is_training, momentum, eps)
+
+
+rule("batch_norm", statistics=partial(_running, 0))(partial(_norm, F.batch_norm))
+rule("instance_norm", statistics=partial(_running, 2))(partial(_norm, F.instance_norm))
 rule("dropout")(F.dropout)
 
 
@@ -122,7 +129,9 @@ def _one_direction(
     return scan(step, start, F.linear(x, weights[0], input_bias), reverse=reverse)
 
 
-def _recurrent(cell: Callable[..., State], x: Tensor, starts: Any, weights: list[Tensor], *rest: Any) -> State:
+def _recurrent(
+    cell: Callable[..., State], x: Tensor, starts: Any, weights: list[Tensor], *rest: Any
+) -> State:
     has_bias, layers, dropout, training, is_bidirectional, batch_first = rest
     starts = starts if isinstance(starts, list) else [starts]
     directions = 1 + is_bidirectional

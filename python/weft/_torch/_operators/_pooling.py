@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._core import Tensor, ops
+from ..._derivatives import custom_gradient
 from ...nn import functional as F
 from ._table import on_axis, rules
 
@@ -43,7 +44,9 @@ def _max_pool(rank: int, x: Tensor, kernel: Any, stride: Any, padding: Any, dila
     return getattr(F, f"max_pool{rank}d")(x, *sizes, ceil)
 
 
-def _max_pool_with_indices(rank: int, x: Tensor, kernel: Any, stride: Any, *rest: Any) -> tuple[Tensor, Tensor]:
+def _max_pool_with_indices(
+    rank: int, x: Tensor, kernel: Any, stride: Any, *rest: Any
+) -> tuple[Tensor, Tensor]:
     pooled = _max_pool(rank, x, kernel, stride, *rest)
     sizes = (_each(each, rank) for each in (kernel, stride or kernel, *rest[:2]))
     windows = []
@@ -78,12 +81,24 @@ def _adaptive_avg_pool(rank: int, x: Tensor, counts: list[int]) -> Any:
     return getattr(F, f"adaptive_avg_pool{rank}d")(x, _each(counts, rank))
 
 
+def _unpool(rank: int, x: Tensor, places: Tensor, size: list[int], *_: Any) -> Tensor:
+    """Where windows overlap, each one that names a place gets its whole gradient, as in PyTorch."""
+    planes = math.prod(x.shape[:-rank])
+    rows, places = ops.arange(planes)[:, None], ops.reshape(places, (planes, math.prod(x.shape[-rank:])))
+    spread = custom_gradient(
+        lambda x, places: ops.zeros((planes, math.prod(size)), dtype=x.dtype).at[rows, places].set(x),
+        lambda given, _, cotangent: (ops.take_along_axis(cotangent, given[1], 1), None),
+    )
+    return ops.reshape(spread(ops.reshape(x, places.shape), places), (*x.shape[:-rank], *size))
+
+
 for _rank in (1, 2, 3):
     rules(
         {
             f"max_pool{_rank}d": partial(_max_pool, _rank),
             f"max_pool{_rank}d_with_indices": partial(_max_pool_with_indices, _rank),
             f"adaptive_max_pool{_rank}d": partial(_adaptive_max_pool, _rank),
+            f"max_unpool{_rank}d": partial(_unpool, _rank),
             f"avg_pool{_rank}d": partial(_avg_pool, _rank),
             f"adaptive_avg_pool{_rank}d _adaptive_avg_pool{_rank}d": partial(_adaptive_avg_pool, _rank),
         }

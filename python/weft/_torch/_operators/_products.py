@@ -48,12 +48,19 @@ def _convolution(x: Tensor, weight: Tensor, *rest: Any) -> Any:
 
 
 @rule("scaled_dot_product_attention", operands="floats")
-def _attention(*args: Any, scale: float | None = None, enable_gqa: bool = False) -> Tensor:
-    return F.scaled_dot_product_attention(*args, scale=scale, enable_gqa=enable_gqa)
+def _attention(
+    *args: Any, scale: float | None = None, enable_gqa: bool = False, pattern: str = "other"
+) -> Tensor:
+    query, key, value, mask, dropout, is_causal = args
+    if pattern != "other":
+        mask, is_causal = None, is_causal or pattern == "causal"
+    return F.scaled_dot_product_attention(query, key, value, mask, dropout, is_causal, scale, enable_gqa)
 
 
 @rule("_grouped_mm transformers.grouped_mm_fallback", operands="floats")
-def _grouped_product(x: Tensor, weights: Tensor, ends: Tensor | None, bias: Any = None, _: Any = None) -> Tensor:
+def _grouped_product(
+    x: Tensor, weights: Tensor, ends: Tensor | None, bias: Any = None, _: Any = None
+) -> Tensor:
     """Each run of rows, up to its end, times a matrix of its own.
 
     The runs are padded to whole blocks, which makes this one batched product whose shape is known.
@@ -83,10 +90,21 @@ def _grouped_product(x: Tensor, weights: Tensor, ends: Tensor | None, bias: Any 
     return ops.where((numbers < ends[-1])[:, None], products[places], 0)
 
 
+@rule("einsum", operands="result")
+def _einsum(equation: str, operands: list[Tensor], *, path: Any = None) -> Tensor:
+    given, arrow, wanted = equation.replace(" ", "").partition("->")
+    if not arrow or "..." in wanted or "..." not in given:
+        return einsum(given + arrow + wanted, *operands)
+    kept = einsum(f"{given}->...{wanted}", *operands)  # NumPy's notation does not sum over an ellipsis
+    return ops.sum(kept, tuple(range(kept.ndim - len(wanted))))
+
+
 rules(
     {
         "matmul mm bmm mv dot vdot": ops.matmul,
-        "einsum": lambda equation, operands, path=None: einsum(equation.replace(" ", ""), *operands),
+        "addbmm": lambda bias, a, b, beta=1, alpha=1: (
+            alpha * einsum("bik,bkj->ij", a, b) + (beta * bias if beta else 0)
+        ),
     },
     operands="result",
 )

@@ -123,6 +123,14 @@ def _running_extreme(is_beaten: Callable[..., Tensor], x: Tensor, dim: int) -> A
     return _picked(x, best, dim, True)
 
 
+def _running_logsumexp(x: Tensor, axis: int) -> Tensor:
+    places, reach = ops.arange(x.shape[axis]), 1
+    while reach < len(places):
+        earlier = ops.take(x, ops.maximum(places - reach, 0), axis)
+        x, reach = ops.where(on_axis(places >= reach, axis, x.ndim), ops.logaddexp(x, earlier), x), 2 * reach
+    return x
+
+
 @rule("searchsorted")
 def _searchsorted(
     ends: Tensor, x: Any, *, out_int32: bool = False, right: bool = False, side: str | None = None
@@ -156,6 +164,7 @@ rules(
         ),
         "cumsum": _along_axis(ops.cumulative_sum),
         "cumprod": _along_axis(ops.cumulative_prod),
+        "logcumsumexp": _along_axis(_running_logsumexp),
         "cummax": partial(_running_extreme, ops.less),
         "cummin": partial(_running_extreme, ops.greater),
         "softmax.int": _along_axis(F.softmax),

@@ -28,8 +28,8 @@ class Rule(NamedTuple):
     operands: Literal["result", "common", "floats"] | None = None
     #: Further keywords, from the traced result and arguments.
     facts: Callable[..., dict[str, Any]] | None = None
-    #: The positions of running statistics, which it updates although its schema does not say so.
-    statistics: tuple[int, ...] = ()
+    #: For a norm, whose schema does not say that it writes: the new running mean and variance.
+    statistics: Callable[..., Any] | None = None
 
 
 RULES: dict[str, Rule] = {}

@@ -44,7 +44,9 @@ def _slice(x: Tensor, dim: int, start: int | None, end: int | None, step: int) -
 
 
 @rule("slice_scatter")
-def _slice_scatter(x: Tensor, source: Tensor, dim: int, start: int | None, end: int | None, step: int) -> Tensor:
+def _slice_scatter(
+    x: Tensor, source: Tensor, dim: int, start: int | None, end: int | None, step: int
+) -> Tensor:
     source = ops.astype(source, x.dtype)
     first, last, _ = slice(start, end, step).indices(x.shape[dim])
     if step != 1:
@@ -116,7 +118,7 @@ def _pad(x: Tensor, widths: list[int], mode: str, value: Any = 0) -> Tensor:
 
 rules(
     {
-        "alias clone contiguous lift_fresh lift_fresh_copy resolve_conj resolve_neg prims.view_of": lambda x: x,
+        "alias clone contiguous lift_fresh lift_fresh_copy prims.view_of": lambda x: x,
         "detach": ops.stop_gradient,
         "permute prims.transpose": lambda x, dims: ops.permute_dims(x, [dim % x.ndim for dim in dims]),
         "t": lambda x: _transpose(x, 0, -1),
@@ -150,3 +152,8 @@ def written_back(base: Tensor, value: Tensor, view: Callable[..., Any], *args: A
     positions = positions if part is None else positions[part]
     flat = ops.reshape(base, (base.size,))
     return ops.reshape(flat.at[positions].set(ops.astype(value, base.dtype)), base.shape)
+
+
+@rule("diagonal_scatter")
+def _diagonal_scatter(x: Tensor, source: Tensor, *where: int) -> Tensor:
+    return written_back(x, source, _diagonal, *where, part=None)

@@ -1,0 +1,1 @@
+"""PyTorch's models, imported with `from_torch` and raced against `torch.compile`."""
