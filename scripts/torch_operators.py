@@ -129,7 +129,7 @@ def check(operator: Any, dtype: Any, most: int | None = None, seed: int = 0) -> 
     )
     if most is not None and len(samples) > most:
         samples = random.Random(seed).sample(samples, most)
-    refusals = []
+    refusals: list[str] = []
     for tried, each in enumerate(samples):
         if tried == len(refusals) == 3:
             break

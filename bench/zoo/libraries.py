@@ -223,10 +223,9 @@ LIBRARIES = {
         lambda s: timm_model(
             "swin_tiny_patch4_window7_224",
             drop_path_rate=0.0,
-            **s(
-                {"depths": (2, 2, 1), "num_heads": (3, 6, 12)},
-                {"depths": (2, 1), "num_heads": (2, 4), "embed_dim": 16, "img_size": 64, "window_size": 4},
-            ),
+            depths=s((2, 2, 1), (2, 1)),
+            num_heads=s((3, 6, 12), (2, 4)),
+            **s({}, {"embed_dim": 16, "img_size": 64, "window_size": 4}),
         ),
         second_side=64,
         gib=4,

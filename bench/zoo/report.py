@@ -184,7 +184,7 @@ def page(runs: Runs) -> str:
     return join(
         "# The zoo's figures",
         "<!-- Made by `python -m bench record` from bench/zoo/results.jsonl. -->",
-        "A ratio is `torch.compile`'s time over weft's. [The benchmark](../README.md#the-zoo) has the method.",
+        "A ratio is `torch.compile`'s time over weft's. See [the method](../README.md#the-zoo).",
         section(runs, 2),
         "\n".join(["| Model | Workload, in bfloat16 unless it says otherwise |", "|---|---|", *models, ""]),
     )

@@ -28,7 +28,8 @@ class Traced:
     view: Step | None = None
     #: A root counts the writes to its memory, and a view notes how many its slot has seen.
     writes: int = 0
-    is_variable: bool = False
+    #: For a weight or a buffer, the slot of its Variable.
+    variable: Slot | None = None
 
     @property
     def root(self) -> Traced:
@@ -55,9 +56,9 @@ def shares_memory(a: Any, b: Any) -> bool:
     return is_dense and a.untyped_storage()._cdata == b.untyped_storage()._cdata
 
 
-def _assigned(target: Variable, value: Tensor) -> Variable:
+def _assign(target: Variable, value: Tensor) -> list[Tensor]:
     target.assign(ops.stop_gradient(ops.astype(value, target.dtype)))
-    return target
+    return []
 
 
 def _unnoticed(old: Tensor, new: Tensor) -> Tensor:
@@ -99,9 +100,8 @@ class Aliases:
             tensor = base
         if not is_recorded:
             value = self._new(tensor, _unnoticed, tensor.slot, value).results
-        if tensor.is_variable:
-            step = self._new(tensor, _assigned, tensor.slot, value)
-            step.variables, value = (0,), step.results
+        if tensor.variable is not None:
+            self._emit(_assign, [tensor.variable, value], {}, []).variables = (0,)
         tensor.slot = value
         tensor.writes += 1
 

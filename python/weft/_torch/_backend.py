@@ -17,6 +17,7 @@ from .._convert import from_dlpack
 from .._core import Tensor, ops
 from .._derivatives import vjp
 from .._state import Sealed
+from ._dynamo import DynamoGraph
 from ._export import Exported, Exports, Layout, export
 from ._program import Sizes
 from ._tensors import to_torch, to_weft
@@ -30,29 +31,28 @@ class _Compiled:
     def __init__(self, exported: Exported, sizes: Sizes, device: Any) -> None:
         self.exported, self.device = exported, device
         self._sizes = sizes
+        self.is_random = any(step.is_random for step in exported.program.steps)
         self.forward = compile(Sealed(self._forward))
         self.backward = compile(Sealed(self._backward))
 
-    def _run(self, tensors: list[Tensor]) -> list[Any]:
-        program = self.exported.program
+    def _forward(self, tensors: list[Tensor], seed: Tensor | None) -> list[Any]:
+        program, before = self.exported.program, random.state.value
+        if seed is not None:
+            random.state.assign(seed)
         run = program.run(dict(enumerate(tensors)), self._sizes, {})
+        if seed is not None:
+            random.state.assign(before)
         return run.value_of([*program.outputs, *program.written.values()])
 
-    def _forward(self, tensors: list[Tensor]) -> tuple[Tensor, list[Any]]:
-        return random.state.value, self._run(tensors)
-
     def _backward(
-        self, tensors: list[Tensor], wanted: list[int], draws: Tensor, cotangents: dict[int, Tensor]
+        self, tensors: list[Tensor], wanted: list[int], seed: Tensor | None, cotangents: dict[int, Tensor]
     ) -> Any:
         def differentiated(*varied: Tensor) -> list[Tensor]:
             given = dict(enumerate(tensors)) | dict(zip(wanted, varied, strict=True))
-            results = self._run(list(given.values()))
+            results = self._forward(list(given.values()), seed)
             return [results[at] for at in cotangents]
 
-        later = random.state.value
-        random.state.assign(draws)
         results, pull_back = vjp(differentiated, *(tensors[at] for at in wanted))
-        random.state.assign(later)
         return pull_back([ops.astype(g, x.dtype) for g, x in zip(cotangents.values(), results, strict=True)])
 
 
@@ -79,7 +79,11 @@ class _Call(torch.autograd.Function):
         context.compiled = compiled
         context.save_for_backward(*tensors)
         context.set_materialize_grads(False)
-        context.draws, results = compiled.forward(list(map(_lent, tensors)))
+        # PyTorch's generator seeds weft's, so that its seed and its checkpoints hold for these draws too.
+        context.seed = (
+            to_weft(torch.randint(2**31, random.state.shape, device="cpu")) if compiled.is_random else None
+        )
+        results = compiled.forward(list(map(_lent, tensors)), context.seed)
         layouts = [*compiled.exported.layouts, *[Layout(compiled.device, (), True)] * len(results)]
         results = [_owned(x, each.device, each.order) for x, each in zip(results, layouts, strict=False)]
         fixed = (
@@ -99,7 +103,7 @@ class _Call(torch.autograd.Function):
         used = context.compiled.exported.program.inputs
         wanted = [at for at in wanted if at in used and given]
         found = (
-            context.compiled.backward(list(map(_lent, tensors)), wanted, context.draws, given)
+            context.compiled.backward(list(map(_lent, tensors)), wanted, context.seed, given)
             if wanted
             else []
         )
@@ -109,31 +113,18 @@ class _Call(torch.autograd.Function):
 
 class _Graph:
     def __init__(self, module: Any) -> None:
-        self._module = module
+        self._graph = DynamoGraph(module)
         self._exports = Exports()
         self._compiled: dict[Any, _Compiled] = {}
-        # Dynamo passes the sizes that vary beside their tensors. Reading them there keeps them symbolic.
-        examples = [node.meta.get("example_value") for node in module.graph.nodes if node.op == "placeholder"]
-        axes = {
-            size.node.expr: (at, axis)
-            for at, example in enumerate(examples)
-            for axis, size in enumerate(getattr(example, "shape", ()))
-            if isinstance(size, torch.SymInt)
-        }
-        symbols = {at: each.node.expr for at, each in enumerate(examples) if isinstance(each, torch.SymInt)}
-        self._sizes = {at: axes[symbol] for at, symbol in symbols.items() if symbol in axes}
-
-    def _interpret(self, *args: Any) -> Any:
-        sizes = {at: args[tensor].shape[axis] for at, (tensor, axis) in self._sizes.items()}
-        with torch.fx.traceback.preserve_node_meta():  # for the user's lines
-            return torch.fx.Interpreter(self._module).run(*(sizes.get(at, x) for at, x in enumerate(args)))
 
     def _compile(self, args: tuple[Any, ...], tensors: list[Any]) -> _Compiled:
         def make() -> Exported:
             examples = [torch.empty_like(x, requires_grad=x.requires_grad).clone() for x in tensors]
-            return export(torch.nn.Module(), self._interpret, (args, {}), examples)
+            return export(torch.nn.Module(), self._graph.compute, (args, {}), examples)
 
-        numbers = tuple(x for at, x in enumerate(args) if not torch.is_tensor(x) and at not in self._sizes)
+        numbers = tuple(
+            x for at, x in enumerate(args) if not torch.is_tensor(x) and at not in self._graph.sizes
+        )
         key = numbers, tuple(x.shape for x in tensors)
         if key not in self._compiled:
             exported, sizes = self._exports.find(numbers, tensors, make)
@@ -146,13 +137,23 @@ class _Graph:
         tensors = [x for x in args if torch.is_tensor(x)]
         compiled = self._compile(args, tensors)
         program = compiled.exported.program
-        given = (x.clone() if at in program.written else x for at, x in enumerate(tensors))
+        written = {tensors[at].untyped_storage()._cdata for at in program.written}
+        if sum(x.untyped_storage()._cdata in written for x in tensors) > len(written):
+            return self._graph.module(
+                *args
+            )  # the trace took its inputs for separate, so PyTorch runs this one
+        # The backward pass reads the inputs again, and later code may write to any that is no weight.
+        keeps = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
+        given = (
+            x.clone() if keeps and (at in program.written or not isinstance(x, torch.nn.Parameter)) else x
+            for at, x in enumerate(tensors)
+        )
         results = list(_Call.apply(compiled, *given))
         for at, value in zip(program.written, results[len(program.outputs) :], strict=True):
             target = tensors[at]
             with torch.set_grad_enabled(torch.is_grad_enabled() and compiled.exported.records_write[at]):
                 target.copy_(value)
-        return compiled.exported.result_from(results)
+        return self._graph.finish(args, compiled.exported.result_from(results))
 
 
 def backend(module: Any, example_inputs: list[Any]) -> Callable[..., Any]:

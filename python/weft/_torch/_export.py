@@ -5,19 +5,21 @@ from __future__ import annotations
 import contextlib
 import io
 import logging
+import pickle
 import random
 import threading
 import traceback
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.overrides import TorchFunctionMode
+from torch.fx.traceback import preserve_node_meta
 
 from .._core import Tensor
 from ._functions import tracing_backward_passes
 from ._lowering import INNER, lower
+from ._observer import Observer, State
 from ._problems import VALUE_ADVICE, VALUE_ERRORS, users_line
 from ._program import Program, Sizes
 from ._tensors import TORCH_DTYPES, as_tree, with_tensors
@@ -56,31 +58,6 @@ class Exported(NamedTuple):
         )
 
 
-class _CertainDraws(TorchFunctionMode):
-    """Decides `if torch.rand([]) < p` where p is 0 or 1, as for a LayerDrop that is turned off."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._known: dict[int, tuple[Any, bool | None]] = {}  # None marks a draw
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(function, "__name__", "").strip("_")
-        known = self._known.get(id(args[0])) if args else None
-        if known and known[1] is not None and name in ("bool", "item"):
-            return known[1]
-        result = function(*args, **(kwargs or {}))
-        if function is torch.rand:
-            self._known[id(result)] = result, None
-        elif (
-            known and known[1] is None and name in ("lt", "le", "gt", "ge") and type(args[1]) in (int, float)
-        ):
-            if not 0 < args[1] < 1:
-                self._known[id(result)] = result, (args[1] >= 1) == name.startswith("l")
-        elif known and getattr(function, "__name__", "").endswith("_") and result is args[0]:
-            del self._known[id(result)]
-        return result
-
-
 def _is_output(item: Any) -> bool:
     return isinstance(item, torch.Tensor | torch.SymInt | torch.SymFloat | torch.SymBool)
 
@@ -91,19 +68,23 @@ def _flat(module: Any, call: Callable[..., Any], arguments: Any, results: list[A
     class Flat(torch.nn.Module):
         def forward(self, tensors: list[Any]) -> list[Any]:
             args, kwargs = with_tensors(arguments, iter(tensors).__next__)
-            nodes = [x.grad_fn for x in tensors]
-            with _CertainDraws() as mode, tracing_backward_passes(mode):
-                result = call(*args, **kwargs)
+            nodes, state = [x.grad_fn for x in tensors], State(module)
             outputs: list[Any] = []
 
             def noted(leaf: Any) -> Output:
                 outputs.append(leaf)
                 return Output(len(outputs) - 1)
 
-            tree = as_tree(result, noted, _is_output)
-            recorded = [x.grad_fn is not node for x, node in zip(tensors, nodes, strict=True)]
-            results[:] = tree, list(map(_layout, outputs)), recorded
-            return outputs
+            try:
+                with preserve_node_meta(), Observer() as observer, tracing_backward_passes(observer):
+                    tree = as_tree(call(*args, **kwargs), noted, _is_output)
+                recorded = [x.grad_fn is not node for x, node in zip(tensors, nodes, strict=True)]
+                results[:] = state.replaced_tensors(), tree, list(map(_layout, outputs)), recorded
+                kept = state.keep_buffers(outputs)
+                state.refuse_counters(lambda: call(*args, **kwargs))
+                return kept
+            finally:
+                state.restore()
 
     flat = Flat()
     flat.add_module(INNER, module)
@@ -111,7 +92,7 @@ def _flat(module: Any, call: Callable[..., Any], arguments: Any, results: list[A
 
 
 def _host_generators() -> Any:
-    return random.getstate(), repr(np.random.get_state()[2:]), np.random.get_state()[1].tobytes()
+    return random.getstate(), pickle.dumps(np.random.get_state())
 
 
 @contextlib.contextmanager
@@ -151,8 +132,8 @@ def export(module: Any, call: Callable[..., Any], arguments: Any, examples: list
             "that draw for ever. Draw with PyTorch, or turn that part of the module off."
         )
     with _quietly():
-        program = lower(exported, tuple(tuple(x.shape) for x in examples))
-    return Exported(program, *results)
+        program = lower(exported, tuple(tuple(x.shape) for x in examples), results[0])
+    return Exported(program, *results[1:])
 
 
 def _layout(output: Any) -> Layout:
@@ -171,9 +152,9 @@ class Exports:
     """The programs of one module, of which the first that holds for a call's sizes serves it."""
 
     def __init__(self) -> None:
-        self._kept: list[tuple[Hashable, Exported]] = []
+        self._kept: list[tuple[object, Exported]] = []
 
-    def find(self, key: Hashable, tensors: list[Any], make: Callable[[], Exported]) -> tuple[Exported, Sizes]:
+    def find(self, key: object, tensors: list[Any], make: Callable[[], Exported]) -> tuple[Exported, Sizes]:
         key = key, tuple((x.dtype, x.ndim) for x in tensors)
         shapes = tuple(tuple(x.shape) for x in tensors)
         with EXPORTING:

@@ -1,20 +1,23 @@
 """A `torch.autograd.Function` keeps its own backward pass, which `torch.export` would drop.
 
-While exporting, `apply` traces the backward pass too, on stand-ins for the cotangents. Two operators mark
+While exporting, `forward` traces the backward pass too, on stand-ins for the cotangents. Two operators mark
 where it starts and ends, and the lowering moves what is between them into a `custom_gradient`.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils.checkpoint import CheckpointFunction
 
 from .._core import Tensor, ops
 from .._derivatives import custom_gradient
+from ._observer import Observer
 from ._program import Run, Sizes, Slot, Step
 
 _library = torch.library.Library("weft", "FRAGMENT")
@@ -48,18 +51,16 @@ class _Context:
     def _ignore(self, *_: Any) -> None:
         pass
 
-    mark_dirty = save_for_forward = set_materialize_grads = _ignore
+    mark_dirty = save_for_forward = set_materialize_grads = set_output_grad_dtype = _ignore
 
 
-def _apply(function: Any, *args: Any, **kwargs: Any) -> Any:
-    if function is CheckpointFunction:
-        return args[0](*args[2:])
-    context = _Context(args)
+def _with_backward(function: Any, forward: Any, args: tuple[Any, ...]) -> Any:
     if function.setup_context is torch.autograd.Function.setup_context:
-        result = function.forward(context, *args, **kwargs)
+        args = args[1:]
+        result = forward(context := _Context(args), *args)
     else:
-        result = function.forward(*args, **kwargs)
-        function.setup_context(context, args, result)
+        result = forward(*args)
+        function.setup_context(context := _Context(args), args, result)
     results = list(result) if isinstance(result, tuple) else [result]
     varied = [
         at
@@ -79,22 +80,43 @@ def _apply(function: Any, *args: Any, **kwargs: Any) -> Any:
     return tuple(results) if isinstance(result, tuple) else results[0]
 
 
+def _subclasses(kind: Any) -> Iterator[Any]:
+    for each in kind.__subclasses__():
+        yield each
+        yield from _subclasses(each)
+
+
 @contextlib.contextmanager
-def tracing_backward_passes(mode: Any) -> Iterator[None]:
-    """A module may have kept a bound `apply`, so the method of the C base is the one to hide."""
-    base = torch.autograd.function._SingleLevelFunction
+def tracing_backward_passes(observer: Observer) -> Iterator[None]:
+    """Wraps every Function's `forward`. Its `apply` is written in C, and modules keep it bound."""
+    active: list[Any] = []
 
-    def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
-        # The mode is off in other threads, and inside an operator, whose gradient is its rule's business.
-        if mode in torch.overrides._get_current_function_mode_stack():
-            return _apply(function, *args, **kwargs)
-        return super(base, function).apply(*args, **kwargs)
+    def wrap(function: Any) -> None:
+        forward = function.forward
 
-    base.apply = classmethod(apply)
-    try:
+        @functools.wraps(forward)
+        def wrapped(*args: Any, **kwargs: Any) -> Any:
+            if active or not observer.is_watching():
+                return forward(*args, **kwargs)
+            with torch._C.DisableTorchFunction():  # `apply` puts it back
+                torch._C._set_grad_enabled(observer.has_gradient)
+            if function is CheckpointFunction:
+                return args[1](*args[3:])
+            active.append(function)
+            try:
+                return _with_backward(function, functools.partial(forward, **kwargs), args)
+            finally:
+                active.pop()
+
+        patches.enter_context(mock.patch.object(function, "forward", staticmethod(wrapped)))
+
+    with contextlib.ExitStack() as patches:
+        for function in list(dict.fromkeys(_subclasses(torch.autograd.Function)))[::-1]:
+            wrap(function)
+        patches.enter_context(
+            mock.patch.object(torch.autograd.Function, "__init_subclass__", classmethod(wrap))
+        )
         yield
-    finally:
-        del base.apply
 
 
 def with_gradient(

@@ -19,14 +19,14 @@ from ._aliases import Traced, slot_for
 from ._functions import COTANGENT, WITH_GRADIENT, with_gradient
 from ._masks import note_patterns
 from ._problems import MISSING, STATE, report, users_line
-from ._program import Program, Sizes, Slot, pruned
+from ._program import Program, Sizes, Slot, pruned, slots_in
 from ._translation import Translator
 
 #: The attribute under which the exported wrapper holds the module.
 INNER = "inner"
 
 # What else can be done with a number that `item()` gave, which stays a tensor here.
-_ON_NUMBERS = {
+_ON_NUMBERS: dict[Any, Any] = {
     torch.sym_float: lambda x: ops.astype(x, DType.float32),
     torch.sym_not: ops.logical_not,
     torch.sym_max: ops.maximum,
@@ -83,12 +83,12 @@ class _Lowering(Translator):
             with self._within(in_float32=not args[2]):
                 return self.graph(args[4], args[5:])
         if name == "cond":
-            return self._choice(args[0], *(self.graph(branch, args[3]) for branch in args[1:3]), result)
+            return self._choice(args[0], self.graph(args[1], args[3]), self.graph(args[2], args[3]), result)
         if target is COTANGENT:
             self._backward_starts[slot := Slot()] = len(self.steps)
             return Traced(result, slot)
         if target is WITH_GRADIENT:
-            return self._with_gradient(*args, result)
+            return self._with_gradient(args, result)
         is_number = isinstance(result, torch.SymInt | torch.SymFloat | torch.SymBool | int | float)
         if is_number and (isinstance(result, int | float) or not free_unbacked_symbols(result)):
             return result
@@ -111,8 +111,9 @@ class _Lowering(Translator):
             chosen.append(Traced(fake, step.results))
         return chosen
 
-    def _with_gradient(self, outputs: Any, inputs: Any, cotangents: Any, gradients: Any, result: Any) -> Any:
+    def _with_gradient(self, args: list[Any], result: Any) -> Any:
         """The steps since the first cotangent are an `autograd.Function`'s backward pass."""
+        outputs, inputs, cotangents, gradients = args
         given, wanted = self.operand(cotangents), self.operand(gradients)
         start = self._backward_starts[given[0]]
         steps, needed = pruned(self.steps[start:], wanted)
@@ -168,22 +169,25 @@ class _Guards:
             return None
 
 
-def lower(exported: Any, shapes: tuple[tuple[int, ...], ...]) -> Program:
-    """`shapes` are those of the example's tensors."""
+def lower(exported: Any, shapes: tuple[tuple[int, ...], ...], replaced: set[str]) -> Program:
+    """`shapes` are those of the example's tensors, and `replaced` names the attributes that were assigned."""
     lowering = _Lowering()
     signature = exported.graph_signature
     placeholders = [node for node in exported.graph.nodes if node.op == "placeholder"]
     inputs: dict[int | str, Traced] = {}
-    given, fakes, constants = [], [], {}
+    fakes: list[Any] = []
+    given, constants = [], {}
     for spec, node in zip(signature.input_specs, placeholders, strict=True):
         fake = node.meta["val"]
         if spec.kind == InputKind.CONSTANT_TENSOR:
-            constants[spec.target] = tensor = lowering.constant(exported.constants[spec.target], fake)
+            constants[_inner_name(spec.target)] = tensor = lowering.constant(
+                exported.constants[spec.target], fake
+            )
         elif spec.kind == InputKind.USER_INPUT:
             inputs[len(fakes)] = tensor = Traced(fake, Slot())
             fakes.append(fake)
         else:
-            inputs[_inner_name(spec.target)] = tensor = Traced(fake, Slot(), is_variable=True)
+            inputs[_inner_name(spec.target)] = tensor = Traced(fake, slot := Slot(), variable=slot)
         given.append(tensor)
     slots = {key: tensor.slot for key, tensor in inputs.items()}
 
@@ -197,7 +201,10 @@ def lower(exported: Any, shapes: tuple[tuple[int, ...], ...]) -> Program:
     outputs = lowering.operand(outputs)
     written = {at: inputs[at].slot for at in range(len(fakes)) if inputs[at].writes}
     steps, needed = pruned(lowering.steps, [outputs, written])
-    changed = [(STATE, _inner_name(name)) for name, tensor in constants.items() if tensor.writes]
+    made = {slot for step in steps for slot in slots_in(step.results)}
+    changed = [
+        (STATE, name) for name, x in constants.items() if x.writes or (name in replaced and x.slot in made)
+    ]
     report([problem for step in steps for problem in step.problems] + changed)
     note_patterns(steps)
     is_needed = set(needed).__contains__

@@ -23,11 +23,15 @@ VALUE_ADVICE = (
 )
 
 
+def is_users(file: str) -> bool:
+    return not file.startswith(_NOT_THE_USERS)
+
+
 def users_line(stack: str | None) -> str:
     """The innermost line of a formatted traceback that is neither PyTorch's nor weft's."""
     frames = re.findall(r'File "(.+)", line (\d+), in .*(?:\n {4}(.*))?', stack or "")
     for file, number, code in reversed(frames):
-        if not file.startswith(_NOT_THE_USERS):
+        if is_users(file):
             return f", at {file}:{number}" + (f": {code.strip()}" if code.strip() else "")
     return ""
 

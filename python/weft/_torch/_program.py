@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,9 +51,9 @@ class Sizes(dict[Derived, Any]):
 @dataclass(eq=False)
 class Step:
     function: Callable[..., Any]
-    args: Sequence[Any]
+    args: list[Any]
     kwargs: dict[str, Any]
-    results: Slot | list[Slot | None]
+    results: Any  # a slot, or a list with a slot or None for each
     name: str = ""  # of the operator
     line: str = ""  # of the user's code
     scope: str = ""  # the name of the module that it is part of

@@ -60,3 +60,10 @@ def functional_form(operator: Any) -> Any:
     forms = [getattr(packet, overload) for overload in packet.overloads()] if packet is not None else []
     types = [str(argument.type) for argument in arguments]
     return next((form for form in forms if [str(a.type) for a in form._schema.arguments] == types), operator)
+
+
+def draws(operator: Any, args: list[Any]) -> bool:
+    """Whether this call is random. A layer's is not with its dropout turned off."""
+    given = {argument.name: value for argument, value in zip(operator._schema.arguments, args, strict=False)}
+    is_off = any(given.get(name, 1) == 0 for name in ("train", "dropout", "dropout_p"))
+    return torch.Tag.nondeterministic_seeded in operator.tags and not is_off

@@ -65,7 +65,7 @@ def _parts(item: Any) -> list[tuple[Any, Any]] | None:
     )
 
 
-def form_of(tree: Any, tensors: list[Any], above: tuple[int, ...] = ()) -> Hashable:
+def form_of(tree: Any, tensors: list[Any], above: tuple[int, ...] = ()) -> Any:
     """All that a trace may depend on, apart from the tensors, which it appends."""
     if is_tensor(tree):
         tensors.append(tree)

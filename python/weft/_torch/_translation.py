@@ -17,7 +17,7 @@ from ._aliases import Aliases, Traced, shares_memory, size_of, slot_for
 from ._operators import DTYPES, RULES, Rule, find_rule
 from ._problems import MISSING, VALUE_DEPENDENT, VALUE_ERRORS
 from ._program import Slot, Step
-from ._schemas import arguments_of, functional_form, written_arguments
+from ._schemas import arguments_of, draws, functional_form, written_arguments
 from ._tensors import as_array
 
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -153,7 +153,7 @@ class Translator:
         operands = self.operand(self._converted(rule, args, result))
         keywords = {name: self.operand(item) for name, item in kwargs.items()}
         step = self.emit(rule.function, operands, keywords, list(slots) if many else slots[0])
-        step.is_random = torch.Tag.nondeterministic_seeded in operator.tags
+        step.is_random = draws(operator, args)
         if rule.statistics:
             self._update_statistics(rule.statistics, step, *args)
         if isinstance(result, _SYMBOLIC):
@@ -174,9 +174,11 @@ class Translator:
         mean, variance, is_training, momentum = args[2:6]
         if not is_training or mean is None or variance is None:
             return
-        if mean.is_variable and variance.is_variable:
+        if mean.variable and variance.variable:
             step.variables = (3, 4)
-            mean.writes, variance.writes = mean.writes + 1, variance.writes + 1
+            for at, tensor in zip(step.variables, (mean, variance), strict=True):
+                step.args[at] = tensor.slot = tensor.variable
+                tensor.writes += 1
             return
         step.args = [*step.args[:3], None, None, *step.args[5:]]
         news = self.emit(updated, self.operand([x, mean, variance, momentum]), {}, [Slot(), Slot()]).results
@@ -256,7 +258,8 @@ class _Recorder(TorchDispatchMode):
         result = operator(*args, **(kwargs or {}))
         is_value = isinstance(result, _SYMBOLIC) and free_unbacked_symbols(result)
         if is_value or any(isinstance(item, torch.Tensor) for item in tree_leaves(result)):
-            values = self._translator.call(operator, *tree_map(self.traced, (args, kwargs or {})), result)
+            args, kwargs = tree_map(self.traced, (args, kwargs or {}))
+            values = self._translator.call(operator, args, kwargs, result)
             for fake, value in zip(tree_leaves(result), tree_leaves(values), strict=True):
                 if isinstance(value, Traced):
                     self._known[id(fake)] = fake, value

@@ -83,7 +83,8 @@ def _embedding(weight: Tensor, ids: Tensor, padding: int, by_frequency: bool, sp
 @rule("embedding_bag.padding_idx embedding_bag _embedding_bag _embedding_bag_forward_only")
 def _embedding_bag(weight: Tensor, ids: Tensor, starts: Tensor, *rest: Any) -> tuple[Tensor | None, ...]:
     """The results after the first serve only PyTorch's own gradient."""
-    by_frequency, mode, _, factors, has_last_end, padding = (*rest, None)[:6]
+    by_frequency, mode, _, factors, has_last_end = rest[:5]
+    padding = rest[5] if len(rest) > 5 else None
     count = len(starts) - has_last_end
     rows = _embedding(weight, ids, -1, by_frequency)
     bags = ops.searchsorted(starts, ops.arange(len(ids), dtype=starts.dtype), side="right") - 1
