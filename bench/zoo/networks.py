@@ -75,25 +75,25 @@ class LocalAttention(nn.Module):
         self.window = window
         self.block_mask: Any = None
 
-    def _score(self, score: Tensor, row: Any, head: Tensor, i: Tensor, j: Tensor) -> Tensor:
+    def _score(self, score: Tensor, head: Tensor, i: Tensor, j: Tensor) -> Tensor:
         return 30 * torch.tanh(score / 30) - torch.exp2(-1.0 - head) * (i - j)
 
-    def _is_seen(self, row: Any, head: Any, i: Tensor, j: Tensor) -> Tensor:
+    def _is_seen(self, i: Tensor, j: Tensor) -> Tensor:
         return (j <= i) & (i - j < self.window)
 
-    def use_flex_attention(self, length: int) -> None:
-        """The peer's way, which needs a GPU."""
+    def use_flex_attention(self, length: int, device: str) -> None:
+        """The peer's way, whose gradient needs a GPU."""
         from torch.nn.attention import flex_attention
 
-        self.flex = flex_attention.flex_attention
-        self.block_mask = flex_attention.create_block_mask(self._is_seen, None, None, length, length, "cuda")
+        self.flex, is_seen = flex_attention.flex_attention, lambda b, h, i, j: self._is_seen(i, j)
+        self.block_mask = flex_attention.create_block_mask(is_seen, None, None, length, length, device)
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor) -> Any:
         if self.block_mask is not None:
-            return self.flex(q, k, v, lambda *place: self._score(*place), self.block_mask)
+            return self.flex(q, k, v, lambda s, b, h, i, j: self._score(s, h, i, j), self.block_mask)
         head, j = torch.arange(q.shape[1])[:, None, None], torch.arange(q.shape[2])
-        scores = self._score(q @ k.mT * q.shape[-1] ** -0.5, None, head, j[:, None], j)
-        return scores.masked_fill(~self._is_seen(None, None, j[:, None], j), -torch.inf).softmax(-1) @ v
+        scores = self._score(q @ k.mT * q.shape[-1] ** -0.5, head, j[:, None], j)
+        return scores.masked_fill(~self._is_seen(j[:, None], j), -torch.inf).softmax(-1) @ v
 
 
 class LlamaBlock(nn.Module):

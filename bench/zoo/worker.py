@@ -40,7 +40,7 @@ class TorchCompile:
                 if isinstance(part, torch.nn.Conv2d | torch.nn.ConvTranspose2d):
                     part.to(memory_format=torch.channels_last)
                 if isinstance(part, LocalAttention):
-                    part.use_flex_attention(batch[0].shape[1])
+                    part.use_flex_attention(batch[0].shape[1], device)
             batch = tuple(x.to(memory_format=torch.channels_last) if x.ndim == 4 else x for x in batch)
         optimiser = torch.optim.AdamW(module.parameters(), RATE, fused=True, capturable=self._is_gpu)
         loss = torch.compile(module, dynamic=False)

@@ -17,7 +17,7 @@ LISTERS = {"python": python_surface, "cpp": cpp_surface}
 
 # Names that only one language needs.
 ONLY_CPP = {"itemsize", "slice", "subscript", "to_string", "nn.clone", "nn.to_string"}
-ONLY_PYTHON = {"from_dlpack"}
+ONLY_PYTHON = {"from_dlpack", "from_torch"}
 
 
 def record_of(language):
