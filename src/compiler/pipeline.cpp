@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "compiler/passes/passes.hpp"
 #include "compiler/program/lower.hpp"
@@ -28,19 +29,34 @@ Program lower_schedule(const Schedule& schedule, const Pipeline& pipeline, bool 
                [&](const ir::Loop& loop) { return compile_body(loop, pipeline, may_persist); });
 }
 
-// With its carries as the state that it updates, a loop's body is a program like any other, and may persist.
+// Those carries become the state that the body updates.
+ir::Graph with_updates(ir::Graph body, const std::vector<int>& carries) {
+  for (const int carry : carries) body.outputs.push_back(body.outputs[carry]);
+  for (const int carry : std::views::reverse(carries)) body.outputs.erase(body.outputs.begin() + carry);
+  return body;
+}
+
+// A loop's body is a program like any other. It updates all its carries in place if it can then persist, and
+// otherwise those of which it changes only some rows.
 Program compile_body(const ir::Loop& loop, const Pipeline& pipeline, bool may_persist) {
   const ir::Graph body = optimise(*loop.body, pipeline);
-  if (may_persist && loop.length > 1) {
-    ir::Graph in_place = body;
-    std::ranges::rotate(in_place.outputs, in_place.outputs.begin() + loop.carries);
-    std::vector<int> carries(loop.carries);
-    std::iota(carries.begin(), carries.end(), 0);
-    const Schedule schedule = pipeline.schedule(in_place, carries, true);
-    if (schedule.phases.size() == 1 && std::holds_alternative<Task::Persistent>(schedule.phases[0][0].kind))
-      return lower_schedule(schedule, pipeline, may_persist);
+  std::vector<int> carries(loop.carries);
+  std::iota(carries.begin(), carries.end(), 0);
+  Schedule schedule;
+  if (may_persist && loop.length > 1)
+    schedule = pipeline.schedule(with_updates(body, carries), carries, true);
+  if (schedule.phases.size() != 1 || !std::holds_alternative<Task::Persistent>(schedule.phases[0][0].kind)) {
+    std::erase_if(carries, [&](int carry) {
+      return std::ranges::none_of(body.nodes, [&](const ir::Node& node) {
+        return node.operation->call_to<ir::calls::UpdateRows>() != nullptr &&
+               node.inputs[0] == body.inputs[carry];
+      });
+    });
+    schedule = pipeline.schedule(with_updates(body, carries), carries, false);
   }
-  return lower_schedule(pipeline.schedule(body, {}, false), pipeline, may_persist);
+  Program program = lower_schedule(schedule, pipeline, may_persist);
+  program.updates = std::move(carries);
+  return program;
 }
 
 }  // namespace
@@ -62,6 +78,7 @@ Program compile(ir::Graph graph, const Pipeline& pipeline, const Options& option
   const Schedule schedule =
       pipeline.schedule(optimise(std::move(graph), pipeline), options.updates, !options.eager);
   Program program = lower_schedule(schedule, pipeline, pipeline.has_persistent_tasks && !eager);
+  program.updates = options.updates;
   program.eager = eager;
   program.numerics = pipeline.bidder.numerics;
   return program;

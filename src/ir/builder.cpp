@@ -95,7 +95,7 @@ Expr Builder::read(ValueId source, const Type& type, const Exprs& subscripts, co
 
 Expr Builder::apply(Op op, Expr a, Expr b, Expr c) {
   expect(op > Op::cast && arity(op) == (c ? 3 : (b ? 2 : 1)), "a primitive gets its number of arguments");
-  const DType dtype = result_type(op, a, b, c);
+  const DType dtype = op == Op::bits ? (a.dtype() == float32 ? int32 : int64) : result_type(op, a, b, c);
   if (is_commutative(op) && constant_value(a)) std::swap(a, b);
   const bool foldable = op != Op::select && op != Op::after && !is_check(op);
   if (foldable && constant_value(a) && (b.empty() || constant_value(b))) {

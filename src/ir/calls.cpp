@@ -54,12 +54,20 @@ struct CallSettings {
     add(cell, direction);
   }
   void operator()(const calls::Sort& call) {
-    const auto& [descending] = call;
-    add(descending);
+    const auto& [descending, gives_values] = call;
+    add(descending, gives_values);
+  }
+  void operator()(const calls::RadixPass& call) {
+    const auto& [step, low, high, tile] = call;
+    add(step, low, high, tile);
+  }
+  void operator()(const calls::UpdateRows& call) {
+    const auto& [adds] = call;
+    add(adds);
   }
   void operator()(const calls::RunningSum& call) {
-    const auto& [reverse] = call;
-    add(reverse);
+    const auto& [reverse, part] = call;
+    add(reverse, part);
   }
   void operator()(const calls::ScatterExtremes& call) {
     const auto& [largest, height] = call;
@@ -105,7 +113,12 @@ std::string name_of(const CallKind& kind) {
             return call_name("scaled_dot_product_attention", call.result != calls::Attention::Result::output);
           },
           [](const calls::Recurrence&) { return call_name("recurrent_layer"); },
-          [](const calls::Sort&) { return call_name("argsort"); },
+          [](const calls::Sort& call) { return call_name(call.gives_values ? "sort" : "argsort"); },
+          [](const calls::RadixPass& call) {
+            return call_name(
+                std::array{"radix_count", "radix_move", "radix_sort"}.at(static_cast<size_t>(call.step)));
+          },
+          [](const calls::UpdateRows& call) { return call_name(call.adds ? "add_to_rows" : "set_rows"); },
           [](const calls::RunningSum&) { return call_name("cumulative_sum"); },
           [](const calls::ScatterExtremes&) { return call_name("row_winners"); },
           [](const calls::Collective& call) {

@@ -84,16 +84,43 @@ struct Recurrence {
   bool operator==(const Recurrence&) const = default;
 };
 
-/// The order of each row of a matrix.
+/// The order of each row of a matrix, or its values in that order.
 struct Sort {
   bool descending = false;
+  bool gives_values = false;
   bool operator==(const Sort&) const = default;
+};
+
+/// Part of a radix sort of each row of integer keys, by their bits from `low` up to `high` as an unsigned
+/// number.
+struct RadixPass {
+  enum class Step : uint8_t {
+    count,  // (keys) give (rows, tiles, digits): how many keys of each tile have each digit
+    move,   // (keys, those counts summed along the tiles, any positions) give the positions in order, and any
+            // keys
+    sort,   // (keys) give the positions in order, where a tile holds whole rows
+  };
+  Step step = Step::sort;
+  int low = 0, high = 0;
+  int64_t tile = 0;
+  bool operator==(const RadixPass&) const = default;
 };
 
 /// Along the middle one of three axes.
 struct RunningSum {
   bool reverse = false;
+  /// If not 0, a second input has the running sums of the totals of parts of this length.
+  int64_t part = 0;
   bool operator==(const RunningSum&) const = default;
+};
+
+/// From a matrix, rows (n,) in range and updates (n, width): the matrix with each update, in turn, added to
+/// its row or put in its place. A back end that bids for it finds the first input in the output's memory.
+struct UpdateRows {
+  /// Of a smaller matrix, a pass over the whole costs no more, and can join its neighbours.
+  static constexpr int64_t least_elements = 16384;
+  bool adds = false;
+  bool operator==(const UpdateRows&) const = default;
 };
 
 /// From rows (n,) and updates (n, width): for each element of (height, width), the update that is its
@@ -126,9 +153,10 @@ struct Labelled {
 
 }  // namespace calls
 
-using CallKind = std::variant<calls::Labelled, calls::Convolution, calls::Pooling, calls::Softmax,
-                              calls::Attention, calls::Recurrence, calls::Sort, calls::RunningSum,
-                              calls::ScatterExtremes, calls::Collective, calls::WithEpilogue>;
+using CallKind =
+    std::variant<calls::Labelled, calls::Convolution, calls::Pooling, calls::Softmax, calls::Attention,
+                 calls::Recurrence, calls::Sort, calls::RadixPass, calls::RunningSum, calls::UpdateRows,
+                 calls::ScatterExtremes, calls::Collective, calls::WithEpilogue>;
 
 /// For people, in plans, profiles and messages. Nothing is decided by it.
 std::string name_of(const CallKind& kind);

@@ -17,9 +17,6 @@ struct Graph;
 /// out[rows[i], j] += updates[i, j], from zero and in the order of i.
 /// Inputs: rows, int64 (n,) and in range; updates (n, width). Output: (height, width).
 struct ScatterAdd {
-  /// Set by the compiler for back ends that sum segments: `rows` is sorted, and a third input, int64 (n,),
-  /// holds the position in `updates` that each entry came from.
-  bool sorted = false;
   bool operator==(const ScatterAdd&) const = default;
 };
 

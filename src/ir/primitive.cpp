@@ -19,6 +19,7 @@ constexpr std::array names{"constant",
                            "cast",
                            "round_float16",
                            "round_bfloat16",
+                           "bits",
                            "stop_gradient",
                            "neg",
                            "abs",
@@ -219,6 +220,8 @@ Number evaluate(Op op, DType from, DType to, Number a, Number b, Number c) {
     case Op::cast: return convert(a, from, to);
     case Op::round_float16: return convert(a, float32, float16);
     case Op::round_bfloat16: return convert(a, float32, bfloat16);
+    case Op::bits:
+      return integer_number(from == float32 ? std::bit_cast<int32_t>(static_cast<float>(a.real)) : a.integer);
     case Op::stop_gradient:
     case Op::after: return a;
     case Op::select: return a.integer != 0 ? b : c;

@@ -21,6 +21,7 @@ enum class Op : uint8_t {
   cast,           // to the instruction's type, as `convert` does
   round_float16,  // float32 to the nearest value that the half type holds
   round_bfloat16,
+  bits,           // of a floating value, as the integer of its size
   stop_gradient,  // the identity. Gone before a back end sees the nest.
   neg,
   abs,

@@ -120,16 +120,15 @@ class NestEvaluator {
   std::vector<Number> totals_;  // of the reduction with a rule
 };
 
-void scatter_add(const ScatterAdd& scatter, const Arrays& inputs, HostArray& output) {
+void scatter_add(const Arrays& inputs, HostArray& output) {
   const DType dtype = output.type.dtype;
   const int64_t width = output.type.shape[1];
   std::vector<Number> sums(output.type.size(), identity(Op::add, dtype));
   for (int64_t i = 0; i < inputs[0].type.size(); ++i) {
     const int64_t row = load(inputs[0].bytes.data(), int64, i).integer;
-    const int64_t source = scatter.sorted ? load(inputs[2].bytes.data(), int64, i).integer : i;
     for (int64_t j = 0; j < width; ++j) {
       Number& sum = sums.at(row * width + j);
-      sum = evaluate(Op::add, dtype, dtype, sum, load(inputs[1].bytes.data(), dtype, source * width + j));
+      sum = evaluate(Op::add, dtype, dtype, sum, load(inputs[1].bytes.data(), dtype, i * width + j));
     }
   }
   for (size_t i = 0; i < sums.size(); ++i) store(output.bytes.data(), dtype, i, sums[i]);
@@ -158,7 +157,7 @@ Arrays run(const Operation& operation, Arrays inputs) {
   Arrays outputs;
   for (const Type& type : operation.outputs) outputs.push_back(HostArray::zeros(type));
   if (const Nest* nest = operation.nest()) NestEvaluator(*nest, inputs).run(outputs);
-  if (const ScatterAdd* scatter = operation.scatter()) scatter_add(*scatter, inputs, outputs[0]);
+  if (operation.scatter() != nullptr) scatter_add(inputs, outputs[0]);
   if (const Loop* loop = operation.loop()) run_loop(*loop, inputs, outputs);
   return outputs;
 }

@@ -63,6 +63,12 @@ class Gather {
 
   /// Whether it tries many more points than the flow has, as it may for subscripts that come from data.
   bool is_wasteful() {
+    // A few rows of a large array can then be added where they belong, as a loop's steps do.
+    constexpr int64_t most_share = 256;
+    const int64_t size = element_count(read_.view);
+    if (size >= calls::UpdateRows::least_elements && points(draft_, flow_.scope) <= size / most_share &&
+        !strided_address(draft_, read_).indirect.empty())
+      return true;
     const Nest& nest = rebuilt_.builder().draft();
     auto tried = static_cast<double>(element_count(read_.view));
     for (const Expr loop : summed_) tried *= static_cast<double>(nest.extents[nest.code[loop.id].payload]);

@@ -50,7 +50,8 @@ void verify_primitive(const Nest& nest, const Instruction& instruction) {
   if (op == Op::select)
     return require(type(0) == bool_ && type(1) == dtype && type(2) == dtype, "select mixes types");
   require(arity(op) == 1 || op == Op::after || type(0) == type(1), "a primitive's arguments differ in type");
-  require(op == Op::cast || dtype == (is_comparison(op) ? bool_ : type(0)), "a primitive has the wrong type");
+  require(op == Op::cast || op == Op::bits || dtype == (is_comparison(op) ? bool_ : type(0)),
+          "a primitive has the wrong type");
 }
 
 void verify_reduction(const Nest& nest, ExprId id) {
@@ -122,23 +123,23 @@ void verify_loop(const Loop& loop, const Operation& operation) {
 
 void verify_operation(const Operation& operation) {
   std::visit(
-      Overloaded{
-          [&](const Nest& nest) { verify_nest(nest, operation); },
-          [&](const Loop& loop) { verify_loop(loop, operation); },
-          [&](const ScatterAdd& scatter) {
-            require(operation.inputs.size() == (scatter.sorted ? 3 : 2) && operation.inputs[0].dtype == int64,
-                    "a scatter-add has the wrong inputs");
-          },
-          [&](const Call& call) {
-            const Graph& definition = *call.definition;
-            verify_graph(definition);
-            require(!std::holds_alternative<calls::WithEpilogue>(call.kind) ||
-                        (definition.nodes.size() == 2 && definition.nodes[0].operation->call() != nullptr),
-                    "an epilogue is joined to no call");
-            require(hold_the_same(definition.types_of(definition.inputs), operation.inputs) &&
-                        hold_the_same(definition.types_of(definition.outputs), operation.outputs),
-                    "a call's operands do not suit its definition");
-          }},
+      Overloaded{[&](const Nest& nest) { verify_nest(nest, operation); },
+                 [&](const Loop& loop) { verify_loop(loop, operation); },
+                 [&](const ScatterAdd&) {
+                   require(operation.inputs.size() == 2 && operation.inputs[0].dtype == int64,
+                           "a scatter-add has the wrong inputs");
+                 },
+                 [&](const Call& call) {
+                   const Graph& definition = *call.definition;
+                   verify_graph(definition);
+                   require(
+                       !std::holds_alternative<calls::WithEpilogue>(call.kind) ||
+                           (definition.nodes.size() == 2 && definition.nodes[0].operation->call() != nullptr),
+                       "an epilogue is joined to no call");
+                   require(hold_the_same(definition.types_of(definition.inputs), operation.inputs) &&
+                               hold_the_same(definition.types_of(definition.outputs), operation.outputs),
+                           "a call's operands do not suit its definition");
+                 }},
       operation.kind);
 }
 

@@ -1,4 +1,5 @@
-// All three definitions are matrix products whose columns are the positions of a whole image.
+// Unless it is depthwise, all three definitions are matrix products whose columns are the positions of a
+// whole image.
 //
 // The input is padded and unfolded once, along every spatial axis but the first:
 //
@@ -11,6 +12,7 @@
 
 #include <algorithm>
 
+#include "ir/depthwise.hpp"
 #include "tensor/call.hpp"
 #include "weft/ops.hpp"
 
@@ -159,6 +161,8 @@ using Rule = Tensor (*)(const Convolution&, bool first, const Tensor& a, const T
 Tensor named(Convolution::Result result, Convolution c, const Tensors& operands, Product product, Rule rule) {
   c.result = result;
   const auto define = [&](const Tensors& inputs) {
+    if (ir::is_depthwise(c) && c.batch > 0)
+      return replay(ir::depthwise_graph(c, inputs[0].dtype(), false), inputs, placement_of(inputs[0]));
     return Tensors{(Products(c).*product)(inputs[0], inputs[1])};
   };
   const auto vjp = [c, rule](const Tensors& inputs, const Tensors& /*outputs*/, const Tensors& cotangents,

@@ -4,6 +4,7 @@
 #include "ops/gather.hpp"
 #include "ops/selection.hpp"
 #include "ops/winners.hpp"
+#include "tensor/call.hpp"
 #include "tensor/narrowing.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
@@ -15,6 +16,7 @@ namespace {
 
 using detail::Selection;
 using detail::TensorNest;
+using detail::type_of;
 using ir::Expr;
 using ir::Exprs;
 using ir::Op;
@@ -95,18 +97,37 @@ Rows selected_rows(std::string_view function, Selection selection) {
   return rows;
 }
 
-/// Each row of `x` searches the sorted row numbers for the last update that names it.
-Tensor set_rows(std::string_view function, const Tensor& x, const Rows& rows, const Tensor& updates) {
-  const Tensor order = argsort(rows.numbers);
-  const Tensor sorted = detail::gather_rows(rows.numbers, order);
-  const Tensor ends = searchsorted(sorted, arange(rows.height), {.side = "right"});
-  TensorNest nest(function);
-  const Expr row = nest.loop(rows.height);
-  const Expr column = nest.loop(rows.width);
-  const Expr last = apply(Op::max, nest.at(ends, {row}) - 1, nest.integer(0));
-  const Expr value = nest.at(updates, {nest.at(order, {last}), column});
-  const Expr old = nest.at(x, {row, column}, {.view = Shape{rows.height, rows.width}});
-  return nest.run({row, column}, select(nest.at(sorted, {last}) == row, value, old), detail::type_of(x));
+/// For each of some rows, the last update that names it, or -1.
+Tensor last_updates(const Tensor& numbers, const Tensor& wanted) {
+  const Tensor order = argsort(numbers);
+  const Tensor sorted = detail::gather_rows(numbers, order);
+  const Tensor ends = searchsorted(sorted, wanted, {.side = "right"});
+  TensorNest nest("at.set");
+  const Expr i = nest.loop(wanted.size());
+  const Expr last = apply(Op::max, nest.at(ends, {i}) - 1, nest.integer(0));
+  return nest.run({i}, select(nest.at(sorted, {last}) == nest.at(wanted, {i}), nest.at(order, {last}), -1),
+                  type_of(ends));
+}
+
+Tensor set_rows(const Tensor& matrix, const Tensor& numbers, const Tensor& updates) {
+  const auto define = [](const Tensors& inputs) {
+    const Tensor last = last_updates(inputs[1], arange(inputs[0].shape()[0]));
+    TensorNest nest("at.set");
+    const Exprs i = nest.loops(inputs[0].shape());
+    const Expr update = nest.at(last, {i[0]});
+    const Expr value = nest.at(inputs[2], {apply(Op::max, update, nest.integer(0)), i[1]});
+    return Tensors{nest.run(i, select(update >= 0, value, nest.at(inputs[0], i)), type_of(inputs[0]))};
+  };
+  // The derived gradient would go through the whole matrix.
+  const auto vjp = [](const Tensors& inputs, const Tensors& /*outputs*/, const Tensors& cotangents,
+                      const std::vector<bool>& /*wanted*/) {
+    const Tensor &rows = inputs[1], &flow = cotangents[0];
+    const Tensor counts = reshape(last_updates(rows, rows) == arange(rows.size()), {-1, 1});
+    const Tensor of_updates = where(counts, detail::gather_rows(flow, rows), 0);
+    return Tensors{set_rows(flow, rows, zeros_like(of_updates)), {}, of_updates};
+  };
+  if (matrix.size() < ir::calls::UpdateRows::least_elements) return define({matrix, numbers, updates})[0];
+  return detail::call({ir::calls::UpdateRows{}, define, {vjp}}, {matrix, numbers, updates})[0];
 }
 
 /// Each element reads the update that won it, so the gradient is that of a gather.
@@ -145,11 +166,16 @@ Tensor updated(std::string_view function, Update update, const Tensor& original,
                      shape_text(values.shape()), shape_text(selection.shape));
   }
   if (element_count(selection.shape) == 0) return x;
-  if (!selection.has_positions()) return update_slices(function, update, x, selection, values);
+  // A small part of a large tensor is worth updating in place.
+  const bool is_sparse =
+      x.size() >= ir::calls::UpdateRows::least_elements && element_count(selection.shape) <= x.size() / 256;
+  if (!selection.has_positions() && !(is_sparse && detail::is_tracing() && update <= Update::add))
+    return update_slices(function, update, x, selection, values);
 
   const Rows rows = selected_rows(function, selection);
   const Tensor updates = reshape(broadcast_to(values, selection.shape), {rows.numbers.size(), rows.width});
-  if (update == Update::set) return set_rows(function, x, rows, updates);
+  if (update == Update::set)
+    return reshape(set_rows(reshape(x, {rows.height, rows.width}), rows.numbers, updates), x.shape());
   if (update != Update::add) return keep_extremes(function, update, x, rows, updates);
   return detail::converted(
       x + reshape(detail::scatter_rows(function, rows.numbers, updates, rows.height), x.shape()), x.dtype());

@@ -47,6 +47,8 @@ inline unsigned long long atomicCAS(unsigned long long* at, unsigned long long e
   return old;
 }
 
+inline void atomicAdd(int* at, int value) { *at += value; }
+
 inline void* weft_check_aligned(const void* pointer, weft_emulator::Word bytes, int line) {
   if (reinterpret_cast<weft_emulator::Word>(pointer) % bytes != 0) {
     weft_machine->fail("a pointer is less aligned than __builtin_assume_aligned was told", line);

@@ -4,6 +4,7 @@
 
 #include "compiler/passes/rewrite.hpp"
 #include "ir/contraction.hpp"
+#include "ir/traffic.hpp"
 
 namespace weft::compiler {
 namespace {
@@ -132,7 +133,9 @@ Graph inline_producers(Graph graph, const Bidder& bidder) {
       return false;
     }
     const bool is_repeated = points(use.nest, scopes(use.nest)[use.read]) > use.producer.outputs[0].size();
-    return !is_repeated || work_per_element(use.producer) <= 5;
+    return !is_repeated ||
+           (work_per_element(use.producer) <= 5 &&
+            !(has_checks(use.producer) && is_large(graph.nodes[use.consumer].operation->outputs[0])));
   });
   return graph;
 }

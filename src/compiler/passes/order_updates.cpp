@@ -1,7 +1,9 @@
 #include "compiler/passes/order_updates.hpp"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
+#include <ranges>
 #include <unordered_set>
 #include <utility>
 
@@ -11,20 +13,6 @@ namespace weft::compiler {
 namespace {
 
 using namespace ir;
-
-ValueId add_copy(Graph& graph, ValueId value) {
-  const Type type = graph.values[value];
-  return graph.add(copy_node(value, type, {type.size()}))[0];
-}
-
-void give_outputs_own_values(Graph& graph) {
-  std::vector<int> producer = producers(graph);
-  // Updates come last, and get the first choice.
-  for (size_t i = graph.outputs.size(); i-- > 0;) {
-    ValueId& output = graph.outputs[i];
-    if (std::exchange(producer[output], no_node) == no_node) output = add_copy(graph, output);
-  }
-}
 
 bool reaches_any(const std::vector<std::vector<int>>& followers, int start, const std::vector<int>& goals) {
   std::unordered_set<int> seen;
@@ -59,55 +47,143 @@ void sort_nodes(OrderedGraph& ordered) {
   ordered.after = std::move(after);
 }
 
+class Orderer {
+ public:
+  Orderer(Graph graph, const std::vector<int>& updates)
+      : ordered_{.graph = std::move(graph), .updates = updates.size()},
+        graph_(ordered_.graph),
+        producer_(producers(graph_)),
+        readers_(consumers(graph_)),
+        followers_(graph_.nodes.size()) {
+    ordered_.after.resize(graph_.nodes.size());
+    ordered_.home.resize(graph_.values.size());
+    std::iota(ordered_.home.begin(), ordered_.home.end(), 0);
+    for (int i = 0; i < std::ssize(graph_.nodes); ++i) {
+      for (const ValueId output : graph_.nodes[i].outputs)
+        followers_[i].insert(followers_[i].end(), readers_[output].begin(), readers_[output].end());
+      if (has_checks(*graph_.nodes[i].operation)) checks_.push_back(i);
+    }
+    // Each output gets a value of its own. Updates come last, and have the first choice.
+    std::vector<int> unclaimed = producer_;
+    for (ValueId& output : std::views::reverse(graph_.outputs)) {
+      if (std::exchange(unclaimed[output], no_node) == no_node) output = copy(output);
+    }
+    for (size_t i = 0; i < updates.size(); ++i) {
+      const ValueId input = graph_.inputs[updates[i]];
+      variables_[input] = {graph_.outputs.size() - updates.size() + i, input};
+      order_.push_back(input);
+    }
+  }
+
+  OrderedGraph run(const Bidder& bidder, int64_t free_copy) {
+    std::vector<int> runs;
+    for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
+      if (graph_.nodes[node].operation->call_to<calls::UpdateRows>() != nullptr && !overwrite_matrix(node))
+        runs.push_back(node);
+    }
+    for (const int node : std::views::reverse(runs))
+      ordered_.home[graph_.nodes[node].inputs[0]] = ordered_.home[graph_.nodes[node].outputs[0]];
+    for (const ValueId input : order_) overwrite_variable(input, bidder, free_copy);
+    sort_nodes(ordered_);
+    return std::move(ordered_);
+  }
+
+ private:
+  struct Variable {
+    size_t output;
+    ValueId occupant;  // of its memory
+  };
+
+  ValueId copy(ValueId value) {
+    const Type type = graph_.values[value];
+    const auto node = static_cast<int>(graph_.nodes.size());
+    readers_[value].push_back(node);
+    if (producer_[value] != no_node) followers_[producer_[value]].push_back(node);
+    followers_.emplace_back();
+    readers_.emplace_back();
+    producer_.push_back(node);
+    ordered_.after.emplace_back();
+    return ordered_.home.emplace_back(graph_.add(copy_node(value, type, {type.size()}))[0]);
+  }
+
+  void wait(int writer, const std::vector<int>& earlier) {
+    for (const int other : earlier) {
+      if (other == writer || std::ranges::count(ordered_.after[writer], other) > 0) continue;
+      ordered_.after[writer].push_back(other);
+      followers_[other].push_back(writer);
+    }
+  }
+
+  std::vector<int> readers_and_checks(ValueId value) const {
+    std::vector<int> nodes = readers_[value];
+    nodes.insert(nodes.end(), checks_.begin(), checks_.end());
+    return nodes;
+  }
+
+  // True if that matrix is a Variable.
+  bool overwrite_matrix(int node) {
+    const ValueIds inputs = graph_.nodes[node].inputs;
+    const ValueId matrix = inputs[0], result = graph_.nodes[node].outputs[0];
+    const auto variable = variables_.find(ordered_.home[matrix]);
+    const bool is_variable = variable != variables_.end();
+    const auto is_output = [&](ValueId value) { return std::ranges::count(graph_.outputs, value) > 0; };
+    const auto overwrites_too = [&](int other) {
+      const Node& later = graph_.nodes[other];
+      return other > node && later.operation->call_to<calls::UpdateRows>() != nullptr &&
+             later.inputs[0] == matrix;
+    };
+    const bool is_free = is_variable ? !is_output(result) || graph_.outputs[variable->second.output] == result
+                                     : producer_[matrix] != no_node;
+    const std::vector<int> earlier = is_variable ? readers_and_checks(matrix) : readers_[matrix];
+    if (!is_free || is_output(matrix) || std::ranges::count(inputs, matrix) > 1 ||
+        std::ranges::any_of(readers_[matrix], overwrites_too) || reaches_any(followers_, node, earlier)) {
+      const ValueId own = copy(matrix);
+      graph_.nodes[node].inputs[0] = own;
+      followers_.back().push_back(node);
+      if (std::ranges::count(inputs, matrix) == 1) std::erase(readers_[matrix], node);
+      return false;
+    }
+    wait(node, earlier);
+    if (is_variable) {
+      ordered_.home[result] = variable->first;
+      variable->second.occupant = result;
+    }
+    return is_variable;
+  }
+
+  void overwrite_variable(ValueId input, const Bidder& bidder, int64_t free_copy) {
+    const auto [output, old] = variables_[input];
+    const ValueId fresh = graph_.outputs[output];
+    if (fresh == old) return;
+    const int writer = producer_[fresh];
+    std::vector<int> earlier = readers_and_checks(old);
+    if (old != input) earlier.push_back(producer_[old]);
+    const bool others_wait = std::ranges::any_of(earlier, [&](int node) { return node != writer; });
+    const Node& node = graph_.nodes[writer];
+    const bool is_read =
+        std::ranges::any_of(node.outputs, [&](ValueId value) { return !readers_[value].empty(); });
+    const bool delays = free_copy > 0 && others_wait && is_read && graph_.values[old].size() <= free_copy;
+    if (node.operation->nest() == nullptr || bidder.bids(*node.operation) || has_checks(*node.operation) ||
+        !reads_in_place(node, old) || delays || reaches_any(followers_, writer, earlier))
+      graph_.outputs[output] = copy(fresh);
+    wait(producer_[graph_.outputs[output]], earlier);
+    ordered_.home[graph_.outputs[output]] = input;
+  }
+
+  OrderedGraph ordered_;
+  Graph& graph_;
+  std::vector<int> producer_;
+  std::vector<std::vector<int>> readers_, followers_;
+  std::vector<int> checks_;
+  std::map<ValueId, Variable> variables_;  // by their inputs
+  ValueIds order_;
+};
+
 }  // namespace
 
 OrderedGraph order_updates(Graph graph, const std::vector<int>& updates, const Bidder& bidder,
                            int64_t free_copy) {
-  give_outputs_own_values(graph);
-  const std::vector<int> producer = producers(graph);
-  const std::vector<std::vector<int>> readers = consumers(graph);
-  std::vector<std::vector<int>> followers(graph.nodes.size());
-  std::vector<int> checks;
-  for (int i = 0; i < std::ssize(graph.nodes); ++i) {
-    for (const ValueId output : graph.nodes[i].outputs) {
-      followers[i].insert(followers[i].end(), readers[output].begin(), readers[output].end());
-    }
-    if (has_checks(*graph.nodes[i].operation)) checks.push_back(i);
-  }
-  const std::vector<std::vector<int>> data_followers = followers;
-
-  OrderedGraph ordered{.after = std::vector<std::vector<int>>(graph.nodes.size()), .updates = updates.size()};
-  const size_t first_update = graph.outputs.size() - updates.size();
-  for (size_t i = 0; i < updates.size(); ++i) {
-    const ValueId old = graph.inputs[updates[i]];
-    const ValueId fresh = graph.outputs[first_update + i];
-    int writer = producer[fresh];
-    std::vector<int> earlier = readers[old];
-    earlier.insert(earlier.end(), checks.begin(), checks.end());
-    const bool others_wait = std::ranges::any_of(earlier, [&](int node) { return node != writer; });
-    const Node& node = graph.nodes[writer];
-    const bool delays = free_copy > 0 && others_wait && !data_followers[writer].empty() &&
-                        graph.values[old].size() <= free_copy;
-    if (node.operation->nest() == nullptr || bidder.bids(*node.operation) || has_checks(*node.operation) ||
-        !reads_in_place(node, old) || delays || reaches_any(followers, writer, earlier)) {
-      graph.outputs[first_update + i] = add_copy(graph, fresh);
-      writer = static_cast<int>(followers.size());
-      followers.emplace_back();
-      ordered.after.emplace_back();
-    }
-    for (const int other : earlier) {
-      if (other == writer || std::ranges::count(ordered.after[writer], other) > 0) continue;
-      ordered.after[writer].push_back(other);
-      followers[other].push_back(writer);
-    }
-  }
-  ordered.home.resize(graph.values.size());
-  std::iota(ordered.home.begin(), ordered.home.end(), 0);
-  for (size_t i = 0; i < updates.size(); ++i)
-    ordered.home[graph.outputs[first_update + i]] = graph.inputs[updates[i]];
-  ordered.graph = std::move(graph);
-  sort_nodes(ordered);
-  return ordered;
+  return Orderer(std::move(graph), updates).run(bidder, free_copy);
 }
 
 }  // namespace weft::compiler

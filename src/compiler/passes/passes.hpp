@@ -22,6 +22,12 @@ using KeepsRule = std::function<bool(const ir::OperationPtr&)>;
 /// Computes equal values once, and drops reshapes and whatever no output needs.
 [[nodiscard]] ir::Graph simplify(ir::Graph graph);
 
+/// Where a scatter-add of a few rows is only added to an array, adds the rows to that array, as a
+/// `calls::UpdateRows`. The gradient of a read in a loop then costs what the read does.
+///
+/// Needs:     views absorbed.
+[[nodiscard]] ir::Graph add_in_place(ir::Graph graph);
+
 /// Gets a nest and the loops that each of its expressions depends on. Gives one of those, or no_expr.
 using ChooseHoisted = std::function<ir::ExprId(const ir::Node&, const std::vector<ir::LoopSet>& free)>;
 

@@ -18,12 +18,15 @@ class LoopPlacer {
         outputs_(outputs),
         slots_(inputs),
         strides_(body.arena_slot() + 1) {
-    const bool in_place = body.is_persistent();
-    slots_.insert(slots_.end(), outputs.begin() + (in_place ? loop.carries : 0), outputs.end());
+    for (int i = 0; i < std::ssize(outputs); ++i) {
+      if (std::ranges::count(body.updates, i) > 0) continue;
+      if (i < loop.carries) moving_.push_back(i);
+      slots_.push_back(outputs[i]);
+    }
     slots_.push_back(std::move(arena));
     for (int i = loop.carries; i < loop.carries + loop.sliced_inputs; ++i)
       strides_[i] = body.inputs[i].bytes();
-    for (size_t i = in_place ? 0 : loop.carries; i < body.outputs.size(); ++i)
+    for (size_t i = moving_.size(); i < body.outputs.size(); ++i)
       strides_[inputs.size() + i] = body.outputs[i].bytes();
     // Slices are read and written where they lie.
     for (size_t slot = 0; slot < slots_.size() && loop.reverse; ++slot) {
@@ -36,16 +39,16 @@ class LoopPlacer {
         Operand& operand = body.fusions[launch.fusion].operands[i];
         const int64_t stride = strides_[launch.places[i].slot];
         operand.alignment = static_cast<int>(std::gcd(int64_t{operand.alignment}, stride));
-        if (in_place) operand.stride = stride / itemsize(operand.dtype);
+        if (body.is_persistent()) operand.stride = stride / itemsize(operand.dtype);
       }
     });
   }
 
-  // The carries are copied to their outputs, where one launch takes them through all the steps.
-  void add_persistent() {
+  // Carries that are updated in place are copied to their outputs, and go through all the steps there.
+  void add_copies() {
     Fusion copies;
     Launch launch{static_cast<int>(program_.fusions.size())};
-    for (int i = 0; i < loop_.carries; ++i) {
+    for (const int i : body_.updates) {
       const Type& type = body_.inputs[i];
       if (type.size() > 0) {
         const int from = static_cast<int>(copies.operands.size());
@@ -61,18 +64,24 @@ class LoopPlacer {
       program_.fusions.push_back(std::move(copies));
       program_.body.push_back({std::move(launch)});
     }
+  }
+
+  void add_persistent() {
     std::get<Launch>(body_.body[0].kind).repeats = loop_.length;
     add_step(program_.body, 0, false);
   }
 
-  // Each carry alternates between a spare place and its output, so that the last step leaves it there. The
-  // steps after the first one or two therefore repeat in pairs.
-  void add_launches(const std::vector<Place>& spare) {
+  // Each other carry alternates between a spare place and its output, so that the last step leaves it there.
+  // The steps after the first one or two therefore repeat in pairs.
+  void add_launches(const std::function<Place(int64_t)>& temporary) {
+    std::vector<Place> spare;
+    spare.reserve(moving_.size());
+    for (const int i : moving_) spare.push_back(temporary(body_.inputs[i].bytes()));
     const auto add = [&](Statements& to, int64_t step, bool repeats) {
-      for (int i = 0; i < loop_.carries; ++i) {
+      for (size_t i = 0; i < moving_.size(); ++i) {
         Place& next = slots_[body_.inputs.size() + i];
-        if (step > 0) slots_[i] = next;
-        next = (loop_.length - step) % 2 == 1 ? outputs_[i] : spare[i];
+        if (step > 0) slots_[moving_[i]] = next;
+        next = (loop_.length - step) % 2 == 1 ? outputs_[moving_[i]] : spare[i];
       }
       add_step(to, step, repeats);
     };
@@ -108,6 +117,7 @@ class LoopPlacer {
   const std::vector<Place>& outputs_;
   std::vector<Place> slots_;  // where each of the body's lies in the first step
   std::vector<int64_t> strides_;
+  std::vector<int> moving_;  // the carries that are not updated in place
 };
 
 }  // namespace
@@ -115,13 +125,8 @@ class LoopPlacer {
 void append_loop(Program& program, const ir::Loop& loop, Program body, const std::vector<Place>& inputs,
                  const std::vector<Place>& outputs, const std::function<Place(int64_t)>& temporary) {
   LoopPlacer placer(program, loop, body, inputs, outputs, temporary(body.arena_bytes));
-  if (body.is_persistent()) {
-    placer.add_persistent();
-  } else {
-    std::vector<Place> spare;
-    for (int i = 0; i < loop.carries; ++i) spare.push_back(temporary(body.inputs[i].bytes()));
-    placer.add_launches(spare);
-  }
+  placer.add_copies();
+  body.is_persistent() ? placer.add_persistent() : placer.add_launches(temporary);
   std::ranges::move(body.fusions, std::back_inserter(program.fusions));
 }
 

@@ -8,9 +8,9 @@
 
 namespace weft::compiler {
 
-/// A persistent `body` must update the carries in place, and have only the slices as its outputs. Any other
-/// has the outputs of the loop's body. `inputs` and `outputs` are the places of the loop's operands, and
-/// `temporary` gives one for so many bytes that lasts until the loop ends.
+/// The outputs of `body` are the carries that it does not update in place, and then the slices. A persistent
+/// one updates them all. `inputs` and `outputs` are the places of the loop's operands, and `temporary` gives
+/// one for so many bytes that lasts until the loop ends.
 void append_loop(Program& program, const ir::Loop& loop, Program body, const std::vector<Place>& inputs,
                  const std::vector<Place>& outputs, const std::function<Place(int64_t)>& temporary);
 

@@ -17,7 +17,8 @@ using namespace ir;
 class Lowering {
  public:
   Lowering(const Schedule& schedule, int64_t largest_block)
-      : graph_(schedule.ordered.graph),
+      : ordered_(schedule.ordered),
+        graph_(schedule.ordered.graph),
         home_(schedule.ordered.home),
         predecessor_(schedule.predecessor),
         origins_(node_origins(graph_)),
@@ -33,7 +34,7 @@ class Lowering {
       program_.outputs.push_back(graph_.values[graph_.outputs[i]]);
     }
     for (size_t g = 0; g < schedule.phases.size(); ++g)
-      for_each_value(schedule.phases[g], [&](ValueId value) { last_use_[value] = g; });
+      for_each_value(schedule.phases[g], [&](ValueId value) { last_use_[home_[value]] = g; });
     program_.has_checks =
         std::ranges::any_of(graph_.nodes, [](const Node& node) { return has_checks(*node.operation); });
   }
@@ -63,7 +64,8 @@ class Lowering {
   }
 
   void release_after(const Phase& phase, size_t position) {
-    for_each_value(phase, [&](ValueId value) {
+    for_each_value(phase, [&](ValueId used) {
+      const ValueId value = home_[used];
       if (last_use_[value] != position || places_[value].slot != program_.arena_slot()) return;
       arena_.free(places_[value].offset, graph_.values[value].bytes());
       places_[value] = {};
@@ -136,7 +138,7 @@ class Lowering {
         if (is_replica || chain.locals.contains(output)) locals[output] = add_operand(output, {});
         Operand& operand = fusion_.operands[stage.outputs.emplace_back(operand_of(output, locals))];
         operand.written = true;
-        operand.variable = home_[output] != output;
+        operand.variable = ordered_.overwrites_input(output);
       }
       task.stages.push_back(std::move(stage));
     };
@@ -144,6 +146,7 @@ class Lowering {
     for (const int node : chain.nodes) add_stage(graph_.nodes[node], false);
   }
 
+  const OrderedGraph& ordered_;
   const Graph& graph_;
   const ValueIds& home_;
   const std::map<ValueId, ValueId>& predecessor_;

@@ -146,6 +146,7 @@ std::vector<Launch> unrolled(const Statements& body);
 
 struct Program {
   std::vector<Type> inputs;  // those that are updated in place included
+  std::vector<int> updates;  // which those are
   std::vector<Type> outputs;
   int64_t arena_bytes = 0;
   std::vector<Fusion> fusions;

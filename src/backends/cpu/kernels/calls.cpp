@@ -161,7 +161,11 @@ bool bids_for(const ir::Operation& operation, const compiler::Numerics& /*numeri
       Overloaded{[&](const ir::calls::Convolution&) { return bids_for_convolution(operation); },
                  [&](const ir::calls::Pooling&) { return by_rows(); },
                  [&](const ir::calls::Softmax&) { return by_rows(); },
-                 [&](const ir::calls::Sort&) { return operation.inputs[0].shape[1] <= UINT32_MAX; },
+                 [](const ir::calls::UpdateRows&) { return true; },
+                 [](const ir::calls::RadixPass&) { return false; },
+                 [&](const ir::calls::Sort& sort) {
+                   return !sort.gives_values && operation.inputs[0].shape[1] <= UINT32_MAX;
+                 },
                  [&](const ir::calls::RunningSum&) { return !is_half(operation.inputs[0].dtype); },
                  [&](const ir::calls::ScatterExtremes&) { return bids_for_row_winners(operation); },
                  [](const ir::calls::Attention&) { return false; },
@@ -175,6 +179,7 @@ bool bids_for(const ir::Operation& operation, const compiler::Numerics& /*numeri
 RoutinePtr named_call(const PlacedNest& placed, Resources& resources) {
   const ir::Operation& operation = *placed.operation;
   if (bids_for_convolution(operation)) return convolve(placed, resources);
+  if (operation.call_to<ir::calls::UpdateRows>() != nullptr) return update_rows(placed, resources);
   if (bids_for_row_winners(operation)) return row_winners(placed, resources);
   const Operand input = placed.inputs[0], output = placed.outputs[0];
   const std::string name = operation.call()->name();

@@ -18,6 +18,7 @@ struct Band {
   std::byte* output;
   DType dtype;  // of the updates
   int64_t count, width, first, last;
+  bool clears;  // otherwise the output holds the matrix to update
 
   /// Calls `visit(update, row)` for those that land here, in order.
   template <class Visit>
@@ -27,6 +28,7 @@ struct Band {
     }
   }
   void clear() const {
+    if (!clears) return;
     std::fill(output + first * width * itemsize(dtype), output + last * width * itemsize(dtype),
               std::byte{0});
   }
@@ -66,6 +68,14 @@ void add_narrow_rows(Band band) {
       store(band.output, dtype, to,
             ir::evaluate(op, wide, wide, load(band.output, dtype, to), load(band.updates, dtype, from)));
     }
+  });
+}
+
+template <int64_t Bytes>
+void set_rows(Band band) {
+  const int64_t bytes = Bytes > 0 ? Bytes : band.width * itemsize(band.dtype);
+  band.for_updates([&](int64_t update, int64_t row) {
+    std::memcpy(band.output + row * bytes, band.updates + update * bytes, bytes);
   });
 }
 
@@ -119,13 +129,15 @@ class Scatter final : public Routine {
         rows_(inputs[0]),
         updates_(inputs[1]),
         output_(output),
-        dtype_(operation.inputs[1].dtype),
-        count_(operation.inputs[0].size()),
+        clears_(operation.inputs.size() == 2),
+        dtype_(operation.inputs.back().dtype),
+        count_(operation.inputs.back().shape[0]),
         height_(operation.outputs[0].shape[0]),
         width_(operation.outputs[0].shape[1]),
-        parts_(width_ < 16 ? 1
-                           : resources.plan_parts(static_cast<double>((count_ + height_) * width_) *
-                                                  resources.target.costs.copy)) {}
+        parts_(width_ < 16
+                   ? 1
+                   : resources.plan_parts(static_cast<double>((count_ + (clears_ ? height_ : 0)) * width_) *
+                                          resources.target.costs.copy)) {}
 
   void run(Table table) const override {
     const int64_t* rows = rows_.as<int64_t>(table);
@@ -133,7 +145,7 @@ class Scatter final : public Routine {
     std::byte* output = output_.as<std::byte>(table);
     run_parts(parts_, [&](int part) {
       kernel_({rows, updates, output, dtype_, count_, width_, part_start(height_, parts_, part),
-               part_start(height_, parts_, part + 1)});
+               part_start(height_, parts_, part + 1), clears_});
     });
   }
 
@@ -143,6 +155,7 @@ class Scatter final : public Routine {
   const char* name_;
   BandKernel kernel_;
   Operand rows_, updates_, output_;
+  bool clears_;
   DType dtype_;
   int64_t count_, height_, width_;
   int parts_;
@@ -154,6 +167,17 @@ RoutinePtr scatter_add(const ir::Operation& operation, std::span<const Operand> 
                        Resources& resources) {
   return std::make_unique<Scatter>("scatter-add", row_adder(operation.outputs[0].dtype), operation, inputs,
                                    output, resources);
+}
+
+RoutinePtr update_rows(const PlacedNest& placed, Resources& resources) {
+  const ir::Operation& operation = *placed.operation;
+  const Type& matrix = operation.outputs[0];
+  const int64_t bytes = matrix.shape[1] * itemsize(matrix.dtype);
+  const BandKernel setter = bytes == 4 ? set_rows<4> : bytes == 8 ? set_rows<8> : set_rows<0>;
+  const BandKernel kernel =
+      operation.call_to<ir::calls::UpdateRows>()->adds ? row_adder(matrix.dtype) : setter;
+  return std::make_unique<Scatter>("rows in place", kernel, operation, std::span(placed.inputs).subspan(1),
+                                   placed.outputs[0], resources);
 }
 
 bool bids_for_row_winners(const ir::Operation& operation) {

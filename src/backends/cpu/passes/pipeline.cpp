@@ -16,6 +16,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"start_collectives_early", start_collectives_early},
               {"expand_calls", with(expand_calls, bidder, KeepsRule()), simplified},
               {"absorb_views", with(absorb_views, bidder, InlinePolicy()), simplified},
+              {"add_in_place", add_in_place, simplified},
               {"hoist_reductions", with(hoist_reductions, bidder)},
               {"flatten_epilogues", with(flatten_epilogues, target), simplified},
               {"inline_producers", with(inline_producers, bidder), simplified},

@@ -5,11 +5,13 @@
 #include "backends/cuda/cudnn/engines.hpp"
 #include "backends/cuda/cudnn/restate.hpp"
 #include "backends/cuda/cudnn/suppliers.hpp"
+#include "ir/depthwise.hpp"
 
 namespace weft::cuda::dnn {
 namespace {
 
 constexpr const char* folded_candidate = "taps as channels";
+constexpr const char* stencil_candidate = "stencil";
 
 class ConvolutionSupplier final : public Supplier {
  public:
@@ -43,6 +45,10 @@ class ConvolutionSupplier final : public Supplier {
     }
     if (c.uses_tensor_cores(job.numerics) && with_taps_as_channels(c, *job.operation))
       names.emplace_back(folded_candidate);
+    if (!job.eager && ir::is_depthwise(*job.operation->call_to<ir::calls::Convolution>())) {
+      names.emplace_back(stencil_candidate);
+      return names;
+    }
     // Tensor cores are no use to a group of one channel.
     const bool is_fair = !c.uses_tensor_cores(job.numerics) || c.layouts[1].shape[1] == 1;
     if (!job.eager && is_fair && c.multiplications() < 1 << 29) names.emplace_back(generated_candidate);
@@ -50,8 +56,11 @@ class ConvolutionSupplier final : public Supplier {
   }
 
   std::optional<ir::Graph> restated(const Job& job, const std::string& name) override {
-    return name == folded_candidate ? with_taps_as_channels(convolution_of(*job.operation), *job.operation)
-                                    : std::nullopt;
+    const Convolution c = convolution_of(*job.operation);
+    if (name == stencil_candidate)
+      return ir::depthwise_graph(*job.operation->call_to<ir::calls::Convolution>(), c.dtype,
+                                 !job.operation->call()->layouts.empty());
+    return name == folded_candidate ? with_taps_as_channels(c, *job.operation) : std::nullopt;
   }
 
   std::optional<Routine> prepare(const Job& job, const std::string& name) override {

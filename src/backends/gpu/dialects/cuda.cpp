@@ -65,6 +65,11 @@ class CudaDialect final : public Dialect {
                     const std::string& pack) const override {
     return fmt::format("{} = {};", place("", pointer, address, width), pack);
   }
+  std::string atomic_add(const Pointer& pointer, const std::string& address,
+                         const std::string& pack) const override {
+    return fmt::format("atomicAdd(&{}[{}], {});", pointer.name, address, pack);
+  }
+
   std::string unpack(DType dtype, int width, const std::string& pack, int element) const override {
     return cuda_widened(dtype, width == 1 ? pack : fmt::format("{}.at[{}]", pack, element));
   }

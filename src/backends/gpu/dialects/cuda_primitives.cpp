@@ -53,15 +53,33 @@ F float w_sigmoid(float x) {
   return 1 / (1 + expf(-x));
 #endif
 })"},
-    {"w_cdf", R"(F float w_cdf(float x) { return 0.5f + 0.5f * erff(x * 0.70710678f); }
-F double w_cdf(double x) { return normcdf(x); })"},
-    {"w_gelu(", R"(template <class T> F T w_gelu(T x) {
-  const T p = w_cdf(x);
-  return p == 0 ? T(0) : x * p;
+    // As on the CPU: the tails' logarithms are smooth enough for one polynomial, and count as 0 from 6.2 on.
+    {"w_fading", R"(F float w_fading(float distance, float factor, float exponent) {
+#ifdef __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(exponent));
+#else
+  exponent = exp2f(exponent);
+#endif
+  return distance >= 6.2f ? 0.0f : factor * exponent;
 })"},
-    {"w_gelu_slope",
-     R"(F float w_gelu_slope(float x) { return w_cdf(x) + w_scale(x, 0.39894228f * expf(-0.5f * x * x)); }
-F double w_gelu_slope(double x) { return w_cdf(x) + w_scale(x, 0.3989422804014327 * exp(-0.5 * x * x)); })"},
+    {"w_gelu(", R"(F float w_gelu(float x) {
+  const float a = fabsf(x);
+  const float high = -0.000436683949f + a * (-6.88681452e-05f + a * (1.59071639e-05f + a * -9.62292935e-07f));
+  const float exponent = -1.0f + a * (-1.15111853f + a * (-0.459099752f + a * (-0.0528039752f + a * (0.00747985841f + a * high))));
+  return fmaxf(x, 0.0f) - w_fading(a, a, exponent);
+}
+F double w_gelu(double x) {
+  const double p = normcdf(x);
+  return p == 0 ? 0.0 : x * p;
+})"},
+    {"w_gelu_slope", R"(F float w_gelu_slope(float x) {
+  const float a = fabsf(x);
+  const float high = -0.00313096147f + a * (0.000453589773f + a * (-3.98276166e-05f + a * 1.56304434e-06f));
+  const float exponent = -0.588404634f + a * (-0.383195875f + a * (-0.56061568f + a * (-0.0550269898f + a * (0.0150631799f + a * high))));
+  const float below = w_fading(a, 0.7517915247f - a, exponent);
+  return x > 0 ? 1 - below : below;
+}
+F double w_gelu_slope(double x) { return normcdf(x) + w_scale(x, 0.3989422804014327 * exp(-0.5 * x * x)); })"},
     {"w_real_mod", R"(F double w_real_mod(double a, double b) {
   const double rest = fmod(a, b);
   return rest == 0 ? copysign(0.0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
@@ -210,6 +228,8 @@ std::string cuda_primitive(Op op, DType from, DType to, const std::array<std::st
     case Op::cast: return cast_text(from, to, a);
     case Op::round_float16: return cuda_widened(float16, cuda_narrowed(float16, a));
     case Op::round_bfloat16: return fmt::format("w_round_bfloat16({})", a);
+    case Op::bits:
+      return fmt::format("{}({})", from == float32 ? "__float_as_int" : "__double_as_longlong", a);
     case Op::after: return a;
     case Op::select: return fmt::format("{} ? {} : {}", a, b, c);
     case Op::eq: return a + " == " + b;

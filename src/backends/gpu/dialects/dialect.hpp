@@ -45,6 +45,8 @@ class Dialect {
   virtual std::string load(const Pointer& from, const std::string& address, int width) const = 0;
   virtual std::string store(const Pointer& to, const std::string& address, int width,
                             const std::string& pack) const = 0;
+  virtual std::string atomic_add(const Pointer& to, const std::string& address,
+                                 const std::string& pack) const = 0;
   virtual std::string unpack(DType dtype, int width, const std::string& pack, int element) const = 0;
   virtual std::string pack(DType dtype, std::span<const std::string> values) const = 0;
   virtual std::string allocate(const Pointer& pointer, const std::string& offset) const = 0;

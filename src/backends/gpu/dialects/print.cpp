@@ -167,6 +167,7 @@ class Printer {
   void print(const Assign& each) { line(fmt::format("{} = {};", text(each.variable), text(each.value))); }
   void print(const Allocate& each) { line(dialect_.allocate(each.pointer, text(each.offset))); }
   void print(const Store& each) {
+    if (each.adds) return line(dialect_.atomic_add(each.to, text(each.address), text(each.pack)));
     line(dialect_.store(each.to, text(each.address), each.pack->pack->width, text(each.pack)));
   }
   void print(const For& each) {
@@ -203,8 +204,9 @@ class Printer {
                      fmt::join(texts(each.b.values), ", ")));
   }
   void print(const Reduce& each) {
-    line(fmt::format("reduce [{}] over {} threads, {} apart{}", fmt::join(texts(each.totals.values), ", "),
-                     each.count, each.apart, each.across_cluster ? ", and over the cluster" : ""));
+    line(fmt::format("{} [{}] over {} threads, {} apart{}", each.before.empty() ? "reduce" : "scan",
+                     fmt::join(texts(each.totals.values), ", "), each.count, each.apart,
+                     each.across_cluster ? ", and over the cluster" : ""));
   }
 
   const Dialect& dialect_;

@@ -43,6 +43,26 @@ Values tile_indices(KernelBuilder& b, const Tiled& tiled, const Value& first, co
   return indices;
 }
 
+ExprId bound_of(const Nest& nest) {
+  if (nest.reductions.size() != 1) return no_expr;
+  const Reduction& sum = nest.reductions[0];
+  if (sum.combine != Op::add || sum.rule || sum.loops.size() != 1) return no_expr;
+  const Instruction& body = nest.code[std::ranges::find(nest.code, Op::reduce, &Instruction::op)->args[0]];
+  if (body.op != Op::select || nest.code[body.args[2]] != Instruction{Op::constant, body.dtype})
+    return no_expr;
+  const Instruction& test = nest.code[body.args[0]];
+  if (test.op != Op::lt || nest.code[test.args[0]].op != Op::index ||
+      nest.code[test.args[0]].payload != sum.loops[0])
+    return no_expr;
+  const std::vector<LoopSet> free = free_loops(nest);
+  const bool is_indirect = std::ranges::any_of(nest.reads, [&](const Read& read) {
+    return std::ranges::any_of(strided_address(nest, read).indirect, [&](const Affine::Term& term) {
+      return (free[term.expr] & loops_of(sum)) != 0;
+    });
+  });
+  return is_indirect && (free[test.args[1]] & loops_of(sum)) == 0 ? test.args[1] : no_expr;
+}
+
 Expressions::Expressions(KernelBuilder& b, const Nest& nest, const std::vector<Buffer>& inputs,
                          const TileShape& shape)
     : b_(b),
@@ -177,6 +197,23 @@ Value Expressions::affine_value(const Affine& affine, const Point& point, Scalar
   return sum;
 }
 
+// How far each subscript lies from that of the tile's first point. Two points with the same distances read
+// the same element, as the windows of a stencil do. A step that does not simply move the subscripts counts
+// for itself.
+Shape Expressions::distance_of(const Read& read, const Point& point) const {
+  Shape distance(read.subscripts.size() + 3);
+  for (size_t i = 0; i < read.subscripts.size(); ++i) {
+    for (const auto& [expr, coefficient] : read.subscripts[i].terms) {
+      for (int axis = 0; axis < 3; ++axis) {
+        if (point[axis] == 0 || (free_[expr] & only_loop(shape_[axis].loop)) == 0) continue;
+        const bool moves = nest_.code[expr].op == Op::index && shape_[axis].divides;
+        moves ? distance[3 + i] += coefficient * point[axis] : distance[axis] = point[axis];
+      }
+    }
+  }
+  return distance;
+}
+
 void Expressions::write_read(ExprId id) {
   const Read& read = nest_.read_at(id);
   const Buffer& buffer = inputs_[read.input];
@@ -186,16 +223,25 @@ void Expressions::write_read(ExprId id) {
     const int own = vector_width(nest_, free_, read, buffer, shape_[axis]);
     if (own > width) std::tie(run_axis, width) = std::pair(axis, own);
   }
+  std::map<Shape, Point> loaded;
   for (Point point : points(id)) {
     if (point[run_axis] % width != 0) continue;
+    if (auto [first, is_new] = loaded.emplace(distance_of(read, point), point); !is_new) {
+      for (Point same = first->second; same[run_axis] < first->second[run_axis] + width;
+           ++same[run_axis], ++point[run_axis])
+        at(id, point) = at(id, same);
+      continue;
+    }
     const Value place = affine_value(address, point, Scalar::index);
     Value is_inside = truth(true);
     for (size_t axis = 0; read.padded && axis < read.view.size(); ++axis) {
       const std::optional<Range> range = range_of(nest_, read.subscripts[axis]);
       if (range && range->low >= 0 && range->high < read.view[axis]) continue;
+      const bool is_short = range && std::max(-range->low, range->high) < 1 << 30;
+      const Scalar type = is_short ? Scalar::natural : Scalar::uint64;
       const Value subscript =
-          convert(Scalar::uint64, affine_value(read.subscripts[axis], point, Scalar::int64));
-      is_inside = is_inside && subscript < convert(Scalar::uint64, b_.size(read.view[axis]));
+          affine_value(read.subscripts[axis], point, is_short ? Scalar::index : Scalar::int64);
+      is_inside = is_inside && convert(type, subscript) < convert(type, b_.size(read.view[axis]));
     }
     if (width == 1) {
       const Value value = KernelBuilder::element(buffer, place);
@@ -293,12 +339,14 @@ void Expressions::accumulate(ExprId reduction, const Value& condition) {
   write(is_product ? std::vector{term.args[0], term.args[1]} : std::vector{body});
   Point steps = steps_of(reduction);
   if (std::ranges::count(info.loops, shape_[2].loop) > 0) steps[2] = shape_[2].steps;
+  // A branch would take a segment's loads with it, and each would wait for the one before.
+  const bool skips_zeros = is_sum && bound_of(nest_) == no_expr;
   b_.when(condition, [&] {
     if (is_product) return b_.add({Multiply{tile(reduction), tile(term.args[0]), tile(term.args[1]), steps}});
     for (const Point& point : points_within(steps)) {
       const Value total = at(reduction, point);
-      is_sum ? add_term(total, body, point)
-             : merge(b_, {info.combine, term.dtype, {total}}, {at(body, point)});
+      skips_zeros ? add_term(total, body, point)
+                  : merge(b_, {info.combine, term.dtype, {total}}, {at(body, point)});
     }
   });
   bound_ &= ~loops_of(info);

@@ -25,6 +25,10 @@ int vector_width(const ir::Nest& nest, const std::vector<ir::LoopSet>& free, con
 /// The indices of a tile's steps from `first` on. Where they do not divide the loop, they stop at its last.
 Values tile_indices(KernelBuilder& b, const Tiled& tiled, const Value& first, const Value& end);
 
+/// Where a nest's one reduction is `sum(k: select(k < bound, term, 0))` and the term is found through data,
+/// as a segment's entries are: that bound, at which its loop can stop. Otherwise no_expr.
+ir::ExprId bound_of(const ir::Nest& nest);
+
 class Expressions {
  public:
   Expressions(KernelBuilder& b, const ir::Nest& nest, const std::vector<Buffer>& inputs,
@@ -60,6 +64,7 @@ class Expressions {
   Value compute(ir::ExprId id, const Point& point);
   void write_neighbours(const std::vector<bool>& needed);
   void write_read(ir::ExprId id);
+  Shape distance_of(const ir::Read& read, const Point& point) const;
   void add_term(const Value& total, ir::ExprId term, const Point& point);
   bool is_rough_exp(ir::ExprId id) const;
   bool is_narrow_division(ir::ExprId id) const;

@@ -63,6 +63,7 @@ struct Allocate {
 struct Store {
   Pointer to;
   Value address, pack;
+  bool adds = false;  // atomically, to an int32 in shared memory
 };
 /// For For::unroll.
 inline constexpr int fully = -1;
@@ -130,6 +131,9 @@ struct Reduce {
   /// And then those of the cluster's blocks, in which the first `apart` threads hold all the different
   /// totals. It may not be in a loop.
   bool across_cluster = false;
+  /// For a sum within a block: if not empty, each of these variables gains the totals of the threads before
+  /// its own.
+  Values before;
 };
 
 struct Statement {

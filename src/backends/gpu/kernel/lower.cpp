@@ -91,13 +91,20 @@ class ThreadLowering {
   }
 
   void shuffle(const Reduce& each, int count) {
-    for (int distance = count / 2; distance > 0; distance /= 2) {
+    for (int round = 1; round < count; round *= 2) {
+      const int distance = each.before.empty() ? count / 2 / round : round;
       Values others;
       for (const Value& total : each.totals.values)
         others.push_back(b_.let(
             Value({Expression::Shuffle{distance * each.apart, each.totals.dtype}, total->type, {total}})));
+      add_before(each, field(thread(), distance * each.apart, 2) != 0, others);
       merge(b_, each.totals, others);
     }
+  }
+
+  void add_before(const Reduce& each, const Value& condition, const Values& others) {
+    if (!each.before.empty())
+      b_.when(condition, [&] { merge(b_, {each.totals.combine, each.totals.dtype, each.before}, others); });
   }
 
   // Takes the first of `count` partial results as the totals, and merges the others into them.
@@ -113,7 +120,7 @@ class ThreadLowering {
   }
 
   void reduce_across_warps(const Reduce& each, int in_warp) {
-    const auto& [totals, apart, count, only_first, across_cluster] = each;
+    const auto& [totals, apart, count, only_first, across_cluster, before] = each;
     const int warps = count / in_warp, pitch = kernel_.threads / in_warp, span = apart * count;
     const int64_t number = std::ssize(totals.values);
     // A place apart from the last reduction's, which slower threads may still be reading, saves a barrier.
@@ -134,6 +141,16 @@ class ThreadLowering {
                field(thread(), apart, in_warp) == 0);
     b_.barrier();
 
+    if (!before.empty()) {
+      for (const Value& total : totals.values) b_.assign(total, literal({}, total->type));
+      return b_.loop(warps, 8, [&](const Value& warp) {
+        Values others;
+        for (int64_t i = 0; i < number; ++i)
+          others.push_back(b_.let(KernelBuilder::element(partials, place(i, warp))));
+        add_before(each, warp < field(thread(), each.apart * in_warp, warps), others);
+        merge(b_, each.totals, others);
+      });
+    }
     const int readers = only_first || warps * number <= 8 ? 1 : std::min(in_warp, warps);
     b_.when(only_first ? field(thread(), apart, count) == 0 : truth(true), [&] {
       gather(each.totals, warps / readers, 8, [&](int64_t total, const Value& turn) {

@@ -5,6 +5,7 @@
 #include "compiler/passes/inline_producers.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewrite.hpp"
+#include "ir/traffic.hpp"
 
 namespace weft::gpu {
 namespace {
@@ -16,6 +17,12 @@ ExprId choose_offset(const Node& node, const std::vector<LoopSet>& free) {
   // A smaller copy takes one block a moment, beside other work.
   constexpr int64_t least_elements = 16384;
   const Nest& nest = *node.operation->nest();
+  // Without its check, a gather of wide rows is cheap enough for its readers to repeat.
+  constexpr int64_t least_width = 16;
+  for (ExprId id = 0; id < std::ssize(nest.code) && is_large(node.operation->outputs[0]); ++id) {
+    if (is_check(nest.code[id].op) && points(nest, free[id]) <= element_count(nest.domain()) / least_width)
+      return id;
+  }
   if (nest.code[nest.results[0]].op != Op::read || element_count(nest.domain()) < least_elements)
     return no_expr;
   for (const Affine::Term& term : strided_address(nest, nest.read_at(nest.results[0])).indirect) {

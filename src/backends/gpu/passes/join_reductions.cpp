@@ -2,6 +2,7 @@
 #include <set>
 #include <utility>
 
+#include "backends/gpu/kernel/expressions.hpp"
 #include "backends/gpu/passes/passes.hpp"
 #include "backends/gpu/schedule/find_row_reductions.hpp"
 #include "compiler/passes/passes.hpp"
@@ -103,7 +104,7 @@ Graph join_reductions(Graph graph, const Target& target, const Bidder& bidder) {
   const auto may_join = [&](const Node& node) {
     const Nest* nest = node.operation->nest();
     return nest != nullptr && nest->rank > 0 && nest->reductions.size() == 1 && !has_rule(*node.operation) &&
-           !held.contains(node.outputs[0]) && !bidder.bids(*node.operation);
+           !held.contains(node.outputs[0]) && bound_of(*nest) == no_expr && !bidder.bids(*node.operation);
   };
   // Values keep their numbers, so these stay good for telling whether two have the same readers.
   const std::vector<std::vector<int>> readers = consumers(graph);

@@ -73,7 +73,10 @@ bool gains_from_one_pass(const ir::OperationPtr& operation, const Target& target
 [[nodiscard]] ir::Graph lead_with_rows(ir::Graph graph, int64_t rows, const compiler::Bidder& bidder);
 [[nodiscard]] Shape other_row_counts(const ir::Graph& graph);
 
-/// Sorts the rows of each scatter-add, so that a GPU can sum segments in a fixed order.
-[[nodiscard]] ir::Graph sort_scatters(ir::Graph graph);
+/// Restates each scatter-add as a sort and sums over segments, which keep a fixed order. Likewise for each
+/// `calls::UpdateRows`, which then only stores rows, and has the same update for all entries with one row.
+///
+/// Needs:     producers inlined.
+[[nodiscard]] ir::Graph sum_segments(ir::Graph graph, const Target& target);
 
 }  // namespace weft::gpu

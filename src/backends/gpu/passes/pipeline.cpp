@@ -1,6 +1,7 @@
 #include "backends/gpu/passes/pipeline.hpp"
 
 #include "backends/gpu/passes/passes.hpp"
+#include "backends/gpu/passes/sorts.hpp"
 #include "backends/gpu/schedule/schedule.hpp"
 #include "compiler/passes/collectives.hpp"
 #include "compiler/passes/inline_producers.hpp"
@@ -14,16 +15,22 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
   const KeepsRule keeps_rule = [=](const ir::OperationPtr& nest) {
     return gains_from_one_pass(nest, target);
   };
+  Bidder keeping = bidder;
+  keeping.has_kernel = [=](const ir::Operation& call) {
+    return has_strategy(call, target) || bidder.bids(call);
+  };
   return {bidder,
           {
               {"start_collectives_early", start_collectives_early},
-              {"expand_calls", with(expand_calls, bidder, keeps_rule), simplified},
+              {"expand_calls", with(expand_calls, keeping, keeps_rule), simplified},
               {"defer_sums", with(defer_sums, bidder)},
-              {"sort_scatters", sort_scatters},
               {"hoist_offsets", hoist_offsets, simplified},
               {"absorb_views", with(absorb_views_and_gathers, bidder), simplified},
+              {"add_in_place", add_in_place, simplified},
+              {"plan_sorts", with(plan_sorts, target), simplified},
               {"hoist_reductions", with(hoist_reductions, bidder), simplified},
               {"inline_producers", with(inline_producers, bidder), simplified},
+              {"sum_segments", with(sum_segments, target), simplified},
               {"propagate_layouts", with(propagate_layouts, bidder)},
               // Inlining a broadcast can leave a reduction with nothing that varies.
               {"hoist_reductions", with(hoist_reductions, bidder), simplified},

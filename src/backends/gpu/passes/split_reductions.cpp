@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/gpu/kernel/expressions.hpp"
 #include "backends/gpu/passes/passes.hpp"
 #include "backends/gpu/schedule/find_row_reductions.hpp"
 #include "backends/gpu/schedule/shared_tile_plan.hpp"
@@ -42,6 +43,7 @@ int64_t parts_for_columns(const Operation& operation, int64_t steps, int blocks)
 }
 
 int64_t choose_parts(const Operation& operation, ExprId id, const Target& target) {
+  if (bound_of(*operation.nest()) != no_expr) return 1;
   if (const auto tiles = plan_shared_tiles(operation, target, true)) return tiles->parts;
   const Nest& nest = *operation.nest();
   const int64_t steps = points(nest, loops_of(nest.reduction_at(id)));

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "backends/gpu/kernel/expressions.hpp"
 #include "backends/gpu/passes/passes.hpp"
 #include "backends/gpu/schedule/find_row_reductions.hpp"
 #include "compiler/passes/rewrite.hpp"
@@ -101,7 +102,7 @@ class Scheduler {
     int64_t bytes = 0;
     for (int i = 0; i < std::ssize(facts_); ++i) {
       if (is_idle(graph_.nodes[i])) continue;
-      if (!facts_[i].is_generated) return separate("it has a loop, a scatter or a library's kernel");
+      if (!facts_[i].is_generated) return separate("it has a loop, a sort or a library's kernel");
       all.nodes.push_back(i);
       for (const Type& type : graph_.nodes[i].operation->outputs) bytes += round_up(type.bytes(), 16);
     }
@@ -140,14 +141,16 @@ class Scheduler {
     facts.is_generated = nest != nullptr && !bidder_.bids(operation);
     if (!facts.is_generated) return facts;
     const bool writes_variable =
-        std::ranges::any_of(node.outputs, [&](ValueId value) { return ordered_.home[value] != value; });
+        std::ranges::any_of(node.outputs, [&](ValueId value) { return ordered_.overwrites_input(value); });
     if (members_[i] && members_[i]->wanted_parts == 0 && !writes_variable) {
       facts.shape = members_[i]->shape;
       return facts;
     }
     facts.is_tiny =
         operation.outputs[0].size() <= 4 && facts.work <= target_.costs.launch_work / 2 && !writes_variable;
-    if (nest->rank == 0 || facts.is_tiny) return facts;
+    if (nest->rank == 0 || facts.is_tiny ||
+        (bound_of(*nest) != no_expr && facts.work > target_.costs.launch_work))
+      return facts;
 
     const std::vector<LoopSet> free = free_loops(*nest);
     int64_t shared_bytes = 0;

@@ -4,7 +4,6 @@
 #include <bit>
 #include <cmath>
 
-#include "backends/gpu/strategies/scatter.hpp"
 #include "backends/gpu/strategies/shared_tiles.hpp"
 
 namespace weft::gpu {
@@ -164,11 +163,9 @@ double BlockPlan::plan_stages() {
       plan.shared_tiles = plan_shared_tiles(*plan.operation, share_.target, false);
     if (plan.shared_tiles) {
       plan.tiling = tiling_of(*plan.operation->nest(), *plan.shared_tiles);
-    } else if (plan.operation->nest() != nullptr) {
+    } else {
       plan.tiling = choose_tiling({*plan.operation, inputs, share_.target, plan.rows_per_block,
                                    plan.on_grid ? share_.processors : 0, share_.scratch_bytes});
-    } else {
-      plan.tiling = scatter_tiling(*plan.operation, share_.target);
     }
     cycles += plan.tiling.cycles;
   }

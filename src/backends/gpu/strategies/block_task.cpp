@@ -5,7 +5,6 @@
 
 #include "backends/gpu/strategies/block_plan.hpp"
 #include "backends/gpu/strategies/choices.hpp"
-#include "backends/gpu/strategies/scatter.hpp"
 
 namespace weft::gpu {
 namespace {
@@ -29,11 +28,7 @@ bool follows_own_row(const Stage& earlier, const Stage& later) {
 class BlockStrategy final : public Strategy {
  public:
   BlockStrategy(KernelBuilder& b, const compiler::Task& task, const Share& share)
-      : b_(b),
-        operands_(b.kernel().operands),
-        stages_(task.stages),
-        target_(share.target),
-        plan_(b.kernel(), task, share) {}
+      : b_(b), operands_(b.kernel().operands), stages_(task.stages), plan_(b.kernel(), task, share) {}
 
   int64_t blocks() const override { return plan_.blocks; }
 
@@ -114,8 +109,7 @@ class BlockStrategy final : public Strategy {
       if (!operands_[output].local && !(is_held && plan_.held.at(output).loaded))
         places.push_back(global(output));
     }
-    const StagePlan& plan = plan_.stages[i];
-    plan.operation->nest() != nullptr ? build_tiled(b_, plan, site) : build_scatter(b_, plan, site, target_);
+    build_tiled(b_, plan_.stages[i], site);
   }
 
   void build_stages() {
@@ -144,7 +138,6 @@ class BlockStrategy final : public Strategy {
   KernelBuilder& b_;
   const std::vector<compiler::Operand>& operands_;
   const std::vector<Stage>& stages_;
-  const Target& target_;
   BlockPlan plan_;
   StageSite site_;
   std::map<int, Buffer> shared_;

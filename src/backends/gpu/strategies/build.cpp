@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "backends/gpu/strategies/block_task.hpp"
+#include "backends/gpu/strategies/radix.hpp"
 #include "backends/gpu/strategies/recurrent/recurrent.hpp"
 #include "backends/gpu/strategies/row_reduction.hpp"
+#include "backends/gpu/strategies/row_stores.hpp"
+#include "backends/gpu/strategies/running_sum.hpp"
 #include "core/check.hpp"
 #include "core/overloaded.hpp"
 #include "ir/analysis.hpp"
@@ -43,10 +46,19 @@ bool rereads(const Task& task) {
          (task.stages.size() > 1 && task.as<Task::RowReduction>() == nullptr);
 }
 
+std::unique_ptr<Strategy> plan_single(KernelBuilder& b, const Task& task, const Share& share) {
+  const compiler::Stage& stage = task.stages[0];
+  if (stage.operation->call_to<ir::calls::RadixPass>() != nullptr) return plan_radix(b, stage, share.target);
+  if (stage.operation->call_to<ir::calls::RunningSum>() != nullptr)
+    return plan_running_sum(b, stage, share.target);
+  if (stage.operation->call_to<ir::calls::UpdateRows>() != nullptr) return plan_row_stores(b, stage);
+  return plan_block_task(b, task, share);
+}
+
 std::unique_ptr<Strategy> strategy_for(KernelBuilder& b, const Task& task, const Share& share,
                                        const KernelOptions& options) {
   using Found = std::unique_ptr<Strategy>;
-  return std::visit(Overloaded{[&](const Task::Single&) { return plan_block_task(b, task, share); },
+  return std::visit(Overloaded{[&](const Task::Single&) { return plan_single(b, task, share); },
                                [&](const Task::RowChain&) { return plan_block_task(b, task, share); },
                                [&](const Task::RowReduction&) { return plan_row_reduction(b, task, share); },
                                [&](const Task::Persistent&) {

@@ -7,8 +7,6 @@ namespace weft::gpu {
 std::string to_string(const StagePlan& plan) {
   const Tiling& t = plan.tiling;
   if (plan.thread_per_row) return "a thread for each row";
-  if (plan.operation->nest() == nullptr)
-    return fmt::format("segment sums, with {} lanes for each", t.lanes_k);
   std::string text =
       fmt::format("tiles of {} by {} by {} on {} by {} threads, with {} along k{}", t.tile[0].steps,
                   t.tile[1].steps, t.tile[2].steps, t.threads_m * t.threads_rest, t.threads_n,

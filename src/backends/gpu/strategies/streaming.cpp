@@ -48,7 +48,102 @@ Tiled rows_of(const Nest& nest, const Shape& strides, bool sums_columns) {
           dividing(nest.extents[nest.rank - 2], nest.reductions.empty() ? rows_per_thread : 1)};
 }
 
+// Gives the rest of a block's threads to m and to the other loops, and counts the blocks.
+Tiling filled(Tiling t, const Nest& nest) {
+  const int m = t.tile[0].loop, n = nest.rank - 1;
+  const int64_t rows = m < 0 ? 1 : ceil_div(nest.extents[m], t.tile[0].steps);
+  const int64_t rest = element_count(nest.domain()) / nest.extents[n] / (m < 0 ? 1 : nest.extents[m]);
+  t.threads_m = threads_for(rows, block_threads / t.threads());
+  t.threads_rest = static_cast<int>(
+      std::min<uint64_t>(block_threads / t.threads(), std::bit_ceil(static_cast<uint64_t>(rest))));
+  t.blocks_n = ceil_div(nest.extents[n] / t.tile[1].steps, t.threads_n);
+  t.blocks_m = ceil_div(rows, t.threads_m);
+  t.blocks_rest = ceil_div(rest, t.threads_rest);
+  return t;
+}
+
+// Up to `limit`, and enough to fill the sectors that they read.
+int lanes_for(int64_t columns, int64_t limit) {
+  return std::max(threads_for(columns, static_cast<int>(limit)),
+                  std::min(warp_threads / 4,
+                           static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min(columns, limit))))));
+}
+
+// A loop of the domain and one of the reduction that stand in one subscript.
+std::optional<std::pair<int, int>> sliding_loops(const Nest& nest, const Affine& subscript) {
+  int outer = -1, inner = -1;
+  for (const Affine::Term& term : subscript.terms) {
+    if (nest.code[term.expr].op != Op::index) return std::nullopt;
+    const auto loop = static_cast<int>(nest.code[term.expr].payload);
+    int& side = loop < nest.rank ? outer : inner;
+    side = std::max(side, loop);
+  }
+  return outer >= 0 && inner >= 0 ? std::optional(std::pair(outer, inner)) : std::nullopt;
+}
+
+// The steps that a thread takes of the longer of two such loops.
+Tiled stretch_of(const Nest& nest, int loop) {
+  int steps = 8;
+  while (nest.extents[loop] % steps != 0) --steps;
+  return {loop, steps};
+}
+
 }  // namespace
+
+std::optional<Tiling> segment_tiling(const Workload& workload) {
+  constexpr int in_flight = 4;
+  const Nest& nest = *workload.operation.nest();
+  const ExprId bound = workload.processors > 0 && nest.rank > 0 ? bound_of(nest) : no_expr;
+  if (bound == no_expr) return std::nullopt;
+  const int n = nest.rank - 1, k = nest.reductions[0].loops[0];
+  const bool has_rows = (free_loops(nest)[bound] & only_loop(n)) == 0;
+  Tiling t{.tile = {Tiled{}, Tiled{n, has_rows ? dividing(nest.extents[n], 4) : 1},
+                    Tiled{k, dividing(nest.extents[k], in_flight)}}};
+  const int64_t columns = nest.extents[n] / t.tile[1].steps,
+                threads = element_count(nest.domain()) / t.tile[1].steps;
+  const int64_t wanted = int64_t{4} * block_threads * workload.processors / threads;
+  const int64_t most = std::min<int64_t>(workload.target.shuffle_lanes, has_rows && columns > 2 ? 8 : 16);
+  t.lanes_k = dividing(nest.extents[k] / t.tile[2].steps, std::clamp<int64_t>(wanted, 1, most));
+  t.shuffles = t.lanes_k > 1;
+  t.threads_n = lanes_for(columns, block_threads / t.lanes_k);
+  t = filled(t, nest);
+  // Whole warps must come to the shuffles.
+  t.threads_rest *= std::max(1, warp_threads / t.threads());
+  return t;
+}
+
+std::optional<Tiling> stencil_tiling(const Workload& workload) {
+  constexpr int64_t most_taps = 11, least_results = 1 << 14;
+  const Nest& nest = *workload.operation.nest();
+  if (workload.processors == 0 || nest.reductions.size() != 1 || nest.reductions[0].combine != Op::add ||
+      element_count(nest.domain()) < least_results)
+    return std::nullopt;
+  const Instruction& term = nest.code[nest.code[outer_reductions(nest).at(0)].args[0]];
+  const std::vector<LoopSet> free = free_loops(nest);
+  const int n = nest.rank - 1;
+  for (int factor = 0; factor < 2 && term.op == Op::mul; ++factor) {
+    // Otherwise it is a product of matrices, whose tiles share more.
+    const ExprId id = term.args[factor];
+    if (nest.code[id].op != Op::read || (domain_loops(nest) & ~free[id]) != 0) continue;
+    if (std::abs(strided_address(nest, nest.read_at(id)).strides[n]) > 2) continue;
+    Tiling t{.tile = {Tiled{}, Tiled{n, dividing(nest.extents[n], 4)}}};
+    for (const Affine& subscript : nest.read_at(id).subscripts) {
+      const auto [outer, inner] = sliding_loops(nest, subscript).value_or(std::pair(-1, -1));
+      if (outer == n && nest.extents[n] < nest.extents[inner]) return std::nullopt;
+      if (outer == n) t.tile[1].steps = 1;
+      if (outer < 0 || outer == n || std::min(nest.extents[outer], nest.extents[inner]) > most_taps) continue;
+      const auto whole = [&](int loop) { return Tiled{loop, static_cast<int>(nest.extents[loop])}; };
+      const bool sums_taps = nest.extents[inner] <= nest.extents[outer];
+      t.tile[0] = sums_taps ? stretch_of(nest, outer) : whole(outer);
+      t.tile[2] = sums_taps ? whole(inner) : stretch_of(nest, inner);
+    }
+    if (t.tile[0].loop < 0) continue;
+    if (t.tile[0].steps + t.tile[2].steps > 16) t.tile[1].steps = std::min(t.tile[1].steps, 2);
+    t.threads_n = lanes_for(nest.extents[n] / t.tile[1].steps, warp_threads);
+    return filled(t, nest);
+  }
+  return std::nullopt;
+}
 
 std::optional<Tiling> streaming_tiling(const Workload& workload) {
   const Operation& operation = workload.operation;
@@ -79,10 +174,7 @@ std::optional<Tiling> streaming_tiling(const Workload& workload) {
   const int64_t rest = element_count(nest.domain()) / nest.extents[n] /
                        (t.tile[0].loop < 0 ? 1 : nest.extents[t.tile[0].loop]);
   const int64_t lanes = sums_columns ? columns_per_block / t.tile[1].steps : block_threads;
-  t.threads_n =
-      std::max(threads_for(columns, static_cast<int>(lanes)),
-               std::min(warp_threads / 4,
-                        static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min(columns, lanes))))));
+  t.threads_n = lanes_for(columns, lanes);
   if (sums_columns) {
     // Enough groups to fill the card, each with a few loads in flight.
     const int64_t threads = rest * rows * round_up(columns, t.threads_n);
@@ -90,13 +182,8 @@ std::optional<Tiling> streaming_tiling(const Workload& workload) {
     t.groups_k = static_cast<int>(std::bit_floor(static_cast<uint64_t>(
         std::min({wanted, nest.extents[t.tile[2].loop], int64_t{block_threads / t.threads_n}}))));
   }
-  t.threads_m = threads_for(rows, block_threads / t.threads());
-  t.threads_rest = static_cast<int>(
-      std::min<uint64_t>(block_threads / t.threads(), std::bit_ceil(static_cast<uint64_t>(rest))));
+  t = filled(t, nest);
   t.unroll = sums_columns ? steps_in_flight : static_cast<int>(short_sum);
-  t.blocks_n = ceil_div(columns, t.threads_n);
-  t.blocks_m = ceil_div(rows, t.threads_m);
-  t.blocks_rest = ceil_div(rest, t.threads_rest);
   const bool fits =
       t.groups_k == 1 || int64_t{t.groups_k} * (t.results() + 1) * std::max<int64_t>(total_bytes(nest), 8) <=
                              workload.scratch_bytes;

@@ -157,8 +157,15 @@ class TiledNest {
     std::vector<int> outer = nest_.reduction_at(reduction_).loops;
     std::erase(outer, k.loop);
     body.start(reduction_);
+    Value steps = b_.size(ceil_div(extent(k.loop), stride));
+    if (const ExprId bound = bound_of(nest_); bound != no_expr && body.points(bound).size() == 1) {
+      const Value length = primitive(Op::min, int64, int64,
+                                     {body.at(bound, {}), convert(Scalar::int64, b_.size(extent(k.loop)))});
+      steps = b_.index(choose(convert(Scalar::int64, 0) < length,
+                              (convert(Scalar::index, length) + (stride - 1)) / stride, 0));
+    }
     body.within(outer, [&] {
-      b_.loop(b_.size(ceil_div(extent(k.loop), stride)), t_.unroll, [&](const Value& step) {
+      b_.loop(steps, t_.unroll, [&](const Value& step) {
         const Value first = b_.index(step * stride + (group() * t_.lanes_k + lane()) * k.steps);
         const Value end = fits ? Value() : b_.size(extent(k.loop));
         body.bind(k.loop, tile_indices(b_, k, fits ? first : b_.index(least(first, end - k.steps)), end));

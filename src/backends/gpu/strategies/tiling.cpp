@@ -336,8 +336,10 @@ int64_t total_bytes(const Nest& nest) {
 }
 
 Tiling choose_tiling(const Workload& workload) {
-  const std::optional<Tiling> streaming = streaming_tiling(workload);
-  return streaming ? *streaming : Tiler(workload).best();
+  for (const auto rule : {segment_tiling, stencil_tiling, streaming_tiling}) {
+    if (const std::optional<Tiling> tiling = rule(workload)) return *tiling;
+  }
+  return Tiler(workload).best();
 }
 
 }  // namespace weft::gpu

@@ -102,6 +102,11 @@ class GlslDialect final : public Dialect {
                        first_bit(pointer, address), 8 * bytes, pack);
   }
 
+  std::string atomic_add(const Pointer& pointer, const std::string& address,
+                         const std::string& pack) const override {
+    return fmt::format("atomicAdd(weft_shared[{}], {});", first_word(pointer, address), pack);
+  }
+
   std::string unpack(DType dtype, int width, const std::string& pack, int element) const override {
     const int64_t item = itemsize(dtype);
     if (width == 1) return value_of_bits(dtype, pack);

@@ -173,6 +173,9 @@ std::string glsl_primitive(Op op, DType from, DType to, const std::array<std::st
   if (op == Op::cast) return glsl_cast(from, to, a);
   if (op == Op::round_float16 || op == Op::round_bfloat16)
     return fmt::format("w_from_{0}(w_to_{0}({1}))", op == Op::round_float16 ? "float16" : "bfloat16", a);
+  if (op == Op::bits)
+    return fmt::format("{}({}({}))", value_type(to),
+                       from == float32 ? "floatBitsToUint" : "doubleBitsToUint64", a);
   if (op == Op::after) return a;
   if (op == Op::select) return fmt::format("{} ? {} : {}", a, b, c);
   if (is_floating(from)) return on_reals(op, from, a, b);

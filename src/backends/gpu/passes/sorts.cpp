@@ -1,0 +1,160 @@
+#include "backends/gpu/passes/sorts.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "backends/gpu/passes/tables.hpp"
+#include "backends/gpu/strategies/radix.hpp"
+#include "backends/gpu/strategies/running_sum.hpp"
+#include "ir/sort.hpp"
+
+namespace weft::gpu {
+namespace {
+
+using namespace ir;
+using calls::RadixPass;
+
+bool gains_from_radix(const Type& keys) {
+  return keys.shape[1] > 32 && keys.size() > 512 && keys.size() < INT32_MAX;
+}
+
+Expr top_bit(Expr word) { return constant_like(word, word.dtype() == int32 ? INT32_MIN : INT64_MIN); }
+
+// Integers whose bits from `low` up to `high`, as an unsigned number, are in the order of the keys.
+struct Words {
+  ValueId value;
+  int low, high;
+};
+
+Words words_of(Graph& graph, ValueId keys, const Type& type, bool descending, std::optional<int64_t> limit) {
+  TableBuilder b(graph, type.shape);
+  Expr word = b.at(keys, b.i, {type.shape});
+  if (itemsize(type.dtype) == 1) limit = 256;
+  if (limit && *limit <= INT32_MAX) {
+    word = cast(word, int32);
+    return {b.store(descending ? (*limit - 1) - word : word), 0,
+            std::max(1, static_cast<int>(std::bit_width(static_cast<uint64_t>(*limit - 1))))};
+  }
+  if (is_floating(type.dtype)) {
+    const Expr x = word, bits = apply(Op::bits, x), top = top_bit(bits);
+    const Expr ordered =
+        select(bits == top, top, select(bits < 0, !bits, bits | top));  // the zeros are equal
+    word = select(apply(Op::ne, x, x), constant_like(bits, -1), ordered);
+  } else {
+    word = apply(Op::bit_xor, word, top_bit(word));
+  }
+  const int unused = type.dtype == bfloat16 ? 16 : (type.dtype == float16 ? 12 : 0);
+  return {b.store(descending ? !word : word), unused, static_cast<int>(8 * itemsize(word.dtype()))};
+}
+
+// In the order of those bits.
+Expr digit_of(Expr word, const RadixPass& pass) {
+  const int bits = pass.high - pass.low;
+  if (bits == 8 * itemsize(word.dtype())) return apply(Op::bit_xor, word, top_bit(word));
+  return apply(Op::shift_right, word, constant_like(word, pass.low)) &
+         constant_like(word, (int64_t{1} << bits) - 1);
+}
+
+Graph counting(const RadixPass& pass, const Type& words) {
+  Graph graph;
+  const ValueId keys = graph.add_input(words);
+  TableBuilder b(graph, {words.shape[0], ceil_div(words.shape[1], pass.tile), radix_digits});
+  const Expr k = b.loop(pass.tile), place = b.i[1] * pass.tile + k;
+  const Expr digit = cast(digit_of(b.at(keys, {b.i[0], place}, {.padded = true}), pass), int64);
+  graph.outputs = {
+      b.store(b.reduce(Op::add, {k}, cast((place < words.shape[1]) & (digit == b.i[2]), int32)))};
+  return graph;
+}
+
+// The last pass gives only the positions.
+Graph ordering(const RadixPass& pass, const std::vector<Type>& inputs, bool is_last) {
+  Graph graph;
+  for (const Type& type : inputs) graph.add_input(type);
+  TableBuilder b(graph, inputs[0].shape);
+  const ValueId digits = b.store(digit_of(b.at(graph.inputs[0], b.i), pass));
+  const Expr source = b.at(graph.splice(argsort_graph(graph.values[digits], false), {digits})[0], b.i);
+  graph.outputs = {b.store(inputs.size() == 3 ? b.at(graph.inputs[2], {b.i[0], source}) : source,
+                           is_last ? int64 : int32)};
+  if (!is_last) graph.outputs.push_back(b.store(b.at(graph.inputs[0], {b.i[0], source})));
+  return graph;
+}
+
+Graph running_sums(const std::vector<Type>& inputs, bool reverse) {
+  Graph graph;
+  for (const Type& type : inputs) graph.add_input(type);
+  TableBuilder b(graph, inputs[0].shape);
+  const Expr k = b.loop(inputs[0].shape[1]), term = b.at(graph.inputs[0], {b.i[0], k, b.i[2]});
+  graph.outputs = {b.store(b.reduce(Op::add, {k}, select(reverse ? k >= b.i[1] : k <= b.i[1], term, 0.0)))};
+  return graph;
+}
+
+}  // namespace
+
+bool has_strategy(const Operation& call, const Target& target) {
+  if (call.call_to<calls::UpdateRows>() != nullptr) return true;
+  const auto* sort = call.call_to<calls::Sort>();
+  if (sort == nullptr && call.call_to<calls::RunningSum>() == nullptr) return false;
+  const Type& type = call.inputs[0];
+  if (type.dtype == float64 && !target.has_float64) return false;
+  if (sort != nullptr) return !sort->gives_values && gains_from_radix(type);
+  return type.size() > 4096 && type.shape[1] > 4 && itemsize(type.dtype) >= 4;
+}
+
+ValueId add_sort(Graph& graph, ValueId keys, const Type& type, bool descending, std::optional<int64_t> limit,
+                 const Target& target) {
+  if (!gains_from_radix(type)) return graph.splice(argsort_graph(type, descending), {keys})[0];
+  const auto [words, low, high] = words_of(graph, keys, type, descending, limit);
+  const Type of_words = graph.values[words];
+  const int64_t tile = radix_tile(of_words, target);
+  if (type.shape[1] <= tile) {
+    const RadixPass pass{RadixPass::Step::sort, low, high, tile};
+    return add_call(graph, pass, ordering(pass, {of_words}, true), {words})[0];
+  }
+  ValueIds sorted{no_value, words};
+  for (int bit = low; bit < high; bit += radix_bits) {
+    RadixPass pass{RadixPass::Step::count, bit, std::min(bit + radix_bits, high), tile};
+    const ValueId counts = add_call(graph, pass, counting(pass, of_words), {sorted[1]})[0];
+    ValueIds inputs{sorted[1], add_running_sum(graph, counts, Type(graph.values[counts]), false, target)};
+    if (bit > low) inputs.push_back(sorted[0]);
+    pass.step = RadixPass::Step::move;
+    sorted = add_call(graph, pass, ordering(pass, graph.types_of(inputs), pass.high == high), inputs);
+  }
+  return sorted[0];
+}
+
+ValueId add_running_sum(Graph& graph, ValueId x, const Type& type, bool reverse, const Target& target) {
+  const int64_t part = running_sum_part(type, target);
+  ValueIds inputs{x};
+  std::vector<Type> types{type};
+  if (part > 0) {
+    const Type parts{type.dtype, {type.shape[0], ceil_div(type.shape[1], part), type.shape[2]}};
+    TableBuilder b(graph, parts.shape);
+    const Expr k = b.loop(part);
+    const Expr term = b.at(x, {b.i[0], b.i[1] * part + k, b.i[2]}, {type.shape, type.shape[1] % part != 0});
+    inputs.push_back(add_running_sum(graph, b.store(b.reduce(Op::add, {k}, term)), parts, reverse, target));
+    types.push_back(parts);
+  }
+  return add_call(graph, calls::RunningSum{reverse, part}, running_sums(types, reverse), inputs)[0];
+}
+
+Graph plan_sorts(Graph graph, const Target& target) {
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    const Operation& operation = *node.operation;
+    const auto first_new = static_cast<ValueId>(graph.values.size());
+    if (const auto* sort = operation.call_to<calls::Sort>()) {
+      replace_with(graph, node,
+                   add_sort(graph, node.inputs[0], operation.inputs[0], sort->descending, {}, target));
+    } else if (const auto* sum = operation.call_to<calls::RunningSum>()) {
+      replace_with(graph, node,
+                   add_running_sum(graph, node.inputs[0], operation.inputs[0], sum->reverse, target));
+    } else {
+      graph.nodes.push_back(node);
+    }
+    for (ValueId value = first_new; value < std::ssize(graph.values); ++value)
+      graph.set_origin(value, graph.origin_of(node.outputs[0]));
+  }
+  return graph;
+}
+
+}  // namespace weft::gpu

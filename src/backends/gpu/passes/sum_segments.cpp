@@ -1,0 +1,230 @@
+// With its entries sorted by row, a scatter-add is a sum over each row's segment: an ordinary nest, whose
+// loop stops at the segment's end. So it reads through whatever computes the updates, and takes an epilogue.
+//
+// A long segment would hold up the rest. The entries are therefore also summed in chunks, those chunks in
+// chunks, and so on. A segment adds what lies outside its whole chunks, and leaves those to the next level.
+#include <algorithm>
+#include <bit>
+#include <set>
+#include <utility>
+
+#include "backends/gpu/passes/passes.hpp"
+#include "backends/gpu/passes/sorts.hpp"
+#include "backends/gpu/passes/tables.hpp"
+#include "compiler/passes/inline_producers.hpp"
+
+namespace weft::gpu {
+namespace {
+
+using namespace ir;
+using namespace compiler;
+
+constexpr int64_t chunk = 32, longest_unchunked = 128;
+// Narrower rows gain nothing from a table of what they share.
+constexpr int64_t least_hoisted_width = 8;
+
+Expr divided(Expr x, int64_t power_of_two) {
+  return apply(Op::shift_right, x, constant_like(x, std::countr_zero(static_cast<uint64_t>(power_of_two))));
+}
+
+// Of entries, or of the chunks of some level.
+struct Segment {
+  Expr begin, end;
+
+  Segment whole_chunks(int64_t size) const { return {divided(begin + (size - 1), size), divided(end, size)}; }
+  Segment only_from(Expr place) const { return {begin, select(begin == place, end, begin)}; }
+};
+
+class SegmentSums {
+ public:
+  // Takes the last two inputs of the node.
+  SegmentSums(Graph& graph, const Node& node, const Target& target)
+      : graph_(graph),
+        updates_(node.inputs.back()),
+        type_(node.operation->inputs.back()),
+        count_(type_.shape[0]),
+        height_(node.operation->outputs[0].shape[0]),
+        width_(type_.shape[1]) {
+    const ValueId rows = node.inputs[node.inputs.size() - 2];
+    order_ = add_sort(graph, rows, {int64, {1, count_}}, false, height_, target);
+    TableBuilder b(graph, {count_});
+    sorted_ = b.store(b.position(rows, b.position(order_, b.i[0])));
+  }
+
+  ValueId sorted_rows() const { return sorted_; }
+  /// The updates in sorted order, which only the sums read.
+  ValueId terms() const { return terms_; }
+
+  ValueId for_each_row() {
+    TableBuilder b(graph_, {height_ + 1});
+    const ValueId starts = b.store(entries_before(b, b.i[0]), position_type());
+    const auto of_row = [=](TableBuilder& at, Expr row) {
+      return Segment{at.position(starts, row), at.position(starts, row + 1)};
+    };
+    covering_ = [=, this](TableBuilder& at, Expr entry) { return of_row(at, at.position(sorted_, entry)); };
+    return sums(height_, of_row);
+  }
+
+  // What each entry's row holds in the end. Entries with one row agree, so their stores need no order.
+  ValueId for_each_entry(ValueId matrix, bool adds) {
+    TableBuilder bounds(graph_, {count_});
+    const Expr own = bounds.position(sorted_, bounds.i[0]);
+    const ValueId begins = bounds.store(entries_before(bounds, own), position_type());
+    const ValueId ends = bounds.store(entries_before(bounds, own + 1), position_type());
+    covering_ = [=](TableBuilder& at, Expr entry) {
+      return Segment{at.position(begins, entry), at.position(ends, entry)};
+    };
+    const ValueId totals =
+        adds ? sums(count_,
+                    [&](TableBuilder& at, Expr entry) { return covering_(at, entry).only_from(entry); })
+             : no_value;
+    TableBuilder b(graph_, type_.shape);
+    const Segment segment = covering_(b, b.i[0]);
+    if (!adds)
+      return b.store(b.at(updates_, {b.position(order_, segment.end - 1), b.i[1]}, {type_.shape}),
+                     type_.dtype);
+    const Expr old = b.at(matrix, {b.position(sorted_, b.i[0]), b.i[1]}, {Shape{height_, width_}});
+    return b.store(old + b.at(totals, {segment.begin, b.i[1]}), type_.dtype);
+  }
+
+ private:
+  using SegmentOf = std::function<Segment(TableBuilder&, Expr)>;
+
+  DType position_type() const { return count_ < INT32_MAX ? int32 : int64; }
+
+  // A binary search with its steps written out.
+  Expr entries_before(TableBuilder& b, Expr row) const {
+    Expr count = b.integer(0);
+    for (auto step = std::bit_floor<uint64_t>(count_); step > 0; step /= 2) {
+      const Expr more = apply(Op::min, count + step, b.integer(count_));
+      count = select(b.position(sorted_, more - 1) < row, more, count);
+    }
+    return count;
+  }
+
+  ValueId sums(int64_t rows, const SegmentOf& segment_of) {
+    TableBuilder b(graph_, type_.shape);
+    terms_ = b.store(b.at(updates_, {b.position(order_, b.i[0]), b.i[1]}, {type_.shape}), type_.dtype);
+    return sums_of(terms_, 1, rows, segment_of, type_.dtype);
+  }
+
+  // Steps past the length read a place that the sum has read already.
+  static Expr bounded_sum(TableBuilder& b, ValueId values, int64_t most, Expr length,
+                          const std::function<Expr(Expr)>& place) {
+    const Expr k = b.loop(most), counts = k < length;
+    return b.reduce(Op::add, {k}, select(counts, b.at(values, {place(select(counts, k, 0.0)), b.i[1]}), 0.0));
+  }
+
+  // Each row of `values` is the sum of `size` entries.
+  ValueId sums_of(ValueId values, int64_t size, int64_t rows, const SegmentOf& segment_of, DType dtype) {
+    const int64_t count = count_ / size;
+    TableBuilder b(graph_, {rows, width_});
+    const Segment own = segment_of(b, b.i[0]);
+    const auto inside = [count](Expr place) {
+      return apply(Op::min, place, constant_like(place, count - 1));
+    };
+    if (count <= longest_unchunked) {
+      const auto most = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
+      return b.store(
+          bounded_sum(b, values, most, own.end - own.begin, [&](Expr k) { return inside(own.begin + k); }),
+          dtype);
+    }
+    const SegmentOf around = [&](TableBuilder& at, Expr place) {
+      return covering_(at, place * (size * chunk)).whole_chunks(size * chunk);
+    };
+    TableBuilder next(graph_, {count / chunk, width_});
+    const Expr length = cast(next.i[0] < around(next, next.i[0]).end, int64) * chunk;
+    const ValueId chunks =
+        next.store(bounded_sum(next, values, chunk, length, [&](Expr k) { return next.i[0] * chunk + k; }));
+    const ValueId rest = sums_of(
+        chunks, size * chunk, count / chunk,
+        [&](TableBuilder& at, Expr place) { return around(at, place).only_from(place); },
+        compute_type(dtype));
+
+    const Segment whole = own.whole_chunks(chunk);
+    const Expr skipped = apply(Op::max, whole.end - whole.begin, b.integer(0)) * chunk,
+               head = whole.begin * chunk - own.begin;
+    const Expr outside = bounded_sum(b, values, 2 * chunk, own.end - own.begin - skipped, [&](Expr k) {
+      return inside(own.begin + k + select(k < head, 0.0, skipped));
+    });
+    return b.store(outside + b.at(rest, {select(skipped > 0, whole.begin, -1), b.i[1]}, {.padded = true}),
+                   dtype);
+  }
+
+  Graph& graph_;
+  ValueId updates_;
+  Type type_;
+  int64_t count_, height_, width_;
+  ValueId order_, sorted_, terms_ = no_value;
+  SegmentOf covering_;  // the segment in which an entry lies
+};
+
+// What a whole row shares and has to look up, such as its source in a gather.
+ExprId choose_lookup(const Nest& nest, const std::vector<LoopSet>& free) {
+  if (nest.rank != 2 || nest.extents[1] < least_hoisted_width) return no_expr;
+  std::vector<bool> looks_up(nest.code.size());
+  ExprId found = no_expr;
+  for (ExprId id = 0; id < std::ssize(nest.code); ++id) {
+    looks_up[id] = nest.code[id].op == Op::read && !strided_address(nest, nest.read_at(id)).indirect.empty();
+    for_each_argument(nest, id, [&](ExprId argument) { looks_up[id] = looks_up[id] || looks_up[argument]; });
+    if (looks_up[id] && free[id] == only_loop(0)) found = id;
+  }
+  return found;
+}
+
+OperationPtr storing_rows(const Operation& update) {
+  Graph definition;
+  for (const Type& type : update.inputs) definition.add_input(type);
+  TableBuilder b(definition, update.outputs[0].shape);
+  const Expr k = b.loop(update.inputs[1].size());
+  const Expr entry = b.reduce(Op::max, {k}, select(b.position(definition.inputs[1], k) == b.i[0], k, -1));
+  const Expr value = b.at(definition.inputs[2], {entry, b.i[1]}, {.padded = true});
+  definition.outputs = {
+      b.store(select(entry >= 0, value, b.at(definition.inputs[0], b.i)), update.outputs[0].dtype)};
+  return make_operation(Call{calls::UpdateRows{}, std::make_shared<const Graph>(std::move(definition))},
+                        update.inputs, update.outputs);
+}
+
+Graph read_through_terms(Graph graph, const std::set<ValueId>& terms) {
+  const std::vector<std::vector<int>> readers = consumers(graph);
+  const std::vector<bool> is_output = output_flags(graph);
+  inline_where(graph, [&](const Use& use) {
+    const Nest& producer = *use.producer.nest();
+    const bool is_gather = producer.code[producer.results[0]].op == Op::read;
+    return terms.contains(graph.nodes[use.consumer].outputs[0]) && use.nest.results[0] == use.read &&
+           (is_gather || (readers[use.value].size() == 1 && !is_output[use.value]));
+  });
+  graph = hoist(std::move(graph), [&](const Node& node, const std::vector<LoopSet>& free) {
+    return terms.contains(node.outputs[0]) ? choose_lookup(*node.operation->nest(), free) : no_expr;
+  });
+  inline_where(graph, [&](const Use& use) { return terms.contains(use.value); });
+  return graph;
+}
+
+}  // namespace
+
+Graph sum_segments(Graph graph, const Target& target) {
+  std::set<ValueId> terms;
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    const auto* update = node.operation->call_to<calls::UpdateRows>();
+    if (update == nullptr && node.operation->scatter() == nullptr) {
+      graph.nodes.push_back(std::move(node));
+      continue;
+    }
+    const auto first_new = static_cast<ValueId>(graph.values.size());
+    SegmentSums sums(graph, node, target);
+    if (update == nullptr) {
+      replace_with(graph, node, sums.for_each_row());
+    } else {
+      const ValueId rows = sums.for_each_entry(node.inputs[0], update->adds);
+      graph.nodes.push_back(
+          {storing_rows(*node.operation), {node.inputs[0], sums.sorted_rows(), rows}, node.outputs});
+    }
+    terms.insert(sums.terms());
+    for (ValueId value = first_new; value < std::ssize(graph.values); ++value)
+      graph.set_origin(value, graph.origin_of(node.outputs[0]));
+  }
+  return terms.empty() ? graph : read_through_terms(std::move(graph), terms);
+}
+
+}  // namespace weft::gpu

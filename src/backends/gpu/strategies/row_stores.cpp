@@ -1,0 +1,42 @@
+#include "backends/gpu/strategies/row_stores.hpp"
+
+#include <numeric>
+
+namespace weft::gpu {
+namespace {
+
+class RowStores final : public Strategy {
+ public:
+  RowStores(KernelBuilder& b, const compiler::Stage& stage)
+      : b_(b),
+        stage_(stage),
+        updates_(stage.operation->inputs[2]),
+        lanes_(static_cast<int>(std::gcd(updates_.shape[1], 16 / itemsize(updates_.dtype)))) {}
+
+  int64_t blocks() const override { return ceil_div(updates_.size() / lanes_, block_threads); }
+
+  void build(const Value& block) override {
+    const Value first = b_.index((block * block_threads + thread()) * lanes_),
+                width = b_.size(updates_.shape[1]);
+    b_.when(first < b_.size(updates_.size()), [&] {
+      const Value row =
+          convert(Scalar::index, KernelBuilder::element(b_.operand(stage_.inputs[1]), first / width));
+      b_.store(b_.operand(stage_.outputs[0]), b_.index(row * width + first % width),
+               b_.load(b_.operand(stage_.inputs[2]), first, lanes_));
+    });
+  }
+
+ private:
+  KernelBuilder& b_;
+  const compiler::Stage& stage_;
+  const Type& updates_;
+  int lanes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Strategy> plan_row_stores(KernelBuilder& b, const compiler::Stage& stage) {
+  return std::make_unique<RowStores>(b, stage);
+}
+
+}  // namespace weft::gpu

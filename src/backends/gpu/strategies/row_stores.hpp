@@ -1,0 +1,12 @@
+// The strategy for a `calls::UpdateRows` that only stores rows, in any order.
+#pragma once
+
+#include <memory>
+
+#include "backends/gpu/strategies/strategy.hpp"
+
+namespace weft::gpu {
+
+std::unique_ptr<Strategy> plan_row_stores(KernelBuilder& b, const compiler::Stage& stage);
+
+}  // namespace weft::gpu
