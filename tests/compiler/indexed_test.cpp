@@ -249,5 +249,26 @@ TEST_P(Indexed, DepthwiseConvolutionsAndTheirGradients) {
   }
 }
 
+TEST_P(Indexed, StatisticsOfGroupsWithChannelsLastAndTranspositions) {
+  const auto f = [](const Tensors& x) {
+    const Tensor groups = reshape(x[0], {4, 1024, 8, 12});
+    return Tensors{groups - mean(groups, {.axis = {1, 3}, .keepdims = true}),
+                   permute_dims(x[0], {0, 2, 1}) * 2};
+  };
+  const Tensor x = noise({4, 1024, 96}, 1);
+  const Tensors found = compile(f)(Tensors{x});
+  const Numbers values = x.to_vector<double>();
+  Numbers means(32), centred(values.size()), turned(values.size());
+  const auto group = [](size_t at) { return at / 96 / 1024 * 8 + at % 96 / 12; };
+  for (size_t at = 0; at < values.size(); ++at) means[group(at)] += values[at] / (1024 * 12);
+  for (size_t at = 0; at < values.size(); ++at) {
+    centred[at] = values[at] - means[group(at)];
+    turned[(at / 96 / 1024 * 96 + at % 96) * 1024 + at / 96 % 1024] = 2 * values[at];
+  }
+  const Numbers first = found[0].to_vector<double>();
+  for (size_t at = 0; at < values.size(); ++at) ASSERT_NEAR(first[at], centred[at], 1e-5) << at;
+  EXPECT_EQ(found[1].to_vector<double>(), turned);
+}
+
 }  // namespace indexed
 }  // namespace weft::testing

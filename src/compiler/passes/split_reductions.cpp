@@ -10,23 +10,30 @@ namespace {
 
 using namespace ir;
 
+template <class T>
+std::vector<T> with_part(std::vector<T> axes, T part, const Split& split) {
+  axes.insert(split.is_last ? axes.end() : axes.begin(), part);
+  return axes;
+}
+
 // The reduction over each of at most `most` runs of one of its loops.
-Node partial_node(const Node& node, ExprId id, int cut, int64_t most) {
+Node partial_node(const Node& node, ExprId id, const Split& split) {
+  const int cut = split.loop;
   const Nest& nest = *node.operation->nest();
   const Reduction& reduction = nest.reduction_at(id);
   const int64_t extent = nest.extents[cut];
-  const int64_t length = ceil_div(extent, most);
+  const int64_t length = ceil_div(extent, split.parts);
   const int64_t parts = ceil_div(extent, length);
 
   Builder builder;
-  Exprs domain{builder.loop(parts)};
+  const Expr part = builder.loop(parts);
   Exprs indices = builder.loops(nest.domain());
-  domain.insert(domain.end(), indices.begin(), indices.end());
+  const Exprs domain = with_part(indices, part, split);
   indices.resize(nest.extents.size());
   Exprs loops;
   for (const int loop : reduction.loops)
     loops.push_back(indices[loop] = builder.loop(loop == cut ? length : nest.extents[loop]));
-  const Expr position = domain[0] * length + indices[cut];
+  const Expr position = part * length + indices[cut];
   indices[cut] = apply(Op::min, position, builder.integer(extent - 1));
   Exprs terms = Copier(builder, nest, indices, same_reads(builder, node)).terms(id);
   const DType dtype = nest.code[id].dtype;
@@ -35,8 +42,7 @@ Node partial_node(const Node& node, ExprId id, int cut, int64_t most) {
         reduction.rule ? reduction.rule->identities[i] : identity(reduction.combine, dtype);
     terms[i] = select(position < extent, terms[i], builder.constant(nothing, dtype));
   }
-  Type type{dtype, {parts}};
-  type.shape.insert(type.shape.end(), nest.domain().begin(), nest.domain().end());
+  const Type type{dtype, with_part(Shape(nest.domain().begin(), nest.domain().end()), parts, split)};
   return builder.finish(domain, builder.reduce_like(reduction, loops, terms),
                         std::vector(terms.size(), type));
 }
@@ -61,16 +67,19 @@ void add_split(Graph& graph, Node node, const Bidder& bidder, const ChooseSplit&
     const Nest& nest = *joined.operation->nest();
     const ExprId id = outer_reductions(nest).at(0);
     if (const Split split = choose(*joined.operation, id); split.parts > 1) {
-      Node partial = partial_node(joined, id, split.loop, split.parts);
+      Node partial = partial_node(joined, id, split);
       const Type type = partial.operation->outputs[0];
-      const ValueIds stored = graph.add(std::move(partial));
+      for (const Type& each : partial.operation->outputs) partial.outputs.push_back(graph.add_value(each));
+      const ValueIds stored = partial.outputs;
+      split.is_last ? add_split(graph, std::move(partial), bidder, choose)
+                    : graph.nodes.push_back(std::move(partial));
       NestRewriter rewriter(joined);
       Builder& builder = rewriter.builder();
-      Exprs subscripts = rewriter.domain();
-      subscripts.insert(subscripts.begin(), builder.loop(type.shape[0]));
+      const Expr part = builder.loop(split.is_last ? type.shape.back() : type.shape[0]);
+      const Exprs subscripts = with_part(rewriter.domain(), part, split);
       Exprs terms;
       for (const ValueId value : stored) terms.push_back(builder.read(value, type, subscripts));
-      const Expr total = builder.reduce_like(nest.reduction_at(id), {subscripts[0]}, terms)[0];
+      const Expr total = builder.reduce_like(nest.reduction_at(id), {part}, terms)[0];
       node = rewriter.finish({}, [&](ExprId other) { return other == id ? total : Expr{}; });
     }
   }

@@ -13,7 +13,8 @@ namespace weft::compiler {
 
 struct Split {
   int loop = 0;
-  int64_t parts = 1;  // at most
+  int64_t parts = 1;     // at most
+  bool is_last = false;  // the parts lie along the last axis, and their reduction may be split again
 };
 /// Gets a nest with its loops coalesced, and its outer reduction.
 using ChooseSplit = std::function<Split(const ir::Operation&, ir::ExprId)>;

@@ -6,6 +6,8 @@
 #include "backends/gpu/kernel/totals.hpp"
 #include "ir/merge_rule.hpp"
 
+#include "ir/traffic.hpp"
+
 namespace weft::gpu {
 
 using namespace ir;
@@ -41,6 +43,18 @@ Values tile_indices(KernelBuilder& b, const Tiled& tiled, const Value& first, co
   for (int step = 1; step < tiled.steps; ++step)
     indices.push_back(tiled.divides ? first + step : b.index(least(first + step, end - 1)));
   return indices;
+}
+
+int streamed_loops(const Operation& operation, ExprId read) {
+  const Nest& nest = *operation.nest();
+  const Shape strides = strided_address(nest, nest.read_at(read)).strides;
+  int64_t row = 1;
+  for (int loop = nest.rank - 1; loop >= std::max(nest.rank - 2, 0) && strides[loop] == row; --loop) {
+    row *= nest.extents[loop];
+    if (row * itemsize(operation.inputs[nest.read_at(read).input].dtype) >= least_streamed_row)
+      return nest.rank - loop;
+  }
+  return 0;
 }
 
 ExprId bound_of(const Nest& nest) {

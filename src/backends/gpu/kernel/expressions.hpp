@@ -29,6 +29,10 @@ Values tile_indices(KernelBuilder& b, const Tiled& tiled, const Value& first, co
 /// as a segment's entries are: that bound, at which its loop can stop. Otherwise no_expr.
 ir::ExprId bound_of(const ir::Nest& nest);
 
+/// Over how many of the domain's last loops, one or two, that read of a large input runs through a row that
+/// is long enough for the memory. Otherwise 0.
+int streamed_loops(const ir::Operation& operation, ir::ExprId read);
+
 class Expressions {
  public:
   Expressions(KernelBuilder& b, const ir::Nest& nest, const std::vector<Buffer>& inputs,

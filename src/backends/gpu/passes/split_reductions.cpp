@@ -34,12 +34,28 @@ int64_t parts_for_columns(const Operation& operation, int64_t steps, int blocks)
   const Nest& nest = *operation.nest();
   const ExprId id = streamed_read(operation);
   if (id == no_expr || nest.rank == 0) return 0;
-  const int64_t item = itemsize(operation.inputs[nest.read_at(id).input].dtype);
-  const int64_t row = nest.domain().back();
-  if (strided_address(nest, nest.read_at(id)).strides[nest.rank - 1] != 1 || row * item < least_streamed_row)
-    return 0;
+  const int64_t row = element_count(nest.domain().last(streamed_loops(operation, id)));
+  if (row == 1) return 0;
   const int64_t pieces = element_count(nest.domain()) / row * ceil_div(row, columns_per_block);
   return std::max<int64_t>(std::min(2 * blocks / pieces, steps / least_steps), 1);
+}
+
+// A short loop of a large reduction that lies within the columns, as a group's channels do. Its steps get
+// sums of their own first, so that threads can take neighbouring elements.
+std::optional<Split> split_within_columns(const Operation& operation) {
+  constexpr int64_t most_bytes = 128;
+  const Nest& nest = *operation.nest();
+  const ExprId id = streamed_read(operation);
+  if (id == no_expr || nest.rank == 0 || nest.reductions[0].loops.size() < 2) return std::nullopt;
+  const Shape strides = strided_address(nest, nest.read_at(id)).strides;
+  for (const int loop : nest.reductions[0].loops) {
+    const int64_t steps = nest.extents[loop];
+    if (strides[loop] == 1 && strides[nest.rank - 1] == steps &&
+        steps * itemsize(operation.inputs[nest.read_at(id).input].dtype) < most_bytes &&
+        points(nest, loops_of(nest.reductions[0])) >= 64 * steps)
+      return Split{loop, steps, true};
+  }
+  return std::nullopt;
 }
 
 int64_t choose_parts(const Operation& operation, ExprId id, const Target& target) {
@@ -59,6 +75,7 @@ Graph split_reductions(Graph graph, const Target& target, const Bidder& bidder) 
   std::vector<Node> nodes = std::exchange(graph.nodes, {});
   for (size_t i = 0; i < nodes.size(); ++i) {
     add_split(graph, std::move(nodes[i]), bidder, [&](const Operation& operation, ExprId id) {
+      if (const auto split = members[i] ? std::nullopt : split_within_columns(operation)) return *split;
       return Split{longest_loop(*operation.nest(), id),
                    members[i] ? members[i]->wanted_parts : choose_parts(operation, id, target)};
     });

@@ -35,7 +35,9 @@ class RadixStrategy final : public Strategy {
         type_(stage.operation->inputs[0]),
         length_(type_.shape[1]),
         items_(static_cast<int>(pass_.tile / block_threads)),
-        offset_(scan_bytes(target)) {}
+        offset_(scan_bytes(target)) {
+    b.kernel().blocks_at_once = 3;  // they hide each other's barriers
+  }
 
   int64_t blocks() const override {
     return pass_.step == RadixPass::Step::sort ? ceil_div(type_.shape[0], pass_.tile / length_)

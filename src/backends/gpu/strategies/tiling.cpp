@@ -5,7 +5,7 @@
 #include <numeric>
 #include <set>
 
-#include "backends/gpu/strategies/streaming.hpp"
+#include "backends/gpu/strategies/tiling_rules.hpp"
 
 namespace weft::gpu {
 namespace {
@@ -336,7 +336,7 @@ int64_t total_bytes(const Nest& nest) {
 }
 
 Tiling choose_tiling(const Workload& workload) {
-  for (const auto rule : {segment_tiling, stencil_tiling, streaming_tiling}) {
+  for (const auto rule : {segment_tiling, stencil_tiling, streaming_tiling, transposing_tiling}) {
     if (const std::optional<Tiling> tiling = rule(workload)) return *tiling;
   }
   return Tiler(workload).best();

@@ -1,7 +1,8 @@
-#include "backends/gpu/strategies/streaming.hpp"
+#include "backends/gpu/strategies/tiling_rules.hpp"
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "ir/merge_rule.hpp"
 #include "ir/traffic.hpp"
@@ -36,24 +37,24 @@ int64_t widest_item(const Operation& operation, const Nest& nest, int64_t item) 
 
 // A short loop that the stream ignores costs no further loads. Failing that, a few rows share what each
 // column needs.
-Tiled rows_of(const Nest& nest, const Shape& strides, bool sums_columns) {
+Tiled rows_of(const Nest& nest, int last, const Shape& strides, bool sums_columns) {
   constexpr int64_t most_copies = 4;
-  for (int loop = nest.rank - 2; loop >= 0; --loop) {
+  for (int loop = last; loop >= 0; --loop) {
     const auto copies = static_cast<int>(nest.extents[loop]);
     if (strides[loop] == 0 && nest.extents[loop] <= most_copies)
       return {loop, sums_columns ? dividing(copies, 2) : copies};
   }
-  if (nest.rank < 2 || sums_columns) return {};
-  return {nest.rank - 2,
-          dividing(nest.extents[nest.rank - 2], nest.reductions.empty() ? rows_per_thread : 1)};
+  if (last < 0 || sums_columns) return {};
+  return {last, dividing(nest.extents[last], nest.reductions.empty() ? rows_per_thread : 1)};
 }
 
-// Gives the rest of a block's threads to m and to the other loops, and counts the blocks.
+// Gives the rest of a block's threads to m, unless the other loops have some already, and to those, and
+// counts the blocks.
 Tiling filled(Tiling t, const Nest& nest) {
   const int m = t.tile[0].loop, n = nest.rank - 1;
   const int64_t rows = m < 0 ? 1 : ceil_div(nest.extents[m], t.tile[0].steps);
   const int64_t rest = element_count(nest.domain()) / nest.extents[n] / (m < 0 ? 1 : nest.extents[m]);
-  t.threads_m = threads_for(rows, block_threads / t.threads());
+  if (std::exchange(t.threads_rest, 1) == 1) t.threads_m = threads_for(rows, block_threads / t.threads());
   t.threads_rest = static_cast<int>(
       std::min<uint64_t>(block_threads / t.threads(), std::bit_ceil(static_cast<uint64_t>(rest))));
   t.blocks_n = ceil_div(nest.extents[n] / t.tile[1].steps, t.threads_n);
@@ -89,6 +90,28 @@ Tiled stretch_of(const Nest& nest, int loop) {
 }
 
 }  // namespace
+
+std::optional<Tiling> transposing_tiling(const Workload& workload) {
+  const Operation& operation = workload.operation;
+  const Nest& nest = *operation.nest();
+  const ExprId id = workload.processors > 0 && nest.rank > 1 && nest.reductions.empty()
+                        ? streamed_read(operation)
+                        : no_expr;
+  if (id == no_expr) return std::nullopt;
+  const Shape strides = strided_address(nest, nest.read_at(id)).strides;
+  const int m = static_cast<int>(std::ranges::find(strides, 1) - strides.begin()), n = nest.rank - 1;
+  if (m >= n || strides[n] == 0) return std::nullopt;
+  const int64_t read = itemsize(operation.inputs[nest.read_at(id).input].dtype),
+                stored = widest_item(operation, nest, 1);
+  if (nest.extents[m] * read < least_streamed_row || nest.extents[n] * stored < least_streamed_row)
+    return std::nullopt;
+  Tiling t{.tile = {Tiled{m, dividing(nest.extents[m], std::min<int64_t>(load_bytes / read, 4))},
+                    Tiled{n, dividing(nest.extents[n], std::min<int64_t>(load_bytes / stored, 8))}}};
+  // A warp takes runs of about equal length on both sides.
+  const bool stores_more = t.tile[1].steps * stored > t.tile[0].steps * read;
+  t.threads_n = lanes_for(nest.extents[n] / t.tile[1].steps, stores_more ? 4 : 8);
+  return filled(t, nest);
+}
 
 std::optional<Tiling> segment_tiling(const Workload& workload) {
   constexpr int in_flight = 4;
@@ -153,13 +176,14 @@ std::optional<Tiling> streaming_tiling(const Workload& workload) {
   const int n = nest.rank - 1;
   const Shape strides = strided_address(nest, nest.read_at(id)).strides;
   const int64_t item = itemsize(operation.inputs[nest.read_at(id).input].dtype);
-  if (strides[n] != 1 || nest.extents[n] * item < least_streamed_row) return std::nullopt;
+  const int along = streamed_loops(operation, id);
+  if (along == 0) return std::nullopt;
 
   const std::vector<int> summed = nest.reductions.empty() ? std::vector<int>() : nest.reductions[0].loops;
   const int64_t terms = summed.empty() ? 1 : points(nest, loops_of(nest.reductions[0]));
   const bool sums_columns = terms > short_sum;
   Tiling t;
-  t.tile[0] = rows_of(nest, strides, sums_columns);
+  t.tile[0] = rows_of(nest, nest.rank - along - 1, strides, sums_columns);
 
   int64_t width = std::min<int64_t>(load_bytes / widest_item(operation, nest, item), 8);
   // Narrower loads leave room in shared memory for partial results of several values each.
@@ -175,12 +199,14 @@ std::optional<Tiling> streaming_tiling(const Workload& workload) {
                        (t.tile[0].loop < 0 ? 1 : nest.extents[t.tile[0].loop]);
   const int64_t lanes = sums_columns ? columns_per_block / t.tile[1].steps : block_threads;
   t.threads_n = lanes_for(columns, lanes);
+  // The threads of the rest come next, and carry a short row on.
+  if (along == 2) t.threads_rest = lanes_for(nest.extents[n - 1], std::max<int64_t>(lanes / t.threads_n, 1));
   if (sums_columns) {
     // Enough groups to fill the card, each with a few loads in flight.
     const int64_t threads = rest * rows * round_up(columns, t.threads_n);
     const int64_t wanted = ceil_div(int64_t{8} * block_threads * workload.processors, threads);
     t.groups_k = static_cast<int>(std::bit_floor(static_cast<uint64_t>(
-        std::min({wanted, nest.extents[t.tile[2].loop], int64_t{block_threads / t.threads_n}}))));
+        std::min({wanted, nest.extents[t.tile[2].loop], int64_t{block_threads / t.threads()}}))));
   }
   t = filled(t, nest);
   t.unroll = sums_columns ? steps_in_flight : static_cast<int>(short_sum);

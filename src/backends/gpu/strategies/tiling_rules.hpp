@@ -11,6 +11,10 @@ namespace weft::gpu {
 /// largest input is large, read about once, and contiguous along that loop.
 std::optional<Tiling> streaming_tiling(const Workload& workload);
 
+/// For an elementwise nest whose large input runs along a loop other than the last. A thread turns a tile
+/// over in its registers, so that both its loads and its stores are wide.
+std::optional<Tiling> transposing_tiling(const Workload& workload);
+
 /// For a sum with a `bound_of`. Lanes lie along the row, and share a segment only where rows are too few for
 /// the card.
 std::optional<Tiling> segment_tiling(const Workload& workload);
