@@ -21,7 +21,7 @@ void advise(const Tensor& array, int64_t first, int64_t end, int advice) {
   static const auto page = static_cast<uintptr_t>(::sysconf(_SC_PAGESIZE));
   const Buffer& buffer = *array.state().buffer;
   const auto start = reinterpret_cast<uintptr_t>(buffer.data());
-  const uintptr_t from = std::max(start & ~(page - 1), (start + first) & ~(mapped_at_once - 1));
+  const uintptr_t from = std::max<uintptr_t>(start & ~(page - 1), (start + first) & ~(mapped_at_once - 1));
   const uintptr_t to =
       std::min<uintptr_t>(start + buffer.bytes(), ((start + end - 1) | (mapped_at_once - 1)) + 1);
   ::madvise(buffer.data() + static_cast<intptr_t>(from - start), to - from, advice);
