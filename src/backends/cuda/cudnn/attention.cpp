@@ -1,5 +1,6 @@
 // Flash attention, for ir::calls::Attention. cuDNN knows it by the pattern of a graph, so
 // these graphs have just the operations that it expects, in its order.
+#include <algorithm>
 #include <limits>
 
 #include "backends/cuda/cudnn/engines.hpp"
