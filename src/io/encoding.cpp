@@ -109,26 +109,43 @@ bool could_be_western(std::string_view word) {
   return std::ranges::any_of(word, is_ascii) || word.find_first_not_of(word[0]) == std::string_view::npos;
 }
 
-// The detector goes by the statistics of languages. On a few short labels it is often wrong, and it takes
-// Spanish for Nordic, so it is asked only about text that is not Western, and believed only on enough of it.
-std::string detect_encoding(const std::string& path, std::string_view bytes) {
-  constexpr int64_t enough_bytes = 10;
+bool reads_as_western(const std::string& encoding, std::string_view bytes) {
+  const Converter converter(encoding);
+  const std::string western = from_western(bytes);
+  std::string text;
+  return converter && converter.convert(bytes, text) && text == western;
+}
+
+// uchardet goes by the statistics of languages. On a table's few words it tells well that they are not
+// Western, but often not what they are, so its answer is only advice. It calls a few ideographs Western for
+// want of a better idea, and takes Western words for some encodings that no spreadsheet writes.
+void check_western(const std::string& path, std::string_view bytes) {
+  constexpr std::array no_objection{"WINDOWS-1252"sv,
+                                    "ISO-8859-1"sv,
+                                    "ISO-8859-15"sv,
+                                    "ISO-8859-3"sv,
+                                    "ISO-8859-4"sv,
+                                    "ISO-8859-10"sv,
+                                    "IBM852"sv,
+                                    "VISCII"sv,
+                                    "MAC-CENTRALEUROPE"sv,
+                                    "UTF-8"sv,
+                                    ""sv};
   const std::set<std::string_view> words = legacy_words(bytes);
-  if (3 * std::ranges::count_if(words, could_be_western) > 2 * std::ssize(words))
-    return std::string(western_encoding);
   std::string sample;
   for (const std::string_view word : words) sample.append(word) += ' ';
   const std::unique_ptr<uchardet, void (*)(uchardet_t)> detector(uchardet_new(), uchardet_delete);
   uchardet_handle_data(detector.get(), sample.data(), sample.size());
   uchardet_data_end(detector.get());
-  std::string name = uchardet_get_charset(detector.get());
-  if (name == "SHIFT_JIS") name = "CP932";  // what Windows writes under that name
-  const bool has_guess = name != western_encoding && name != "UTF-8" && is_encoding(name);
-  if (has_guess && std::ssize(sample) - std::ranges::count_if(sample, is_ascii) >= enough_bytes) return name;
+  const std::string name = uchardet_get_charset(detector.get());
+  const bool objects = std::ranges::count(no_objection, name) == 0 && !reads_as_western(name, sample);
+  if (!objects && 3 * std::ranges::count_if(words, could_be_western) > 2 * std::ssize(words)) return;
   damaged(path,
-          fmt::format("it is not UTF-8, and its text leaves the encoding in doubt{}. Pass --encoding NAME, "
-                      "such as SHIFT_JIS, GB18030, WINDOWS-1251 or WINDOWS-1252, or save it as UTF-8.",
-                      has_guess ? " (it may be " + name + ")" : ""));
+          fmt::format(
+              "it is not UTF-8, and its text leaves the encoding in doubt{}. Pass --encoding NAME, such as "
+              "WINDOWS-1252 (Western), WINDOWS-1250 (Central European), WINDOWS-1251 (Cyrillic), "
+              "WINDOWS-1254 (Turkish), CP932 (Japanese) or GB18030 (Chinese), or save it as UTF-8.",
+              objects ? " (it may be " + name + ")" : ""));
 }
 
 void refuse_binary(const std::string& path, std::string_view text) {
@@ -163,7 +180,8 @@ Decoded decode_text(const std::string& path, std::string bytes, const EncodingHi
     result.text = std::move(bytes);
   } else {
     refuse_binary(path, bytes);
-    result.encoding = hints.earlier.empty() ? detect_encoding(path, bytes) : hints.earlier;
+    if (hints.earlier.empty()) check_western(path, bytes);
+    result.encoding = hints.earlier.empty() ? western_encoding : hints.earlier;
     result.text =
         result.encoding == western_encoding ? from_western(bytes) : to_utf8(path, bytes, result.encoding);
     notes.push_back(

@@ -121,8 +121,24 @@ TEST(Encodings, AreFoundOrAskedFor) {
   EXPECT_EQ(word_in("p\xe4\xe4", "y\xf6"), "pää");
   EXPECT_EQ(word_in("\x80\x80", "\x80"), "€€");
   EXPECT_EQ(word_in("Zoé", "Zo\xe9"), "Zoé");
-  EXPECT_EQ(word_in("\xea\xee\xf8\xea\xe0", "\xf1\xee\xe1\xe0\xea\xe0"), "кошка");
-  EXPECT_EQ(word_in("\x82\xcd\x82\xa2", "\x82\xa2\x82\xa2\x82\xa6"), "はい");
+  EXPECT_EQ(word_in("citt\xe0", "per\xf2"), "città");
+  EXPECT_EQ(word_in("cr\xe8me", "c\x9cur"), "crème");
+  EXPECT_EQ(word_in("Troms\xf8", "\xc5lesund"), "Tromsø");
+  EXPECT_EQ(word_in("S\xe3o Paulo", "Bras\xedlia"), "São Paulo");
+  EXPECT_EQ(word_in("Z\xfcrich", "Gen\xe8ve"), "Zürich");
+  EXPECT_TRUE(raises<ValueError>([&] { word_in("\352\356\370\352\340", "\361\356\341\340\352\340"); },
+                                 {"--encoding"}));  // кошка собака
+  EXPECT_TRUE(raises<ValueError>([&] { word_in("\202\315\202\242", "\202\242\202\242\202\246"); },
+                                 {"--encoding"}));  // はい いいえ
+  EXPECT_TRUE(raises<ValueError>([&] { word_in("m\352\277czyzna", "kobieta"); },
+                                 {"--encoding"}));  // mężczyzna kobieta
+  EXPECT_TRUE(
+      raises<ValueError>([&] { word_in("\277\363\263ty", "bia\263y"); }, {"--encoding"}));  // żółty biały
+  EXPECT_TRUE(raises<ValueError>([&] { word_in("ko\350ka", "pes"); }, {"--encoding"}));     // kočka pes
+  EXPECT_TRUE(
+      raises<ValueError>([&] { word_in("\350erven\341", "\236lut\341"); }, {"--encoding"}));  // červená žlutá
+  EXPECT_TRUE(raises<ValueError>([&] { word_in("kad\375n", "erkek"); }, {"--encoding"}));     // kadın erkek
+  EXPECT_TRUE(raises<ValueError>([&] { word_in("evet", "hay\375r"); }, {"--encoding"}));      // evet hayır
   const std::string cat = "\x94\x4c", dog = "\x8c\xa2";
   EXPECT_TRUE(raises<ValueError>([&] { word_in(cat, dog); }, {"--encoding"}));
   EXPECT_TRUE(raises<ValueError>([&] { word_in("\x97\xc7\x95\x69", "\x95\x73\x97\xc7"); }, {"--encoding"}));
