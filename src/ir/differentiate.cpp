@@ -16,11 +16,12 @@ namespace {
 // Walks a nest backwards, keeping for each expression what flows to it under each set of loops.
 class Adjoints {
  public:
-  Adjoints(Graph& graph, const Operation& operation, const std::vector<bool>& wanted, bool everywhere)
+  Adjoints(Graph& graph, const Operation& operation, const std::vector<bool>& wanted, const ReachQuery& query)
       : graph_(graph),
         operation_(operation),
         nest_(*operation.nest()),
         root_(nest_.results[0]),
+        is_transposition_(query.is_transposition),
         loops_(builder_.loops(nest_.extents)),
         adjoints_(nest_.code.size()),
         reached_(nest_.code.size()) {
@@ -35,9 +36,12 @@ class Adjoints {
       return builder_.read(source, operation.outputs[0], {loops_.begin(), loops_.begin() + nest_.rank},
                            {domain});
     };
+    const ReachQuery::Output reach = query.output;
     if (output_stands_for_root()) values_[root_] = at_domain(operation.inputs.size());
     add(root_, domain_loops(nest_), at_domain(operation.inputs.size() + 1),
-        everywhere ? builder_.integer(1, bool_) : at_domain(operation.inputs.size() + 2) != 0);
+        reach == ReachQuery::Output::given
+            ? at_domain(operation.inputs.size() + 2) != 0
+            : builder_.integer(reach == ReachQuery::Output::everywhere ? 1 : 0, bool_));
     for (ExprId id = root_; id >= 0; --id) {
       for (const auto& [scope, adjoint] : adjoints_[id]) backward(id, scope, adjoint);
     }
@@ -141,9 +145,10 @@ class Adjoints {
       return add(instruction.args[0], scope, pull_back_square(given[0], adjoint), reached);
     for (int i = 0; i < arity(instruction.op); ++i) {
       if (!active_[instruction.args[i]]) continue;
-      const Expr flow = is_contracted(id)
-                            ? adjoint * given[1 - i]
-                            : pull_back(instruction.op, i, given, values_[id], adjoint, reached);
+      const bool is_by_slope = is_transposition_ && instruction.op == Op::mul;
+      const Expr flow = is_contracted(id) ? adjoint * given[1 - i]
+                        : is_by_slope     ? apply(Op::chain, adjoint, given[1 - i])
+                                      : pull_back(instruction.op, i, given, values_[id], adjoint, reached);
       if (flow) add(instruction.args[i], scope, flow, reach_of(instruction.op, i, given, flow, reached));
     }
   }
@@ -152,6 +157,7 @@ class Adjoints {
   const Operation& operation_;
   const Nest& nest_;
   ExprId root_;
+  bool is_transposition_;
   Builder builder_;
   Exprs loops_;
   Exprs values_;
@@ -198,19 +204,20 @@ Derivative differentiate(const Operation& operation, const std::vector<bool>& wa
   Derivative result{.everywhere = std::vector<bool>(count)};
   Graph& graph = result.graph;
   for (const Type& type : operation.inputs) graph.add_input(type);
-  for (int i = 0; i < (reach.everywhere ? 2 : 3); ++i) graph.add_input(operation.outputs[0]);
+  for (int i = 0; i < (reach.output == ReachQuery::Output::given ? 3 : 2); ++i)
+    graph.add_input(operation.outputs[0]);
   graph.outputs.assign(count + reach.wanted.size(), no_value);
   if (operation.outputs[0].size() == 0) return result;
   const auto wants_reach = [&](size_t input) {
     return !reach.wanted.empty() && reach.wanted[input] && !result.everywhere[input];
   };
   if (operation.scatter() != nullptr) {
-    result.everywhere[1] = reach.everywhere;
+    result.everywhere[1] = reach.output == ReachQuery::Output::everywhere;
     if (wanted[1]) graph.outputs[1] = gather_from(graph, operation, graph.inputs[count + 1]);
     if (wants_reach(1)) graph.outputs[count + 1] = gather_from(graph, operation, graph.inputs.back());
     return result;
   }
-  const Adjoints adjoints(graph, operation, wanted, reach.everywhere);
+  const Adjoints adjoints(graph, operation, wanted, reach);
   for (size_t input = 0; input < count; ++input) {
     const Type& type = operation.inputs[input];
     graph.outputs[input] = sum_of_flows(graph, adjoints.flows_to(input, false), type);

@@ -10,8 +10,16 @@ namespace weft::ir {
 /// What is known and wanted of the elements that a gradient reaches; see reach.hpp. An array's *reach* is an
 /// array of the same type, which is zero exactly where the gradient does not reach.
 struct ReachQuery {
-  bool everywhere = true;    // of the output; otherwise the output's reach is given
+  enum class Output : uint8_t {
+    everywhere,
+    given,
+    unknown,  // every zero of the cotangent hides its slope
+  };
+  Output output = Output::everywhere;
   std::vector<bool> wanted;  // for each input, or empty
+  /// Whether the operation is part of a backward pass that is being transposed. A factor is then a slope,
+  /// whose zero does not hide an infinite tangent.
+  bool is_transposition = false;
   bool operator==(const ReachQuery&) const = default;
 };
 

@@ -1,7 +1,5 @@
 #include "ir/reach.hpp"
 
-#include <algorithm>
-
 #include "ir/analysis.hpp"
 
 namespace weft::ir {
@@ -26,10 +24,6 @@ Expr unmasked(Expr value) {
   return first.id == second.id ? first : (condition & first) | ((!condition) & second);
 }
 
-bool has_steep_node(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const Node& node) { return may_be_steep(*node.operation); });
-}
-
 }  // namespace
 
 bool may_be_steep(const Nest& nest, Op op, int which, ExprId b) {
@@ -46,16 +40,6 @@ bool may_be_steep(const Nest& nest, Op op, int which, ExprId b) {
     case Op::chain: return which == 0 && is_steep_slope(nest, b);
     default: return false;
   }
-}
-
-bool may_be_steep(const Operation& operation) {
-  if (const Call* call = operation.call()) return has_steep_node(*call->definition);
-  if (const Loop* loop = operation.loop()) return has_steep_node(*loop->body);
-  const Nest* nest = operation.nest();
-  return nest != nullptr && std::ranges::any_of(nest->code, [&](const Instruction& each) {
-           return is_floating(each.dtype) && (may_be_steep(*nest, each.op, 0, each.args[1]) ||
-                                              may_be_steep(*nest, each.op, 1, each.args[1]));
-         });
 }
 
 Expr reach_of(Op op, int which, const std::array<Expr, 3>& arguments, Expr flow, Expr reached) {

@@ -9,8 +9,6 @@ namespace weft::ir {
 
 /// Whether the slope of op(a, b) by argument `which` can be infinite at a finite argument.
 bool may_be_steep(const Nest& nest, Op op, int which, ExprId b);
-/// Whether any slope in the operation's derived gradient can be.
-bool may_be_steep(const Operation& operation);
 
 /// Where `flow`, which `pull_back` gave for that argument, is reached, if the result is where `reached`
 /// holds.

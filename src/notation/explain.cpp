@@ -136,8 +136,9 @@ Graph with_gradients(const Graph& graph) {
     std::vector<bool> wanted;
     for (const Tensor& input : inputs) wanted.push_back(is_floating(input.dtype()));
     Tensors results = detail::replay(graph, inputs, {});
-    for (const Tensor& gradient : detail::through_graph(graph, inputs, Tensors{cotangent}, wanted, {})) {
-      if (gradient.defined()) results.push_back(gradient);
+    for (const auto& gradient :
+         detail::through_graph(graph, inputs, {detail::by_its_zeros(cotangent)}, {wanted}, {})) {
+      if (gradient.defined()) results.push_back(gradient.value);
     }
     return results;
   };

@@ -1,15 +1,18 @@
 #include "ops/backward.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
+#include <utility>
 
 #include "core/check.hpp"
-#include "ir/contraction.hpp"
 #include "ir/differentiate.hpp"
 #include "ir/merge_rule.hpp"
-#include "ir/reach.hpp"
+#include "ir/steepness.hpp"
 #include "ops/closure.hpp"
+#include "ops/host_values.hpp"
 #include "ops/loop.hpp"
+#include "ops/stated.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
@@ -19,6 +22,8 @@
 
 namespace weft::detail {
 namespace {
+
+thread_local bool is_transposing = false;
 
 // Eager training meets the same operations at every step.
 std::shared_ptr<const ir::Derivative> derivative_of(const ir::OperationPtr& operation,
@@ -62,30 +67,9 @@ Tensors delayed(Tensors inputs, const std::vector<bool>& which, const Tensors& c
   return inputs;
 }
 
-bool has_own_rule(const ir::Operation& operation) {
-  const ir::Call* call = operation.call();
-  return call != nullptr && call->rules != nullptr && call->rules->vjp;
-}
-
-Cotangents through_rule(const ir::CallRules& rules, const Tape::Entry& entry, Tensors cotangents,
-                        const std::vector<bool>& wanted) {
-  for (size_t i = 0; i < cotangents.size() && !rules.skips_zeros; ++i) {
-    const Tensor& output = entry.outputs[i];
-    if (!cotangents[i].defined() && is_floating(output.dtype())) cotangents[i] = zeros_for(output);
-  }
-  Tensors inputs;
-  for (size_t i = 0; i < entry.inputs.size(); ++i)
-    inputs.push_back(with_shape(entry.inputs[i], entry.operation->inputs[i].shape));
-  Cotangents gradients;
-  for (const Tensor& gradient : rules.vjp(inputs, entry.outputs, cotangents, wanted))
-    gradients.push_back(by_its_zeros(gradient));
-  return gradients;
-}
-
 Cotangents through_call(const ir::Call& call, const Tape::Entry& entry, const Cotangents& cotangents,
                         const Wanted& wanted) {
-  if (has_own_rule(*entry.operation))
-    return through_rule(*call.rules, entry, values_of(cotangents), wanted.gradients);
+  if (call.rules != nullptr && call.rules->vjp) return through_rule(entry, cotangents, wanted);
   const Placement placement = placement_of(entry.outputs[0]);
   Tensors inputs = call.rules == nullptr
                        ? entry.inputs
@@ -96,36 +80,28 @@ Cotangents through_call(const ir::Call& call, const Tape::Entry& entry, const Co
 Cotangents through_nest(const Tape::Entry& entry, const Cotangent& cotangent, const Wanted& wanted) {
   const size_t count = entry.inputs.size();
   const Tensor& output = entry.outputs[0];
-  const ir::Nest* nest = entry.operation->nest();
-  ir::ReachQuery reach{cotangent.is_everywhere(), wanted.reach};
-  for (size_t i = 0; i < reach.wanted.size(); ++i) {
-    const bool is_summed = entry.inputs[i].size() < output.size();
-    if (reach.wanted[i] &&
-        ((is_summed && !cotangent.is_exact) || (nest != nullptr && ir::match_contraction(*nest))))
-      reach.wanted[i] = false;
-  }
+  using Output = ir::ReachQuery::Output;
   Tensors arguments = joined(entry.inputs, {output, cotangent.value});
-  if (!reach.everywhere) arguments.push_back(cotangent.reach);
+  ir::ReachQuery reach{Output::unknown};
+  if (cotangent.is_followed)
+    reach = {cotangent.is_everywhere() ? Output::everywhere : Output::given, wanted.reach};
+  reach.is_transposition = is_transposing;
+  if (reach.output == Output::given) arguments.push_back(cotangent.reach);
   const auto derivative = derivative_of(entry.operation, wanted.gradients, reach);
   const Tensors found = replay(derivative->graph, arguments, placement_of(output));
-  Cotangents gradients(count);
+  Cotangents gradients;
   for (size_t i = 0; i < count; ++i) {
-    if (derivative->everywhere[i]) {
-      gradients[i] = {found[i]};
-    } else if (!reach.wanted.empty() && reach.wanted[i]) {
-      gradients[i] = {found[i], found[count + i], cotangent.is_exact};
-    } else {
-      gradients[i] = by_its_zeros(found[i]);
-    }
+    const bool is_followed = !reach.wanted.empty() && reach.wanted[i];
+    gradients.push_back(is_followed ? Cotangent{found[i], found[count + i]} : by_its_zeros(found[i]));
   }
   return gradients;
 }
 
 Cotangents through(const Tape::Entry& entry, const Cotangents& cotangents, const Wanted& wanted) {
   if (entry.operation == nullptr) {
-    const auto& [value, reach, is_exact] = cotangents[0];
+    const auto& [value, reach, is_followed] = cotangents[0];
     const Placement placement = placement_of(entry.inputs[0]);
-    return {{moved(value, placement), reach.defined() ? moved(reach, placement) : reach, is_exact}};
+    return {{moved(value, placement), reach.defined() ? moved(reach, placement) : reach, is_followed}};
   }
   if (const ir::Call* call = entry.operation->call()) return through_call(*call, entry, cotangents, wanted);
   if (entry.operation->loop() != nullptr) return through_loop(entry, cotangents, wanted);
@@ -138,14 +114,35 @@ Cotangents through(const Tape::Entry& entry, const Cotangents& cotangents, const
 
 using TensorSet = std::unordered_set<const TensorState*>;
 
+// An eager operation takes its plain numbers as inputs.
+ir::Known known_of_outside(const Tape& tape, const Tensor& tensor) {
+  if (tape.takes_gradient(tensor)) return {.takes_gradient = true, .identity = ir::new_identity()};
+  const std::optional<double> number = plain_value(tensor);
+  return number && std::isfinite(*number) ? ir::Known{*number, true} : ir::Known();
+}
+
 // Adds the tensors whose gradients go on to meet a slope that can be infinite.
 TensorSet before_steep_slopes(const Tape& tape, TensorSet found) {
-  const auto is_found = [&](const Tensor& tensor) { return found.contains(&tensor.state()); };
+  const bool may_be_steep = std::ranges::any_of(tape.entries(), [](const Tape::Entry& entry) {
+    return entry.operation != nullptr && ir::looks_steep(*entry.operation, stated_gradients);
+  });
+  if (!may_be_steep && found.empty()) return found;
+  std::unordered_map<const TensorState*, ir::Known> known;
   for (const Tape::Entry& entry : tape.entries()) {
-    if (entry.operation != nullptr && has_own_rule(*entry.operation)) continue;
-    const bool is_steep = entry.operation != nullptr && ir::may_be_steep(*entry.operation);
-    if (!is_steep && (found.empty() || std::ranges::none_of(entry.inputs, is_found))) continue;
-    for (const Tensor& output : entry.outputs) found.insert(&output.state());
+    std::vector<ir::Known> inputs;
+    bool is_before = false;
+    for (const Tensor& input : entry.inputs) {
+      if (!known.contains(&input.state())) known[&input.state()] = known_of_outside(tape, input);
+      inputs.push_back(known[&input.state()]);
+      is_before = is_before || found.contains(&input.state());
+    }
+    const ir::Steepness own = entry.operation != nullptr
+                                  ? ir::steepness_of(entry.operation, inputs, stated_gradients)
+                                  : ir::Steepness{false, inputs};
+    for (size_t i = 0; i < entry.outputs.size(); ++i) {
+      known[&entry.outputs[i].state()] = own.outputs[i];
+      if (own.is_steep || is_before) found.insert(&entry.outputs[i].state());
+    }
   }
   return found;
 }
@@ -210,6 +207,15 @@ Tensors backward(const Tape& tape, const Tensors& results, const Cotangents& cot
   return gradients;
 }
 
+Tensors transposed(const Tape& tape, const Tensors& gradients, const Cotangents& tangents,
+                   const Tensors& watched) {
+  struct Scope {
+    bool outer;
+    ~Scope() { is_transposing = outer; }
+  } const scope{std::exchange(is_transposing, true)};
+  return backward(tape, gradients, tangents, watched);
+}
+
 Tensors as_wide_as_met(const Tape& tape, Tensors derivatives, const Tensors& owners) {
   if (std::ranges::none_of(owners, [](const Tensor& owner) { return owner.state().weak; }))
     return derivatives;
@@ -238,13 +244,6 @@ Cotangents through_graph(const ir::Graph& graph, Tensors inputs, const Cotangent
   Tensors outputs;
   tape.record([&] { outputs = replay(graph, inputs, placement); });
   return walk_back(tape, outputs, cotangents, inputs, std::move(with_reach));
-}
-
-Tensors through_graph(const ir::Graph& graph, Tensors inputs, const Tensors& cotangents,
-                      const std::vector<bool>& wanted, Placement placement) {
-  Cotangents flows;
-  for (const Tensor& cotangent : cotangents) flows.push_back(by_its_zeros(cotangent));
-  return values_of(through_graph(graph, std::move(inputs), flows, Wanted{wanted}, placement));
 }
 
 Tensors checked_flows(const FlowNames& names, Tensors flows, const Tensors& owners) {

@@ -11,6 +11,10 @@ namespace weft::detail {
 Tensors backward(const Tape& tape, const Tensors& results, const Cotangents& cotangents,
                  const Tensors& watched);
 
+/// The same for a tape that holds a backward pass, which gives the forward derivative.
+Tensors transposed(const Tape& tape, const Tensors& gradients, const Cotangents& tangents,
+                   const Tensors& watched);
+
 /// Those zeros, which an optimiser tells from a gradient that happens to be zero.
 Tensor no_gradient_for(const Tensor& tensor);
 
@@ -31,9 +35,6 @@ struct Wanted {
 /// The gradients of the wanted inputs of a graph, which is run again for this.
 Cotangents through_graph(const ir::Graph& graph, Tensors inputs, const Cotangents& cotangents,
                          const Wanted& wanted, Placement placement);
-/// The same for cotangents whose zeros stand in for their reach.
-Tensors through_graph(const ir::Graph& graph, Tensors inputs, const Tensors& cotangents,
-                      const std::vector<bool>& wanted, Placement placement);
 
 struct FlowNames {
   std::string_view function;

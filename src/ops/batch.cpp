@@ -185,7 +185,9 @@ class Batcher {
     ir::Call batched{ir::calls::Labelled{"vmap of " + call.name()},
                      std::make_shared<const ir::Graph>(graph(*call.definition, in, out)), call.rules};
     if (has_vjp) {
-      batched.rules = std::make_shared<const ir::CallRules>(batched_rules(call.rules, in, out));
+      ir::CallRules rules = batched_rules(call.rules, in, out);
+      rules.arguments = call.rules->arguments;
+      batched.rules = std::make_shared<const ir::CallRules>(std::move(rules));
     }
     return flagged(apply_call(std::move(batched), tensors_of(inputs), placement_), out);
   }

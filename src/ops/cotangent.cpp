@@ -19,21 +19,23 @@ Tensors values_of(const Cotangents& cotangents) {
   return values;
 }
 
+Tensor reach_tensor(const Cotangent& flow, const Tensor& like) {
+  if (flow.defined() && !flow.is_everywhere()) return flow.is_followed ? flow.reach : flow.value;
+  return filled(type_of(like), flow.defined() ? 1 : 0, placement_of(like));
+}
+
 void add_to(Cotangent& total, const Cotangent& more, const Shape& shape, bool keeps_reach) {
-  const auto is_by_zeros = [](const Cotangent& flow) {
-    return flow.reach.defined() && &flow.reach.state() == &flow.value.state();
-  };
-  const Tensor value = with_shape(more.value, shape);
-  Tensor reach;
-  if (keeps_reach && more.reach.defined()) reach = is_by_zeros(more) ? value : with_shape(more.reach, shape);
+  Cotangent part{with_shape(more.value, shape), {}, keeps_reach && more.is_followed};
+  if (part.is_followed && more.reach.defined()) part.reach = with_shape(more.reach, shape);
   if (!total.defined()) {
-    total = {value, reach, more.is_exact};
-  } else if (!reach.defined() || !total.reach.defined()) {
-    total = {total.value + value};
-  } else if (total.is_exact || more.is_exact) {
-    total = {total.value + value, abs(total.reach) + abs(reach), total.is_exact && more.is_exact};
+    total = part;
+  } else if (!total.is_followed && !part.is_followed) {
+    total = by_its_zeros(total.value + part.value);
+  } else if (total.is_everywhere() || part.is_everywhere()) {
+    total = {total.value + part.value};
   } else {
-    total = by_its_zeros(total.value + value);
+    const Tensor reach = abs(reach_tensor(total, total.value)) + abs(reach_tensor(part, part.value));
+    total = {total.value + part.value, reach};
   }
 }
 

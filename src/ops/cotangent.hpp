@@ -1,8 +1,6 @@
 // What flows back to a tensor: its gradient, and which of its elements that reaches. See ir/reach.hpp.
 //
-// The reach is only computed on the way to a slope that can be infinite, and is free wherever nothing masks.
-// It is not followed through a gradient that is stated by hand, nor through a matrix product behind a mask,
-// where that would cost a pass of its own. There, the zeros of the gradient are taken for unreached.
+// The reach is only followed on the way to a slope that can be infinite, and is free wherever nothing masks.
 #pragma once
 
 #include <vector>
@@ -15,16 +13,19 @@ struct Cotangent {
   Tensor value;  // undefined if nothing flows
   /// Zero where the gradient does not reach; undefined if it reaches everywhere.
   Tensor reach;
-  /// False once the gradient's own zeros have stood in for the reach.
-  bool is_exact = true;
+  /// False where no infinite slope lies ahead. Every zero then counts as unreached.
+  bool is_followed = true;
 
   bool defined() const { return value.defined(); }
-  bool is_everywhere() const { return value.defined() && !reach.defined(); }
+  bool has_reach() const { return value.defined() && is_followed; }
+  bool is_everywhere() const { return has_reach() && !reach.defined(); }
 };
 using Cotangents = std::vector<Cotangent>;
 
-/// A gradient whose zeros stand in for its reach.
-inline Cotangent by_its_zeros(const Tensor& value) { return {value, value, false}; }
+inline Cotangent by_its_zeros(const Tensor& value) { return {value, {}, false}; }
+
+/// Its reach as a tensor, also where that is everywhere or nowhere. `like` is what it flows to.
+Tensor reach_tensor(const Cotangent& flow, const Tensor& like);
 
 /// Cotangents that a caller gives. If there are several numbers, their zeros choose among the results, as for
 /// a row of a Jacobian.

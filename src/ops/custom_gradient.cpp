@@ -46,17 +46,13 @@ ArgumentRule checked_rule(FlatBackward backward, size_t arguments, const std::ve
 Tensors apply_with_rule(ir::Graph graph, ArgumentRule rule, size_t arguments, const Tensors& inputs,
                         Placement placement) {
   const auto definition = std::make_shared<const ir::Graph>(std::move(graph));
-  ir::CallRules rules{[=, rule = std::move(rule)](const Tensors& given, const Tensors& outputs,
-                                                  const Tensors& cotangents, std::vector<bool> wanted) {
-    Tensors gradients(given.size());
-    std::fill_n(wanted.begin(), arguments, false);
-    if (std::ranges::count(wanted, true) > 0) {
-      gradients = through_graph(*definition, given, cotangents, wanted, placement_of(outputs[0]));
-    }
-    std::ranges::copy(followed_through(cotangents, [&] { return rule(given, outputs, cotangents); }),
-                      gradients.begin());
+  ir::CallRules rules{.arguments = arguments};
+  rules.vjp = [rule = std::move(rule)](const Tensors& given, const Tensors& outputs,
+                                       const Tensors& cotangents, const std::vector<bool>& /*wanted*/) {
+    Tensors gradients = followed_through(cotangents, [&] { return rule(given, outputs, cotangents); });
+    gradients.resize(given.size());
     return gradients;
-  }};
+  };
   return apply_call({ir::calls::Labelled{std::string(transform)}, definition,
                      std::make_shared<const ir::CallRules>(std::move(rules))},
                     inputs, placement);

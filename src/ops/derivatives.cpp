@@ -58,7 +58,7 @@ Tangents jvp(const FlatFunction& function, const Tensors& primals, const Tensors
   for (const Tensor& zero : zeros) unreached.push_back(by_its_zeros(zero));
   Tensors gradients;
   tape.record([&] { gradients = backward(forward->tape, forward->outputs, unreached, forward->primals); });
-  Tensors slopes = backward(tape, gradients, as_given(directions), zeros);
+  Tensors slopes = transposed(tape, gradients, as_given(directions), zeros);
   for (size_t i = 0; i < slopes.size(); ++i) {
     if (forward->outputs[i].state().weak) slopes[i] = weakened(slopes[i]);
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/reach.hpp"
 #include "ops/backward.hpp"
 #include "ops/closure.hpp"
 #include "tensor/apply.hpp"
@@ -30,17 +29,18 @@ Tensors history(const Tape::Entry& entry) {
   return part(apply_loop(loop, entry.inputs, placement_of(entry.outputs[0])), carries.size(), carries.size());
 }
 
-// One step back. `everywhere` says which outputs of the body are wholly reached. A carry only counts as such
-// if it is at every step, so those that a step masks are struck off, and the step is taken again.
-Cotangents through_step(const ir::Loop& loop, const Tensors& arguments, const Tensors& flows,
+// One step back. The carries in `everywhere` are taken for wholly reached. That must hold at every step, so
+// those that a step masks are struck off, and the step is taken again.
+Cotangents through_step(const ir::Loop& loop, const Tensors& arguments, const Cotangents& flows,
                         const Wanted& wanted, std::vector<bool> everywhere, Placement placement) {
   while (true) {
-    Cotangents cotangents;
-    for (size_t i = 0; i < flows.size(); ++i)
-      cotangents.push_back(everywhere[i] ? Cotangent{flows[i]} : by_its_zeros(flows[i]));
+    Cotangents cotangents = flows;
+    for (int i = 0; i < loop.carries; ++i) {
+      if (everywhere[i]) cotangents[i].reach = {};
+    }
     Cotangents gradients = through_graph(*loop.body, arguments, cotangents, wanted, placement);
     bool holds = true;
-    for (int i = 0; i < loop.carries && !wanted.reach.empty(); ++i) {
+    for (int i = 0; i < loop.carries; ++i) {
       if (!everywhere[i] || gradients[i].is_everywhere()) continue;
       everywhere[i] = holds = false;
     }
@@ -89,48 +89,75 @@ Cotangents through_loop(const Tape::Entry& entry, const Cotangents& arrived, con
     const bool is_given = i < carries && cotangents[i].defined();
     start.carry.push_back(is_given ? cotangents[i] : filled({dtype, inputs[i].shape()}, 0, placement));
   }
-  for (size_t i = carries; i < cotangents.size(); ++i) {
-    if (cotangents[i].defined()) start.slices.push_back(cotangents[i]);
+  for (size_t i = carries; i < arrived.size(); ++i) {
+    if (arrived[i].defined()) start.slices.push_back(arrived[i].value);
+    if (arrived[i].reach.defined()) start.slices.push_back(arrived[i].reach);
   }
 
-  const bool needs_reach = std::ranges::count(wanted.reach, true) > 0 || ir::may_be_steep(*entry.operation);
-  const Wanted of_step{flows_to, needs_reach ? flows_to : std::vector<bool>()};
-  std::vector<bool> everywhere;
-  for (const Cotangent& flow : arrived) everywhere.push_back(flow.is_everywhere());
+  // The reach travels in the same way, after the values.
+  const bool follows = std::ranges::any_of(arrived, &Cotangent::has_reach);
+  const auto needs_reach = [&](size_t i) {
+    return follows && flows_to[i] && (i < carries || (!wanted.reach.empty() && wanted.reach[i]));
+  };
+  Wanted of_step{flows_to};
+  for (size_t i = 0; i < inputs.size() && follows; ++i) of_step.reach.push_back(needs_reach(i));
+  for (const size_t i : carried) {
+    if (needs_reach(i))
+      start.carry.push_back(reach_tensor(i < carries ? arrived[i] : Cotangent(), inputs[i]));
+  }
+  std::vector<bool> everywhere(carries);
+  for (size_t i = 0; i < carries; ++i) everywhere[i] = arrived[i].is_everywhere();
+
   std::vector<bool> wholly_reached;  // for each input
   const auto step_back = [&](const Scanned& step) {
-    Tensors flows(cotangents.size());
-    for (size_t k = 0; k < carried.size() && carried[k] < carries; ++k) flows[carried[k]] = step.carry[k];
+    Cotangents flows(arrived.size());
+    for (size_t k = 0; k < carried.size() && carried[k] < carries; ++k)
+      flows[carried[k]] = {step.carry[k], follows ? step.carry[carried.size() + k] : Tensor(), follows};
     for (size_t i = carries, next = varying; i < flows.size(); ++i) {
-      if (cotangents[i].defined()) flows[i] = step.slices[next++];
+      flows[i] = arrived[i];
+      if (flows[i].defined()) flows[i].value = step.slices[next++];
+      if (flows[i].reach.defined()) flows[i].reach = step.slices[next++];
     }
     const Tensors arguments =
         joined(part(step.slices, 0, varying), part(inputs, varying, inputs.size() - varying));
     const Cotangents found = through_step(loop, arguments, flows, of_step, everywhere, placement);
     wholly_reached.clear();
     for (const Cotangent& flow : found) wholly_reached.push_back(flow.is_everywhere());
-    const Tensors gradients = values_of(found);
     const auto gradient = [&](size_t i) {
-      return gradients[i].defined() ? gradients[i] : zeros_for(arguments[i]);
+      return found[i].defined() ? found[i].value : zeros_for(arguments[i]);
     };
     Scanned next;
     for (size_t k = 0; k < carried.size(); ++k) {
       const Tensor own = moved(gradient(carried[k]), placement);
       next.carry.push_back(carried[k] < carries ? own : moved(step.carry[k], placement) + own);
     }
+    for (const size_t i : carried) {
+      if (!needs_reach(i)) continue;
+      const Tensor own = moved(reach_tensor(found[i], arguments[i]), placement);
+      next.carry.push_back(i < carries ? own
+                                       : maximum(moved(step.carry[next.carry.size()], placement), abs(own)));
+    }
     for (const size_t i : stacked) next.slices.push_back(gradient(i));
+    for (const size_t i : stacked) {
+      if (needs_reach(i)) next.slices.push_back(reach_tensor(found[i], arguments[i]));
+    }
     return next;
   };
   const Scanned end = scan(step_back, start, {.length = loop.length, .reverse = !loop.reverse});
 
-  Tensors gradients(inputs.size());
-  for (size_t k = 0; k < carried.size(); ++k)
-    gradients[carried[k]] = astype(end.carry[k], inputs[carried[k]].dtype());
-  for (size_t k = 0; k < stacked.size(); ++k) gradients[stacked[k]] = end.slices[k];
-  Cotangents flows;
-  for (size_t i = 0; i < gradients.size(); ++i)
-    flows.push_back(wholly_reached[i] ? Cotangent{gradients[i]} : by_its_zeros(gradients[i]));
-  return flows;
+  Cotangents gradients(inputs.size());
+  const auto collect = [&](const std::vector<size_t>& positions, const Tensors& results) {
+    for (size_t k = 0, next = positions.size(); k < positions.size(); ++k) {
+      const size_t i = positions[k];
+      gradients[i] = {astype(results[k], inputs[i].dtype()), {}, needs_reach(i)};
+      if (!needs_reach(i)) continue;
+      if (!wholly_reached[i]) gradients[i].reach = astype(results[next], inputs[i].dtype());
+      ++next;
+    }
+  };
+  collect(carried, end.carry);
+  collect(stacked, end.slices);
+  return gradients;
 }
 
 }  // namespace weft::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "ir/calls.hpp"
@@ -20,6 +21,11 @@ struct CallRules {
   std::vector<bool> delayed;
   /// Whether the vjp takes an undefined Tensor, instead of zeros, for an output to which nothing flows.
   bool skips_zeros = false;
+  /// Set for a user's rule, which need not agree with the definition. It gives the gradients of this many
+  /// first inputs, and the definition gives the others.
+  std::optional<size_t> arguments;
+  /// Marks a mean for a Trainer, and changes nothing: see nn/loss_notes.hpp.
+  bool states_count = false;
 };
 
 }  // namespace weft::ir

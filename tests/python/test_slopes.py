@@ -36,7 +36,49 @@ def pair(a):
     return wf.stack([a, a + 4])
 
 
+def spread(a):
+    """Two rows, of which the first has the infinite slope at 0."""
+    return wf.sqrt(pair(a))[:, None] * wf.ones((1, 2))
+
+
+def through_steps(f, a):
+    return wf.scan(lambda carry, x: (carry, f(x)), 0.0, a)[1]
+
+
+def scaled_by(a):
+    return wf.custom_gradient(lambda b: b * wf.cos(wf.sqrt(a)), lambda i, o, g: (g,))
+
+
+HAND_COS = wf.custom_gradient(wf.cos, lambda inputs, output, g: (-g * wf.sin(inputs[0]),))
+HAND_RELU = wf.custom_gradient(functional.relu, lambda inputs, output, g: (wf.where(inputs[0] > 0, g, 0),))
+
 SCALAR_CASES = [
+    # Behind a stated gradient, a masked matrix product or a loop.
+    ("HAND_COS(wf.sqrt(a))", 0, NAN),
+    ("wf.vmap(HAND_COS)(wf.sqrt(pair(a)))[0]", 0, NAN),
+    ("wf.cos(wf.cumulative_sum(wf.sqrt(pair(a)))[0])", 0, NAN),
+    ("wf.cos(wf.concat([wf.sqrt(pair(a)), pair(a)])[0])", 0, NAN),
+    ("F.softmax(wf.log(pair(a)), 0)[0]", 0, NAN),
+    ("F.cross_entropy(wf.log(pair(a))[None], wf.asarray([1]))", 0, NAN),
+    ("wf.cos(F.conv1d(wf.sqrt(pair(a))[None, None], wf.ones((1, 1, 1)))[0, 0, 0])", 0, NAN),
+    ("wf.cos((spread(a) @ wf.ones((2, 2)))[0, 1])", 0, NAN),
+    ("wf.cos(through_steps(wf.sqrt, pair(a))[0])", 0, NAN),
+    ("through_steps(wf.cos, wf.sqrt(pair(a)))[0]", 0, NAN),
+    ("wf.scan(lambda c, _: (wf.cos(c), c), wf.sqrt(a), length=3)[1][1]", 0, NAN),
+    ("wf.scan(lambda c, x, r=wf.sqrt(a): (c, wf.cos(r * x)), 0.0, wf.ones(2))[1][1]", 0, NAN),
+    ("scaled_by(a)(wf.ones(()))", 0, NAN),
+    ("HAND_COS(wf.sqrt(pair(a)))[1]", 0, -math.sin(2) / 4),
+    ("HAND_RELU(wf.sqrt(a) - 1)", 0, 0),
+    ("wf.split(wf.sqrt(pair(a)), 2)[1][0]", 0, 0.25),
+    ("wf.cumulative_sum(wf.sqrt(pair(a))[::-1])[0]", 0, 0.25),
+    ("F.softmax(spread(a), 1)[1, 0]", 0, 0),
+    ("F.cross_entropy(spread(a), wf.asarray([-100, 1]))", 0, 0),
+    ("F.max_pool1d(wf.sqrt(pair(a))[None, None], 2)[0, 0, 0]", 0, 0.25),
+    ("F.conv1d(wf.sqrt(pair(a))[None, None], wf.ones((1, 1, 1)))[0, 0, 1]", 0, 0.25),
+    ("(spread(a) @ wf.ones((2, 2)))[1, 1]", 0, 0.5),
+    ("through_steps(wf.sqrt, pair(a))[1]", 0, 0.25),
+    ("through_steps(wf.negative, wf.sqrt(pair(a)))[1]", 0, -0.25),
+    ("wf.where(a > 0, wf.sqrt(wf.log(a) ** 2 + 1), a)", -1, 1),
     ("wf.cos(wf.sqrt(a))", 0, NAN),
     ("wf.sqrt(a) ** 2", 0, NAN),
     ("wf.sqrt(a) * wf.sqrt(a)", 0, NAN),
@@ -99,6 +141,36 @@ def test_an_infinite_slope_is_not_hidden(text, point, expected, derivative, wrap
     f = eval(f"lambda a: {text}", globals() | {"F": functional})
     found = wrap(derivative(f))(wf.asarray(float(point), device=device)).item()
     assert found == pytest.approx(expected, nan_ok=True)
+
+
+def test_a_backward_function_outside_weft_hides_no_slope():
+    cos = wf.custom_gradient(wf.cos, lambda inputs, output, g: (-g.numpy() * np.sin(inputs[0].numpy()),))
+    assert math.isnan(wf.grad(lambda a: cos(wf.sqrt(a)))(wf.zeros(())).item())
+    assert wf.grad(lambda a: wf.where(a > 0, cos(wf.sqrt(a)), 0))(wf.zeros(())).item() == 0
+    with wf.detect_nan():
+        assert wf.grad(lambda a: HAND_COS(wf.sqrt(a)))(4.0).item() == pytest.approx(-math.sin(2) / 4)
+
+
+@pytest.mark.parametrize(
+    ("divisor", "is_steep"),
+    [
+        ("wf.sqrt(wf.mean(h * h) + 1e-6)", False),
+        ("(wf.mean(h**2) + 1e-6) ** 0.5", False),
+        ("wf.sqrt(wf.var(h) + 1e-5)", False),
+        ("1 + wf.exp(-h)", False),
+        ("wf.clip(wf.sum(wf.abs(h)), 1e-8, None)", False),
+        ("wf.sum(x)", False),
+        ("wf.sum(h)", True),
+    ],
+)
+def test_the_reach_is_followed_only_to_a_slope_that_can_be_infinite(divisor, is_steep):
+    def loss(w, x, labels):
+        h = x @ w
+        h = h / eval(divisor, {"wf": wf, "h": h, "x": x})
+        return functional.cross_entropy(functional.relu(h @ w) @ w, labels)
+
+    arguments = wf.ones((3, 3)), wf.ones((2, 3)), wf.asarray([0, 1])
+    assert ("reach" in wf.compile(wf.grad(loss)).explain(*arguments, stage="graph")) == is_steep
 
 
 def test_a_gradient_of_zero_passes_an_overflow():
