@@ -199,12 +199,10 @@ Tensor nn::functional::cross_entropy(const Tensor& input, const Tensor& target,
     return gradients;
   };
   Tensor loss = detail::call({loss_name, settings.attributes(), define, {vjp}}, arguments)[0];
-  if (settings.reduction == Reduction::mean && !is_floating(target.dtype())) {
-    detail::note_mean_over_labels(loss, target, options.weight, options.ignore_index);
-  } else if (settings.reduction != Reduction::none) {
-    detail::note_loss({loss, element_count(settings.row_shape), settings.reduction == Reduction::mean});
-  }
-  return loss;
+  if (settings.reduction == Reduction::none) return loss;
+  if (settings.reduction == Reduction::mean && !is_floating(target.dtype()))
+    return detail::noted_over_labels(loss, target, options.weight, options.ignore_index);
+  return detail::noted({loss, element_count(settings.row_shape), settings.reduction == Reduction::mean});
 }
 
 }  // namespace weft

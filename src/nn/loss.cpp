@@ -199,8 +199,7 @@ Tensor l1_loss(const Tensor& input, const Tensor& target, const WeightedLossOpti
   const auto count = [weights = options.weight, shape = input.shape(), dtype = compute_type(result.dtype())] {
     return sum(broadcast_to(astype(weights, dtype), shape));
   };
-  detail::note_loss({.loss = result, .size = input.size(), .count = count});
-  return result;
+  return detail::noted({.loss = result, .size = input.size(), .count = count});
 }
 
 Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberOptions& options) {
@@ -280,8 +279,7 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const NllOptions& opt
       loss.reduce(weights.for_rows(loss.picked(weights, loss.class_weight(weights))), Reduction::sum);
   Tensor result =
       astype(loss.reduce(rows, Reduction::sum) / where(mass == 0, 1, mass), detail::widened(input.dtype()));
-  detail::note_mean_over_labels(result, target, options.weight, options.ignore_index);
-  return result;
+  return detail::noted_over_labels(result, target, options.weight, options.ignore_index);
 }
 
 Tensor multi_margin_loss(const Tensor& input, const Tensor& target, const MultiMarginOptions& options) {

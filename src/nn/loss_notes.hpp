@@ -31,12 +31,18 @@ class LossListener {
   static bool is_listening();
 
  private:
-  std::vector<LossNote>* outer_;
+  friend Tensor noted(LossNote note);
+  std::vector<LossNote>& notes_;
+  const LossListener* outer_;
+  int64_t traces_;  // that were open when it was made
 };
 
-void note_loss(LossNote note);
+/// Gives the loss, for the caller to return. The tensors inside a transformation do not outlast it, so there
+/// a note with a count becomes a call that `states_count`. That gives the first of its inputs: the loss, the
+/// count, and the labels if all of them count unless they are negative.
+[[nodiscard]] Tensor noted(LossNote note);
 /// For a mean over the labels that are not ignored, each with the weight of its class if there are weights.
-void note_mean_over_labels(const Tensor& loss, const Tensor& labels, const Tensor& class_weights,
-                           int64_t ignore_index);
+[[nodiscard]] Tensor noted_over_labels(const Tensor& loss, const Tensor& labels, const Tensor& class_weights,
+                                       int64_t ignore_index);
 
 }  // namespace weft::detail

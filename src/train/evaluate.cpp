@@ -49,6 +49,8 @@ Means evaluate_on(TrainerState& trainer, const data::Batches& batches, const Eva
   trainer.place(is_free ? trainer.parameters().front().device() : trainer.training.device);
   Stepper& stepper = trainer.evaluation;
   stepper.metrics.clear();
+  trainer.running_functions.clear();
+  const int64_t steps_before = stepper.steps;
   LoaderState* const loader = batches.loader() ? &batches.loader()->state() : nullptr;
   StreamFeed stream(stepper, batches);
   if (trainer.loss_variables.awaits_trace() && batches.defined()) {
@@ -75,7 +77,9 @@ Means evaluate_on(TrainerState& trainer, const data::Batches& batches, const Eva
   };
   in_eval_mode(trainer, [&] { options.averaged ? trainer.average.in_place_of_weights(run) : run(); });
   stepper.metrics.close();
-  return stepper.metrics.take().at(0);
+  Means means = stepper.metrics.take().at(0);
+  trainer.running_functions.finish(means, stepper.steps - steps_before > 1 || trainer.parallel.size() > 1);
+  return means;
 }
 
 }  // namespace weft::detail

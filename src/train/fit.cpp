@@ -165,6 +165,7 @@ class Fit {
   }
 
   void collect() {
+    trainer_.refusals.raise();
     for (const detail::Means& means : stepper_.metrics.take()) {
       check_finite(means.at("loss"), epochs_before_ + std::ssize(history_.loss) + 1);
       for (const auto& [name, mean] : means)

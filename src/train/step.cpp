@@ -92,7 +92,9 @@ class Differentiation {
       trainer.note_uses(record);
       assigned = without_random_state(record.log.assigned);
       const bool splits = by_term || purpose == Purpose::fit;
-      measured = splits ? split_into_terms(record, info, trainer.parallel.size(), measured_by)
+      const bool combines = by_term && (trainer.training.accumulates() || trainer.parallel.size() > 1);
+      measured = splits ? split_into_terms(record, info, trainer.parallel.size(), measured_by,
+                                           combines ? &trainer.refusals : nullptr)
                         : unsplit(record.values);
       if (!by_term) whole_ = unsplit(record.values).at("loss");
       for (const auto& [key, term] : loss()) roots.push_back(scale ? scale->scaled(term.value) : term.value);
@@ -157,13 +159,13 @@ TensorDict measure(const TrainerState& trainer, const Tensors& batch, const Form
   return values;
 }
 
-Measured evaluate_share(const TrainerState& trainer, const Tensors& share, const BatchInfo& info) {
+Measured evaluate_share(TrainerState& trainer, const Tensors& share, const BatchInfo& info) {
   const Averaging averaging(trainer.parallel, share, info.rows);
   const Measure measured_by = [&](const Tensors& batch) { return measure(trainer, batch, info.form); };
   const LossRecord record(measured_by, share);
-  Measured measured = split_into_terms(record, info, trainer.parallel.size(), measured_by);
-  averaging.finish(measured, without_random_state(record.log.assigned));
-  return measured;
+  return trainer.running_functions.add(
+      record, info, trainer.parallel.size(), measured_by,
+      [&](Measured& measured) { averaging.finish(measured, without_random_state(record.log.assigned)); });
 }
 
 Measured train_on(TrainerState& trainer, const Tensors& share, BatchInfo info, bool update, Purpose purpose) {

@@ -23,7 +23,8 @@ struct Term {
 
 /// They add up to a loss or a metric. The same loss gives its terms the same keys on every batch.
 using Terms = std::map<std::string, Term>;
-/// The key of all that is a mean over the rows, does not depend on the batch, or is not understood.
+/// The key of all that is a mean over the rows, does not depend on the batch, or compares rows with each
+/// other.
 inline const std::string rows_term = "rows";
 /// The key of all that grows with the rows.
 inline const std::string sum_term = "sum";
@@ -62,11 +63,28 @@ struct LossRecord {
 /// Each value as one term, weighted by rows.
 Measured unsplit(const TensorDict& values);
 
-/// Splits the record's values. `processes` share the batch, and must all arrive at the same keys.
+/// Errors for losses that do not combine, where only the data shows that. A step notes them, and the host
+/// raises them later.
+class Refusals {
+ public:
+  /// `obstacle` is as in "the loss is ...", and `applies` a bool scalar.
+  void add(const std::string& name, std::string_view obstacle, const Tensor& applies);
+  void add_for_labels(const std::string& name, const Tensor& ignores_labels);
+  /// Waits for the device, unless none was ever added.
+  void raise() const;
+  void clear() const;
+
+ private:
+  std::map<std::string, Variable> flags_;  // by message
+};
+
+/// Splits the record's values. `processes` share the batch, and must all arrive at the same keys. With
+/// `refusals` the gradients of the loss will be combined, and a loss for which that cannot be right is a
+/// ValueError.
 ///
 /// One trace cannot tell `sum(x) / rows` from `sum(x) / 32`, so where that matters it traces `measure` once
 /// more, on twice the rows, and sees which terms grow.
 Measured split_into_terms(const LossRecord& record, const BatchInfo& info, int processes,
-                          const Measure& measure);
+                          const Measure& measure, Refusals* refusals);
 
 }  // namespace weft::detail

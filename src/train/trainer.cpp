@@ -130,6 +130,7 @@ Tensor Trainer::step_on(detail::Batch batch) const {
   stepper.run(state_->on_steps, StepCall(*state_, std::move(batch), update), 1);
   stepper.pending = update ? 0 : stepper.pending + 1;
   ++stepper.steps;
+  state_->refusals.raise();
   return stepper.last.tensors[0];
 }
 

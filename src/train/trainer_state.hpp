@@ -13,6 +13,7 @@
 #include "train/pace.hpp"
 #include "train/precision.hpp"
 #include "train/reports.hpp"
+#include "train/running_functions.hpp"
 #include "train/stream_feed.hpp"
 #include "train/weight_average.hpp"
 #include "weft/trainer.hpp"
@@ -77,6 +78,8 @@ struct TrainerState {
   Accumulator accumulator{parameters()};
   WeightAverage average{parameters(), options.ema_decay};
   FrozenWeights frozen{parameters()};
+  Refusals refusals;  // of training
+  RunningFunctions running_functions;
   Stepper training, evaluation;
   Pace pace;
 
@@ -96,7 +99,7 @@ struct TrainerState {
 /// The loss and the metrics of a batch, as scalars.
 TensorDict measure(const TrainerState& trainer, const Tensors& batch, const FormPointer& form);
 /// The same for a batch of which this process has a share.
-Measured evaluate_share(const TrainerState& trainer, const Tensors& share, const BatchInfo& info);
+Measured evaluate_share(TrainerState& trainer, const Tensors& share, const BatchInfo& info);
 
 Means evaluate_on(TrainerState& trainer, const data::Batches& batches, const EvaluateOptions& options);
 void check_not_transformed(std::string_view function);

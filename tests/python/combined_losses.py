@@ -38,8 +38,67 @@ class Terms:
     def stated(self, loss, count):
         return self.xp.weighted(loss, count) if hasattr(self.xp, "weighted") else loss
 
+    def wrapped(self, how, f):
+        """`f` of the outputs, inside a transformation that leaves its value and gradient as they are."""
+        if not hasattr(self.xp, "weighted"):
+            return f(self.out)
+        if how == "recompute":
+            return self.xp.recompute(f)(self.out)
+        return self.xp.custom_gradient(f, lambda inputs, _, g: self.xp.vjp(f, inputs[0])[1](g))(self.out)
+
+    def each(self, how, axis, f):
+        """`f` of each slice of the outputs, labels and targets: stacked, or with "carry" added up."""
+        arrays = [self.xp.moveaxis(each, axis, 0) for each in (self.out, self.labels, self.target)]
+        if not hasattr(self.xp, "weighted"):
+            stacked = self.xp.stack([f(*slices) for slices in zip(*arrays, strict=True)])
+            return stacked.sum() if how == "carry" else stacked
+        if how == "vmap":
+            return self.xp.vmap(f)(*arrays)
+        total, stacked = self.xp.scan(lambda total, slices: (total + f(*slices), f(*slices)), 0.0, arrays)
+        return total if how == "carry" else stacked
+
+    def entropy_of(self, out):
+        return self.F.cross_entropy(self.xp.moveaxis(out, 2, 1), self.labels)
+
+
+def summed(out, _, target):
+    return ((out - target) ** 2).sum()
+
+
+def averaged(out, _, target):
+    return ((out - target) ** 2).mean()
+
 
 LOSSES = {
+    "labels in recompute": lambda t: t.wrapped("recompute", t.entropy_of),
+    "labels in custom_gradient": lambda t: 2 * t.wrapped("custom", t.entropy_of),
+    "a sum in custom_gradient": lambda t: t.wrapped("custom", lambda out: (out**2).sum()),
+    "all kinds in recompute": lambda t: t.wrapped(
+        "recompute", lambda out: t.entropy_of(out) + (out**2).sum() + out.mean() + 1
+    ),
+    "a stated count in recompute": lambda t: t.wrapped(
+        "recompute", lambda out: t.stated((out[..., 0] * t.mask).sum() * (1 / t.mask.sum()), t.mask.sum())
+    ),
+    "means in a scan": lambda t: t.each("scan", 1, averaged).mean(),
+    "sums in a scan": lambda t: t.each("scan", 1, summed).mean(),
+    "means in a carry": lambda t: t.each("carry", 1, averaged) / STEPS,
+    "sums in a carry": lambda t: t.each("carry", 1, summed),
+    "sums in a carry over the rows": lambda t: t.each("carry", 1, summed) / t.rows,
+    "a count in a carry": lambda t: (
+        t.each("carry", 1, summed) / t.each("carry", 1, lambda o, y, _: (y * y + 1).sum())
+    ),
+    "a carry along the rows": lambda t: t.each("carry", 0, averaged),
+    "a mean carried along the rows": lambda t: t.each("carry", 0, summed) / t.rows,
+    "a scan along the rows": lambda t: t.each("scan", 0, averaged).sum(),
+    "a vmap over the rows": lambda t: t.each(
+        "vmap", 0, lambda o, y, _: t.F.cross_entropy(o, y.clip(0))
+    ).mean(),
+    "sums in a vmap": lambda t: t.each(
+        "vmap", 1, lambda o, y, _: t.F.cross_entropy(o, y, reduction="sum")
+    ).sum(),
+    "a ratio of means": lambda t: (t.errors * t.target**2).mean() / (t.target**2).mean(),
+    "weights that add up to one": lambda t: (t.errors * (t.target**2 / (t.target**2).sum())).sum(),
+    "weights with the mean one": lambda t: (t.errors * (t.target**2 / (t.target**2).mean())).mean(),
     "ignored labels": lambda t: t.entropy(),
     "class weights": lambda t: t.entropy(weight=t.weights, label_smoothing=0.1),
     "another ignore_index": lambda t: t.F.cross_entropy(t.logits, t.labels * (t.labels > 0), ignore_index=0),
@@ -81,13 +140,42 @@ LOSSES = {
 }
 
 
+# Evaluation gives their value on all the rows, and gradients of several batches cannot be added up.
+FUNCTIONS = {
+    "the root of a mean": lambda t: t.xp.sqrt(t.mse()),
+    "a perplexity": lambda t: t.xp.exp(t.entropy()),
+    "a root beside a mean": lambda t: (t.errors.sum() / t.rows) ** 0.5 + t.entropy() + t.model.bias.sum(),
+    "a product of means": lambda t: t.mse() * t.out.mean(),
+    "the roots of column means": lambda t: t.xp.sqrt(t.errors.mean(0)).mean(),
+    "matched means": lambda t: t.F.mse_loss(t.out.mean(0), t.target.mean(0)),
+    "Dice": lambda t: 1 - (2 * (t.out**2 * t.errors).sum() + 1) / ((t.out**2).sum() + t.errors.sum() + 1),
+    "Dice by class": lambda t: ((t.out**2 * t.errors).sum((0, 1)) / (t.out**2).sum((0, 1))).mean(),
+    "a divisor that is trained": lambda t: t.errors.sum() / (t.out**2).sum(),
+    "a mean over a sum": lambda t: t.mse() / (t.target**2).sum(),
+    "the worst error": lambda t: t.errors.max() - t.out.min(),
+    "a root in recompute": lambda t: t.wrapped("recompute", lambda out: t.xp.sqrt((out**2).mean())),
+    "the root of a carry": lambda t: t.xp.sqrt(t.each("carry", 1, summed)),
+    "functions of means in a vmap": lambda t: t.xp.exp(t.each("vmap", 1, averaged)).sum(),
+}
+# Neither can be combined.
+OBSTINATE = {
+    "ignored labels in a scan": lambda t: t.each("scan", 1, lambda o, y, _: t.F.cross_entropy(o, y)).mean(),
+    "ignored labels in a vmap": lambda t: t.each("vmap", 1, lambda o, y, _: t.F.cross_entropy(o, y)).mean(),
+    "roots in a scan": lambda t: t.each("carry", 1, lambda *step: t.xp.sqrt(averaged(*step))),
+    "masked means in a scan": lambda t: t.each("carry", 1, lambda o, _, w: (o * w**2).sum() / (w**2).sum()),
+    "a sum and a mean in a scan": lambda t: t.each("carry", 1, lambda *step: summed(*step) + averaged(*step)),
+    "a norm over the rows": lambda t: t.xp.sqrt(t.errors.sum()) / t.rows,
+}
+EVERY = LOSSES | FUNCTIONS | OBSTINATE
+
+
 def in_pytorch(name, arrays):
     """The loss, and the weights after a step of SGD with the rate 1."""
     import torch
 
     model = torch.nn.Linear(2, CLASSES).double()
     model.load_state_dict({key: torch.asarray(value) for key, value in weights().items()})
-    loss = LOSSES[name](Terms(torch, torch.nn.functional, model, *map(torch.asarray, arrays)))
+    loss = EVERY[name](Terms(torch, torch.nn.functional, model, *map(torch.asarray, arrays)))
     loss.backward()
     return loss.item(), np.concatenate([(p - p.grad).detach().numpy().ravel() for p in model.parameters()])
 
@@ -99,7 +187,7 @@ def make_trainer(name, rate=1.0, **options):
     model.load_state_dict(weights())
 
     def loss(*batch):
-        value = LOSSES[name](Terms(wf, wf.nn.functional, model, *batch))
+        value = EVERY[name](Terms(wf, wf.nn.functional, model, *batch))
         return value, {"twice": 2 * value}
 
     return wf.Trainer(model, loss, wf.optim.SGD(model.parameters(), lr=rate), **options)

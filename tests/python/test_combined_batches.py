@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from combined_losses import LOSSES, cut, data, flat_weights, in_pytorch, make_trainer
+from combined_losses import FUNCTIONS, LOSSES, OBSTINATE, cut, data, flat_weights, in_pytorch, make_trainer
 from numpy.testing import assert_allclose
 
 import weft as wf
@@ -35,6 +35,101 @@ def test_batches_combine_as_one(name, device):
         assert_allclose(flat_weights(fitted), weights, atol=1e-9)
 
 
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_of_totals_is_evaluated_on_all_rows(name, device):
+    arrays = data(seed=len(name))
+    loss, weights = in_pytorch(name, arrays)
+    trainer = make_trainer(name, device=device)
+    for source in (cut(arrays, 2, 3), wf.data.Loader(arrays, batch_size=3), [arrays]):
+        assert trainer.evaluate(source) == pytest.approx({"loss": loss, "twice": 2 * loss})
+    assert trainer.fit([arrays]).loss == pytest.approx([loss])
+    assert_allclose(flat_weights(trainer), weights, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS | OBSTINATE)
+def test_gradients_that_do_not_add_up_are_refused(name):
+    batches = cut(data(0), 3)
+    for train in (lambda trainer: trainer.fit(batches), lambda trainer: trainer.step(*batches[0])):
+        with pytest.raises(ValueError, match=r"the loss is .*wf\.weighted"):
+            train(make_trainer(name, accumulate=2, device="cpu"))
+
+
+@pytest.mark.parametrize("name", OBSTINATE)
+def test_evaluation_refuses_only_to_combine(name):
+    arrays, trainer = data(0), make_trainer(name, rate=0.0, device="cpu")
+    with pytest.raises(ValueError, match=r"wf\.weighted"):
+        trainer.evaluate(cut(arrays, 3))
+    loss, _ = in_pytorch(name, arrays)
+    assert (trainer.evaluate([arrays])["loss"], *trainer.fit([arrays]).loss) == pytest.approx((loss, loss))
+
+
+@pytest.mark.parametrize("name", ["ignored labels in a scan", "ignored labels in a vmap"])
+def test_means_over_labels_combine_in_a_loop_if_none_is_ignored(name):
+    x, labels, target = data(0)
+    arrays = x, labels.clip(0), target
+    loss, weights = in_pytorch(name, arrays)
+    for source in (cut(arrays, 2, 3), wf.data.Loader(arrays, batch_size=3)):
+        trainer = make_trainer(name, accumulate=3, device="cpu")
+        assert trainer.evaluate(source)["loss"] == pytest.approx(loss)
+        trainer.fit(source)
+        assert_allclose(flat_weights(trainer), weights, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "of_rows",
+    [
+        lambda z: F.cross_entropy(z @ z.mT, wf.arange(len(z))),
+        lambda z: wf.mean(F.relu(1 - wf.std(z, axis=0))),
+        lambda z: wf.sum(((z - z.mean(0)).mT @ z / len(z)) ** 2),
+        lambda z: wf.logsumexp(z),
+        lambda z: wf.sqrt(wf.mean(z[:2] ** 2)),
+        lambda z: wf.weighted(wf.sqrt(wf.mean(z**2)), len(z)),
+    ],
+)
+def test_a_loss_that_its_batch_defines_goes_by_rows(of_rows):
+    model, x = nn.Linear(2, 2, dtype=wf.float64), data(0)[0][:, 0]
+    parts = [wf.value_and_grad(lambda x: of_rows(model(x)), wrt=[model.weight])(x) for x in (x[:3], x[3:])]
+    trainer = wf.Trainer(
+        model, lambda x: of_rows(model(x)), optim.SGD([model.weight], lr=1), "cpu", accumulate=2
+    )
+    expected = model.weight - (3 * parts[0][1][0] + 5 * parts[1][1][0]) / 8
+    assert trainer.evaluate([x[:3], x[3:]])["loss"] == pytest.approx(
+        (3 * parts[0][0] + 5 * parts[1][0]).item() / 8
+    )
+    trainer.fit([x[:3], x[3:]])
+    assert_allclose(model.weight.numpy(), expected.numpy())
+
+
+def test_metrics_that_are_no_means():
+    model, x = nn.Linear(1, 1), np.array([-2.0, 3.0, 1.0, -1.0, 4.0, 5.0, -3.0])
+    y = np.array([1, 1, 0, 0, 1, 1, 1])
+
+    def evaluated(metric):
+        def loss(x, y):
+            return wf.mean(model(x[:, None])), {"score": metric(x, y)}
+
+        trainer = wf.Trainer(model, loss, optim.SGD(model.parameters()), "cpu", accumulate=2)
+        trainer.fit(wf.data.Loader((x, y), batch_size=3))
+        return trainer.evaluate(wf.data.Loader((x, y), batch_size=3))["score"]
+
+    def f1(x, y):
+        precision, recall = wf.sum((x > 0) * y) / wf.sum(x > 0), wf.sum((x > 0) * y) / wf.sum(y)
+        return 2 * precision * recall / (precision + recall)
+
+    def balanced_accuracy(x, y):
+        counts = wf.zeros((2, 2)).at[y, (x > 0).astype(wf.int64)].add(1.0)
+        return wf.mean(counts.diagonal() / counts.sum(1))
+
+    assert evaluated(f1) == pytest.approx(2 / 3)
+    assert evaluated(balanced_accuracy) == pytest.approx((1 / 2 + 3 / 5) / 2)
+    for metric in (
+        lambda x, y: wf.std(x),
+        lambda x, y: 1 - wf.sum((x - y) ** 2) / wf.sum((x - x.mean()) ** 2),
+    ):
+        with pytest.raises(ValueError, match=r'metric "score" .* compares rows.*wf\.weighted'):
+            evaluated(metric)
+
+
 def test_any_cut_of_the_rows_gives_the_same_update():
     generator = np.random.default_rng(0)
     for seed in range(12):
@@ -62,10 +157,20 @@ def test_processes_combine_as_one(run_processes):
             losses = [parts.evaluate(batches)["loss"], whole.step(*arrays).item()]
             parts.fit(batches)
             found[name] = losses, [flat_weights(trainer).tolist() for trainer in (whole, parts)]
+        for name in ("the root of a mean", "Dice by class"):
+            trainer = make_trainer(name, device="cpu", distributed=True)
+            found[name] = [trainer.evaluate(batches)["loss"]]
+            try:
+                trainer.step(*arrays)
+            except ValueError as error:
+                found[name].append(str(error))
         if wf.distributed.rank() == 0:
             print(json.dumps(found))
     """)
     found = json.loads(output)
+    for name in ("the root of a mean", "Dice by class"):
+        loss, error = found[name]
+        assert loss == pytest.approx(in_pytorch(name, data(0))[0]) and "wf.weighted" in error
     for name in LOSSES:
         loss, weights = in_pytorch(name, data(0))
         assert_allclose(found[name][0], [loss] * 2, err_msg=name)
