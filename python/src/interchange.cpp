@@ -49,7 +49,7 @@ nb::object exported(const Tensor& x) {
   std::byte* const data = flat::address_of(x);
   const nb::capsule owner(new Tensor(x), [](void* pointer) noexcept {
     const std::unique_ptr<Tensor> held(static_cast<Tensor*>(pointer));
-    flat::wait_before_release(held->device());
+    flat::take_back(held->device());
   });
   const std::vector<size_t> shape(x.shape().begin(), x.shape().end());
   return nb::ndarray<Framework, Access...>(data, shape.size(), shape.data(), owner, nullptr,
@@ -77,7 +77,15 @@ Device device_of(int64_t kind, int64_t index) {
   throw nb::buffer_error("weft shares memory only on a CPU or a CUDA card.");
 }
 
-nb::object to_dlpack(Raw<Tensor> self, nb::handle /*stream*/, nb::handle max_version, nb::handle dl_device,
+/// None is CUDA's legacy default stream, and -1 asks for no order.
+std::optional<uintptr_t> consumer_stream(nb::handle stream) {
+  const int64_t number = stream.is_none() ? 1 : from<int64_t>(stream);
+  if (number == -1) return std::nullopt;
+  if (number > 0) return number;
+  throw ValueError("__dlpack__: stream must be a CUDA stream, 1 or 2 for a default one, or -1 for none.");
+}
+
+nb::object to_dlpack(Raw<Tensor> self, nb::handle stream, nb::handle max_version, nb::handle dl_device,
                      Raw<std::optional<bool>> copy) {
   Tensor x = as_shown(self.get());
   flat::check_read(x);
@@ -89,9 +97,10 @@ nb::object to_dlpack(Raw<Tensor> self, nb::handle /*stream*/, nb::handle max_ver
     throw nb::buffer_error("the tensor is on another device, so it must be copied.");
   }
   const bool copies = device != x.device() || copy.get() == true;
+  const std::optional<uintptr_t> consumer = is_gpu(device) ? consumer_stream(stream) : std::nullopt;
   unlocked([&] {
     if (copies) x = flat::copied(x, device);
-    flat::wait_for(device);
+    flat::lend(device, consumer);
   });
   const nb::object view = copies ? exported<nb::array_api>(x) : exported<nb::array_api, nb::ro>(x);
   return view.attr("__dlpack__")("max_version"_a = max_version);
@@ -208,6 +217,9 @@ void bind_interchange(nb::module_& core, ArrayClass& array) {
       },
       nb::sig("def __dlpack_device__(self) -> tuple[int, int]"));
 
+  def(
+      core, "own_stream", [](int64_t card) { return flat::own_stream(device_of(dlpack_cuda, card)); },
+      "card"_a);
   core.def("from_capsule", from_capsule, "capsule"_a, "copy"_a);
   core.def(
       "from_bytes",

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from ._types import DTypeLike, SupportsDLPack
 
 _DLPACK_CUDA = 2
-_DEFAULT_STREAM = 1
 
 
 def dtype_of(spelling: Any) -> DType:
@@ -93,7 +92,8 @@ def from_dlpack(x: SupportsDLPack, /, *, device: str | None = None, copy: bool |
         tensor = _core.to_tensor(x)
     else:
         export: Any = x.__dlpack__
-        stream = {"stream": _DEFAULT_STREAM} if x.__dlpack_device__()[0] == _DLPACK_CUDA else {}
+        kind, index = x.__dlpack_device__()
+        stream = {"stream": _core.own_stream(index)} if kind == _DLPACK_CUDA else {}
         try:
             capsule = export(max_version=(1, 0), **stream)
         except TypeError:

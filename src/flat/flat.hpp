@@ -80,9 +80,13 @@ std::byte* address_of(const Tensor& x);
 Tensor copied(const Tensor& x, Device device);
 /// Such a copy on the host, with bfloat16 as float32.
 Tensor portable_copy(const Tensor& x);
-void wait_for(Device device);
-/// Waits for the work of every library on that device. A failure shows again at the next wait.
-void wait_before_release(Device device) noexcept;
+/// The CUDA stream on which a ForeignArray must be ready.
+uintptr_t own_stream(Device card);
+/// Makes weft's results ready for another library, on that CUDA stream if one is given. The host waits only
+/// if queued work checks an index, since the other library could not raise the error.
+void lend(Device device, std::optional<uintptr_t> stream);
+/// Call it before lent memory is used again: weft's work then follows what other libraries have queued.
+void take_back(Device device) noexcept;
 
 std::vector<std::byte> to_bytes(const Tensor& x);
 Tensor from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& shape,

@@ -1,5 +1,5 @@
-#include "backends/cuda/backend.hpp"
 #include "backends/cuda/driver/search.hpp"
+#include "backends/cuda/sharing.hpp"
 #include "backends/registry.hpp"
 #include "flat/flat.hpp"
 #include "io/mapping.hpp"
@@ -11,10 +11,13 @@ namespace {
 
 bool is_card(Device device) { return device.kind() == Device::Kind::cuda; }
 
-/// Libraries queue work on streams of their own, so memory only changes hands while the card is idle.
-void wait_for_all(Device device) {
-  backend_for(device);
-  if (is_card(device)) cuda::wait_for_card(device.index());
+/// For a destructor. A failure shows again at the next wait.
+void order_quietly(void (*order)(int card), Device device) noexcept {
+  try {
+    if (is_card(device)) order(device.index());
+  } catch (const DeviceError&) {
+    return;
+  }
 }
 
 bool is_dense(const ForeignArray& array) {
@@ -29,7 +32,6 @@ bool is_dense(const ForeignArray& array) {
 }  // namespace
 
 Tensor copy_of(const ForeignArray& array) {
-  wait_for_all(array.device);
   const Type type{array.dtype, array.shape};
   const detail::Placement placement{array.device, is_card(array.device)};
   if (type.size() == 0) return detail::allocate_tensor(type, placement);
@@ -41,7 +43,8 @@ Tensor copy_of(const ForeignArray& array) {
   const Type span = is_dense(array) ? type : Type{type.dtype, {last - first + 1}};
   Tensor copy = detail::allocate_tensor(span, placement);
   backend_for(array.device).copy(address_of(copy), array.data + first * itemsize(type.dtype), span.bytes());
-  wait_for_all(array.device);
+  // Its owner may overwrite or free the array as soon as this returns, on any stream.
+  if (is_card(array.device)) cuda::order_before_others(array.device.index());
   if (is_dense(array)) return copy;
   const detail::EagerScope eager;
   Tensor positions = asarray(-first, {.device = array.device});
@@ -54,11 +57,13 @@ Tensor copy_of(const ForeignArray& array) {
 Tensor borrow(const ForeignArray& array, std::shared_ptr<void> owner) {
   const Type type{array.dtype, array.shape};
   if (type.size() == 0) return copy_of(array);
-  wait_for_all(array.device);
+  backend_for(array.device);
   if (!is_dense(array) || reinterpret_cast<uintptr_t>(array.data) % 16 != 0) {
     throw ValueError("copy=False needs a dense, row-major array that starts on a multiple of 16 bytes.");
   }
-  const auto release = [owner = std::move(owner), device = array.device] { wait_before_release(device); };
+  const auto release = [owner = std::move(owner), device = array.device] {
+    order_quietly(cuda::order_before_others, device);
+  };
   auto buffer = std::make_shared<Buffer>(const_cast<std::byte*>(array.data), type.bytes(), release);
   return detail::wrap_buffer(std::move(buffer), type, {array.device, is_card(array.device)});
 }
@@ -84,15 +89,17 @@ Tensor portable_copy(const Tensor& x) {
   return x.dtype() == bfloat16 ? astype(copy, float32) : copy;
 }
 
-void wait_for(Device device) { backend_for(device).synchronize(); }
+uintptr_t own_stream(Device card) { return cuda::own_stream(card.index()); }
 
-void wait_before_release(Device device) noexcept {
-  try {
-    if (is_card(device)) wait_for_all(device);
-  } catch (const DeviceError&) {
-    return;
+void lend(Device device, std::optional<uintptr_t> stream) {
+  if (runtime::Backend& backend = backend_for(device); !is_card(device) || backend.has_unseen_checks()) {
+    backend.synchronize();
+  } else if (stream) {
+    cuda::order_before_stream(device.index(), *stream);
   }
 }
+
+void take_back(Device device) noexcept { order_quietly(cuda::order_after_others, device); }
 
 std::vector<std::byte> to_bytes(const Tensor& x) { return detail::to_host(x).bytes; }
 

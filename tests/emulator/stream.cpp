@@ -1,4 +1,5 @@
 // The stand-in driver: streams and events. All streams share one line of work.
+#include <algorithm>
 #include <chrono>
 #include <deque>
 #include <optional>
@@ -7,6 +8,7 @@
 
 struct weft::cuda::cu::StreamObject {
   std::optional<std::vector<weft_emulator::Work>> captured;
+  uint64_t position = 0;  // idle once this much work is done
 };
 
 struct weft::cuda::cu::EventObject {
@@ -43,6 +45,7 @@ void enqueue(cu::Stream stream, Work work) {
   require(stream != nullptr, "the default stream is not emulated");
   if (stream->captured) return stream->captured->push_back(std::move(work));
   pending.push_back(std::move(work));
+  stream->position = works_done + pending.size();
   if (pending.size() > most_pending) work_until(works_done + 1);
 }
 
@@ -117,9 +120,28 @@ int cuEventSynchronize(cu::Event event) {
       [&] { work_until(event->in_graph ? works_done + pending.size() : event->position); });
 }
 
-// The one line of work has that order already.
-int cuStreamWaitEvent(cu::Stream, cu::Event, unsigned) {
-  return call_in_context([] {});
+// The one line of work has that order already, so a wait shows only in cuStreamQuery.
+int cuStreamWaitEvent(cu::Stream stream, cu::Event event, unsigned) {
+  return call_in_context([&] {
+    const bool is_default = reinterpret_cast<uintptr_t>(stream) <= 2;
+    if (!is_default) stream->position = std::max(stream->position, event->position);
+  });
+}
+
+int cuStreamQuery(cu::Stream stream) {
+  return call_in_context([&] {
+    if (works_done < stream->position) throw Failure(cu::not_ready, "the stream has work to do");
+  });
+}
+
+int cuCtxRecordEvent(cu::Context, cu::Event event) {
+  return call([&] { event->position = works_done + pending.size(); });
+}
+
+int cuCtxWaitEvent(cu::Context, cu::Event event) {
+  return call([&] {
+    for (cu::StreamObject& stream : streams) stream.position = std::max(stream.position, event->position);
+  });
 }
 
 int cuStreamDestroy_v2(cu::Stream) { return 0; }

@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import weakref
 from types import SimpleNamespace
@@ -103,6 +104,95 @@ def test_queued_work_is_finished_before_memory_changes_hands(torch, device):
         for _ in range(200):
             ours = ours + 1
         assert torch.from_dlpack(ours).min().item() == 400
+
+
+@pytest.mark.parametrize("on_side_stream", [False, True])
+def test_streams_are_ordered_and_the_host_goes_on(torch, device, on_side_stream):
+    if device == "cpu":
+        pytest.skip("a CPU queues nothing")
+    stream = torch.cuda.Stream() if on_side_stream else torch.cuda.default_stream()
+
+    def exchange(cycles):
+        theirs = torch.zeros(2**20, device=device)
+        torch.cuda._sleep(cycles)
+        theirs += 1
+        copied, shared = wf.from_dlpack(theirs), theirs * 2
+        theirs += 100  # must follow the copy
+        ours = copied + wf.from_dlpack(shared, copy=False)
+        del shared
+        junk = torch.full_like(theirs, -5)  # takes the memory that weft has yet to read
+        back = torch.from_dlpack(ours)
+        torch.cuda._sleep(cycles)
+        result = back + 0 * junk
+        del ours, back
+        others = [copied * 0 for _ in range(3)]  # take the memory that PyTorch has yet to read
+        return result, others
+
+    with torch.cuda.stream(stream):
+        for _ in range(2):  # compiles and allocates, which may wait
+            exchange(0)
+        torch.cuda.synchronize()
+        result, _ = exchange(10**9)
+        version = ctypes.c_int()
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+        assert not stream.query() or version.value < 12050
+        assert (result.min().item(), result.max().item()) == (3, 3)
+
+
+def test_the_order_of_streams_on_the_emulator(device):
+    """Work there runs only when the host waits, so a stream that follows weft's is busy until then."""
+    name = ctypes.create_string_buffer(64)
+    if device == "cuda":
+        cuda = ctypes.CDLL("libcuda.so.1")
+        cuda.cuDeviceGetName(name, len(name), 0)
+    if b"emulator" not in name.value:
+        pytest.skip("this is no emulator")
+    x = wf.asarray([1.0, 2.0], device=device) + 1
+    theirs, asked = ctypes.c_void_p(), []
+    assert cuda.cuStreamCreate(ctypes.byref(theirs), 1) == 0
+
+    def is_busy(stream=theirs):
+        return cuda.cuStreamQuery(stream) != 0
+
+    def export(stream, **options):
+        asked.append(ctypes.c_void_p(stream))
+        return x.__dlpack__(stream=-1, **options)
+
+    foreign = SimpleNamespace(__dlpack__=export, __dlpack_device__=x.__dlpack_device__)
+    wf.synchronize()
+    y = x + 1
+    y.__dlpack__(stream=-1)
+    assert not is_busy()
+    lent = y.__dlpack__(stream=theirs.value)
+    assert is_busy()
+
+    wf.synchronize()
+    copied = wf.from_dlpack(foreign)
+    assert is_busy() and is_busy(asked[0])
+    assert copied.tolist() == [2, 3]
+
+    z = wf.from_dlpack(foreign, copy=False) + 1
+    assert is_busy()
+    assert z.tolist() == [3, 4]
+
+    address, size = ctypes.c_uint64(), ctypes.c_size_t(8)
+    assert (
+        cuda.cuMemAlloc_v2(ctypes.byref(address), size) == cuda.cuMemsetD8Async(address, 0, size, theirs) == 0
+    )
+    assert not is_busy(asked[0])
+    del lent
+    assert is_busy(asked[0])
+    wf.synchronize()
+    cuda.cuMemFree_v2(address)
+
+
+def test_a_bad_index_is_raised_before_memory_is_lent(device):
+    x = wf.ones(2, device=device)
+    with pytest.raises(IndexError):
+        x[wf.asarray([5], device=device)].__dlpack__()
+    if device == "cuda":
+        with pytest.raises(ValueError, match="stream"):
+            x.__dlpack__(stream=0)
 
 
 @pytest.mark.parametrize("dtype", [wf.float32, wf.bfloat16, wf.int32, wf.bool])

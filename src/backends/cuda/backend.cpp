@@ -43,10 +43,6 @@ class CudaBackend final : public runtime::Backend {
   bool has_unseen_checks() const override { return runtime_.queue.has_unseen_checks(); }
 
   Runtime& runtime() { return runtime_; }
-  void wait_for_all_streams() const {
-    const Context::Scope scope(runtime_.context);
-    driver().wait_for_context();
-  }
 
  private:
   Runtime runtime_;
@@ -75,10 +71,6 @@ DeviceReport report(int index, bool in_full) {
 }  // namespace
 
 std::unique_ptr<runtime::Backend> make_backend(int index) { return std::make_unique<CudaBackend>(index); }
-
-void wait_for_card(int index) {
-  static_cast<CudaBackend&>(backend_for(Device(Device::Kind::cuda, index))).wait_for_all_streams();
-}
 
 Runtime& runtime_of(int index) {
   return static_cast<CudaBackend&>(backend_for(Device(Device::Kind::cuda, index))).runtime();

@@ -11,9 +11,6 @@ namespace weft::cuda {
 /// Raises a DeviceError, with the cause and the remedy, if that card cannot be used.
 std::unique_ptr<runtime::Backend> make_backend(int index);
 
-/// Waits for all work on a card, that of other libraries in the process too.
-void wait_for_card(int index);
-
 struct Runtime;
 /// Starts the card's back end if need be.
 Runtime& runtime_of(int index);

@@ -11,6 +11,7 @@ class Context {
   explicit Context(Card card);
 
   const Card& card() const { return card_; }
+  cu::Context handle() const { return handle_; }
   /// All work is queued here.
   cu::Stream stream() const { return stream_; }
   /// Runs nothing: a library's launches on it are recorded into graphs.

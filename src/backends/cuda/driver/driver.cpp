@@ -71,6 +71,10 @@ Driver::Driver(const std::string& file) : Functions(file, describe) {
   if (constexpr const char* name = "cuGraphAddDependencies_v2"; library().has(name)) {
     add_edges.emplace(library(), name, describe);
   }
+  if (library().has("cuCtxRecordEvent") && library().has("cuCtxWaitEvent")) {
+    record_context_event.emplace(library(), "cuCtxRecordEvent", describe);
+    context_follows_event.emplace(library(), "cuCtxWaitEvent", describe);
+  }
 }
 
 const Driver& driver() {

@@ -141,6 +141,8 @@ struct Driver : Functions {
   Function<cu::GraphExec, cu::Stream> launch_graph = bind("cuGraphLaunch");
   /// From CUDA 12.3 on.
   std::optional<Function<cu::Graph, const cu::Node*, const cu::Node*, const cu::Edge*, size_t>> add_edges;
+  /// From CUDA 12.5 on: an event for all of a context's streams, and a wait by all of them.
+  std::optional<Function<cu::Context, cu::Event>> record_context_event, context_follows_event;
 };
 
 /// The machine has no NVIDIA card, or none for this process.
