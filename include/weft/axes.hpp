@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "weft/dtype.hpp"
+
 namespace weft {
 
 /// One axis, a list of them, or by default all. A negative axis counts from the end.
@@ -39,6 +41,23 @@ struct OptionalAxisOptions {
 
 struct AxesOptions {
   Axes axis;
+};
+
+struct ReduceOptions {
+  Axes axis;
+  bool keepdims = false;
+};
+
+struct SumOptions {
+  Axes axis;
+  /// By default the input's own if that is floating, or else int64.
+  std::optional<DType> dtype;
+  bool keepdims = false;
+};
+
+struct ArgOptions {
+  std::optional<int64_t> axis;  ///< without one, a position among all the elements
+  bool keepdims = false;
 };
 
 }  // namespace weft

@@ -8,17 +8,6 @@
 
 namespace weft {
 
-struct ReduceOptions {
-  Axes axis;
-  bool keepdims = false;
-};
-
-struct SumOptions {
-  Axes axis;
-  /// By default the input's own if that is floating, or else int64.
-  std::optional<DType> dtype;
-  bool keepdims = false;
-};
 Tensor sum(const Tensor& x, const SumOptions& options = {});
 Tensor prod(const Tensor& x, const SumOptions& options = {});
 
@@ -50,10 +39,6 @@ struct All {
 /// `all(x)` is the reduction, and `x(all, 0)` takes a whole axis.
 inline constexpr All all{};
 
-struct ArgOptions {
-  std::optional<int64_t> axis;  ///< without one, a position among all the elements
-  bool keepdims = false;
-};
 /// The first position of the extreme value, or of NaN.
 Tensor argmax(const Tensor& x, const ArgOptions& options = {});
 Tensor argmin(const Tensor& x, const ArgOptions& options = {});

@@ -12,6 +12,7 @@
 #include "weft/device.hpp"
 #include "weft/dtype.hpp"
 #include "weft/error.hpp"
+#include "weft/methods.hpp"
 
 namespace weft {
 
@@ -24,7 +25,7 @@ class Index;
 class IndexedUpdate;
 
 /// An immutable array on a device. Copies are cheap and share the elements.
-class Tensor {
+class Tensor : public ArrayMethods<Tensor> {
  public:
   /// No tensor: anything but `defined()` and assignment raises an error.
   Tensor() = default;
@@ -83,7 +84,7 @@ using Tensors = std::vector<Tensor>;
 using TensorDict = std::map<std::string, Tensor>;
 
 /// A mutable slot that holds a tensor. A copy is the same Variable.
-class Variable {
+class Variable : public ArrayMethods<Variable> {
  public:
   explicit Variable(const Tensor& value);
   explicit Variable(std::shared_ptr<detail::VariableState> state) : state_(std::move(state)) {}

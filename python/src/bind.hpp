@@ -40,6 +40,7 @@ struct Array {};
 using ArrayClass = nb::class_<Array>;
 
 ArrayClass bind_tensor(nb::module_& core);
+void bind_methods(ArrayClass& array);
 void bind_interchange(nb::module_& core, ArrayClass& array);
 void bind_indexing(nb::module_& core, ArrayClass& array);
 void bind_elementwise(nb::module_& ops, ArrayClass& array);
@@ -70,7 +71,8 @@ void bind_files(nb::module_& core);
 void bind_predictor(nb::module_& core);
 void bind_command(nb::module_& core);
 
-/// Makes the module's functions that take `axis` say what to write for PyTorch's `dim` and `keepdim`.
-void advise_on_keywords(const nb::module_& scope);
+/// Makes the functions of a module or class that take `axis` say what to write for PyTorch's `dim` and
+/// `keepdim`.
+void advise_on_keywords(nb::handle scope);
 
 }  // namespace weft::python

@@ -47,6 +47,12 @@ void rethrow_for(const char* function, const TypeError& error) {
 const Tensor* if_tensor(nb::handle object) { return if_instance<Tensor>(object); }
 const Variable* if_variable(nb::handle object) { return if_instance<Variable>(object); }
 
+nb::handle size_class() {
+  static nb::handle found;  // the GIL guards it, and an import may release that
+  if (!found.is_valid()) found = nb::object(nb::module_::import_("weft._types").attr("Size")).release();
+  return found;
+}
+
 bool is_numpy_array(nb::handle object) {
   static PyTypeObject* const type = numpy_type("ndarray");
   return Py_IS_TYPE(object.ptr(), type);

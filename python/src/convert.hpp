@@ -21,6 +21,8 @@ namespace weft::python {
 /// Null unless the object is one.
 const Tensor* if_tensor(nb::handle object);
 const Variable* if_variable(nb::handle object);
+/// The class of `x.size`: an int that says what to write when it is called, as in PyTorch.
+nb::handle size_class();
 /// A subclass, such as a masked array, does not count.
 bool is_numpy_array(nb::handle object);
 /// For Python's and NumPy's numbers.

@@ -52,8 +52,8 @@ PyObject* advising_dispatch(PyObject* function, PyObject* const* arguments, size
 
 }  // namespace
 
-void advise_on_keywords(const nb::module_& scope) {
-  for (const nb::handle function : nb::borrow<nb::dict>(PyModule_GetDict(scope.ptr())).values()) {
+void advise_on_keywords(nb::handle scope) {
+  for (const nb::handle function : scope.attr("__dict__").attr("values")()) {
     const Py_ssize_t offset = vectorcall_offset(Py_TYPE(function.ptr()));
     if (offset == 0 || PyType_Check(function.ptr()) || !has_parameter(function, "axis")) continue;
     auto& slot = *reinterpret_cast<vectorcallfunc*>(reinterpret_cast<char*>(function.ptr()) + offset);

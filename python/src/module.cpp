@@ -68,11 +68,19 @@ NB_MODULE(_core, core) {
   nb::module_ functional = core.def_submodule("functional");
   nb::module_ init = core.def_submodule("init");
   core.attr("version") = WEFT_VERSION;
+  core.def(
+      "extend_type",
+      [](const nb::type_object& type, const nb::str& name, nb::handle value) {
+        nb::steal<nb::dict>(PyObject_GenericGetDict(type.ptr(), nullptr))[name] = value;
+        PyType_Modified(reinterpret_cast<PyTypeObject*>(type.ptr()));
+      },
+      "type"_a, "name"_a, "value"_a, "Sets an attribute of one of nanobind's types, which setattr refuses.");
   ArrayClass array = bind_tensor(core);
   bind_devices(core);
   bind_resources(core);
   bind_profile(core);
   bind_numerics(core);
+  bind_methods(array);
   bind_interchange(core, array);
   bind_indexing(core, array);
   bind_elementwise(ops, array);
@@ -99,5 +107,6 @@ NB_MODULE(_core, core) {
   bind_files(core);
   bind_predictor(core);
   bind_command(core);
-  for (const nb::module_& scope : {ops, random, functional}) advise_on_keywords(scope);
+  for (const nb::handle scope : std::initializer_list<nb::handle>{ops, random, functional, array})
+    advise_on_keywords(scope);
 }

@@ -81,7 +81,8 @@ void bind_properties(ArrayClass& array) {
       nb::sig("def shape(self) -> tuple[int, ...]"), "The size of each axis.");
   array.def_prop_ro("ndim", [](Self self) { return shape_of(self).size(); }, "The number of axes.");
   array.def_prop_ro(
-      "size", [](Self self) { return flat::element_count(shape_of(self)); }, "The number of elements.");
+      "size", [](Self self) { return size_class()(flat::element_count(shape_of(self))); },
+      nb::sig("def size(self) -> int"), "The number of elements.");
   array.def_prop_ro("dtype", dtype_shown, "The type of the elements.");
   array.def_prop_ro(
       "device", [](Self self) { return ask(self, [](const auto& x) { return x.device().name(); }); },

@@ -66,7 +66,8 @@ Node node_of(nb::handle tree) {
   if (PyTuple_Check(object)) return Node::tuple;
   if (PyList_Check(object)) return Node::list;
   if (PyDict_Check(object)) return Node::dict;
-  if (PyLong_CheckExact(object)) return Node::integer;
+  if (PyLong_CheckExact(object) || (PyLong_Check(object) && tree.type().is(size_class())))
+    return Node::integer;
   if (tree.is_none() || PyUnicode_Check(object) || PyBool_Check(object)) return Node::constant;
   if (is_numpy_array(tree) || if_variable(tree) != nullptr) return Node::leaf;
   if (nb::isinstance<BoundGradients>(tree)) return Node::gradients;

@@ -34,7 +34,8 @@ bool equal_values(PyObject* a, PyObject* b, bool strict) {
   if (PyFloat_Check(a))
     return std::bit_cast<int64_t>(PyFloat_AS_DOUBLE(a)) == std::bit_cast<int64_t>(PyFloat_AS_DOUBLE(b));
   if (PyTuple_CheckExact(a)) return same_items(a, b, strict);
-  if (PyLong_CheckExact(a) || PyUnicode_CheckExact(a) || PyBytes_CheckExact(a))
+  if (PyLong_CheckExact(a) || PyUnicode_CheckExact(a) || PyBytes_CheckExact(a) ||
+      nb::handle(a).type().is(size_class()))
     return PyObject_RichCompareBool(a, b, Py_EQ) == 1;
   return !strict && is_stand_in(a) && is_stand_in(b);
 }

@@ -10,6 +10,8 @@ _process.pickle_functions_by_name()
 from . import (
     _from_torch,
     _habits,
+    _other_libraries,
+    _signatures,
     cache as cache,
     data as data,
     distributed as distributed,
@@ -82,3 +84,6 @@ float64 = DType.float64
 
 _from_torch.let_torch_copy_tensors()
 _habits.advise_on_missing_names()
+_signatures.add_signatures()
+_other_libraries.serve_numpy()
+_other_libraries.serve_einops()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import Any, Protocol, SupportsIndex, TypeAlias
+from typing import Any, NoReturn, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,3 +29,17 @@ Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 class AxisError(ValueError, IndexError):
     """An axis is out of range."""
+
+
+class Size(int):
+    """The number of a tensor's elements."""
+
+    __slots__ = ()
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError(
+            "size is no method. For PyTorch's, write x.shape or x.shape[axis]. For NumPy's, write x.size."
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return int, (int(self),)

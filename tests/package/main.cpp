@@ -26,6 +26,7 @@
 #include <weft/math_mode.hpp>
 #include <weft/matmul.hpp>
 #include <weft/memory.hpp>
+#include <weft/methods.hpp>
 #include <weft/nn.hpp>
 #include <weft/nn/activations.hpp>
 #include <weft/nn/applying.hpp>

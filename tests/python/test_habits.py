@@ -13,7 +13,7 @@ from weft.nn import functional as F
 @pytest.mark.parametrize(
     ("statement", "advice"),
     [
-        ("x.sum()", "Use the function weft.sum"),
+        ("x.exp()", "Use the function weft.exp"),
         ("x.softmax(1)", "weft.nn.functional.softmax"),
         ("x.backward()", "minimize"),
         ("layer.weight.requires_grad = False", "leave out those that are frozen"),

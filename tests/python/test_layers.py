@@ -15,7 +15,7 @@ CPP = {
     "src/runtime": "",
     "src/backends": "",
     "src/distributed": "",
-    "src/tensor": "cache compile memory numerics profile tensor tree",
+    "src/tensor": "cache compile memory methods numerics profile tensor tree",
     "src/ops": "creation derivatives elementwise grad indexing loops manipulation matmul ops random "
     "reduction sorting",
     "src/notation": "formula",
@@ -36,7 +36,7 @@ BACKENDS = {"cpu": [], "gpu": [], "cuda": ["gpu"], "vulkan": ["gpu"]}
 PYTHON = """
     _core _arguments _types _process _convert _tree _batches _inspection _sets _numerics _profile
     cache memory random _state _compile _derivatives _loops nn optim data distributed _trainer _torch
-    _from_torch _habits __init__ __main__
+    _from_torch _habits _signatures _other_libraries __init__ __main__
 """.split()
 
 
