@@ -11,10 +11,12 @@ from __future__ import annotations
 import gc
 import sys
 from collections.abc import Iterable
+from contextlib import nullcontext
 
 from .. import _core
 from ._calls import Calls
 from ._places import Change, Places
+from ._unseen import noting_files
 from ._values import Sealed as Sealed, alike, holds_stand_in, is_light, new_numbers
 from ._walk import Walk
 
@@ -30,9 +32,11 @@ def trace(tracer: _core.Tracer, roots: object, watches: list[Places]) -> tuple[P
     _run(tracer, calls, roots)
     walk = Walk(calls, roots)
     if known := len(calls.ran):
-        _run(tracer, calls, roots)
+        calls.handover = ""  # the first trace may fill a cache in any way
+        with noting_files(calls.files) if calls.may_open_files else nullcontext():
+            _run(tracer, calls, roots)
         _judge(tracer, calls, walk)
-        if len(calls.ran) > known or walk.places.failures(True):
+        if len(calls.ran) > known or calls.files or walk.places.failures(True):
             walk = Walk(calls, roots)
     places = walk.places
     is_equal = (
@@ -87,6 +91,12 @@ def _recurs(change: Change) -> bool:
 
 def _judge(tracer: _core.Tracer, calls: Calls, walk: Walk) -> None:
     """Raises unless the second trace did what the first did, and left everything as it was."""
+    if calls.handover:
+        raise ValueError(
+            f"the function leaves work to another thread or process, through {calls.handover}, and a "
+            "compiled program would keep its first result for ever. Do that work in the function itself, or "
+            "do it outside and pass the result in."
+        )
     drawn = walk.places.drawn()
     changed = [change.name for change in walk.places.changes(strict=True) if _recurs(change)]
     if not drawn and not changed and tracer.agree():

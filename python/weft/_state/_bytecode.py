@@ -8,6 +8,7 @@ which may be read from any object that has escaped. So a read is never missed, a
 from __future__ import annotations
 
 import dis
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from types import CodeType
@@ -31,8 +32,9 @@ _KINDS = {
     "EXTENDED_ARG NOP PUSH_NULL PRECALL": "",
 }
 _KIND_OF = {name: kind for names, kind in _KINDS.items() for name in names.split()}
-_WHOLE_OBJECT = ("__dict__", "__reduce_ex__", "__getattribute__")
-_BY_NAME = ("getattr", "hasattr", "setattr", "delattr", "vars")
+_WHOLE_OBJECT = ("__dict__", "__reduce__", "__reduce_ex__", "__getstate__", "__getattribute__", "__dir__")
+_BY_NAME = ("getattr", "hasattr", "setattr", "delattr", "vars", "dir")
+_FIELD_WITH_ATTRIBUTE = re.compile(r"\{[^{}]*\.[^\W\d]")
 
 
 class Use:
@@ -80,6 +82,13 @@ def _steps(code: CodeType) -> Iterator[_Step]:
                 is_target = False
 
 
+def _may_format_attributes(template: _Step, step: _Step) -> bool:
+    if step.kind != "attribute" or step.value not in ("format", "format_map"):
+        return False
+    is_known = template.kind == "constant" and not step.is_target
+    return not is_known or bool(_FIELD_WITH_ATTRIBUTE.search(str(template.value)))
+
+
 class Uses:
     """Of one code object."""
 
@@ -87,12 +96,12 @@ class Uses:
         self.globals: defaultdict[str, Use] = defaultdict(Use)
         self.locals: defaultdict[str, Use] = defaultdict(Use)  # those that have a value on entry
         self.loose: set[str] = set()
-        self.searches_anything = False
         self.assigned_attributes: set[str] = set()
         self.assigned_globals: set[str] = set()
         self.imports: set[str] = set()
 
         self._steps = [*_steps(code), *[_Step("other", None, False)] * 3]
+        self.searches_anything = any(map(_may_format_attributes, self._steps, self._steps[1:]))
         count = code.co_argcount + code.co_kwonlyargcount
         self._given = {*code.co_varnames[:count], *code.co_freevars}
         self._assigned = {step.value for step in self._steps if step.kind == "set local"}
@@ -110,7 +119,7 @@ class Uses:
                 return end
         elif kind in ("attribute", "loose attribute"):
             self.loose.add(value)
-            self.searches_anything |= value in _WHOLE_OBJECT or value == "attrgetter"
+            self.searches_anything |= value in _WHOLE_OBJECT
         elif kind == "set attribute":
             self.assigned_attributes.add(value)
         elif kind == "set global":
@@ -134,17 +143,17 @@ class Uses:
         end = start + 1
         if kind == "global" and root in _BY_NAME:
             self._note_unknown_subject(end)
-        self.searches_anything |= kind == "global" and root in ("attrgetter", "eval")
+        self.searches_anything |= kind == "global" and root in ("eval", "exec")
         while True:
             value = steps[end].value
             if self._ahead(end, "attribute") and value in _WHOLE_OBJECT:
                 use.escapes = use.is_searched = True
+                self.searches_anything |= kind == "global" and value != "__dict__"  # as a class's method
                 return end + 1
             if self._ahead(end, "attribute") and value == "get" and (key := self._constant_name(end + 1, 0)):
                 use.attributes[value].items[key].escapes = True
                 return end + 1
             if self._ahead(end, "attribute"):
-                self.searches_anything |= value == "attrgetter"
                 use, end = use.attributes[value], end + 1
             elif self._ahead(end, "set attribute"):
                 use.attributes.setdefault(value, Use())

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._core import Tensor
 from ._bytecode import Use, Uses, uses_of
+from ._unseen import hands_over
 from ._values import MISSING, PLAIN, Sealed, attributes_of
 
 _OWN = __name__.partition(".")[0]
@@ -33,6 +34,15 @@ def _package(frame: FrameType) -> str:
     )
 
 
+def _serves_user(frame: FrameType | None) -> bool:
+    """Whether a user's code, and not weft's or NumPy's, has called into the standard library here."""
+    while frame is not None and (package := _package(frame)):
+        if package in _LIBRARIES:
+            return False
+        frame = frame.f_back
+    return True
+
+
 class Ran(NamedTuple):
     code: CodeType
     uses: Uses
@@ -49,6 +59,13 @@ class Calls:
         self.resumed: Counter[int] = Counter()  # by the address of a generator's frame
         self.imported: set[str] = set()
         self.before: dict[tuple[int, str], tuple[dict[str, Any], Any]] = {}
+        self.searches_anything = False
+        self.handover = ""  # the function that gave work to another thread
+        self.files: set[str] = set()
+
+    @property
+    def may_open_files(self) -> bool:
+        return any("open" in ran.code.co_names for ran in self.ran.values())
 
     def note(self, frame: FrameType) -> bool:
         """Takes a frame that is about to run. Gives True if what it calls does not matter."""
@@ -61,6 +78,9 @@ class Calls:
             package = _package(frame)
             if (package, code.co_name) == ("importlib", "import_module"):
                 self.imported.add(frame.f_locals["name"])
+            if hands_over(package, code):
+                self.handover = f"{package}'s {code.co_name}()"
+                return True
             is_import = code.co_filename.startswith("<frozen importlib")
             if package in _MUTED or is_import or (package, code.co_name) == ("functools", "update_wrapper"):
                 return True
@@ -72,6 +92,8 @@ class Calls:
         if code.co_flags & CO_GENERATOR:
             self.resumed[id(frame)] += 1
         uses = ran.uses
+        if uses.searches_anything and not self.searches_anything:
+            self.searches_anything = _serves_user(frame)
         values = frame.f_locals if uses.locals else {}
         for name, use in uses.locals.items():
             value = values.get(name)

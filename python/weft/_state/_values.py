@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from .._core import Tensor, Variable, is_stand_in, same_value
+from .._types import Size
 
 MISSING: Any = type("Missing", (), {})()
-PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...), type(MISSING)})
+PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...), type(MISSING), Size})
 _GENERATORS = {
     "Random": ["random"],
     "RandomState": ["numpy"],
@@ -72,7 +73,9 @@ def new_numbers(old: Any, new: Any) -> list[float]:
     if isinstance(old, tuple) and isinstance(new, tuple):
         pairs = zip(old, new, strict=False)
         return [number for a, b in pairs if not same_value(a, b) for number in new_numbers(a, b)]
-    is_real = isinstance(new, float | np.floating | np.integer) or (type(new) is int and abs(new) < 2**63)
+    is_real = isinstance(new, float | np.floating | np.integer) or (
+        type(new) in (int, Size) and abs(new) < 2**63
+    )
     return [float(new)] if is_real else []
 
 

@@ -7,7 +7,15 @@ import sys
 from collections import deque
 from collections.abc import Callable
 from threading import local
-from types import CodeType, FunctionType, GeneratorType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    CodeType,
+    FunctionType,
+    GeneratorType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
@@ -17,6 +25,7 @@ from ._bytecode import Use
 from ._calls import Calls, Ran
 from ._contents import contents, is_fixed
 from ._places import Places, Table, cell_value
+from ._unseen import builtins_of, file_state, has_unseen_methods, is_patched, may_search
 from ._values import MISSING, PLAIN, Sealed, attributes_of, holds_members, is_generator
 
 _OPAQUE = PLAIN | {CodeType, _core.DType, _core.Variable, _core.Parameter, _core.Tensor, np.ufunc, Sealed}
@@ -25,11 +34,25 @@ _ESCAPED = Use.of(escapes=True)
 _SEARCHED = Use.of(escapes=True, is_searched=True)
 
 
-def _slot(owner: object, member: MemberDescriptorType) -> Any:
+def _slot(owner: object, member: MemberDescriptorType | GetSetDescriptorType) -> Any:
     try:
         return member.__get__(owner)
     except AttributeError:
         return MISSING
+
+
+def _is_stored(owner: object, member: object) -> bool:
+    """Whether it is a field that C code keeps, and not one that it makes anew for each read."""
+    if not isinstance(member, MemberDescriptorType | GetSetDescriptorType):
+        return False
+    try:
+        return _core.same_value(member.__get__(owner), member.__get__(owner))
+    except Exception:
+        return False
+
+
+def _is_users_module(value: ModuleType) -> bool:
+    return "__path__" not in vars(value) and vars(value).get("__name__") not in sys.stdlib_module_names
 
 
 class Walk:
@@ -45,10 +68,12 @@ class Walk:
         everything = calls.ran.values()
         self._loose = {name for ran in everything for name in ran.uses.loose}
         self._assigned = {name for ran in everything for name in ran.uses.assigned_attributes}
-        self._searches_anything = any(ran.uses.searches_anything and ran.globals for ran in everything)
+        self._searches_anything = calls.searches_anything
         self._through(roots, "an argument")
         for ran in everything:
             self._globals(ran)
+        for path in calls.files:
+            self.places.probe(path, file_state, path)
         for name in calls.imported:
             self._follow(sys.modules.get(name), _ESCAPED, name)
         self._run()
@@ -117,11 +142,17 @@ class Walk:
         if ran.globals is None:
             return
         uses = dict(ran.uses.globals)
-        if "globals" in uses or "eval" in uses:
+        if uses.keys() & {"globals", "eval", "exec"}:
             uses |= {name: _ESCAPED for name in list(ran.globals) if not name.startswith("_")}
         for name, use in uses.items():
             self._table(ran.globals, str).add(name, use.is_read)
-            self._follow_read(ran.globals.get(name), use, name)
+            if name in ran.globals:
+                self._follow_read(ran.globals[name], use, name)
+            elif use.is_read:
+                builtins = builtins_of(ran.globals)
+                self._table(builtins, str).add(name)
+                if is_patched(name, builtins.get(name)):
+                    self._follow(builtins.get(name), use, name)
         package = str(ran.globals.get("__package__"))
         for name in ran.uses.imports:
             for full in (name, name.partition(".")[0], package, f"{package}.{name}"):
@@ -216,14 +247,19 @@ class Walk:
                 self._class_table(base).add(attribute, use.is_read)
             if attribute in vars(base):
                 is_found = True
-                self._class_member(value, base, attribute, use, name)
+                self._class_member(value, base, attribute, use, name, is_own)
         if not is_found and use.is_read:
             self._loose.add(attribute)  # a proxy passes it on
             self._computed(value, use, name)
 
-    def _class_member(self, value: Any, base: type, attribute: str, use: Use, name: str) -> None:
+    def _class_member(
+        self, value: Any, base: type, attribute: str, use: Use, name: str, is_own: bool
+    ) -> None:
         member, full = vars(base)[attribute], f"{base.__name__}.{attribute}"
         if is_fixed(base):
+            self._searches_anything |= may_search(member)
+            if not is_own and attribute != "__class__" and _is_stored(value, member):
+                self._follow_read(self.places.probe(full, _slot, value, member), use, full)
             self._computed(value, use, name)
         elif type(member) is MemberDescriptorType and not issubclass(type(value), type):
             # A module's handle is set once, and the library counts its changes.
@@ -268,10 +304,14 @@ class Walk:
             self._follow(inner, _ESCAPED, inner_name)
         if type(value) is GeneratorType:
             self.places.probe(name, dict.get, self._calls.resumed, id(value.gi_frame))
-        elif type(value) in (operator.attrgetter, operator.methodcaller) or value is getattr:
+        elif may_search(value):
             self._searches_anything = True
         elif not is_fixed(type(value)) or issubclass(type(value), type) or attributes_of(value) is not None:
             self._escaped.append((value, name))
+        if has_unseen_methods(type(value)) and (attributes := attributes_of(value)) is not None:
+            self._attribute_table(value, attributes).is_whole = True
+            for attribute in list(attributes):
+                self._attribute(value, attribute, _ESCAPED, name)
 
     def _names(self, value: Any) -> set[str]:
         """Of the attributes that it has now."""
@@ -280,7 +320,12 @@ class Walk:
         return set(attributes_of(value) or ()).union(*(vars(base) for base in bases if not is_fixed(base)))
 
     def _loose_attributes(self, value: Any, name: str) -> None:
-        if self._searches_anything and type(value) not in (ModuleType, FunctionType):
+        is_library = (
+            not _is_users_module(value)
+            if type(value) is ModuleType
+            else type(value) is FunctionType and not vars(value)
+        )
+        if self._searches_anything and not is_library:
             self._search(value, name, False)
         if not self._is_new(value, len(self._loose)):
             return
