@@ -56,3 +56,18 @@ def test_ppo_keeps_the_pole_up_far_longer_than_chance(device):
 def test_the_graph_network_beats_the_best_guess_without_edges(device):
     (without_edges,), (with_edges,) = figures_of("graph.py", 40, device)
     assert with_edges > without_edges + 0.15
+
+
+def test_a_pretrained_encoder_learns_to_tell_two_files_apart(device, tmp_path):
+    places = "house", "garden", "river", "market", "school", "harbour", "station", "forest", "bridge", "farm"
+    for name, things in [("animals", "cat dog horse goat duck fox"), ("tools", "saw drill axe spade file rake")]:
+        lines = (f"There is a {thing} near the {place}." for thing in things.split() for place in places)
+        (tmp_path / name).write_text("\n".join(lines))
+    (guessing,), (tuned,) = figures_of("fine_tune.py", 15, device, *tmp_path.iterdir())
+    assert tuned > guessing + 0.2
+
+
+def test_lora_lowers_the_loss_of_a_pretrained_decoder(device):
+    options = "--context=16", "--batch-size=4", EXAMPLES / "data/penguins.csv"
+    (before,), (after,), *_ = figures_of("lora.py", 6, device, *options)
+    assert after < before - 0.2

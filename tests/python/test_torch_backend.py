@@ -121,7 +121,8 @@ def test_autocast_decides_the_types():
     compiled = torch.compile(layer, backend="weft")
     with torch.autocast("cpu", torch.bfloat16):
         torch.testing.assert_close(compiled(x), layer(x), rtol=0.03, atol=0.02)
-    torch.testing.assert_close(compiled(x), layer(x))
+    with torch.inference_mode():
+        torch.testing.assert_close(compiled(x), layer(x))
 
 
 def test_a_missing_operator_is_named_with_its_line():

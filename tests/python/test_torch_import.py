@@ -261,6 +261,7 @@ def attend(mask):
         lambda x: x.half() * torch.tensor(2.0, dtype=torch.float64) + torch.arange(4) / 2,
         lambda x: x if torch.rand([]) < 0.0 else x * 2,
         lambda x: x.clone().unsqueeze_(0).transpose_(0, 2).relu_(),
+        lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)),
         attend(lambda x, i, j: i >= j),
         attend(lambda x, i, j: i + j >= 0),
         attend(lambda x, i, j: (i >= j) & (i < j + 4)),  # causal at the example's size only
@@ -292,7 +293,7 @@ def test_a_causal_mask_becomes_the_flag():
         lambda: nn.utils.parametrizations.weight_norm(nn.Linear(4, 3)),
     ],
 )
-def test_pytorchs_own_layers(make):
+def test_pytorchs_own_layers(make, exports):
     def first(result):
         if not isinstance(result, tuple):
             return result
@@ -302,6 +303,7 @@ def test_pytorchs_own_layers(make):
     module = make()
     model = wf.from_torch(module, torch.ones(2, 3, 4))
     assert_same_with_gradient(lambda x: first(module(x)), lambda x: first(model(x)), torch.randn(3, 7, 4))
+    assert len(exports) == 1
 
 
 def test_trees_go_in_and_come_out():

@@ -56,9 +56,9 @@ class _Compiled:
         return pull_back([ops.astype(g, x.dtype) for g, x in zip(cotangents.values(), results, strict=True)])
 
 
-def _lent(tensor: Any) -> Tensor:
-    """Shares the memory of a tensor that is not written during the call. A scalar follows the others."""
-    if tensor.ndim == 0 or tensor.numel() == 0 or tensor.device.type not in ("cpu", "cuda"):
+def _lent(tensor: Any, device: Any) -> Tensor:
+    """Shares the memory of a tensor on the graph's device. Any other is copied, and follows those."""
+    if tensor.ndim == 0 or tensor.numel() == 0 or tensor.device != device or device.type not in ("cpu", "cuda"):
         return to_weft(tensor)
     tensor = tensor.detach().contiguous()
     return from_dlpack(tensor, copy=None if tensor.data_ptr() % 16 else False)
@@ -83,7 +83,7 @@ class _Call(torch.autograd.Function):
         context.seed = (
             to_weft(torch.randint(2**31, random.state.shape, device="cpu")) if compiled.is_random else None
         )
-        results = compiled.forward(list(map(_lent, tensors)), context.seed)
+        results = compiled.forward([_lent(x, compiled.device) for x in tensors], context.seed)
         layouts = [*compiled.exported.layouts, *[Layout(compiled.device, (), True)] * len(results)]
         results = [_owned(x, each.device, each.order) for x, each in zip(results, layouts, strict=False)]
         fixed = (
@@ -97,13 +97,13 @@ class _Call(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context: Any, *cotangents: Any) -> tuple[Any, ...]:
-        tensors = context.saved_tensors
+        compiled, tensors = context.compiled, context.saved_tensors
         wanted = [at for at, is_needed in enumerate(context.needs_input_grad[1:]) if is_needed]
-        given = {at: _lent(cotangent) for at, cotangent in enumerate(cotangents) if cotangent is not None}
-        used = context.compiled.exported.program.inputs
+        given = {at: _lent(cotangent, compiled.device) for at, cotangent in enumerate(cotangents) if cotangent is not None}
+        used = compiled.exported.program.inputs
         wanted = [at for at in wanted if at in used and given]
         found = (
-            context.compiled.backward(list(map(_lent, tensors)), wanted, context.seed, given)
+            compiled.backward([_lent(x, compiled.device) for x in tensors], wanted, context.seed, given)
             if wanted
             else []
         )
@@ -128,7 +128,7 @@ class _Graph:
         key = numbers, tuple(x.shape for x in tensors)
         if key not in self._compiled:
             exported, sizes = self._exports.find(numbers, tensors, make)
-            device = next((x.device for x in tensors if x.ndim), "cpu")
+            device = next((x.device for x in tensors if not x.is_cpu), torch.device("cpu"))
             self._compiled = dict(list(self._compiled.items())[-_MOST_SIZES:])
             self._compiled[key] = _Compiled(exported, sizes, device)
         return self._compiled[key]

@@ -17,19 +17,9 @@ from torch.utils.checkpoint import CheckpointFunction
 
 from .._core import Tensor, ops
 from .._derivatives import custom_gradient
+from ._markers import COTANGENT, WITH_GRADIENT
 from ._observer import Observer
 from ._program import Run, Sizes, Slot, Step
-
-_library = torch.library.Library("weft", "FRAGMENT")
-_library.define("cotangent(Tensor output) -> Tensor")
-_library.define(
-    "with_gradient(Tensor[] outputs, Tensor[] inputs, Tensor[] cotangents, Tensor[] gradients) -> Tensor[]"
-)
-torch.library.register_fake("weft::cotangent", torch.empty_like, lib=_library)
-torch.library.register_fake(
-    "weft::with_gradient", lambda outputs, *_: [torch.empty_like(x) for x in outputs], lib=_library
-)
-COTANGENT, WITH_GRADIENT = torch.ops.weft.cotangent.default, torch.ops.weft.with_gradient.default
 
 
 def _is_floating(item: Any) -> bool:

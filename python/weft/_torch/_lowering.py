@@ -16,7 +16,8 @@ from torch.utils._pytree import tree_leaves
 
 from .._core import DType, ops
 from ._aliases import Traced, slot_for
-from ._functions import COTANGENT, WITH_GRADIENT, with_gradient
+from ._functions import with_gradient
+from ._markers import COTANGENT, WITH_GRADIENT
 from ._masks import note_patterns
 from ._problems import MISSING, STATE, report, users_line
 from ._program import Program, Sizes, Slot, pruned, slots_in

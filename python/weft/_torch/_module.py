@@ -134,7 +134,7 @@ class Imported(Module):
 
     def __getitem__(self, key: int | str) -> Any:
         """A member of a `Sequential`, a `ModuleList` or a `ModuleDict`."""
-        return vars(self)[key] if isinstance(key, str) else self._children()[key]
+        return vars(self)[key if isinstance(key, str) else list(self._source.function.module._modules)[key]]
 
     def train(self, mode: bool = True) -> Imported:
         """Sets the modes that the `train` of PyTorch's module sets, which may keep a part frozen."""
@@ -142,7 +142,7 @@ class Imported(Module):
         with EXPORTING, _keeping_modes(module):
             before = module.training
             module.train(mode)
-            modes = {name: each.training for name, each in module.named_modules()}
+            modes = {name: each.training for name, each in module.named_modules(remove_duplicate=False)}
             module.train(before)
         for name, member in members.items():
             if isinstance(member, Module):

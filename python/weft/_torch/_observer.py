@@ -11,8 +11,10 @@ import torch
 from torch.fx import traceback
 from torch.overrides import TorchFunctionMode
 
+from ._markers import RECURRENT
 from ._problems import is_users
 
+_RECURRENT = (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
 _COMPARISONS = {name: name.strip("_") for each in ("lt", "le", "gt", "ge") for name in (each, f"__{each}__")}
 
 
@@ -40,6 +42,8 @@ class Observer(TorchFunctionMode):
         return self in torch.overrides._get_current_function_mode_stack()
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.compiler.is_dynamo_compiling():  # as `torch.cond` has it trace its branches
+            return function(*args, **(kwargs or {}))
         name = getattr(function, "__name__", "")
         if getattr(function, "__self__", None) is torch.Tensor.data:
             return args[0].detach() if name == "__get__" else _replace(*args)
@@ -49,6 +53,9 @@ class Observer(TorchFunctionMode):
             self.has_gradient = args[0]
         if name != "__get__":
             _note_line(sys._getframe(1))
+        if function in _RECURRENT and not kwargs and isinstance(args[3], bool):  # packed rows come otherwise
+            starts = [args[1]] if torch.is_tensor(args[1]) else list(args[1])
+            return tuple(RECURRENT(args[0], starts, args[2], name, *args[3:]))
         result = function(*args, **(kwargs or {}))
         if function is torch.rand:
             self._draws[id(result)] = result

@@ -130,11 +130,17 @@ def _one_direction(
     return scan(step, start, F.linear(x, weights[0], input_bias), reverse=reverse)
 
 
-def _recurrent(
-    cell: Callable[..., State], x: Tensor, starts: Any, weights: list[Tensor], *rest: Any
-) -> State:
+_CELLS: dict[str, Callable[..., State]] = {
+    "lstm": _lstm_cell,
+    "gru": _gru_cell,
+    "rnn_tanh": lambda given, recurrent, _: (ops.tanh(given + recurrent),),
+    "rnn_relu": lambda given, recurrent, _: (F.relu(given + recurrent),),
+}
+
+
+@rule("weft.recurrent")
+def _recurrent(x: Tensor, starts: list[Tensor], weights: list[Tensor], cell: str, *rest: Any) -> State:
     has_bias, layers, dropout, training, is_bidirectional, batch_first = rest
-    starts = starts if isinstance(starts, list) else [starts]
     directions = 1 + is_bidirectional
     each = len(weights) // (layers * directions)
     x, lasts = ops.moveaxis(x, int(batch_first), 0), []
@@ -142,18 +148,8 @@ def _recurrent(
         x, outputs = F.dropout(x, dropout, training and layer > 0), []
         for at in range(layer * directions, (layer + 1) * directions):
             start, own = tuple(state[at] for state in starts), weights[at * each : (at + 1) * each]
-            last, output = _one_direction(cell, x, start, own, has_bias, at % directions == 1)
+            last, output = _one_direction(_CELLS[cell], x, start, own, has_bias, at % directions == 1)
             lasts.append(last)
             outputs.append(output)
         x = ops.concat(outputs, -1)
     return ops.moveaxis(x, 0, int(batch_first)), *(ops.stack(parts) for parts in zip(*lasts, strict=True))
-
-
-rules(
-    {
-        "lstm.input": partial(_recurrent, _lstm_cell),
-        "gru.input": partial(_recurrent, _gru_cell),
-        "rnn_tanh.input": partial(_recurrent, lambda given, recurrent, _: (ops.tanh(given + recurrent),)),
-        "rnn_relu.input": partial(_recurrent, lambda given, recurrent, _: (F.relu(given + recurrent),)),
-    }
-)
