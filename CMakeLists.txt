@@ -52,7 +52,7 @@ target_include_directories(weft
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE src)
 target_link_libraries(weft PRIVATE
-  fmt::fmt hwy::hwy nlohmann_json::nlohmann_json utf8proc::utf8proc ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS}
+  fmt::fmt hwy::hwy hwy::hwy_contrib nlohmann_json::nlohmann_json utf8proc::utf8proc ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS}
   Iconv::Iconv PNG::PNG turbojpeg::turbojpeg uchardet::uchardet)
 if(weft_has_vulkan)
   target_link_libraries(weft PRIVATE $<BUILD_INTERFACE:weft_vulkan_headers>)

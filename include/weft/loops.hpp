@@ -42,6 +42,12 @@ struct ScanOptions {
   bool reverse = false;
 };
 
+struct AssociativeScanOptions {
+  int64_t axis = 0;
+  /// Starts at the last element, so the function's first argument stands for the later ones.
+  bool reverse = false;
+};
+
 namespace detail {
 
 struct Mapped {
@@ -57,6 +63,9 @@ struct Scanned {
 /// `body` is traced once, or twice if a carry is a plain float, whose type the body decides.
 Scanned scan(const std::function<Scanned(const Scanned&)>& body, const Scanned& inputs,
              const ScanOptions& options);
+
+using Combine = std::function<Tensors(const Tensors&, const Tensors&)>;
+Tensors associative_scan(const Combine& combine, Tensors xs, const AssociativeScanOptions& options);
 
 /// How many tensors each item of a tuple holds; any other tree is one item.
 template <class Tree>
@@ -102,6 +111,19 @@ auto scan(const Function& f, const Carry& carry, const Slices& xs, const ScanOpt
       detail::scan(body, {detail::leaves_of(first), detail::leaves_of(sliced)}, options);
   return std::make_tuple(detail::with_leaves(first, result.carry),
                          detail::with_leaves(std::move(y).value(), result.slices));
+}
+
+/// Gives x0, combine(x0, x1), combine(combine(x0, x1), x2) and so on along an axis of the tree `xs`, in a
+/// logarithmic number of rounds. `combine` must be associative, and gets many elements at once along that
+/// axis.
+template <class Function, class Slices>
+auto associative_scan(const Function& combine, const Slices& xs, const AssociativeScanOptions& options = {}) {
+  const auto tree = detail::as_tree(xs);
+  const auto flat = [&](const Tensors& a, const Tensors& b) {
+    return detail::leaves_of(
+        detail::as_tree(combine(detail::with_leaves(tree, a), detail::with_leaves(tree, b))));
+  };
+  return detail::with_leaves(tree, detail::associative_scan(flat, detail::leaves_of(tree), options));
 }
 
 }  // namespace weft

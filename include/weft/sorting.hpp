@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "weft/axes.hpp"
 #include "weft/tensor.hpp"
 
 namespace weft {
@@ -15,6 +16,13 @@ struct SortOptions {
 };
 Tensor sort(const Tensor& x, const SortOptions& options = {});
 Tensor argsort(const Tensor& x, const SortOptions& options = {});
+
+struct TopK {
+  Tensor values;  ///< the greatest first
+  Tensor positions;
+};
+/// The `k` greatest elements along an axis. Among equal ones, the lower position comes first.
+TopK top_k(const Tensor& x, int64_t k, const LastAxisOptions& options = {});
 
 struct SearchOptions {
   std::string side = "left";     ///< or "right": before or after equal elements

@@ -80,6 +80,27 @@ void bind_sorting(nb::module_& ops) {
         return Tensors{found.values, found.indices, found.inverse_indices, found.counts};
       },
       "x"_a);
+  def(
+      ops, "_unique_counts",
+      [](const Tensor& x) {
+        const UniqueCounts found = unique_counts(x);
+        return Tensors{found.values, found.counts};
+      },
+      "x"_a);
+  def(
+      ops, "_unique_inverse",
+      [](const Tensor& x) {
+        const UniqueInverse found = unique_inverse(x);
+        return Tensors{found.values, found.inverse_indices};
+      },
+      "x"_a);
+  def(
+      ops, "_top_k",
+      [](const Tensor& x, int64_t k, int64_t axis) {
+        const TopK found = top_k(x, k, {axis});
+        return Tensors{found.values, found.positions};
+      },
+      "x"_a, "k"_a, "axis"_a);
 }
 
 }  // namespace

@@ -94,6 +94,12 @@ void bind_transforms(nb::module_& core) {
   def(core, "jvp", forward_derivative);
   core.def("vmap", mapped);
   def(core, "scan", scanned, "body"_a, "carry"_a, "slices"_a, "length"_a.none(), "reverse"_a);
+  def(
+      core, "associative_scan",
+      [](const Callback& combine, const Tensors& xs, int64_t axis, bool reverse) {
+        return detail::associative_scan(combine, xs, {axis, reverse});
+      },
+      "combine"_a, "xs"_a, "axis"_a, "reverse"_a);
   def(core, "recompute",
       [](const Callback& function, const Tensors& inputs) { return detail::recompute(function, inputs); });
   def(core, "custom_gradient", [](const Callback& function, const Callback& backward, const Tensors& inputs) {

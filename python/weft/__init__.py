@@ -57,7 +57,7 @@ from ._derivatives import (
 )
 from ._from_torch import from_torch as from_torch
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
-from ._loops import scan as scan, vmap as vmap
+from ._loops import associative_scan as associative_scan, scan as scan, vmap as vmap
 from ._numerics import math_mode as math_mode, precision as precision
 from ._profile import (
     KernelProfile as KernelProfile,
@@ -65,7 +65,12 @@ from ._profile import (
     detect_nan as detect_nan,
     profile as profile,
 )
-from ._sets import unique_all as unique_all, unique_counts as unique_counts, unique_inverse as unique_inverse
+from ._sets import (
+    top_k as top_k,
+    unique_all as unique_all,
+    unique_counts as unique_counts,
+    unique_inverse as unique_inverse,
+)
 from ._trainer import Trainer as Trainer
 
 __version__: str = _core.version

@@ -60,6 +60,22 @@ def scan(
     return with_leaves(first, last), with_leaves(forms[-1], stacked)
 
 
+def associative_scan(
+    combine: Callable[[Any, Any], Any], xs: Any, axis: int = 0, reverse: bool = False
+) -> Any:
+    """Gives x0, combine(x0, x1), combine(combine(x0, x1), x2) and so on along an axis of the tree `xs`.
+
+    It takes a logarithmic number of rounds, so `combine` must be associative, and gets many elements at once
+    along that axis. In reverse it starts at the last element, and its first argument is the later one.
+    """
+
+    def flat(first: list[Tensor], second: list[Tensor]) -> list[Tensor]:
+        result = combine(with_leaves(xs, first), with_leaves(xs, second))
+        return leaves_like("associative_scan: the function's result", result, xs)
+
+    return with_leaves(xs, _core.associative_scan(flat, leaves_of(xs), axis, reverse))
+
+
 def _with_tensors(tree: Any) -> Any:
     """Elsewhere an integer or a dataclass of numbers is a constant, but here it may change at each step."""
 

@@ -1,4 +1,4 @@
-"""The unique_* functions that give several results."""
+"""The functions of sorting that give several results."""
 
 from __future__ import annotations
 
@@ -27,6 +27,11 @@ class UniqueInverse(NamedTuple):
     inverse_indices: Tensor
 
 
+class TopK(NamedTuple):
+    values: Tensor
+    positions: Tensor
+
+
 def unique_all(x: TensorLike) -> UniqueAll:
     """The distinct elements, where each first occurs, each element's place among them, and their counts."""
     return UniqueAll(*ops._unique_parts(x))
@@ -34,11 +39,17 @@ def unique_all(x: TensorLike) -> UniqueAll:
 
 def unique_counts(x: TensorLike) -> UniqueCounts:
     """The distinct elements, and how often each occurs. Eager only."""
-    found = unique_all(x)
-    return UniqueCounts(found.values, found.counts)
+    return UniqueCounts(*ops._unique_counts(x))
 
 
 def unique_inverse(x: TensorLike) -> UniqueInverse:
     """The distinct elements, and each element's place among them. Eager only."""
-    found = unique_all(x)
-    return UniqueInverse(found.values, found.inverse_indices)
+    return UniqueInverse(*ops._unique_inverse(x))
+
+
+def top_k(x: TensorLike, k: int, axis: int = -1) -> TopK:
+    """The k greatest elements along an axis, the greatest first, and their positions.
+
+    NaN is greater than every number. Among equal elements, the lower position comes first.
+    """
+    return TopK(*ops._top_k(x, k, axis))

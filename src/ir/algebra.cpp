@@ -1,4 +1,4 @@
-// The identities that a Builder applies as it goes. None changes a result by more than a rounding.
+// The identities that a Builder applies as it goes. None changes a result by more than a few roundings.
 #include <cmath>
 
 #include "ir/analysis.hpp"
@@ -7,14 +7,21 @@
 namespace weft::ir {
 namespace {
 
-Expr small_power(Expr a, double exponent) {
-  if (exponent == 0) return a.like(1);
+Expr power_by_squaring(Expr a, int exponent) {
   if (exponent == 1) return a;
-  if (exponent == 2) return a * a;
-  if (exponent == 3) return a * a * a;
-  if (exponent == 4) return (a * a) * (a * a);
+  const Expr root = power_by_squaring(a, exponent / 2);
+  return exponent % 2 == 0 ? root * root : root * root * a;
+}
+
+Expr small_power(Expr a, double exponent) {
+  // Each squaring doubles the error so far.
+  constexpr double largest = 32;
+  const bool is_small = std::abs(exponent) <= largest && exponent == std::trunc(exponent);
+  if (exponent == 0) return a.like(1);
+  if (is_small && exponent > 0) return power_by_squaring(a, static_cast<int>(exponent));
   if (!is_floating(a.dtype())) return {};
-  if (exponent == -1 || exponent == -2) return 1 / small_power(a, -exponent);
+  // With the reciprocal last, the derivative would overflow long before its value does.
+  if (is_small) return power_by_squaring(1 / a, static_cast<int>(-exponent));
   if (exponent == 0.5) return apply(Op::sqrt, a);
   return exponent == -0.5 ? 1 / apply(Op::sqrt, a) : Expr{};
 }

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "ops/closure.hpp"
+#include "ops/gathered.hpp"
 #include "ops/loop.hpp"
+#include "ops/sort_rows.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/call.hpp"
 #include "weft/loops.hpp"
@@ -91,6 +93,11 @@ class Batcher {
       inputs[i].tensor = with_shape(inputs[i].tensor, widened(operation->inputs[i], inputs[i].batched).shape);
     }
     if (operation->scatter() != nullptr) return {{scatter(*operation, inputs), true}};
+    if (const auto* sort = operation->call_to<ir::calls::Sort>()) {
+      const Tensor& keys = inputs[0].tensor;
+      const Tensor rows = with_shape(keys, {size_ * keys.shape()[1], keys.shape()[2]});
+      return {{with_shape(sort_rows(rows, *sort), keys.shape()), true}};
+    }
     return operation->loop() != nullptr ? loop(*operation->loop(), inputs) : call(*operation->call(), inputs);
   }
 
@@ -115,7 +122,9 @@ class Batcher {
     const ir::Node node = builder.finish(domain, results, std::move(types));
     Tensors used;
     for (const ir::ValueId input : node.inputs) used.push_back(inputs[input].tensor);
-    return flagged(detail::apply(node.operation, used, placement_), Flags(results.size(), true));
+    const Tensors outputs = detail::apply(node.operation, used, placement_);
+    note_gather(node.operation, used, outputs[0]);
+    return flagged(outputs, Flags(results.size(), true));
   }
 
   // Each element adds into its own band of rows.

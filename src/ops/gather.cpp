@@ -1,5 +1,7 @@
 #include "ops/gather.hpp"
 
+#include <algorithm>
+
 #include "core/check.hpp"
 #include "ops/memo.hpp"
 #include "tensor/apply.hpp"
@@ -29,26 +31,39 @@ Tensor scatter_rows(std::string_view function, const Tensor& rows, const Tensor&
   return detail::apply(operation, inputs, common_placement(function, inputs))[0];
 }
 
+namespace {
+
+void check_concrete(std::string_view function, const Tensor& x) {
+  if (!is_traced(x)) return;
+  fail<ValueError>(
+      "{}: the result's shape depends on the values, which are unknown while a function is traced. "
+      "Call it outside compile, or keep the shape fixed with where.",
+      function);
+}
+
+}  // namespace
+
 std::vector<int64_t> values_for_shape(std::string_view function, const Tensor& x) {
-  if (is_traced(x)) {
-    fail<ValueError>(
-        "{}: the result's shape depends on the values, which are unknown while a function is traced. "
-        "Call it outside compile, or keep the shape fixed with where.",
-        function);
-  }
+  check_concrete(function, x);
   return x.to_vector<int64_t>();
 }
 
 Tensors nonzero_positions(std::string_view function, const Tensor& mask) {
-  const std::vector<int64_t> holds = values_for_shape(function, mask);
+  check_concrete(function, mask);
+  const std::vector<std::byte> holds = to_host(mask).bytes;
+  const int64_t count = std::ssize(holds) - std::ranges::count(holds, std::byte{0});
+  // Every position is written, and only those that hold are kept, so no branch depends on the mask.
+  const Tensor found = allocate_tensor({int64, {count}}, {Device()});
+  auto* flat = reinterpret_cast<int64_t*>(found.state().buffer->data());
+  for (int64_t i = 0, kept = 0; kept < count; kept += holds[i++] != std::byte{0} ? 1 : 0) flat[kept] = i;
+  if (mask.ndim() == 1)
+    return {wrap_buffer(buffer_on(found, mask.device()), type_of(found), placement_of(mask))};
   const Shape strides = row_major_strides(mask.shape());
   Tensors results;
+  std::vector<int64_t> positions(count);
   for (int64_t axis = 0; axis < mask.ndim(); ++axis) {
-    std::vector<int64_t> positions;
-    for (int64_t i = 0; i < std::ssize(holds); ++i) {
-      if (holds[i] != 0) positions.push_back(i / strides[axis] % mask.shape()[axis]);
-    }
-    results.push_back(positions_like(mask, positions, {std::ssize(positions)}));
+    for (int64_t i = 0; i < count; ++i) positions[i] = flat[i] / strides[axis] % mask.shape()[axis];
+    results.push_back(positions_like(mask, positions, {count}));
   }
   return results;
 }

@@ -4,6 +4,7 @@
 #include "core/check.hpp"
 #include "ops/arguments.hpp"
 #include "ops/gather.hpp"
+#include "ops/gathered.hpp"
 #include "ops/selection.hpp"
 #include "weft/creation.hpp"
 
@@ -15,7 +16,13 @@ Tensor selected(std::string_view function, const Tensor& x, const std::vector<In
   if (!selection.has_positions()) return detail::view(x, selection.shape, selection.axes);
   detail::TensorNest nest(function);
   const ir::Exprs domain = nest.loops(selection.shape);
-  return nest.run(domain, nest.at(x, selection.subscripts(nest, domain)), {x.dtype(), selection.shape});
+  const ir::Expr element = nest.at(x, selection.subscripts(nest, domain));
+  Tensor result = nest.run(domain, element, {x.dtype(), selection.shape});
+  if (detail::is_traced(result)) {
+    const ir::Node node = nest.finish(domain, {element}, {detail::type_of(result)});
+    detail::note_gather(node.operation, nest.inputs_of(node), result);
+  }
+  return result;
 }
 
 }  // namespace

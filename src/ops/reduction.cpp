@@ -83,9 +83,12 @@ Tensor position_of_extreme(std::string_view function, Op combine, const Tensor& 
   const Axes axis = options.axis ? Axes(*options.axis) : Axes();
   const std::array inputs{x, extreme(function, combine, x, axis, true)};
   return reduction(function, inputs, axis, options.keepdims, int64, {}, [](const Split& split) {
-    const Expr wins = (split.element() == split.element(1)) | detail::is_nan(split.element());
-    const Expr position = detail::flat_position(split.nest, split.reduced, split.extents);
-    return split.reduce(Op::min, select(wins, position, split.nest.integer(split.count() - 1)));
+    // Vectors compare and reduce floating positions faster, where those are exact.
+    const Expr element = split.element();
+    const DType dtype = element.dtype() == float64 ? float64 : split.count() <= 1 << 24 ? float32 : int64;
+    const Expr position = cast(detail::flat_position(split.nest, split.reduced, split.extents), dtype);
+    const Expr otherwise = select(detail::is_nan(element), position, static_cast<double>(split.count() - 1));
+    return split.reduce(Op::min, select(element == split.element(1), position, otherwise));
   });
 }
 

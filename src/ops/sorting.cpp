@@ -6,12 +6,15 @@
 #include "ir/sort.hpp"
 #include "ops/arguments.hpp"
 #include "ops/gather.hpp"
+#include "ops/sort_rows.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/call.hpp"
+#include "tensor/context.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
 #include "weft/indexing.hpp"
 #include "weft/manipulation.hpp"
+#include "weft/reduction.hpp"
 
 namespace weft {
 namespace {
@@ -21,17 +24,20 @@ using ir::Expr;
 using ir::Exprs;
 using ir::Op;
 
-Tensor sorting_order(std::string_view function, const Tensor& x, const SortOptions& options) {
-  const int64_t axis = detail::normalize_axis(function, options.axis, x.shape());
-  if (x.size() == 0 || x.shape()[axis] == 1) return zeros_like(x, {.dtype = int64});
-  const auto define = [descending = options.descending](const Tensors& inputs) {
-    const ir::Graph graph = ir::argsort_graph(detail::type_of(inputs[0]), descending);
-    return detail::replay(graph, inputs, detail::placement_of(inputs[0]));
-  };
+Tensor sort_along(const Tensor& x, int64_t axis, ir::calls::Sort sort) {
+  if (x.size() == 0 || x.shape()[axis] == 1) return sort.gives_values ? x : zeros_like(x, {.dtype = int64});
   const Tensor lines = moveaxis(x, axis, -1);
-  const Tensors order =
-      detail::call({ir::calls::Sort{options.descending}, define}, {reshape(lines, {-1, x.shape()[axis]})});
-  return moveaxis(reshape(order[0], lines.shape()), -1, axis);
+  return moveaxis(reshape(detail::sort_rows(reshape(lines, {-1, x.shape()[axis]}), sort), lines.shape()), -1,
+                  axis);
+}
+
+Tensor in_order(const Tensor& x, int64_t axis, bool descending) {
+  const Tensor order = sort_along(x, axis, {descending});
+  TensorNest nest("sort");
+  const Exprs indices = nest.loops(x.shape());
+  Exprs subscripts = indices;
+  subscripts[axis] = nest.at(order, indices);
+  return nest.run(indices, nest.at(x, subscripts), detail::type_of(x));
 }
 
 /// A binary search with its steps written out: each one decides a bit of the answer.
@@ -49,40 +55,55 @@ Tensor count_preceding(const Tensor& sorted, const Tensor& values, bool right) {
   return nest.run(indices, count, {int64, values.shape()});
 }
 
-UniqueAll distinct(std::string_view function, const Tensor& x) {
-  const Tensor flat = reshape(x, {x.size()});
-  const Tensor order = argsort(flat);
-  const std::vector<int64_t> sources = detail::values_for_shape(function, order);
-  const Tensor sorted = detail::gather_rows(flat, order);
-  const std::vector<int64_t> differs = detail::values_for_shape(function, sorted != roll(sorted, 1));
-  std::vector<int64_t> firsts;
-  std::vector<int64_t> counts;
-  std::vector<int64_t> inverse(sources.size());
-  for (size_t i = 0; i < sources.size(); ++i) {
-    if (i == 0 || differs[i] != 0) {
-      firsts.push_back(sources[i]);
-      counts.push_back(0);
-    }
-    ++counts.back();
-    inverse[sources[i]] = std::ssize(firsts) - 1;
+/// The runs of equal elements in a sorted vector.
+struct EqualRuns {
+  EqualRuns(std::string_view function, const Tensor& sorted) : size(sorted.size()) {
+    TensorNest nest(function);
+    const Expr i = nest.loop(size);
+    const Expr differs = nest.at(sorted, {i}) != nest.at(sorted, {i - 1}, {.padded = true});
+    is_start = nest.run({i}, select(i == 0, nest.integer(1, bool_), differs), {bool_, {size}},
+                        detail::placement_of(sorted));
+    starts = detail::nonzero_positions(function, is_start)[0];
+    values = starts.size() == size ? sorted : detail::gather_rows(sorted, starts);
   }
-  const Shape shape{std::ssize(firsts)};
-  const Tensor indices = detail::positions_like(x, firsts, shape);
-  return {detail::gather_rows(flat, indices), indices, detail::positions_like(x, inverse, x.shape()),
-          detail::positions_like(x, counts, shape)};
-}
+
+  Tensor counts() const {
+    TensorNest nest("unique_counts");
+    const Expr i = nest.loop(starts.size());
+    const Expr end =
+        select(i < starts.size() - 1, nest.at(starts, {i + 1}, {.padded = true}), nest.integer(size));
+    return nest.run({i}, end - nest.at(starts, {i}), detail::type_of(starts));
+  }
+
+  /// For each element before the sort, the number of its run.
+  Tensor numbers(const Tensor& order, const Shape& shape) const {
+    const Tensor sorted = reshape(cumulative_sum(is_start) - 1, {size, 1});
+    return reshape(detail::scatter_rows("unique_inverse", order, sorted, size), shape);
+  }
+
+  int64_t size;
+  Tensor is_start, starts, values;
+};
 
 }  // namespace
 
-Tensor argsort(const Tensor& x, const SortOptions& options) { return sorting_order("argsort", x, options); }
+Tensor detail::sort_rows(const Tensor& keys, ir::calls::Sort sort) {
+  const auto define = [sort](const Tensors& inputs) {
+    if (sort.gives_values) return Tensors{in_order(inputs[0], 1, sort.descending)};
+    return replay(ir::argsort_graph(type_of(inputs[0]), sort.descending), inputs, placement_of(inputs[0]));
+  };
+  return call({sort, define}, {keys})[0];
+}
+
+Tensor argsort(const Tensor& x, const SortOptions& options) {
+  return sort_along(x, detail::normalize_axis("argsort", options.axis, x.shape()), {options.descending});
+}
 
 Tensor sort(const Tensor& x, const SortOptions& options) {
-  const Tensor order = sorting_order("sort", x, options);
-  TensorNest nest("sort");
-  const Exprs indices = nest.loops(x.shape());
-  Exprs subscripts = indices;
-  subscripts[detail::normalize_axis("sort", options.axis, x.shape())] = nest.at(order, indices);
-  return nest.run(indices, nest.at(x, subscripts), detail::type_of(x));
+  const int64_t axis = detail::normalize_axis("sort", options.axis, x.shape());
+  // A gradient needs the order anyway.
+  if (detail::is_differentiating()) return in_order(x, axis, options.descending);
+  return sort_along(x, axis, {.descending = options.descending, .gives_values = true});
 }
 
 Tensor searchsorted(const Tensor& sorted, const Operand& values, const SearchOptions& options) {
@@ -107,18 +128,26 @@ Tensor searchsorted(const Tensor& sorted, const Operand& values, const SearchOpt
   return detail::call({"searchsorted", {right ? 1 : 0}, define}, {keys, sought})[0];
 }
 
-UniqueAll unique_all(const Tensor& x) { return distinct("unique_all", x); }
+UniqueAll unique_all(const Tensor& x) {
+  const Tensor flat = reshape(x, {x.size()}), order = argsort(flat);
+  const EqualRuns runs("unique_all", detail::gather_rows(flat, order));
+  return {runs.values, detail::gather_rows(order, runs.starts), runs.numbers(order, x.shape()),
+          runs.counts()};
+}
 
 UniqueCounts unique_counts(const Tensor& x) {
-  const UniqueAll found = distinct("unique_counts", x);
-  return {found.values, found.counts};
+  const EqualRuns runs("unique_counts", sort(reshape(x, {x.size()})));
+  return {runs.values, runs.counts()};
 }
 
 UniqueInverse unique_inverse(const Tensor& x) {
-  const UniqueAll found = distinct("unique_inverse", x);
-  return {found.values, found.inverse_indices};
+  const Tensor flat = reshape(x, {x.size()}), order = argsort(flat);
+  const EqualRuns runs("unique_inverse", detail::gather_rows(flat, order));
+  return {runs.values, runs.numbers(order, x.shape())};
 }
 
-Tensor unique_values(const Tensor& x) { return distinct("unique_values", x).values; }
+Tensor unique_values(const Tensor& x) {
+  return EqualRuns("unique_values", sort(reshape(x, {x.size()}))).values;
+}
 
 }  // namespace weft

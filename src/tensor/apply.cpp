@@ -27,6 +27,12 @@ Placement common_placement(std::string_view function, std::span<const Tensor> te
 
 Tensors apply(const ir::OperationPtr& operation, std::span<const Tensor> inputs, Placement placement,
               bool weak) {
+  for (const Tensor& input : inputs) {
+    if (input.state().recipe == nullptr || weak || !is_tracing()) continue;
+    check_alive(input);
+    if (Tensor result = input.state().recipe->restate(operation, inputs, placement); result.defined())
+      return {result};
+  }
   return Context::apply(operation, inputs, placement, weak);
 }
 
@@ -109,6 +115,12 @@ ir::Expr TensorNest::broadcast_at(const Tensor& tensor, const ir::Exprs& indices
   return at(tensor, subscripts);
 }
 
+Tensors TensorNest::inputs_of(const ir::Node& node) const {
+  Tensors inputs;
+  for (const ir::ValueId source : node.inputs) inputs.push_back(tensors_[source]);
+  return inputs;
+}
+
 Tensor TensorNest::run(const ir::Exprs& domain, ir::Expr result, const Type& type,
                        std::optional<Placement> placement) {
   return run_all(domain, {result}, type, placement)[0];
@@ -119,9 +131,8 @@ Tensors TensorNest::run_all(const ir::Exprs& domain, ir::Exprs results, const Ty
   const FunctionName name(function_);
   for (ir::Expr& result : results) result = cast(result, type.dtype);
   const ir::Node node = finish(domain, results, std::vector(results.size(), type));
-  Tensors inputs;
-  for (const ir::ValueId source : node.inputs) inputs.push_back(tensors_[source]);
-  return detail::apply(node.operation, inputs, placement ? *placement : common_placement(function_, tensors_),
+  return detail::apply(node.operation, inputs_of(node),
+                       placement ? *placement : common_placement(function_, tensors_),
                        stays_weak(node.operation->outputs[0].dtype, tensors_));
 }
 

@@ -67,6 +67,8 @@ class TensorNest : public ir::Builder {
   /// otherwise differentiated for one output.
   Tensors run_all(const ir::Exprs& domain, ir::Exprs results, const Type& type,
                   std::optional<Placement> placement = {});
+  /// The tensors that a node from `finish` reads.
+  Tensors inputs_of(const ir::Node& node) const;
 
  private:
   std::string_view function_;

@@ -25,6 +25,8 @@ Placement placement_for(std::optional<Device> device);
 /// What a floating value in a Trainer's loss is computed from; see tensor/narrowing.hpp. The later one wins.
 enum class Lineage : uint8_t { other, batch, weights };
 
+class Recipe;
+
 struct TensorState {
   Type type;
   Placement placement;
@@ -39,6 +41,18 @@ struct TensorState {
   mutable Lineage lineage = Lineage::other;
   /// The zeros that stand for the gradient of what a loss does not reach. An optimiser skips that parameter.
   mutable bool unreached = false;
+  /// Only set on a traced tensor, as it is made.
+  mutable std::shared_ptr<const Recipe> recipe;
+};
+
+/// How a tensor was made, where that lets some of its readers do without it.
+class Recipe {
+ public:
+  virtual ~Recipe() = default;
+  /// The one result of an operation that reads the tensor, or an undefined Tensor to have it applied as
+  /// usual.
+  virtual Tensor restate(const ir::OperationPtr& reader, std::span<const Tensor> inputs,
+                         Placement placement) const = 0;
 };
 
 struct VariableState {

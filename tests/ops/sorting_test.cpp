@@ -3,6 +3,7 @@
 #include "ir/sort.hpp"
 #include "ops/checks.hpp"
 #include "tensor/apply.hpp"
+#include "weft/loops.hpp"
 
 namespace weft::testing {
 namespace {
@@ -80,7 +81,37 @@ TEST_P(Sorting, UniqueFindsEachValueOnce) {
   EXPECT_EQ(unique_values(zeros({0})).shape(), Shape{0});
 }
 
+TEST_P(Sorting, TopKIsTheStartOfAStableSort) {
+  for (const auto& [n, k] : std::vector<std::pair<int64_t, int64_t>>{{7, 3}, {200, 1}, {256, 2}, {403, 5}}) {
+    const Tensor whole = round(astype(sample({2, n}, 7, -60, 60), float32));
+    const Tensor keys = where(whole == 3, nan, whole);
+    Values expected = stable_order(values_of(keys), n, true);
+    expected.erase(expected.begin() + k, expected.begin() + n);
+    expected.resize(2 * k);
+    const int64_t count = k;
+    EXPECT_TRUE(computes(OF_X(top_k(x, count).positions), keys, {2, k}, expected, 0)) << n;
+  }
+  EXPECT_TRUE(differentiates(OF_X(top_k(x, 2, {.axis = 0}).values), sample({4, 2})));
+}
+
+TEST_P(Sorting, AssociativeScanKeepsTheOrderOfItsArguments) {
+  const auto digits = [](const Tensors& a, const Tensors& b) {
+    return Tensors{a[0] * b[0], a[1] * b[0] + b[1]};
+  };
+  const auto number = [&](const Tensor& x, bool reverse) {
+    return associative_scan(digits, Tensors{full_like(x, 10), x}, {.reverse = reverse})[1];
+  };
+  EXPECT_TRUE(maps(OF_X(number(x, false)), counting({5}) + 1, {1, 12, 123, 1234, 12345}));
+  EXPECT_TRUE(maps(OF_X(number(x, true)), counting({4}) + 1, {4321, 432, 43, 4}));
+  const auto times = [](const Tensor& a, const Tensor& b) { return matmul(a, b); };
+  EXPECT_TRUE(differentiates(OF_X(associative_scan(times, x)), sample({3, 2, 2})));
+  const auto total = [](const Tensor& a, const Tensor& b) { return sum(a + b); };
+  EXPECT_RAISES(ShapeError, associative_scan(total, ones({4})), "associative_scan", "(2,)", "many elements");
+  EXPECT_RAISES(ShapeError, associative_scan(digits, Tensors{ones({2}), ones({3})}), "(2,)", "(3,)");
+}
+
 TEST(SortingErrors, NameTheCallAndTheCause) {
+  EXPECT_RAISES(ValueError, top_k(ones({2, 3}), 4), "top_k", "from 0 to 3", "it is 4");
   EXPECT_RAISES(ShapeError, sort(ones({2}), {.axis = 1}), "sort", "axis 1");
   EXPECT_RAISES(ShapeError, searchsorted(ones({2, 2}), 1), "searchsorted", "(2, 2)");
   EXPECT_RAISES(ValueError, searchsorted(ones({2}), 1, {.side = "up"}), "up", "left");

@@ -190,4 +190,17 @@ Value emit_index(Assembler& out, const ir::Nest& nest, int loop, Block block) {
                    loop == block.loop ? block.lanes : 0);
 }
 
+Value emit_ramp(Assembler& out, const Regions::Linear& value, DType dtype, Block block) {
+  const LaneSum sum = strided_sum(out, {zero_entry, value.constant}, value.slopes, 1, block);
+  const Value first = emit_operation(out, ir::Op::cast, dtype, std::array{write_out(out, sum, 0)});
+  if (sum.slope == 0) return first;
+  const int64_t lanes = int64_t{out.width(dtype, block.lanes)} * out.simd().lanes(dtype);
+  std::vector<int64_t> words(ceil_div(lanes * itemsize(dtype), 8));
+  for (int64_t i = 0; i < lanes; ++i)
+    store(reinterpret_cast<std::byte*>(words.data()), dtype, i,
+          real_number(static_cast<double>(i * sum.slope)));
+  const Value steps{.dtype = dtype, .lanes = block.lanes, .at = out.constants(words)};
+  return emit_operation(out, ir::Op::add, dtype, std::array{first, steps});
+}
+
 }  // namespace weft::cpu

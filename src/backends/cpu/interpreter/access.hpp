@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "backends/cpu/interpreter/assembler.hpp"
+#include "backends/cpu/interpreter/regions.hpp"
 #include "ir/analysis.hpp"
 
 namespace weft::cpu {
@@ -29,5 +30,8 @@ Value emit_read(Assembler& out, const Array& array, Block block);
 void emit_write(Assembler& out, const Value& value, const Array& array, Block block);
 
 Value emit_index(Assembler& out, const ir::Nest& nest, int loop, Block block);
+
+/// A linear value as a floating one. That type holds it exactly.
+Value emit_ramp(Assembler& out, const Regions::Linear& value, DType dtype, Block block);
 
 }  // namespace weft::cpu

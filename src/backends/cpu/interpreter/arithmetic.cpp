@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "backends/cpu/interpreter/plain_steps.hpp"
+#include "backends/cpu/simd/rare_math_steps.hpp"
 #include "core/type.hpp"
 
 namespace weft::cpu {
@@ -29,6 +30,8 @@ Value call_span(Assembler& out, Op op, DType dtype, std::span<const Value> argum
   if (jump == nullptr) jump = span_step(step);
   if (jump != nullptr) {
     out.call(jump, step);
+  } else if (const Plain function = rare_math(op, dtype)) {
+    out.call(function, step);
   } else {
     out.call(ir::is_check(op) ? check_indices : evaluate_each, step);
   }
@@ -101,12 +104,24 @@ std::optional<Value> emit_floating_unary(Assembler& out, Op op, const Value& val
 Value emit_operation(Assembler& out, Op op, DType dtype, std::span<const Value> arguments) {
   const Value& a = arguments[0];
   if (op == Op::after || op == Op::stop_gradient) return a;
+  if (dtype == uint8 && op != Op::select && a.dtype != bool_) {
+    const Value wide = op == Op::cast && lane_bytes(a.dtype) == 4 && !is_floating(a.dtype)
+                           ? a
+                           : emit_operation(out, op, int32, arguments);
+    return out.apply(StepKind::bit_and, uint8, wide, {out.constant(integer_number(255), int32)});
+  }
   if (op == Op::cast) return emit_cast(out, a, dtype);
   if (op == Op::select && lane_bytes(dtype) == 4) {
     return out.apply(StepKind::select, dtype, a, {arguments[1], arguments[2]});
   }
-  if (op == Op::bit_not && dtype == bool_) {
-    return out.apply(StepKind::bit_xor, dtype, a, {out.constant(integer_number(1), bool_)});
+  if (op == Op::bit_not) {
+    const Value ones = out.constant(integer_number(dtype == bool_ ? 1 : -1), dtype);
+    return emit_operation(out, Op::bit_xor, dtype, std::array{a, ones});
+  }
+  if ((op == Op::neg || op == Op::abs) && !is_floating(dtype)) {
+    const Value negated =
+        call_span(out, Op::sub, dtype, std::array{out.constant(integer_number(0), dtype), a});
+    return op == Op::neg ? negated : call_span(out, Op::max, dtype, std::array{a, negated});
   }
   if (arguments.size() == 1 && is_floating(dtype)) {
     if (const auto result = emit_floating_unary(out, op, a)) return *result;

@@ -103,7 +103,8 @@ double LanePlanner::own_cycles(ExprId id, int loop) const {
       per_element += contains(free_[term.expr], loop) ? costs_.far_element : 0;
     return step_cycles(free_[id], loop, costs_.arithmetic, per_element);
   }
-  const bool is_function = instruction.op >= Op::sqrt && instruction.op <= Op::gelu_slope;
+  const bool is_function = (instruction.op >= Op::sqrt && instruction.op <= Op::gelu_slope) ||
+                           instruction.op == Op::pow || instruction.op == Op::atan2;
   return step_cycles(free_[id], loop, is_function ? costs_.function : costs_.arithmetic);
 }
 

@@ -25,6 +25,7 @@ Lowering::Lowering(const PlacedNest& placed, const LanePlanner& planner, const L
       planner_(planner),
       options_(options),
       out_(resources),
+      regions_(*placed.operation),
       users_(nest_.code.size(), 0) {
   state_.known.resize(nest_.code.size());
   for (ExprId id = 0; id < std::ssize(nest_.code); ++id) {
@@ -37,7 +38,8 @@ Code Lowering::run() {
   std::vector<int> order;
   for (int loop = 0; loop < nest_.rank; ++loop) {
     // A single block is no loop at all, and what depends on it alone can then leave the other loops.
-    const bool is_one_block = loop == options_.lane_loop && nest_.extents[loop] <= options_.block_lanes;
+    const bool is_one_block = loop == options_.lane_loop && nest_.extents[loop] <= options_.block_lanes &&
+                              cuts_of(loop).size() == 2;
     order.insert(is_one_block ? order.begin() : order.end(), loop);
   }
   visit_domain(order);
@@ -49,6 +51,18 @@ bool Lowering::should_unroll(const Segment& segment) const {
   const int64_t copies = segment.count * (in_domain ? state_.domain_copies : state_.reduction_copies);
   return segment.count == 1 || (segment.count <= longest_unrolled_loop && copies <= most_copies &&
                                 copies * std::ssize(nest_.code) <= most_unrolled_expressions);
+}
+
+std::vector<int64_t> Lowering::cuts_of(int loop) const {
+  if (loop != options_.lane_loop) return regions_.cuts(loop);
+  const int64_t extent = nest_.extents[loop], lanes = options_.block_lanes;
+  if (!regions_.cuts_lanes(loop, options_.block_lanes)) return {0, extent};
+  if (range_of(loop) == 0) return regions_.cuts(loop);
+  // A caller's range starts with a block, so the block that holds a cut is a piece of its own.
+  std::set<int64_t> cuts;
+  for (const int64_t cut : regions_.cuts(loop))
+    cuts.insert({cut / lanes * lanes, std::min(round_up(cut, lanes), extent)});
+  return {cuts.begin(), cuts.end()};
 }
 
 void Lowering::visit_domain(std::span<const int> loops) {
@@ -63,8 +77,14 @@ void Lowering::visit_domain(std::span<const int> loops) {
     };
     within(segment, range == 0 && should_unroll(segment), body, range);
   };
-  if (loop == options_.lane_loop) return for_blocks(loop, options_.block_lanes, visit);
-  visit({loop, 0, nest_.extents[loop], 1});
+  const std::vector<int64_t> cuts = cuts_of(loop);
+  if (cuts.size() > 2) hoist(nest_.results);
+  for (size_t i = 1; i < cuts.size(); ++i) {
+    const Segment piece{loop, cuts[i - 1], cuts[i] - cuts[i - 1], 1};
+    regions_.keep_within(loop, cuts[i - 1], cuts[i]);
+    loop == options_.lane_loop ? for_blocks(piece, options_.block_lanes, visit) : visit(piece);
+  }
+  regions_.keep_within(loop, 0, nest_.extents[loop]);
 }
 
 // A processor does not foresee reads that jump between the parts of a row, as those of a cell's gates do.
@@ -156,6 +176,21 @@ Block Lowering::block_of(ExprId id) const {
   return varies ? state_.block : Block{};
 }
 
+// The value, if what is known of the indices gives a short way to it.
+std::optional<Value> Lowering::from_indices(ExprId id) {
+  const auto& [op, dtype, arguments, payload] = nest_.code[id];
+  if (const std::optional<bool> holds = regions_.holds(op == Op::select ? arguments[0] : id))
+    return op == Op::select ? value(arguments[*holds ? 1 : 2])
+                            : out_.constant(integer_number(*holds ? 1 : 0), bool_);
+  if (op != Op::cast || !is_floating(dtype)) return std::nullopt;
+  const std::optional<Regions::Linear>& linear = regions_.linear(arguments[0]);
+  if (!linear) return std::nullopt;
+  constexpr int64_t exact = 1 << 23;
+  const auto [low, high] = regions_.range(*linear);
+  if (low < -exact || high > exact) return std::nullopt;
+  return emit_ramp(out_, *linear, dtype, block_of(id));
+}
+
 Value Lowering::compute(ExprId id) {
   const ir::Instruction& instruction = nest_.code[id];
   if (id == options_.given) return emit_read(out_, options_.given_at, state_.block);
@@ -166,6 +201,7 @@ Value Lowering::compute(ExprId id) {
     case Op::read: return read_block(id, block_of(id));
     default: break;
   }
+  if (const std::optional<Value> found = from_indices(id)) return *found;
   const auto [a, b, c] = instruction.args;
   // A product that might be hoisted is never fused, or rounding would depend on how loops are split.
   const auto fuses = [&](ExprId term) {
@@ -194,7 +230,11 @@ Value Lowering::compute(ExprId id) {
 }
 
 Value Lowering::read_block(ExprId id, Block block) {
-  const ir::Read& read = nest_.read_at(id);
+  ir::Read read = nest_.read_at(id);
+  if (const std::optional<bool> is_inside = read.padded ? regions_.is_inside(read) : std::nullopt) {
+    if (!*is_inside) return out_.constant(integer_number(0), nest_.code[id].dtype);
+    read.padded = false;
+  }
   return emit_read(out_, nest_, read, placed_.operation->inputs[read.input].dtype, placed_.inputs[read.input],
                    block, [&](ExprId term) { return value(term); });
 }

@@ -63,16 +63,21 @@ class Lowering {
   /// Puts the loop on the lanes, and calls `emit` with the segment over its whole blocks and that over the
   /// rest.
   template <class Emit>
-  void for_blocks(int loop, int lanes, Emit&& emit) {
+  void for_blocks(const Segment& steps, int lanes, Emit&& emit) {
     const Block outside = state_.block;
-    const int64_t whole = nest_.extents[loop] / lanes;
-    state_.block = {loop, lanes};
-    if (whole > 0) emit(Segment{loop, 0, whole, lanes});
-    state_.block.lanes = static_cast<int>(nest_.extents[loop] % lanes);
-    if (state_.block.lanes > 0) emit(Segment{loop, whole * lanes, 1, lanes});
+    const int64_t whole = steps.count / lanes;
+    state_.block = {steps.loop, lanes};
+    if (whole > 0) emit(Segment{steps.loop, steps.first, whole, lanes});
+    state_.block.lanes = static_cast<int>(steps.count % lanes);
+    if (state_.block.lanes > 0) emit(Segment{steps.loop, steps.first + whole * lanes, 1, lanes});
     state_.block = outside;
   }
+  template <class Emit>
+  void for_blocks(int loop, int lanes, Emit&& emit) {
+    for_blocks(Segment{loop, 0, nest_.extents[loop], 1}, lanes, emit);
+  }
 
+  std::vector<int64_t> cuts_of(int loop) const;
   void visit_domain(std::span<const int> loops);
   void fetch_next_rows(const Segment& segment);
 
@@ -100,6 +105,7 @@ class Lowering {
   Value value(ExprId id);
   Block block_of(ExprId id) const;
   Value compute(ExprId id);
+  std::optional<Value> from_indices(ExprId id);
   Value read_block(ExprId id, Block block);
   bool is_fusable_product(ExprId id) const;
   bool has_ready_factors(ExprId product) const;
@@ -119,6 +125,7 @@ class Lowering {
   const LanePlanner& planner_;
   const LowerOptions& options_;
   Assembler out_;
+  Regions regions_;
   std::vector<int> users_;
   State state_;
 };

@@ -4,56 +4,18 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cmath>
 #include <functional>
-#include <numeric>
 
 #include "backends/cpu/kernels/convolution/convolve.hpp"
 #include "backends/cpu/kernels/row_calls.hpp"
 #include "backends/cpu/kernels/scatter.hpp"
+#include "backends/cpu/kernels/sort.hpp"
 #include "backends/cpu/run/threads.hpp"
 #include "core/check.hpp"
 #include "core/overloaded.hpp"
 
 namespace weft::cpu {
 namespace {
-
-/// Bits whose unsigned order is the order of the values, with the zeros equal and NaN greatest.
-template <class Bits, class T>
-Bits ordered_bits(T value) {
-  constexpr Bits top = Bits{1} << (8 * sizeof(Bits) - 1);
-  if constexpr (std::is_floating_point_v<T>) {
-    if (std::isnan(value)) return ~Bits{0};
-    const auto bits = std::bit_cast<Bits>(value);
-    return value < 0 ? ~bits : (value > 0 ? bits | top : top);
-  } else {
-    return static_cast<Bits>(value) ^ top;
-  }
-}
-
-/// A key and its position share a word of the output, so the sort needs no other memory.
-void sort_narrow(const std::byte* keys, DType dtype, uint64_t* order, int64_t n, bool descending) {
-  for (int64_t i = 0; i < n; ++i) {
-    const Number key = load(keys, dtype, i);
-    const uint32_t bits = is_floating(dtype) ? ordered_bits<uint32_t>(static_cast<float>(key.real))
-                                             : ordered_bits<uint32_t>(key.integer);
-    order[i] = uint64_t{descending ? ~bits : bits} << 32 | i;
-  }
-  std::sort(order, order + n);
-  for (int64_t i = 0; i < n; ++i) order[i] &= UINT32_MAX;
-}
-
-template <class T>
-void sort_wide(const std::byte* bytes, uint64_t* order, int64_t n, bool descending) {
-  const auto* keys = reinterpret_cast<const T*>(bytes);
-  std::iota(order, order + n, 0);
-  std::sort(order, order + n, [&](uint64_t i, uint64_t j) {
-    const auto a = ordered_bits<uint64_t>(keys[i]);
-    const auto b = ordered_bits<uint64_t>(keys[j]);
-    return a == b ? i < j : (a < b) != descending;
-  });
-}
 
 /// How many neighbouring columns a running sum takes at once.
 constexpr int64_t band = 64;
@@ -116,14 +78,12 @@ class Pieces final : public Routine {
 };
 
 /// Sorts each row of (rows, n).
-Pieces::Piece row_sort(const Type& type, bool descending) {
-  return [dtype = type.dtype, n = type.shape[1], descending](const std::byte* input, std::byte* output,
-                                                             int64_t row) {
-    const std::byte* keys = input + row * n * itemsize(dtype);
-    uint64_t* order = reinterpret_cast<uint64_t*>(output) + row * n;
-    if (itemsize(dtype) < 8) return sort_narrow(keys, dtype, order, n, descending);
-    (dtype == float64 ? sort_wide<double> : sort_wide<int64_t>)(keys, order, n, descending);
-  };
+Pieces::Piece row_sort(const Type& type, ir::calls::Sort sort) {
+  return
+      [dtype = type.dtype, n = type.shape[1], sort](const std::byte* input, std::byte* output, int64_t row) {
+        const int64_t size = itemsize(dtype);
+        sort_row(input + row * n * size, dtype, n, sort, output + row * n * (sort.gives_values ? size : 8));
+      };
 }
 
 /// Sums along the middle axis of (outer, n, inner), a band of columns at a time.
@@ -163,9 +123,7 @@ bool bids_for(const ir::Operation& operation, const compiler::Numerics& /*numeri
                  [&](const ir::calls::Softmax&) { return by_rows(); },
                  [](const ir::calls::UpdateRows&) { return true; },
                  [](const ir::calls::RadixPass&) { return false; },
-                 [&](const ir::calls::Sort& sort) {
-                   return !sort.gives_values && operation.inputs[0].shape[1] <= UINT32_MAX;
-                 },
+                 [&](const ir::calls::Sort&) { return operation.inputs[0].shape[1] <= UINT32_MAX; },
                  [&](const ir::calls::RunningSum&) { return !is_half(operation.inputs[0].dtype); },
                  [&](const ir::calls::ScatterExtremes&) { return bids_for_row_winners(operation); },
                  [](const ir::calls::Attention&) { return false; },
@@ -188,8 +146,7 @@ RoutinePtr named_call(const PlacedNest& placed, Resources& resources) {
   const auto size = static_cast<double>(type.size());
   if (const auto* sort = operation.call_to<ir::calls::Sort>()) {
     return std::make_unique<Pieces>(name, input, output, type.shape[0],
-                                    resources.plan_parts(costs.sort * size),
-                                    row_sort(type, sort->descending));
+                                    resources.plan_parts(costs.sort * size), row_sort(type, *sort));
   }
   const auto* sum = operation.call_to<ir::calls::RunningSum>();
   expect(sum != nullptr, "the CPU runs only the calls that it bids for");

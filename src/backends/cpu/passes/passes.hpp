@@ -45,4 +45,12 @@ namespace weft::cpu {
 /// Skips:     matrix products, whose kernels arrange their own operands.
 [[nodiscard]] ir::Graph pack_operands(ir::Graph graph, const Target& target, const compiler::Bidder& bidder);
 
+/// Takes several short rows as one, where they follow each other in every array, so that they fill the lanes.
+///
+///   before:  s[j] = sum(n: x[n,j] * a[j])                                         with 3 j
+///   after:   b[r,j] = a[j];  t[r,j] = sum(n: x[16 n + r,j] * b[r,j]);  s[j] = sum(r: t[r,j])
+///
+/// Skips:     matrix products, and a count of rows with no small divisor.
+[[nodiscard]] ir::Graph widen_rows(ir::Graph graph, const Target& target);
+
 }  // namespace weft::cpu

@@ -31,6 +31,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"hoist_reductions", with(hoist_reductions, bidder)},
               {"flatten_epilogues", with(flatten_epilogues, target)},
               {"pack_operands", with(pack_operands, target, bidder)},
+              {"widen_rows", with(widen_rows, target)},
           },
           [=](const ir::Graph& graph, const std::vector<int>& updates, bool /*may_persist*/) {
             return schedule(graph, updates, target, bidder);

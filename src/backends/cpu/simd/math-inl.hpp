@@ -112,9 +112,13 @@ HWY_INLINE V modest_exp(V x) {
          polynomial(r, s, s, 0.5 * s, 0.16666543 * s, 0.0416662822 * s, 0.00836657743 * s, 0.00139464365 * s);
 }
 
+/// Beyond this, an exponential has long overflowed or vanished.
+template <class V>
+inline constexpr double largest_exponent = is_single<V> ? 120 : 800;
+
 template <class V>
 HWY_INLINE V exp(V x) {
-  const double limit = is_single<V> ? 120 : 800;
+  const double limit = largest_exponent<V>;
   return bounded_exp(at_least(at_most(x, number<V>(limit)), number<V>(-limit)));
 }
 
@@ -146,18 +150,25 @@ HWY_INLINE V sigmoid(V x) {
   return number<V>(1) / (number<V>(1) + exp(hn::Neg(x)));
 }
 
+/// Finds n with x = 2^n m and m between sqrt(1/2) and sqrt(2), and gives m - 1.
 template <class V>
-HWY_INLINE V log(V x) {
+HWY_INLINE V split_exponent(V x, V& n) {
   const hn::DFromV<V> d;
   const hn::RebindToSigned<decltype(d)> integers;
-  // x = 2^n m, with m between sqrt(1/2) and sqrt(2).
   const auto is_denormal = x < splat(std::numeric_limits<Element<V>>::min());
   const auto bits = hn::BitCast(integers, hn::IfThenElse(is_denormal, x * number<V>(0x1p54), x));
   const auto exponent =
       hn::ShiftRight<mantissa_bits<V>>(bits - hn::BitCast(integers, number<V>(std::numbers::sqrt2 / 2)));
-  const V f = hn::BitCast(d, bits - hn::ShiftLeft<mantissa_bits<V>>(exponent)) - number<V>(1);
-  const V n = hn::BitCast(d, exponent + hn::BitCast(integers, rounder<V>())) -
-              hn::IfThenElse(is_denormal, rounder<V>() + number<V>(54), rounder<V>());
+  n = hn::BitCast(d, exponent + hn::BitCast(integers, rounder<V>())) -
+      hn::IfThenElse(is_denormal, rounder<V>() + number<V>(54), rounder<V>());
+  return hn::BitCast(d, bits - hn::ShiftLeft<mantissa_bits<V>>(exponent)) - number<V>(1);
+}
+
+template <class V>
+HWY_INLINE V log(V x) {
+  const hn::DFromV<V> d;
+  V n;
+  const V f = split_exponent(x, n);
   // log m = 2 atanh s = 2 s + s * rest, and 2 s = f - s f.
   const V s = f / (f + number<V>(2));
   const V u = s * s;
@@ -177,6 +188,41 @@ HWY_INLINE V log1p(V x) {
   const V lost = x - (sum - one);  // in rounding the sum
   const V correction = hn::IfThenElseZero(hn::Abs(lost) > number<V>(0), lost / sum);
   return hn::IfThenElse(sum == one, x, log(sum) + correction);
+}
+
+/// `less_half_turns` loses accuracy beyond this.
+template <class V>
+inline constexpr double largest_angle = is_single<V> ? 30000 : 1e11;
+
+/// x - n pi. It needs a fused multiply-add.
+template <class V>
+HWY_INLINE V less_half_turns(V x, V n) {
+  x = hn::NegMulAdd(n, number<V>(std::numbers::pi), x);
+  x = hn::NegMulAdd(n, number<V>(is_single<V> ? -8.742277657347586e-08 : 1.2246467991473532e-16), x);
+  return hn::NegMulAdd(n, number<V>(is_single<V> ? -3.4302490200117637e-15 : -2.9947698097183397e-33), x);
+}
+
+/// The sign bit, if the integer that `rounder` was added to is odd.
+template <class V>
+HWY_INLINE V parity(V rounded) {
+  const hn::DFromV<V> d;
+  const auto bits = hn::BitCast(hn::RebindToUnsigned<decltype(d)>(), rounded);
+  return hn::BitCast(d, hn::ShiftLeft<8 * sizeof(Element<V>) - 1>(bits));
+}
+
+/// sin x, or cos x.
+template <bool Cosine, class V>
+HWY_INLINE V sine(V x) {
+  const V turns = hn::MulAdd(x, number<V>(std::numbers::inv_pi), number<V>(Cosine ? 0.5 : 0)) + rounder<V>();
+  const V r = less_half_turns(x, turns - rounder<V>() - number<V>(Cosine ? 0.5 : 0));
+  const V ratio = is_single<V>
+                      ? polynomial(r * r, 1, -0.166666667, 0.00833333271, -0.000198410674, 2.75349102e-06,
+                                   -2.40435215e-08)
+                      : polynomial(r * r, 1, -0.16666666666666666, 0.008333333333333316,
+                                   -0.00019841269841254952, 2.7557319219157402e-06, -2.5052107616253936e-08,
+                                   1.6058977264345972e-10, -7.643968760703259e-13, 2.7314256159111054e-15);
+  const V value = hn::Xor(r * ratio, parity(turns));
+  return Cosine ? value : hn::IfThenElse(x == number<V>(0), x, value);
 }
 
 // The rest is for float32 only.
@@ -266,24 +312,6 @@ HWY_INLINE V erf(V x) {
                                 -0.000801019252, 7.8538577e-05);
   const V mass = normal_tail(x * number<V>(std::numbers::sqrt2));
   return hn::IfThenElse(hn::Abs(x) < number<V>(1), near, hn::CopySign(number<V>(1) - (mass + mass), x));
-}
-
-/// `sine` loses accuracy beyond this.
-inline constexpr float largest_angle = 30000;
-
-/// sin x, or cos x. It needs a fused multiply-add.
-template <bool Cosine, class V>
-HWY_INLINE V sine(V x) {
-  const hn::DFromV<V> d;
-  const V turns = hn::MulAdd(x, number<V>(std::numbers::inv_pi), number<V>(Cosine ? 0.5 : 0)) + rounder<V>();
-  const V n = turns - rounder<V>() - number<V>(Cosine ? 0.5 : 0);
-  V r = hn::NegMulAdd(n, number<V>(3.1415927410125732), x);
-  r = hn::NegMulAdd(n, number<V>(-8.742277657347586e-08), r);
-  r = hn::NegMulAdd(n, number<V>(-3.4302490200117637e-15), r);
-  const V value =
-      r * polynomial(r * r, 1, -0.166666667, 0.00833333271, -0.000198410674, 2.75349102e-06, -2.40435215e-08);
-  const V sign = hn::BitCast(d, hn::ShiftLeft<31>(hn::BitCast(hn::RebindToUnsigned<decltype(d)>(), turns)));
-  return Cosine ? hn::Xor(value, sign) : hn::IfThenElse(x == hn::Zero(d), x, hn::Xor(value, sign));
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE::math

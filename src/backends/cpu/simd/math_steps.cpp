@@ -44,7 +44,7 @@ HWY_INLINE V compute(V x) {
   if constexpr (Function == Op::gelu_slope) return math::gelu_slope(x);
   if constexpr (Function == Op::sin || Function == Op::cos) {
     const V near = math::sine < Function == Op::cos > (x);
-    const auto is_far = hn::Abs(x) > splat(math::largest_angle);
+    const auto is_far = hn::Abs(x) > math::number<V>(math::largest_angle<V>);
     if (HWY_LIKELY(hn::AllFalse(Tag<float>(), is_far))) return near;
     return hn::IfThenElse(is_far, sine_of_any_angle(x, Function == Op::cos), near);
   }

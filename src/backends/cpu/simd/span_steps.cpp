@@ -1,6 +1,7 @@
 // Operations from memory to memory: integers, conversions and whatever else has no register form.
 // They are plain loops, which the compiler vectorises for each target.
 #include <bit>
+#include <cmath>
 #include <type_traits>
 
 #include "backends/cpu/simd/kernels.hpp"
@@ -42,6 +43,14 @@ struct Rounded {
 
 template <Op Operation, class Out, class In>
 HWY_INLINE Out compute(In a, In b) {
+  if constexpr (Operation == Op::cast && std::is_floating_point_v<In> && std::is_integral_v<Out>) {
+    // It saturates, and NaN gives 0. Masks stand for branches, as above.
+    using Bits = std::conditional_t<sizeof(In) == 4, int32_t, int64_t>;
+    constexpr In limit = -static_cast<In>(std::numeric_limits<Out>::min());
+    const auto inside = std::bit_cast<In>(std::bit_cast<Bits>(a) & -Bits{std::abs(a) < limit});
+    return static_cast<Out>(inside) | (std::numeric_limits<Out>::max() & -Out{a >= limit}) |
+           (std::numeric_limits<Out>::min() & -Out{a <= -limit});
+  }
   if constexpr (Operation == Op::cast) return static_cast<Out>(a);
   if constexpr (Operation == Op::eq) return a == b ? -1 : 0;
   if constexpr (Operation == Op::ne) return a != b ? -1 : 0;
@@ -111,14 +120,11 @@ Jump find_typed(const Step& step) {
   if (step.op == cast) {
     if (step.to == float32) return find_among<float, In, cast>(step);
     if (step.to == float64) return find_among<double, In, cast>(step);
-    if constexpr (std::is_integral_v<In>) {
-      if (step.to == int32) return find_among<int32_t, In, cast>(step);
-      if (step.to == int64) return find_among<int64_t, In, cast>(step);
-    }
+    if (step.to == int32) return find_among<int32_t, In, cast>(step);
+    if (step.to == int64) return find_among<int64_t, In, cast>(step);
   } else if constexpr (!std::is_same_v<In, float>) {
     if (ir::is_comparison(step.op)) return find_among<int32_t, In, eq, ne, lt, le>(step);
     if constexpr (std::is_integral_v<In>) {
-      if (step.to == uint8) return nullptr;
       return find_among<In, In, add, sub, mul, max, min, bit_and, bit_or, bit_xor, shift_left, shift_right,
                         floor_div, mod>(step);
     }

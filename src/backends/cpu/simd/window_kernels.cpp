@@ -77,7 +77,15 @@ void window_tiles(const Windowed& work, size_t column) {
 
 template <class T, bool Dots>
 void all_window_tiles(const Windowed& work) {
-  window_tiles<T, Dots>(work, 0);
+  // The one row of a depthwise convolution needs many columns, so that its sums do not wait for each other.
+  constexpr int wide = Dots ? 9 : 8;
+  size_t column = 0;
+  for (; work.rows.size() <= 2 && column + wide <= work.columns.size(); column += wide) {
+    for (size_t row = 0; row < work.rows.size(); ++row) window_tile<T, Dots, 1, wide>(work, row, column);
+  }
+  for (; work.rows.size() == 1 && column + 4 <= work.columns.size(); column += 4)
+    window_tile<T, Dots, 1, 4>(work, 0, column);
+  window_tiles<T, Dots>(work, column);
 }
 
 template <class S, class T = typename S::Real>
@@ -92,6 +100,16 @@ void gather_runs(const void* array, void* buffer, const Runs& runs, int64_t zero
       const auto* from = source + run.array;
       T* to = target + run.buffer;
       int64_t i = 0;
+#if HWY_TARGET < HWY_EMU128
+      // A stride of 2 is the usual one. The last vector is taken from pairs that end at its elements.
+      if (const int64_t last = run.count - lanes<T>; step == 2 && last > 0) {
+        for (; i < last; i += lanes<T>)
+          hn::StoreU(hn::ConcatEven(d, S::load(from + 2 * i + lanes<T>), S::load(from + 2 * i)), d, to + i);
+        from += 2 * last - 1;
+        hn::StoreU(hn::ConcatOdd(d, S::load(from + lanes<T>), S::load(from)), d, to + last);
+        continue;
+      }
+#endif
       for (; step != 1 && i < run.count; ++i) to[i] = S::widen(from[i * step]);
       for (; i + lanes<T> <= run.count; i += lanes<T>) hn::StoreU(S::load(from + i), d, to + i);
       if (i < run.count) hn::StoreU(S::load(from + i, static_cast<int>(run.count - i)), d, to + i);
@@ -112,8 +130,12 @@ void scatter_runs(const void* buffer, void* array, const Runs& runs) {
       int64_t i = 0;
       for (; step != 1 && i < run.count; ++i) to[i * step] = S::round(from[i]);
       for (; i + lanes<T> <= run.count; i += lanes<T>) S::store(hn::LoadU(d, from + i), to + i);
-      if (const auto rest = static_cast<int>(run.count - i); rest > 0)
-        S::store(load_first(from + i, rest), to + i, rest);
+      if (i == run.count) continue;
+      if (const int64_t last = run.count - lanes<T>; last > 0) {
+        S::store(hn::LoadU(d, from + last), to + last);
+      } else {
+        S::store(load_first(from, static_cast<int>(run.count)), to, static_cast<int>(run.count));
+      }
     }
   }
 }

@@ -59,20 +59,33 @@ HWY_INLINE void select_words(const Step& step, Table table) {
 
 #if HWY_TARGET < HWY_EMU128
 // The masks of two vectors make one vector of booleans.
-template <Op Comparison, int Scalars>
+template <Op Comparison, class T, int Scalars>
 HWY_INLINE void compare_words(const Step& step, Table table) {
   const Tag<int32_t> d;
   const Word *a = step.a.as<Word>(table), *b = step.b.as<Word>(table);
   int32_t* out = step.out.as<int32_t>(table);
   for_lanes<2>(step.count, [&](int i, auto load) WEFT_INLINED {
     const auto compared = [&](int first) WEFT_INLINED {
-      const Vec<Word> x = load(a, Scalars == 1, first), y = load(b, Scalars == 2, first);
-      return hn::BitCast(d, hn::VecFromMask(Tag<Word>(), Comparison == Op::lt   ? x < y
-                                                         : Comparison == Op::le ? y < x
-                                                                                : x == y));
+      const Vec<T> x = hn::BitCast(Tag<T>(), load(a, Scalars == 1, first));
+      const Vec<T> y = hn::BitCast(Tag<T>(), load(b, Scalars == 2, first));
+      if constexpr (Comparison == Op::le && std::is_floating_point_v<T>) {
+        return hn::BitCast(d, hn::VecFromMask(Tag<T>(), hn::Not(x <= y)));
+      } else {
+        return hn::BitCast(d, hn::VecFromMask(Tag<T>(), Comparison == Op::lt   ? x < y
+                                                        : Comparison == Op::le ? y < x
+                                                                               : x == y));
+      }
     };
     const Vec<int32_t> masks = hn::ConcatEven(d, compared(i + lanes<Word>), compared(i));
     hn::StoreU(Comparison == Op::ne || Comparison == Op::le ? hn::Not(masks) : masks, d, out + i);
+  });
+}
+
+template <class T>
+Jump find_comparison(const Step& step) {
+  return with_constant<Op::eq, Op::ne, Op::lt, Op::le>(step.op, [&](auto op) {
+    return std::array{inline_step<compare_words<op, T, 0>>(), inline_step<compare_words<op, T, 1>>(),
+                      inline_step<compare_words<op, T, 2>>()}[step.scalars];
   });
 }
 #endif
@@ -148,12 +161,8 @@ Jump find_select(int scalars) {
 Jump find_word_step(const Step& step) {
 #if HWY_TARGET < HWY_EMU128
   if (step.op == Op::random && step.scalars == 1) return inline_step<random_words>();
-  if (ir::is_comparison(step.op) && step.from == int64 && step.scalars < 3) {
-    return with_constant<Op::eq, Op::ne, Op::lt, Op::le>(step.op, [&](auto op) {
-      return std::array{inline_step<compare_words<op, 0>>(), inline_step<compare_words<op, 1>>(),
-                        inline_step<compare_words<op, 2>>()}[step.scalars];
-    });
-  }
+  if (ir::is_comparison(step.op) && lane_bytes(step.from) == 8 && step.scalars < 3)
+    return step.from == int64 ? find_comparison<Word>(step) : find_comparison<double>(step);
 #endif
   if (step.op == Op::index) return inline_step<count_words>();
   if (step.op == Op::select) return find_select<0, 1, 2, 3, 4, 5, 6, 7>(step.scalars);

@@ -33,6 +33,10 @@ class Correlation final : public Convolver {
     }
     for (int64_t i = 0; i < block_outputs_; i += by_dots_ ? 1 : kernels_.lanes)
       output_offsets_.push_back(by_dots_ ? i * output_row_ : i);
+    // Every block goes through every stretch, and a small block has little else to do there.
+    constexpr int64_t most_listed = 1 << 18;
+    for (int64_t i = 0; blocks() > 1 && grid_.size() <= most_listed && i < stretches(); ++i)
+      find_stretch(i, listed_.emplace_back());
   }
 
   void run(const std::byte* input, const std::byte* output, std::byte* result) const override {
@@ -54,6 +58,13 @@ class Correlation final : public Convolver {
   }
 
  private:
+  // Where a stretch of the grid lies in each phase of the input, and in the output.
+  struct Stretch {
+    std::vector<RunList> input_runs;
+    RunList output_runs;
+    std::vector<Windowed::Term> terms;
+  };
+
   class Worker {
    public:
     Worker(const Correlation& correlation, const std::byte* input, const std::byte* output)
@@ -83,9 +94,10 @@ class Correlation final : public Convolver {
                   std::byte{0});
       const int64_t last = part_start(c_.stretches(), c_.shares_, share + 1);
       for (int64_t i = part_start(c_.stretches(), c_.shares_, share); i < last; ++i) {
-        copy_inputs(group * shape.inputs + input, i * c_.stretch_);
-        c_.grid_.find_runs(c_.grid_.output(), i * c_.stretch_, (i + 1) * c_.stretch_, runs_);
-        if (runs_.empty()) continue;
+        if (c_.listed_.empty()) c_.find_stretch(i, found_);
+        at_ = c_.listed_.empty() ? &found_ : &c_.listed_[i];
+        if (at_->terms.empty()) continue;
+        copy_inputs(group * shape.inputs + input);
         const std::byte* from = output_ + first_output * c_.grid_.output().channel * itemsize(shape.dtype);
         c_.by_dots_ ? add_dots(from) : add_products(from);
       }
@@ -101,53 +113,40 @@ class Correlation final : public Convolver {
    private:
     int64_t depth() const { return input_count_ * c_.taps_; }
 
-    void copy_inputs(int64_t channel, int64_t position) {
-      const int64_t first = position + c_.grid_.least_shift();
+    void copy_inputs(int64_t channel) {
       std::byte* to = inputs_;
-      for (const GridPlane& plane : c_.grid_.phases()) {
-        c_.grid_.find_runs(plane, first, first + c_.stretch_ + c_.grid_.reach(), runs_);
-        c_.kernels_.gather(input_ + channel * plane.channel * itemsize(c_.shape_.dtype), to,
-                           {runs_, plane.strides.back(), input_count_, plane.channel, c_.input_channel()},
-                           c_.input_row_);
+      for (size_t i = 0; i < at_->input_runs.size(); ++i) {
+        const GridPlane& plane = c_.grid_.phases()[i];
+        c_.kernels_.gather(
+            input_ + channel * plane.channel * itemsize(c_.shape_.dtype), to,
+            {at_->input_runs[i], plane.strides.back(), input_count_, plane.channel, c_.input_channel()},
+            c_.input_row_);
         to += c_.input_row_ * c_.size_;
       }
     }
 
     void copy_outputs(const std::byte* from, int64_t zeros) {
-      c_.kernels_.gather(from, outputs_, {runs_, 1, output_count_, c_.grid_.output().channel, c_.output_row_},
+      c_.kernels_.gather(from, outputs_,
+                         {at_->output_runs, 1, output_count_, c_.grid_.output().channel, c_.output_row_},
                          zeros);
     }
 
     void add_dots(const std::byte* from) {
       copy_outputs(from, c_.output_row_);
-      cover(runs_, c_.kernels_.lanes, starts_);
-      terms_.clear();
-      for (const int64_t start : starts_) terms_.push_back({start, start});
       c_.kernels_.dots({outputs_, std::span(c_.output_offsets_).first(output_count_), inputs_,
-                        std::span(c_.input_offsets_).first(depth()), terms_, sums_, c_.sums_row_, true});
+                        std::span(c_.input_offsets_).first(depth()), at_->terms, sums_, c_.sums_row_, true});
     }
 
     void add_products(const std::byte* from) {
       constexpr int64_t most_terms = 128;
-      // Only the positions that have an output are copied, one after another.
-      terms_.clear();
-      size_t joined = 0;
-      for (const auto [array, position, count] : runs_) {
-        const bool runs_on = joined > 0 && runs_[joined - 1].array + runs_[joined - 1].count == array;
-        if (!runs_on) runs_[joined++] = {array, std::ssize(terms_), 0};
-        runs_[joined - 1].count += count;
-        for (int64_t i = 0; i < count; ++i)
-          terms_.push_back({position + i, std::ssize(terms_) * c_.block_outputs_});
-      }
-      runs_.resize(joined);
       copy_outputs(from, 0);
-      const int64_t count = std::ssize(terms_), slice = ceil_div(count, ceil_div(count, most_terms));
+      const int64_t count = std::ssize(at_->terms), slice = ceil_div(count, ceil_div(count, most_terms));
       c_.pack_(outputs_, 1, c_.output_row_, count, output_count_, turned_outputs_, c_.block_outputs_);
       for (int64_t first = 0; first < count; first += slice) {
         c_.kernels_.multiply({inputs_, std::span(c_.input_offsets_).first(depth()), turned_outputs_,
                               std::span(c_.output_offsets_).first(ceil_div(output_count_, c_.kernels_.lanes)),
-                              std::span(terms_).subspan(first, std::min(slice, count - first)), turned_sums_,
-                              c_.block_outputs_, true});
+                              std::span(at_->terms).subspan(first, std::min(slice, count - first)),
+                              turned_sums_, c_.block_outputs_, true});
       }
     }
 
@@ -155,10 +154,34 @@ class Correlation final : public Convolver {
     const std::byte *input_, *output_;
     std::byte *inputs_, *outputs_, *turned_outputs_, *sums_, *turned_sums_;
     int64_t input_count_ = 0, output_count_ = 0;
-    RunList runs_;
-    std::vector<int64_t> starts_;
-    std::vector<Windowed::Term> terms_;
+    Stretch found_;
+    const Stretch* at_ = nullptr;
   };
+
+  void find_stretch(int64_t number, Stretch& stretch) const {
+    const int64_t position = number * stretch_, first = position + grid_.least_shift();
+    auto& [input_runs, runs, terms] = stretch;
+    input_runs.resize(grid_.phases().size());
+    for (size_t i = 0; i < input_runs.size(); ++i)
+      grid_.find_runs(grid_.phases()[i], first, first + stretch_ + grid_.reach(), input_runs[i]);
+    grid_.find_runs(grid_.output(), position, position + stretch_, runs);
+    terms.clear();
+    if (by_dots_) {
+      std::vector<int64_t> starts;
+      cover(runs, kernels_.lanes, starts);
+      for (const int64_t start : starts) terms.push_back({start, start});
+      return;
+    }
+    // Only the positions that have an output are copied, one after another.
+    size_t joined = 0;
+    for (const auto [array, start, count] : runs) {
+      const bool runs_on = joined > 0 && runs[joined - 1].array + runs[joined - 1].count == array;
+      if (!runs_on) runs[joined++] = {array, std::ssize(terms), 0};
+      runs[joined - 1].count += count;
+      for (int64_t i = 0; i < count; ++i) terms.push_back({start + i, std::ssize(terms) * block_outputs_});
+    }
+    runs.resize(joined);
+  }
 
   int64_t input_channel() const { return std::ssize(grid_.phases()) * input_row_; }
   int64_t stretches() const { return ceil_div(grid_.size(), stretch_); }
@@ -198,6 +221,7 @@ class Correlation final : public Convolver {
   int64_t block_inputs_ = 0, block_outputs_ = 0, stretch_ = 0, shares_ = 1;
   int64_t input_row_ = 0, output_row_ = 0, sums_row_ = 0;
   std::vector<int64_t> input_offsets_, output_offsets_;
+  std::vector<Stretch> listed_;  // all of them, or none
   int parts_ = 1;
 };
 
