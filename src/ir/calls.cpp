@@ -78,6 +78,10 @@ struct CallSettings {
     add(bucket, pieces, is_start);
   }
   void operator()(const calls::WithEpilogue& /*call*/) {}
+  void operator()(const calls::Tiles& call) {
+    const auto& [form, rows, columns] = call;
+    add(form, rows, columns);
+  }
 
   std::vector<int64_t> words;
 };
@@ -123,6 +127,10 @@ std::string name_of(const CallKind& kind) {
           [](const calls::ScatterExtremes&) { return call_name("row_winners"); },
           [](const calls::Collective& call) {
             return call_name(call.is_start ? "all_reduce_start" : "all_reduce_finish");
+          },
+          [](const calls::Tiles& call) {
+            return call_name(std::array{"tile_product", "streamed_pairs", "row_network"}.at(
+                static_cast<size_t>(call.form)));
           },
           [](const calls::WithEpilogue&) { return call_name("with an epilogue"); }},
       kind);

@@ -144,6 +144,17 @@ struct WithEpilogue {
   bool operator==(const WithEpilogue&) const = default;
 };
 
+/// Nests that a GPU runs as one kernel on tensor cores. A pass leaves them in the definition, in the form
+/// that the header of that name in backends/gpu/tiles describes.
+struct Tiles {
+  enum class Form : uint8_t { product, pairs, rows };
+
+  Form form = Form::product;
+  /// Of a block's tile. Without them, the back end times some against a library.
+  int64_t rows = 0, columns = 0;
+  bool operator==(const Tiles&) const = default;
+};
+
 /// A call that no back end has a kernel for. It carries a derivative, or makes one program in eager use.
 struct Labelled {
   std::string label;
@@ -156,7 +167,7 @@ struct Labelled {
 using CallKind =
     std::variant<calls::Labelled, calls::Convolution, calls::Pooling, calls::Softmax, calls::Attention,
                  calls::Recurrence, calls::Sort, calls::RadixPass, calls::RunningSum, calls::UpdateRows,
-                 calls::ScatterExtremes, calls::Collective, calls::WithEpilogue>;
+                 calls::ScatterExtremes, calls::Collective, calls::WithEpilogue, calls::Tiles>;
 
 /// For people, in plans, profiles and messages. Nothing is decided by it.
 std::string name_of(const CallKind& kind);

@@ -42,6 +42,10 @@ TEST(Calls, ThatDifferInOneSettingHaveOtherKeysAndHashes) {
       Collective{},
       Collective{.bucket = 1},
       WithEpilogue{},
+      Tiles{},
+      Tiles{.form = Tiles::Form::pairs},
+      Tiles{.rows = 64},
+      Tiles{.columns = 64},
       Labelled{"argsort", {0}},
       Labelled{"split", {0}},
   };

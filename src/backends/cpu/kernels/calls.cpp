@@ -130,6 +130,7 @@ bool bids_for(const ir::Operation& operation, const compiler::Numerics& /*numeri
                  [](const ir::calls::Recurrence&) { return false; },
                  [](const ir::calls::Collective&) { return false; },
                  [](const ir::calls::WithEpilogue&) { return false; },
+                 [](const ir::calls::Tiles&) { return false; },
                  [](const ir::calls::Labelled&) { return false; }},
       operation.call()->kind);
 }
