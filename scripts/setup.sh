@@ -87,7 +87,7 @@ build_highway() {
   folder=$(mktemp -d)
   git clone --quiet --depth 1 --branch 1.2.0 https://github.com/google/highway "$folder"
   cmake -S "$folder" -B "$folder/out" -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_POSITION_INDEPENDENT_CODE=ON \
-    -DBUILD_TESTING=OFF -DHWY_ENABLE_CONTRIB=OFF -DHWY_ENABLE_EXAMPLES=OFF -DHWY_ENABLE_TESTS=OFF
+    -DBUILD_TESTING=OFF -DHWY_ENABLE_EXAMPLES=OFF -DHWY_ENABLE_TESTS=OFF
   cmake --build "$folder/out"
   "$@" cmake --install "$folder/out" --prefix "$local_prefix"
   "$@" install -D -m 644 "$folder/LICENSE" "$local_prefix/share/licenses/highway/LICENSE"

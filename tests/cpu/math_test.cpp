@@ -34,6 +34,10 @@ std::vector<double> arguments_for(DType dtype) {
     arguments.push_back(dtype == float64 ? far : std::pow(far, 0.125));
   }
   for (double& x : arguments) x = convert(real_number(x), float64, dtype).real;
+  // Outside the pedantic mode, denormals count as zero.
+  std::erase_if(arguments, [&](double x) {
+    return (dtype == float32 ? std::fpclassify(static_cast<float>(x)) : std::fpclassify(x)) == FP_SUBNORMAL;
+  });
   return arguments;
 }
 
@@ -78,7 +82,7 @@ TEST_P(VectorMath, Float64FunctionsAreGoodToAFewUnitsInTheLastPlace) {
   }
   // The reference rounds x / sqrt(2), which its tail magnifies.
   expect_accurate(Op::gelu, float64, 8e-16, 1e-16);
-  expect_accurate(Op::gelu, float64, 5e-13);
+  expect_accurate(Op::gelu, float64, 5e-13, 1e-305);
   expect_accurate(Op::gelu_slope, float64, 0, 5e-16);
 }
 

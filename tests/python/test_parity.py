@@ -13,7 +13,7 @@ from weft.nn import functional as F
 # These do not compute arrays from arrays, and have tests of their own.
 EXEMPT = {
     *("compile", "grad", "value_and_grad", "vjp", "jvp", "vmap", "scan"),
-    *("recompute", "custom_gradient"),
+    *("recompute", "custom_gradient", "from_torch"),
     *("devices", "default_device", "set_default_device", "synchronize"),
     *("set_math_mode", "math_mode", "current_math_mode"),
     *("precision", "current_precision", "default_dtype", "set_default_dtype"),
