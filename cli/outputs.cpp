@@ -1,5 +1,6 @@
 #include "outputs.hpp"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "core/check.hpp"

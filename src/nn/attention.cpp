@@ -5,6 +5,7 @@
 // position in the whole table, so every way of computing it sees the same mask.
 #include "nn/attention.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/check.hpp"

@@ -1,5 +1,7 @@
 #include "train/data_parallel.hpp"
 
+#include <algorithm>
+
 #include "core/check.hpp"
 #include "data/fingerprint.hpp"
 #include "distributed/group.hpp"

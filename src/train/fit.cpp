@@ -1,4 +1,5 @@
 // The loop of `fit`.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 

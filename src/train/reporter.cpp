@@ -1,5 +1,6 @@
 #include "train/reporter.hpp"
 
+#include <algorithm>
 #include <limits>
 
 #include "core/check.hpp"

@@ -1,5 +1,7 @@
 #include "train/resident_feed.hpp"
 
+#include <algorithm>
+
 #include "ops/gather.hpp"
 #include "tensor/apply.hpp"
 #include "train/resident_types.hpp"

@@ -1,5 +1,7 @@
 #include "train/stream_feed.hpp"
 
+#include <algorithm>
+
 #include "core/check.hpp"
 #include "data/fingerprint.hpp"
 
