@@ -28,4 +28,12 @@ std::string to_string(const LoopPlan& plan) {
   return fmt::format("a recurrent loop, with {} rows and {} units in a block", plan.rows, plan.share);
 }
 
+std::string radix_choice(int64_t low_bit, int64_t high_bit, int64_t keys) {
+  return fmt::format("bits {} to {} of {} keys a thread", low_bit, high_bit, keys);
+}
+
+std::string running_sum_choice(int64_t along, int64_t across) {
+  return fmt::format("a running sum, with {} threads along each line and {} across", along, across);
+}
+
 }  // namespace weft::gpu

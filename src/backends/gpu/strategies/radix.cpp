@@ -1,11 +1,10 @@
 #include "backends/gpu/strategies/radix.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <bit>
 
 #include "backends/gpu/kernel/totals.hpp"
+#include "backends/gpu/strategies/choices.hpp"
 
 namespace weft::gpu {
 namespace {
@@ -45,8 +44,7 @@ class RadixStrategy final : public Strategy {
   }
 
   void build(const Value& block) override {
-    b_.kernel().choices.push_back(
-        fmt::format("bits {} to {} of {} keys a thread", pass_.low, pass_.high, items_));
+    b_.kernel().choices.push_back(radix_choice(pass_.low, pass_.high, items_));
     digits_ = shared("digits", int32, radix_digits);
     if (pass_.step == RadixPass::Step::sort) return sort_rows(block);
     const Value tile = b_.index(block % b_.size(tiles())), start = b_.index(tile * pass_.tile);

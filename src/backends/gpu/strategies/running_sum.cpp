@@ -1,12 +1,11 @@
 #include "backends/gpu/strategies/running_sum.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <bit>
 #include <numeric>
 
 #include "backends/gpu/kernel/totals.hpp"
+#include "backends/gpu/strategies/choices.hpp"
 
 namespace weft::gpu {
 namespace {
@@ -50,8 +49,7 @@ class RunningSumStrategy final : public Strategy {
   int64_t blocks() const override { return t_.blocks(); }
 
   void build(const Value& block) override {
-    b_.kernel().choices.push_back(
-        fmt::format("a running sum, with {} threads along each line and {} across", t_.along, t_.across));
+    b_.kernel().choices.push_back(running_sum_choice(t_.along, t_.across));
     const int64_t parts = ceil_div(type_.shape[1], length_),
                   bands = ceil_div(type_.shape[2] / t_.lanes, t_.across);
     const int together = t_.across * t_.along;
