@@ -58,6 +58,7 @@ class LinearReader::NestReader {
     };
     if (!depends_[id]) {
       paths.offset += constant(id).value_or(std::numeric_limits<double>::infinity());
+      paths.offset_gain += product_of(path.factors) * path.size * constant(id).value_or(gain(id));
     } else if (passes_on(nest_, id)) {
       follow(a, path, paths);
     } else if (step.op == Op::add || step.op == Op::sub || (step.op == Op::select && !depends_[a])) {

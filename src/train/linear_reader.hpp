@@ -17,6 +17,8 @@ struct Paths {
   std::vector<Path> all;
   /// How much is added that does not depend on the batch; infinite unless that is a constant.
   double offset = 0;
+  /// What it would add to the result if every weight were 1.
+  double offset_gain = 0;
 };
 
 double product_of(const std::vector<double>& factors);

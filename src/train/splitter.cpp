@@ -140,21 +140,33 @@ Weighting Splitter::weighting_of(const Summand& summand, const Summand* doubled,
   if (doubled == nullptr) return {.is_sum = summand.is_plain_sum && info_.rows >= int64_t{2} * processes_};
   if (grows_by(2, summand, *doubled)) return {.is_sum = true};
   if (grows_by(1, summand, *doubled)) return {.size = size_from_factors(summand, doubled->factors)};
-  return {};
+  // A term that is multiplied by 0 does not show how it grows, and counts for nothing.
+  if (summand.gain == 0 || (facts.compares_rows && facts.is_in_loss)) return {};
+  return {.obstacle = "a total that grows with the rows neither as a sum nor as a mean does"};
 }
 
 Split Splitter::split(const Tensor& value, Use use) {
   if (!graph_[value].depends) return {{{rows_term, {value}}}};
   std::vector<Summand> summands, doubled;
   Combination whole = reader_->read(value, summands);
-  if (!tried_doubling_ &&
-      !std::ranges::all_of(summands, [&](const Summand& each) { return is_evident(each, use); })) {
+  // An offset is counted once, so it must be the same for any rows, unless the batch defines the loss.
+  const auto checks_offset = [&] {
+    return use != Use::report && whole.offset_gain > 0 &&
+           std::ranges::none_of(summands, [&](const Summand& each) {
+             return graph_[each.value].compares_rows && graph_[each.value].is_in_loss;
+           });
+  };
+  const auto is_known = [&](const Summand& each) { return is_evident(each, use); };
+  if (!tried_doubling_ && (checks_offset() || !std::ranges::all_of(summands, is_known))) {
     trace_twice_the_rows();
     summands.clear();
     whole = reader_->read(value, summands);
   }
-  if (const Tensor& twin = graph_[value].twin; twin.defined() && doubled_->graph[twin].depends)
-    doubled_->reader->read(twin, doubled);
+  if (const Tensor& twin = graph_[value].twin; twin.defined() && doubled_->graph[twin].depends) {
+    const double change = std::abs(doubled_->reader->read(twin, doubled).offset_gain - whole.offset_gain);
+    if (checks_offset() && change > 1e-6 + 1e-4 * whole.offset_gain)
+      return {.obstacle = "made with a term that depends on the number of rows but not on their values"};
+  }
 
   std::vector<Weighting> weightings;
   Split result{.has_arguments = true};

@@ -92,12 +92,14 @@ Combination LossReader::expand(const Tensor& value, const std::vector<double>& f
   }
   combination.operation = entry;
   combination.has_offset = paths.offset != 0;
+  combination.offset_gain = product_of(factors) * paths.offset_gain;
   for (int input = 0; input < std::ssize(entry->inputs); ++input) {
     const auto path = std::ranges::find(paths.all, input, &Path::input);
     if (path == paths.all.end()) continue;
     combination.operands.push_back(
         expand(entry->inputs[input], concatenated(factors, path->factors), summands));
     combination.operands.back().input = input;
+    combination.offset_gain += combination.operands.back().offset_gain;
   }
   return combination;
 }

@@ -37,6 +37,7 @@ struct Combination {
   const Tape::Entry* operation = nullptr;  // null for a summand
   std::vector<Combination> operands;       // those inputs that depend on the batch
   bool has_offset = false;                 // whether it is not 0 when they are
+  double offset_gain = 0;  // what all the offsets in it would add to the loss if every weight were 1
   size_t summand = 0;
   int input = 0;  // its position among the inputs of the operation that takes it
 };

@@ -164,6 +164,10 @@ OBSTINATE = {
     "roots in a scan": lambda t: t.each("carry", 1, lambda *step: t.xp.sqrt(averaged(*step))),
     "masked means in a scan": lambda t: t.each("carry", 1, lambda o, _, w: (o * w**2).sum() / (w**2).sum()),
     "a sum and a mean in a scan": lambda t: t.each("carry", 1, lambda *step: summed(*step) + averaged(*step)),
+    "a penalty over the rows": lambda t: t.mse() + (t.model.weight**2).sum() / t.rows,
+    "a penalty inside the mean": lambda t: (t.errors.sum() + (t.model.weight**2).sum()) / t.rows,
+    "a constant for each row": lambda t: t.errors.sum() + t.rows * t.model.bias[0],
+    "a sum over the root of the rows": lambda t: t.errors.sum() / t.rows**0.5,
     "a norm over the rows": lambda t: t.xp.sqrt(t.errors.sum()) / t.rows,
 }
 EVERY = LOSSES | FUNCTIONS | OBSTINATE
