@@ -109,6 +109,11 @@ bool could_be_western(std::string_view word) {
   return std::ranges::any_of(word, is_ascii) || word.find_first_not_of(word[0]) == std::string_view::npos;
 }
 
+// It may be of any alphabet.
+bool is_lone_letter(std::string_view word) {
+  return word.size() == 1 && static_cast<uint8_t>(word[0]) >= 0xc0;
+}
+
 bool reads_as_western(const std::string& encoding, std::string_view bytes) {
   const Converter converter(encoding);
   const std::string western = from_western(bytes);
@@ -131,7 +136,7 @@ void check_western(const std::string& path, std::string_view bytes) {
                                     "MAC-CENTRALEUROPE"sv,
                                     "UTF-8"sv,
                                     ""sv};
-  const std::set<std::string_view> words = legacy_words(bytes);
+  std::set<std::string_view> words = legacy_words(bytes);
   std::string sample;
   for (const std::string_view word : words) sample.append(word) += ' ';
   const std::unique_ptr<uchardet, void (*)(uchardet_t)> detector(uchardet_new(), uchardet_delete);
@@ -139,6 +144,7 @@ void check_western(const std::string& path, std::string_view bytes) {
   uchardet_data_end(detector.get());
   const std::string name = uchardet_get_charset(detector.get());
   const bool objects = std::ranges::count(no_objection, name) == 0 && !reads_as_western(name, sample);
+  std::erase_if(words, is_lone_letter);
   if (!objects && 3 * std::ranges::count_if(words, could_be_western) > 2 * std::ssize(words)) return;
   damaged(path,
           fmt::format(

@@ -139,6 +139,8 @@ TEST(Encodings, AreFoundOrAskedFor) {
       raises<ValueError>([&] { word_in("\350erven\341", "\236lut\341"); }, {"--encoding"}));  // červená žlutá
   EXPECT_TRUE(raises<ValueError>([&] { word_in("kad\375n", "erkek"); }, {"--encoding"}));     // kadın erkek
   EXPECT_TRUE(raises<ValueError>([&] { word_in("evet", "hay\375r"); }, {"--encoding"}));      // evet hayır
+  EXPECT_TRUE(raises<ValueError>([&] { word_in("\354", "\346"); }, {"--encoding"}));          // м ж
+  EXPECT_EQ(word_in("pr\352t \340 porter", "non"), "prêt à porter");
   const std::string cat = "\x94\x4c", dog = "\x8c\xa2";
   EXPECT_TRUE(raises<ValueError>([&] { word_in(cat, dog); }, {"--encoding"}));
   EXPECT_TRUE(raises<ValueError>([&] { word_in("\x97\xc7\x95\x69", "\x95\x73\x97\xc7"); }, {"--encoding"}));
