@@ -15,6 +15,8 @@ void bind_files(nb::module_& core) {
       [](Raw<Path> path, Raw<OptionalDevice> device, bool mmap) {
         const Path file = path.get();
         const LoadOptions options{device.get(), mmap};
+        // As Python's own `open` does, so that a compiled function watches the file.
+        nb::module_::import_("sys").attr("audit")("open", nb::bytes(file.bytes.c_str()), "r", 0);
         return to_dict(unlocked([&] { return load(file.bytes, options); }));
       },
       "path"_a, "device"_a = nb::none(), "mmap"_a = false,

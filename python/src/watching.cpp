@@ -8,14 +8,16 @@ namespace weft::python {
 namespace {
 
 /// While it lives, `on_call(frame)` is told of each Python function that this thread enters. Where it
-/// answers True, it is not told of what that function calls. A profiler that is running goes on.
+/// answers True, it is not told of what that function calls. `on_call(frame, builtin)` is told of the calls
+/// of `builtins`. A profiler that is running goes on.
 class CallHook {
  public:
   CallHook(const CallHook&) = delete;
   CallHook& operator=(const CallHook&) = delete;
 
 #ifdef Py_LIMITED_API
-  explicit CallHook(nb::handle on_call) : on_call_(on_call), outer_argument_(sys().attr("getprofile")()) {
+  CallHook(nb::handle on_call, nb::handle builtins)
+      : on_call_(on_call), builtins_(builtins), outer_argument_(sys().attr("getprofile")()) {
     const auto notify = [this](nb::handle frame, const nb::str& name, nb::handle argument) {
       if (!outer_argument_.is_none()) outer_argument_(frame, name, argument);
       const std::string_view event = name.c_str();
@@ -31,8 +33,10 @@ class CallHook {
  private:
   static nb::module_ sys() { return nb::module_::import_("sys"); }
 #else
-  explicit CallHook(nb::handle on_call)
-      : on_call_(on_call), outer_argument_(nb::borrow(PyThreadState_Get()->c_profileobj)) {
+  CallHook(nb::handle on_call, nb::handle builtins)
+      : on_call_(on_call),
+        builtins_(builtins),
+        outer_argument_(nb::borrow(PyThreadState_Get()->c_profileobj)) {
     PyEval_SetProfile(notify, nb::capsule(this).ptr());
   }
   ~CallHook() { PyEval_SetProfile(outer_, outer_argument_.ptr()); }
@@ -54,6 +58,8 @@ class CallHook {
     if (is_builtin) {
       // What a stream does to print is not the function's state.
       if (argument == print_.ptr()) muted_ += enters ? 1 : -1;
+      if (enters && muted_ == 0 && PySet_Contains(builtins_.ptr(), argument) == 1)
+        return nb::steal(PyObject_CallFunctionObjArgs(on_call_.ptr(), frame, argument, nullptr)).is_valid();
     } else if (muted_ > 0) {
       muted_ += enters ? 1 : -1;
     } else if (enters) {
@@ -64,7 +70,7 @@ class CallHook {
     return true;
   }
 
-  nb::handle on_call_;
+  nb::handle on_call_, builtins_;
   nb::object outer_argument_;
   nb::object print_ = nb::builtins()["print"];
   int muted_ = 0;
@@ -72,8 +78,8 @@ class CallHook {
 
 /// The traces of a call, for weft/_state to run.
 struct Tracer {
-  void run(nb::handle on_call) {
-    const CallHook hook(on_call);
+  void run(nb::handle on_call, const nb::frozenset& builtins) {
+    const CallHook hook(on_call, builtins);
     try {
       unlocked([&] { traces.run(); });
     } catch (const Error&) {

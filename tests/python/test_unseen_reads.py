@@ -1,6 +1,8 @@
 """Reads of Python state that no bytecode of the function shows."""
 
 import builtins
+import logging
+import os
 import sys
 import threading
 import types
@@ -10,7 +12,9 @@ import pytest
 
 import weft as wf
 
-IMPORTS = "import dataclasses, json, operator, pickle, pprint, string, numpy as np; from pathlib import Path"
+IMPORTS = (
+    "import dataclasses, datetime, json, operator, os, pickle, pprint, secrets, string, time, numpy as np"
+)
 
 
 class Plain:
@@ -48,6 +52,13 @@ CASES = [
     ("o = StopIteration(1)", "o.value", "o.value = v"),
     ("path.write_text('1')", "float(path.read_text())", "path.write_text(str(v))"),
     ("name = f'{path}.npy'; np.save(name, 1)", "int(np.load(name))", "np.save(name, v)"),
+    ("np.ones(1).tofile(path)", "np.fromfile(path).item()", "np.full(1, 1.0 * v).tofile(path)"),
+    (
+        "wf.save(path, {'k': wf.ones(())})",
+        "wf.load(path)['k'].item()",
+        "wf.save(path, {'k': v * wf.ones(())})",
+    ),
+    ("o = np.ones(1, [('k', 'f8')])[0]", "float(o['k'])", "o['k'] = v"),
 ]
 
 
@@ -61,6 +72,40 @@ def test_a_change_is_followed(setup, number, change, tmp_path):
         assert [compiled(1.0).item() for _ in range(2)] == [results[-1]] * 2
         exec(change, scope)
     assert len(set(results)) > 1
+
+
+def test_the_environment_is_followed(monkeypatch):
+    f = wf.compile(lambda x: x * float(os.getenv("UNSEEN_GAIN", "1")))
+    assert f(1.0).item() == 1
+    for gain in (2, 3):
+        monkeypatch.setenv("UNSEEN_GAIN", str(gain))
+        assert f(1.0).item() == gain
+
+
+@pytest.mark.parametrize(
+    ("number", "cause"),
+    [
+        ("time.time() > 1e10", "a clock"),
+        ("time.monotonic() // 1e9", "a clock"),
+        ("datetime.datetime.now().year", "a clock"),
+        ("datetime.date.today().year", "a clock"),
+        ("secrets.token_bytes(8) == bytes(8)", "random generator"),
+        ("path.exists()", "file system"),
+        ("os.path.getsize(path)", "file system"),
+        ("len(list(path.glob('*')))", "file system"),
+    ],
+)
+def test_what_cannot_be_watched_is_refused_although_two_traces_agree(number, cause, tmp_path):
+    scope = {"path": tmp_path}
+    exec(f"{IMPORTS}\ndef function(x): return x * float({number})", scope)
+    with pytest.raises(ValueError, match=f"{cause}.*pass the value in"):
+        wf.compile(scope["function"])(1.0)
+
+
+def test_a_log_may_read_the_clock(caplog):
+    f = wf.compile(lambda x: logging.getLogger("unseen").warning("traced") or 2 * x)
+    assert f(1.0).item() == 2
+    assert "traced" in caplog.text
 
 
 def test_a_patched_builtin_is_followed(monkeypatch):

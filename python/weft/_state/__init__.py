@@ -16,7 +16,7 @@ from contextlib import nullcontext
 from .. import _core
 from ._calls import Calls
 from ._places import Change, Places
-from ._unseen import noting_files
+from ._unseen import OUTSIDE, noting_files
 from ._values import Sealed as Sealed, alike, holds_stand_in, is_light, new_numbers
 from ._walk import Walk
 
@@ -32,7 +32,7 @@ def trace(tracer: _core.Tracer, roots: object, watches: list[Places]) -> tuple[P
     _run(tracer, calls, roots)
     walk = Walk(calls, roots)
     if known := len(calls.ran):
-        calls.handover = ""  # the first trace may fill a cache in any way
+        calls.handover = calls.outside = ""  # the first trace may fill a cache in any way
         with noting_files(calls.files) if calls.may_open_files else nullcontext():
             _run(tracer, calls, roots)
         _judge(tracer, calls, walk)
@@ -69,7 +69,7 @@ def _run(tracer: _core.Tracer, calls: Calls, roots: object) -> None:
         gc.disable()
     try:
         # At a debugger's prompt, hooks are otherwise off.
-        sys.call_tracing(tracer.run, (calls.note,))
+        sys.call_tracing(tracer.run, (calls.note, frozenset(OUTSIDE)))
     except ValueError as error:
         walk = Walk(calls, roots) if tracer.met_leftover else None
         if walk is None or not walk.leftovers:
@@ -96,6 +96,11 @@ def _judge(tracer: _core.Tracer, calls: Calls, walk: Walk) -> None:
             f"the function leaves work to another thread or process, through {calls.handover}, and a "
             "compiled program would keep its first result for ever. Do that work in the function itself, or "
             "do it outside and pass the result in."
+        )
+    if calls.outside:
+        raise ValueError(
+            f"the function reads {calls.outside}, and a compiled program would keep the first answer for "
+            "ever. Read it outside and pass the value in."
         )
     drawn = walk.places.drawn()
     changed = [change.name for change in walk.places.changes(strict=True) if _recurs(change)]

@@ -12,14 +12,15 @@ import numpy as np
 
 from .._core import Tensor
 from ._bytecode import Use, Uses, uses_of
-from ._unseen import hands_over
+from ._unseen import OUTSIDE, hands_over
 from ._values import MISSING, PLAIN, Sealed, attributes_of
 
 _OWN = __name__.partition(".")[0]
 # Their globals are their own business, though what they do with a user's objects counts.
 _LIBRARIES = {_OWN, "numpy"}
 # Nothing that these do is part of what a function computes.
-_MUTED = {"logging", "warnings", "importlib", "_frozen_importlib", "abc", "typing", "bdb", "pdb"}
+_MUTED = {"logging", "warnings", "importlib", "_frozen_importlib", "abc", "typing", "bdb", "pdb", "linecache"}
+_OPENERS = {"open", "fromfile", "load"}
 _STANDARD_FOLDER = (sys.modules["os"].__file__ or "").removesuffix("os.py")
 
 
@@ -61,14 +62,19 @@ class Calls:
         self.before: dict[tuple[int, str], tuple[dict[str, Any], Any]] = {}
         self.searches_anything = False
         self.handover = ""  # the function that gave work to another thread
+        self.outside = ""  # the function that read what cannot be watched
         self.files: set[str] = set()
 
     @property
     def may_open_files(self) -> bool:
-        return any("open" in ran.code.co_names for ran in self.ran.values())
+        return any(not _OPENERS.isdisjoint(ran.code.co_names) for ran in self.ran.values())
 
-    def note(self, frame: FrameType) -> bool:
-        """Takes a frame that is about to run. Gives True if what it calls does not matter."""
+    def note(self, frame: FrameType, builtin: Any = None) -> bool:
+        """Takes a frame that is about to run, or to call `builtin`. Gives True if its calls do not matter."""
+        if builtin is not None:
+            if _serves_user(frame):
+                self.outside = f"{OUTSIDE[builtin]}, through {builtin.__name__}()"
+            return False
         code = frame.f_code
         key = (id(code), id(frame.f_globals))
         ran = self.ran.get(key)

@@ -91,6 +91,8 @@ def _wrapped(value: Any, name: str, places: Places) -> Iterable[Any]:
     kind = type(value)
     if kind is MethodType:
         return [value.__func__, value.__self__]
+    if issubclass(kind, np.void):  # a record of a structured array
+        return [value.base]
     if kind is BuiltinFunctionType:
         return [] if type(value.__self__) is ModuleType else [value.__self__]
     if issubclass(kind, partial):

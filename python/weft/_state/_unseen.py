@@ -7,8 +7,10 @@ import operator
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date, datetime
 from functools import cache
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -23,6 +25,19 @@ _BLIND = {
 }
 _BY_NAME = (getattr, hasattr, vars, dir, eval, exec, operator.attrgetter, operator.methodcaller)
 _METHODS_BY_NAME = {"format", "format_map", "__getattribute__", "__reduce__", "__reduce_ex__", "__getstate__"}
+
+#: What these give can differ at the next call, and there is no place to watch.
+OUTSIDE: dict[Any, str] = {
+    function: what
+    for what, owner, names in [
+        ("a clock", time, "time time_ns monotonic monotonic_ns perf_counter perf_counter_ns"),
+        ("a clock", datetime, "now utcnow today"),
+        ("a clock", date, "today"),
+        ("the system's random generator", os, "urandom"),
+        ("the state of the file system", os, "stat lstat access listdir scandir"),
+    ]
+    for function in (getattr(owner, name) for name in names.split())
+}
 
 _CONCURRENCY = {"threading", "concurrent", "queue", "multiprocessing", "subprocess"}
 _HANDOVERS = {"start", "submit", "join", "wait", "result", "get", "recv", "communicate"}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 import sys
 from collections import deque
 from collections.abc import Callable
@@ -52,7 +53,10 @@ def _is_stored(owner: object, member: object) -> bool:
 
 
 def _is_users_module(value: ModuleType) -> bool:
-    return "__path__" not in vars(value) and vars(value).get("__name__") not in sys.stdlib_module_names
+    """A search of a library's module would lead through all that it imports."""
+    package = str(vars(value).get("__name__")).partition(".")[0]
+    is_installed = "-packages" in str(vars(value).get("__file__"))
+    return not ("__path__" in vars(value) or is_installed or package in sys.stdlib_module_names)
 
 
 class Walk:
@@ -74,6 +78,8 @@ class Walk:
             self._globals(ran)
         for path in calls.files:
             self.places.probe(path, file_state, path)
+        if id(os.environ) in calls.given:  # by `getenv`, whose globals are not followed
+            self._follow(os.environ, _REACHED, "os.environ")
         for name in calls.imported:
             self._follow(sys.modules.get(name), _ESCAPED, name)
         self._run()
