@@ -41,6 +41,11 @@ def spread(a):
     return wf.sqrt(pair(a))[:, None] * wf.ones((1, 2))
 
 
+def many_rows(a):
+    """Enough of them for an update in place."""
+    return spread(a)[wf.minimum(wf.arange(8192), 1)]
+
+
 def through_steps(f, a):
     return wf.scan(lambda carry, x: (carry, f(x)), 0.0, a)[1]
 
@@ -107,7 +112,11 @@ SCALAR_CASES = [
     ("in_a_scan(lambda b: wf.cos(wf.sqrt(b)))(a)", 0, NAN),
     ("wf.sqrt(a)", 0, INF),
     ("wf.sqrt(wf.sin(a))", 0, INF),
+    ("wf.sum(wf.cos(many_rows(a).at[wf.asarray([1])].set(1.0)))", 0, NAN),
+    ("wf.sum(wf.cos(wf.ones((8192, 2)).at[wf.asarray([1, 2])].set(spread(a))))", 0, NAN),
     # What is not reached, and the kinks.
+    ("wf.sum(many_rows(a).at[wf.asarray([0])].set(1.0)) / 8191", 0, 0.5),
+    ("wf.sum(wf.ones((8192, 2)).at[wf.asarray([1, 1])].set(spread(a)))", 0, 0.5),
     ("wf.where(a > 0, wf.sqrt(a), 0)", 0, 0),
     ("wf.where(a > 0, wf.cos(wf.sqrt(a)), a)", 0, 1),
     ("wf.where(a > 0, a * wf.log(a), 0)", 0, 0),
