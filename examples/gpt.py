@@ -34,6 +34,20 @@ class Dense(nn.Module):
         return F.linear(x, wf.matrix_transpose(self.weight), self.bias)
 
 
+class Cache:
+    """The keys and values of one layer, for the tokens of one text so far."""
+
+    def __init__(self, heads: int, context: int, width: int, like: nn.Parameter) -> None:
+        blank = wf.zeros((1, heads, context, width // heads), dtype=like.dtype, device=like.device)
+        self.keys, self.values = wf.Variable(blank), wf.Variable(blank)
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, position: Tensor) -> Tensor:
+        for kept, new in ((self.keys, key), (self.values, value)):
+            kept.assign(kept.value.at[:, :, position].set(new[:, :, 0]))
+        is_filled = wf.arange(self.keys.shape[2]) <= position
+        return F.scaled_dot_product_attention(query, self.keys, self.values, attn_mask=is_filled)
+
+
 class Block(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         self.heads = heads
@@ -42,10 +56,14 @@ class Block(nn.Module):
         self.ln_2 = nn.LayerNorm(width)
         self.mlp = {"c_fc": Dense(width, 4 * width), "c_proj": Dense(4 * width, width)}
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, cache: Cache | None = None, position: Tensor | None = None) -> Tensor:
+        """With a cache, x is the one token at that position."""
         packed = wf.reshape(self.attn["c_attn"](self.ln_1(x)), (*x.shape[:2], 3, self.heads, -1))
         query, key, value = wf.unstack(wf.permute_dims(packed, (2, 0, 3, 1, 4)))
-        attended = F.scaled_dot_product_attention(query, key, value, is_causal=True)
+        if cache is None or position is None:
+            attended = F.scaled_dot_product_attention(query, key, value, is_causal=True)
+        else:
+            attended = cache.attend(query, key, value, position)
         x = wf.add(x, self.attn["c_proj"](wf.reshape(wf.moveaxis(attended, 1, 2), x.shape)))
         hidden = F.gelu(self.mlp["c_fc"](self.ln_2(x)), approximate="tanh")
         return wf.add(x, self.mlp["c_proj"](hidden))
@@ -53,7 +71,7 @@ class Block(nn.Module):
 
 class GPT(nn.Module):
     def __init__(self, layers: int, width: int, heads: int, context: int, vocabulary: int = 256) -> None:
-        self.context = context
+        self.context, self.heads = context, heads
         self.wte = nn.Embedding(vocabulary, width)
         self.wpe = nn.Embedding(context, width)
         self.h = nn.Sequential(*(Block(width, heads) for _ in range(layers)))
@@ -65,6 +83,16 @@ class GPT(nn.Module):
         """From tokens (batch, length) to the logits of each one's successor."""
         x = self.wte(tokens) + self.wpe.weight[: tokens.shape[1]]
         return F.linear(self.ln_f(self.h(x)), self.wte.weight)
+
+    def make_caches(self) -> list[Cache]:
+        return [Cache(self.heads, self.context, self.wte.weight.shape[1], self.wte.weight) for _ in self.h]
+
+    def decode(self, token: Tensor, position: Tensor, caches: list[Cache]) -> Tensor:
+        """The logits of one token's successor, given caches that hold the positions before it."""
+        x = wf.reshape(self.wte(token) + self.wpe(position), (1, 1, -1))
+        for block, cache in zip(self.h, caches, strict=True):
+            x = block(x, cache, position)
+        return F.linear(self.ln_f(x), self.wte.weight)[0, 0]
 
 
 def load_gpt2(path: str | os.PathLike[str]) -> GPT:
@@ -85,18 +113,25 @@ def next_token_loss(model: nn.Module, tokens: Tensor, successors: Tensor) -> Ten
     return F.cross_entropy(logits, wf.reshape(successors, (-1,)))
 
 
-def sample(model: GPT, prompt: list[int], count: int, temperature: float = 0.8) -> list[int]:
-    """The prompt and `count` more tokens. The window is padded to one length, so it compiles once."""
+def sample(model: GPT, prompt: list[int], count: int, temperature: float = 0.8, top_k: int = 40) -> list[int]:
+    """The prompt and `count` more tokens, each drawn from the `top_k` likeliest."""
+    caches = model.make_caches()
 
     @wf.compile
-    def draw(window: Tensor, last: Tensor) -> Tensor:
-        return wf.random.categorical(model(window)[0, last] / temperature)
+    def draw(token: Tensor, position: Tensor) -> Tensor:
+        logits = model.decode(token, position, caches)
+        best, choices = wf.top_k(logits, min(top_k, logits.size))
+        return choices[wf.random.categorical(best / temperature)]
 
-    tokens = list(prompt)
+    tokens, position, unread = list(prompt), 0, prompt[-model.context :]
     for _ in range(count):
-        recent = tokens[-model.context :]
-        window = wf.asarray([recent + [0] * (model.context - len(recent))])
-        tokens.append(int(draw(window, wf.asarray(len(recent) - 1))))
+        if position == model.context:  # the caches are full, so they start again from the latest half
+            position, unread = 0, tokens[-((model.context + 1) // 2) :]
+        for token in unread:
+            drawn = draw(wf.asarray(token), wf.asarray(position))
+            position += 1
+        unread = [int(drawn)]
+        tokens += unread
     return tokens
 
 

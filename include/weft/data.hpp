@@ -6,6 +6,8 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <variant>
+#include <vector>
 
 #include "weft/batch.hpp"
 
@@ -36,6 +38,32 @@ struct LoaderOptions {
   bool drop_last = false;
   /// Of the shuffle. Without one, it is drawn from the random state on first use.
   std::optional<int64_t> seed;
+  /// Whether a batch takes rows of similar lengths in the first Ragged, which saves padding.
+  bool group_by_length = false;
+};
+
+/// Rows of different lengths. A Loader pads each batch at the end, to its own longest row.
+class Ragged {
+ public:
+  /// The rows may differ only in their first axis.
+  explicit Ragged(const Tensors& rows, double padding = 0);
+  /// From the rows one after another along the first axis of `values`.
+  Ragged(const Tensor& values, std::vector<int64_t> lengths, double padding = 0);
+
+  /// Rows of bools of the same lengths, which are true in a batch wherever it is not padding.
+  Ragged mask() const;
+  /// int64, with one for each row.
+  Tensor lengths() const;
+
+  /// For weft's own use.
+  const Tensor& values() const { return values_; }
+  int64_t length(int64_t row) const { return (*starts_)[row + 1] - (*starts_)[row]; }
+  Tensor padded(const std::vector<int64_t>& rows, int64_t width) const;
+
+ private:
+  Tensor values_;  // on the CPU
+  std::shared_ptr<const std::vector<int64_t>> starts_;
+  double padding_;
 };
 
 /// Cuts arrays into batches along their first axis. A shared handle, which counts its epochs so that each
@@ -66,6 +94,12 @@ class Loader {
     set_form(detail::batch_from_item(arrays).form);
   }
 
+  /// For arrays of which some are Ragged: `Loader::padding({tokens, tokens.mask(), labels}, {.batch_size =
+  /// 16})`.
+  static Loader padding(const std::vector<std::variant<Tensor, Ragged>>& arrays,
+                        const LoaderOptions& options = {});
+
+  /// A Ragged stands here as its lengths.
   const Tensors& arrays() const;
   const LoaderOptions& options() const;
   /// The number of batches in an epoch.

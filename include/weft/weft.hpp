@@ -3,6 +3,7 @@
 
 #include "weft/cache.hpp"
 #include "weft/compile.hpp"
+#include "weft/control.hpp"
 #include "weft/data.hpp"
 #include "weft/derivatives.hpp"
 #include "weft/distributed.hpp"

@@ -20,9 +20,13 @@ std::optional<flat::IntegerFormat> narrow_integers(nb::handle array) {
 
 data::Loader make_loader(nb::handle arrays, const data::LoaderOptions& options) {
   const SplitBatch split = split_batch(arrays);
-  Tensors tensors;
+  std::vector<std::variant<Tensor, data::Ragged>> tensors;
   std::vector<std::pair<size_t, flat::IntegerFormat>> formats;
   for (const nb::handle array : split.arrays) {
+    if (nb::isinstance<data::Ragged>(array)) {
+      tensors.emplace_back(nb::cast<const data::Ragged&>(array));
+      continue;
+    }
     const std::optional<flat::IntegerFormat> narrow = narrow_integers(array);
     const bool as_bytes = narrow && nb::cast<bool>(array.attr("dtype").attr("isnative")) &&
                           nb::cast<int>(array.attr("ndim")) > 0;
@@ -30,9 +34,10 @@ data::Loader make_loader(nb::handle arrays, const data::LoaderOptions& options) 
         share_memmap(as_bytes ? array[nb::make_tuple(nb::ellipsis(), nb::none())].attr("view")("uint8")
                               : nb::borrow(array));
     if (mapped && as_bytes) formats.emplace_back(tensors.size(), *narrow);
-    tensors.push_back(mapped ? *mapped : to_tensor(array, narrow ? flat::wider_type(*narrow) : std::nullopt));
+    tensors.emplace_back(mapped ? *mapped
+                                : to_tensor(array, narrow ? flat::wider_type(*narrow) : std::nullopt));
   }
-  data::Loader loader(std::move(tensors), options);
+  data::Loader loader = data::Loader::padding(tensors, options);
   loader.set_form(split.form);
   for (const auto& [array, format] : formats) flat::set_format(loader, array, format);
   return loader;
@@ -57,18 +62,30 @@ void bind_loader(nb::module_& core) {
           return nb::object(arguments[0]);
         return arguments;
       });
+  nb::class_<data::Ragged>(core, "Ragged")
+      .def("__init__",
+           [](data::Ragged* self, nb::handle values, std::vector<int64_t> lengths, double padding) {
+             const std::optional<flat::IntegerFormat> narrow = narrow_integers(values);
+             new (self) data::Ragged(to_tensor(values, narrow ? flat::wider_type(*narrow) : std::nullopt),
+                                     std::move(lengths), padding);
+           })
+      .def("mask", &data::Ragged::mask,
+           "Rows of bools of the same lengths, true in a batch wherever it is not padding.")
+      .def("lengths", &data::Ragged::lengths, "The length of each row, as int64.");
   nb::class_<data::Loader>(core, "Loader", "Cuts arrays into batches along their first axis.")
       .def(
           "__init__",
           [](data::Loader* self, nb::handle arrays, Raw<int64_t> batch_size, bool shuffle, bool drop_last,
-             OptionalInt seed) {
-            new (self) data::Loader(make_loader(
-                arrays, {argument<int64_t>("batch_size", batch_size.object), shuffle, drop_last, seed}));
+             OptionalInt seed, bool group_by_length) {
+            new (self) data::Loader(make_loader(arrays, {argument<int64_t>("batch_size", batch_size.object),
+                                                         shuffle, drop_last, seed, group_by_length}));
           },
           "arrays"_a, "batch_size"_a = 1, "shuffle"_a = false, "drop_last"_a = false, "seed"_a = nb::none(),
+          nb::kw_only(), "group_by_length"_a = false,
           "Takes one array, or a tuple, a dict or another tree of them, whose form its batches have. Each "
           "epoch of a shuffled Loader has another order. A "
-          "numpy.memmap stays in its file.")
+          "numpy.memmap stays in its file. A Ragged is padded to the longest row of each batch, and with "
+          "`group_by_length` a batch takes rows of similar lengths.")
       .def("__len__", &data::Loader::size)
       .def("__iter__", [](Self self) { return LoaderPass{data::Batches(self).open()}; })
       .def_prop_ro("arrays",

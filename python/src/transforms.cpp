@@ -3,6 +3,7 @@
 #include <nanobind/stl/pair.h>
 
 #include "bind.hpp"
+#include "weft/control.hpp"
 #include "weft/derivatives.hpp"
 #include "weft/grad.hpp"
 #include "weft/loops.hpp"
@@ -73,6 +74,17 @@ Two scanned(const Callback& body, const Tensors& carry, const Tensors& slices, O
   return {std::move(result.carry), std::move(result.slices)};
 }
 
+Tensors repeated(const Callback& keep_going, const Callback& body, const Tensors& carry,
+                 OptionalInt max_steps) {
+  return detail::while_loop([&](const Tensors& state) { return keep_going(state).at(0); }, body, carry,
+                            {max_steps});
+}
+
+void run_signal_handlers() {
+  const Locked scope;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 }  // namespace
 
 template <>
@@ -100,6 +112,11 @@ void bind_transforms(nb::module_& core) {
         return detail::associative_scan(combine, xs, {axis, reverse});
       },
       "combine"_a, "xs"_a, "axis"_a, "reverse"_a);
+  def(core, "cond",
+      [](const Tensor& predicate, const Callback& if_true, const Callback& if_false,
+         const Tensors& operands) { return detail::cond(predicate, if_true, if_false, operands); });
+  def(core, "while_loop", repeated, "keep_going"_a, "body"_a, "carry"_a, "max_steps"_a.none());
+  detail::set_interruption_check(run_signal_handlers);
   def(core, "recompute",
       [](const Callback& function, const Tensors& inputs) { return detail::recompute(function, inputs); });
   def(core, "custom_gradient", [](const Callback& function, const Callback& backward, const Tensors& inputs) {

@@ -57,7 +57,13 @@ from ._derivatives import (
 )
 from ._from_torch import from_torch as from_torch
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
-from ._loops import associative_scan as associative_scan, scan as scan, vmap as vmap
+from ._loops import (
+    associative_scan as associative_scan,
+    cond as cond,
+    scan as scan,
+    vmap as vmap,
+    while_loop as while_loop,
+)
 from ._numerics import math_mode as math_mode, precision as precision
 from ._profile import (
     KernelProfile as KernelProfile,

@@ -1,4 +1,7 @@
-"""Applying a function to each slice of some tensors: to all at once, or to one after another."""
+"""Applying a function to each slice of some tensors: to all at once, or to one after another.
+
+Also the branches and loops that depend on the values in tensors.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -74,6 +77,68 @@ def associative_scan(
         return leaves_like("associative_scan: the function's result", result, xs)
 
     return with_leaves(xs, _core.associative_scan(flat, leaves_of(xs), axis, reverse))
+
+
+def cond(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any) -> Any:
+    """`if_true(*operands) if predicate else if_false(*operands)`, in a form that can be compiled.
+
+    The predicate is a bool with one element. Both functions are traced, and must give trees of the same form,
+    shapes and types. Only the chosen one runs.
+    """
+    _check_callable("cond", if_true=if_true, if_false=if_false)
+    forms: list[Any] = []
+
+    def first(inputs: list[Tensor]) -> list[Tensor]:
+        result = _with_tensors(if_true(*with_leaves(operands, inputs)))
+        forms.append(form_of(result))
+        return leaves_of(result)
+
+    def second(inputs: list[Tensor]) -> list[Tensor]:
+        result = _with_tensors(if_false(*with_leaves(operands, inputs)))
+        if _constants(result) != _constants(forms[0]):
+            raise ValueError(
+                f"cond: the branches give {outline(forms[0])} and {outline(result)}, which differ in more "
+                "than the values of their tensors."
+            )
+        return leaves_like("cond: the result of if_false", result, forms[0])
+
+    results = _core.cond(_core.to_tensor(predicate), first, second, leaves_of(operands))
+    return with_leaves(forms[0], results)
+
+
+def while_loop(
+    keep_going: Callable[[Any], Any], body: Callable[[Any], Any], carry: Any, max_steps: int | None = None
+) -> Any:
+    """Runs `carry = body(carry)` while `keep_going(carry)`, in a form that can be compiled.
+
+    Gives the last carry, a tree that keeps its form, shapes and types. An integer in it becomes a tensor.
+    Running past `max_steps` is an error. A gradient needs that limit, but only the steps taken cost time.
+    """
+    _check_callable("while_loop", keep_going=keep_going, body=body)
+    first = _with_tensors(carry)
+
+    def holds(state: list[Tensor]) -> list[Tensor]:
+        return [_core.to_tensor(keep_going(with_leaves(first, state)))]
+
+    def step(state: list[Tensor]) -> list[Tensor]:
+        following = _with_tensors(body(with_leaves(first, state)))
+        return leaves_like("while_loop: the new carry", following, first)
+
+    return with_leaves(first, _core.while_loop(holds, step, leaves_of(first), max_steps))
+
+
+def _check_callable(function: str, **given: object) -> None:
+    for name, value in given.items():
+        if not callable(value):
+            raise TypeError(
+                f"{function}: {name} must be a function, not {type(value).__name__}. Pass the function that "
+                "computes it, such as a lambda."
+            )
+
+
+def _constants(tree: Any) -> Any:
+    """The tree without its tensors."""
+    return mapped(lambda item, _: Tensor if _core.is_leaf(item) else item, tree)
 
 
 def _with_tensors(tree: Any) -> Any:

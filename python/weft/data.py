@@ -1,5 +1,6 @@
 """Batches of rows for training and evaluation."""
 
 from ._core import Loader
+from ._ragged import Ragged
 
-__all__ = ["Loader"]
+__all__ = ["Loader", "Ragged"]

@@ -25,7 +25,7 @@ Program compile_body(const ir::Loop& loop, const Pipeline& pipeline, bool may_pe
 
 Program lower_schedule(const Schedule& schedule, const Pipeline& pipeline, bool may_persist) {
   verify_after("the schedule", schedule.ordered.graph);
-  return lower(schedule, pipeline.bidder, pipeline.largest_block,
+  return lower(schedule, pipeline,
                [&](const ir::Loop& loop) { return compile_body(loop, pipeline, may_persist); });
 }
 
@@ -36,18 +36,18 @@ ir::Graph with_updates(ir::Graph body, const std::vector<int>& carries) {
   return body;
 }
 
-// A loop's body is a program like any other. It updates all its carries in place if it can then persist, and
-// otherwise those of which it changes only some rows.
+// A loop's body is a program like any other. It updates all its carries in place if it can then persist or is
+// dynamic, and otherwise those of which it changes only some rows.
 Program compile_body(const ir::Loop& loop, const Pipeline& pipeline, bool may_persist) {
   const ir::Graph body = optimise(*loop.body, pipeline);
   std::vector<int> carries(loop.carries);
   std::iota(carries.begin(), carries.end(), 0);
   Schedule schedule;
-  if (may_persist && loop.length > 1)
+  if (may_persist && (loop.length > 1 || loop.is_dynamic))
     schedule = pipeline.schedule(with_updates(body, carries), carries, true);
   if (schedule.phases.size() != 1 || !std::holds_alternative<Task::Persistent>(schedule.phases[0][0].kind)) {
     std::erase_if(carries, [&](int carry) {
-      return std::ranges::none_of(body.nodes, [&](const ir::Node& node) {
+      return !loop.is_dynamic && std::ranges::none_of(body.nodes, [&](const ir::Node& node) {
         return node.operation->call_to<ir::calls::UpdateRows>() != nullptr &&
                node.inputs[0] == body.inputs[carry];
       });
@@ -81,6 +81,7 @@ Program compile(ir::Graph graph, const Pipeline& pipeline, const Options& option
   program.updates = options.updates;
   program.eager = eager;
   program.numerics = pipeline.bidder.numerics;
+  for (Fusion& fusion : program.fusions) fusion.sizes_vary = options.sizes_vary && options.sizes_vary(fusion);
   return program;
 }
 

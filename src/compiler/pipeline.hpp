@@ -17,6 +17,8 @@ struct Options {
   /// See Program::eager.
   bool eager = false;
   Numerics numerics;
+  /// If set, it is asked once about each fusion. See Fusion::sizes_vary.
+  std::function<bool(const Fusion&)> sizes_vary;
 };
 
 struct Pass {
@@ -37,7 +39,8 @@ struct Pipeline {
   /// A program that `may_persist` is run as a whole, and perhaps many times in a row.
   std::function<Schedule(const ir::Graph&, const std::vector<int>& updates, bool may_persist)> schedule;
   bool has_persistent_tasks = false;
-  int64_t largest_block = INT64_MAX;  // of the device's memory; see Arena
+  int64_t largest_block = INT64_MAX;   // of the device's memory; see Arena
+  int64_t persistent_steps = 1 << 14;  // of a dynamic loop, in one launch
 };
 
 using AfterPass = std::function<void(std::string_view pass, const ir::Graph& result)>;

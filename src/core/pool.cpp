@@ -28,6 +28,8 @@ int64_t size_class(int64_t bytes) {
 
 }  // namespace
 
+int64_t Pool::usable_bytes(int64_t requested) { return size_class(requested); }
+
 int64_t Pool::largest_request(int64_t limit) { return limit - limit % class_step(limit); }
 
 Pool::Pool(std::string device_name, Source source)
@@ -97,6 +99,10 @@ std::string Pool::shortage(int64_t size, Use use) const {
 void Pool::trim() {
   const std::lock_guard spares_lock(spares_mutex_);
   for (SpareBuffer* spare : spares_) spare->give_back();
+  release_idle_blocks();
+}
+
+void Pool::release_idle_blocks() {
   const std::lock_guard lock(mutex_);
   release_idle();
 }

@@ -46,12 +46,16 @@ class Pool {
   std::byte* allocate(int64_t bytes, Use use = {nullptr, "working memory"});
   /// Gives the idle blocks back to the system, those of SpareBuffers too.
   void trim();
+  /// The same without those of SpareBuffers.
+  void release_idle_blocks();
   void free(std::byte* block, int64_t bytes);
   Stats stats() const;
   void reset_peak();
   /// From now on it reserves no more than this.
   void set_limit(int64_t bytes);
 
+  /// Of the block that a request gets.
+  static int64_t usable_bytes(int64_t requested);
   /// The most bytes that can be asked for, if a block may not exceed `limit`.
   static int64_t largest_request(int64_t limit);
 

@@ -79,7 +79,9 @@ Tensor copy_rows(const Tensor& array, RowRange rows) {
   return part;
 }
 
-bool LoaderState::is_mapped() const { return std::ranges::any_of(arrays, io::is_mapped); }
+bool LoaderState::is_streamed() const {
+  return !ragged.empty() || std::ranges::any_of(arrays, io::is_mapped);
+}
 
 Tensor LoaderState::decoded(size_t array, const Tensor& rows) const {
   const auto found = encodings.find(array);
@@ -101,6 +103,11 @@ std::vector<TensorState> LoaderState::batch_types() const {
   for (size_t i = 0; i < arrays.size(); ++i) {
     batch.push_back({encodings.contains(i) ? decoded_type(arrays[i], encodings.at(i)) : type_of(arrays[i]),
                      placement_of(arrays[i])});
+    if (ragged.contains(i)) {
+      Type& type = batch.back().type = type_of(ragged.at(i).values());
+      type.shape[0] = ceil_div(type.shape[0], rows);
+      type.shape.insert(type.shape.begin(), rows);
+    }
     batch.back().type.shape[0] = rows_in(0);
   }
   return batch;
@@ -111,7 +118,7 @@ int64_t LoaderState::not_negative() {
   int64_t bits = 0;
   for (size_t i = 0; i < std::min<size_t>(arrays.size(), 63); ++i) {
     const Tensor& array = arrays[i];
-    if (!is_integer(array.dtype())) continue;
+    if (!is_integer(array.dtype()) || ragged.contains(i)) continue;
     const bool is_unsigned = encodings.contains(i) ? encodings.at(i).kind == 'u' : array.dtype() == uint8;
     if (is_unsigned || (!io::is_mapped(array) && !has_negative(array))) bits |= int64_t{1} << i;
   }
@@ -119,7 +126,10 @@ int64_t LoaderState::not_negative() {
 }
 
 int64_t LoaderState::fingerprint() {
-  return known_fingerprint ? *known_fingerprint : known_fingerprint.emplace(detail::fingerprint(arrays));
+  if (known_fingerprint) return *known_fingerprint;
+  Tensors all = arrays;
+  for (const auto& [array, own] : ragged) all.push_back(own.values());
+  return known_fingerprint.emplace(detail::fingerprint(all));
 }
 
 int64_t LoaderState::shuffle_seed() {
@@ -164,7 +174,56 @@ Tensor Epoch::order_of(RowRange places) {
   return copy_rows(order_, {places.first - ordered_.first, places.count});
 }
 
+std::vector<int64_t> Epoch::rows_at(RowRange places) {
+  return key_.defined() ? order_of(places).to_vector<int64_t>() : numbers_in(places);
+}
+
+// The rows of some batches are sorted and dealt out again, and those batches are shuffled. A short one stays
+// last.
+std::vector<int64_t> Epoch::grouped_rows(int64_t position) {
+  const int64_t together = std::clamp<int64_t>(loader_.batches() / 4, 4, 64),
+                first = position - position % together;
+  if (first != first_group_) {
+    std::vector<int64_t> rows;
+    for (int64_t batch = first; batch < std::min(first + together, loader_.batches()); ++batch)
+      std::ranges::copy(rows_at({batch * loader_.options.batch_size, loader_.rows_in(batch)}),
+                        std::back_inserter(rows));
+    std::ranges::stable_sort(rows, {},
+                             [&](int64_t row) { return loader_.ragged.begin()->second.length(row); });
+    groups_.clear();
+    for (auto next = rows.begin(); next != rows.end(); next += std::ssize(groups_.back()))
+      groups_.emplace_back(next, next + loader_.rows_in(first + std::ssize(groups_)));
+    for (size_t left = rows.size() / loader_.options.batch_size; key_.defined() && left > 1; --left)
+      groups_[left - 1].swap(groups_[ir::random_bits(key_.item<int64_t>(), ~(first + left)) % left]);
+    first_group_ = first;
+  }
+  return groups_[position - first];
+}
+
+// Each process pads its part to the longest row of the whole batch.
+Tensors Epoch::padded_batch(int64_t position, RowRange part) {
+  const std::vector<int64_t> whole =
+      loader_.options.group_by_length
+          ? grouped_rows(position)
+          : rows_at({position * loader_.options.batch_size, loader_.rows_in(position)});
+  const std::vector<int64_t> rows(whole.begin() + part.first, whole.begin() + part.first + part.count);
+  Tensors parts;
+  for (const Tensor& array : loader_.arrays) {
+    if (const auto found = loader_.ragged.find(parts.size()); found != loader_.ragged.end()) {
+      int64_t width = 0;
+      for (const int64_t row : whole) width = std::max(width, found->second.length(row));
+      parts.push_back(found->second.padded(rows, width));
+      continue;
+    }
+    parts.push_back(loader_.decoded(
+        parts.size(), io::is_mapped(array) ? take_mapped_rows(array, rows)
+                                           : gather_rows(array, positions_like(array, rows, {part.count}))));
+  }
+  return parts;
+}
+
 Tensors Epoch::batch(int64_t position, RowRange part) {
+  if (!loader_.ragged.empty()) return padded_batch(position, part);
   const RowRange places{position * loader_.options.batch_size + part.first, part.count};
   const Tensor rows = key_.defined() ? order_of(places) : Tensor();
   Tensors parts;
@@ -187,6 +246,7 @@ Loader::Loader(Tensors arrays, const LoaderOptions& options) {
   if (options.batch_size < 1) {
     fail<ValueError>("Loader: batch_size must be positive, but it is {}.", options.batch_size);
   }
+  if (options.group_by_length) fail<ValueError>("Loader: group_by_length needs an array that is Ragged.");
   if (rows == 0) fail<ValueError>("Loader: the arrays have no rows.");
   if (options.drop_last && rows < options.batch_size) {
     fail<ValueError>("Loader: with drop_last, {} rows fill no batch of {}.", rows, options.batch_size);
@@ -196,6 +256,23 @@ Loader::Loader(Tensors arrays, const LoaderOptions& options) {
   const int64_t used_rows = options.drop_last ? rows - rows % kept.batch_size : rows;
   state_ = std::make_shared<detail::LoaderState>(
       detail::LoaderState{std::move(arrays), kept, rows, used_rows, options.seed});
+}
+
+Loader Loader::padding(const std::vector<std::variant<Tensor, Ragged>>& arrays,
+                       const LoaderOptions& options) {
+  Tensors plain;
+  std::map<size_t, Ragged> ragged;
+  for (const auto& array : arrays) {
+    const Ragged* rows = std::get_if<Ragged>(&array);
+    if (rows != nullptr) ragged.emplace(plain.size(), *rows);
+    plain.push_back(rows != nullptr ? rows->lengths() : std::get<Tensor>(array));
+  }
+  LoaderOptions ungrouped = options;
+  ungrouped.group_by_length &= ragged.empty();
+  Loader loader(std::move(plain), ungrouped);
+  loader.state_->options.group_by_length = options.group_by_length;
+  loader.state_->ragged = std::move(ragged);
+  return loader;
 }
 
 const Tensors& Loader::arrays() const { return state_->arrays; }

@@ -44,6 +44,8 @@ struct LoaderState {
   /// The arrays that are the bytes of mapped integers of a type that weft lacks, with those on their last
   /// axis. Their batches are widened.
   std::map<size_t, io::Encoding> encodings;
+  /// The arrays that are only the lengths of their rows, with those rows.
+  std::map<size_t, data::Ragged> ragged;
   std::optional<int64_t> known_not_negative, known_fingerprint;
   FormPointer form;  // of each batch
 
@@ -60,8 +62,8 @@ struct LoaderState {
   int64_t rows_in(int64_t batch) const {
     return std::min(options.batch_size, used_rows - batch * options.batch_size);
   }
-  /// Whether some array lies in a file, and so must never be copied whole.
-  bool is_mapped() const;
+  /// Whether its batches must be made one by one, since some array is ragged or lies in a file.
+  bool is_streamed() const;
   /// Draws it on first use.
   int64_t shuffle_seed();
 };
@@ -84,12 +86,17 @@ class Epoch {
 
  private:
   Tensor order_of(RowRange places);
+  std::vector<int64_t> rows_at(RowRange places);
+  std::vector<int64_t> grouped_rows(int64_t position);
+  Tensors padded_batch(int64_t position, RowRange part);
 
   const LoaderState& loader_;
   int64_t number_;
   Tensor key_;    // undefined without shuffling
   Tensor order_;  // of some of the epoch's places
   RowRange ordered_;
+  std::vector<std::vector<int64_t>> groups_;  // the rows of some batches
+  int64_t first_group_ = -1;
 };
 
 }  // namespace weft::detail

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include "core/check.hpp"
 #include "core/log.hpp"
 #include "distributed/bucket.hpp"
+#include "runtime/dynamic_loops.hpp"
 
 namespace weft::group {
 namespace {
@@ -17,18 +19,13 @@ const ir::calls::Collective* collective_in(const compiler::Fusion& fusion) {
   return fusion.tasks[0].stages[0].operation->call_to<ir::calls::Collective>();
 }
 
-/// The program with only these statements, and only their fusions.
-Program stretch_of(const Program& whole, std::span<const compiler::Statement> body) {
-  Program part = whole;
-  part.fusions.clear();
-  part.body.assign(body.begin(), body.end());
-  std::map<int, int> renumbered;
-  for_each_launch(part.body, [&](compiler::Launch& launch, int64_t) {
-    const auto [entry, is_new] = renumbered.try_emplace(launch.fusion, static_cast<int>(part.fusions.size()));
-    if (is_new) part.fusions.push_back(whole.fusions[launch.fusion]);
-    launch.fusion = entry->second;
-  });
-  return part;
+// The programs for different sizes of batch sum the same gradients, and never at the same time.
+std::shared_ptr<Bucket> shared_bucket(Device device, int64_t number, DType dtype, int64_t count) {
+  static auto& known = *new std::map<std::tuple<std::string, int64_t, DType, int64_t>, std::weak_ptr<Bucket>>;
+  std::weak_ptr<Bucket>& entry = known[{device.name(), number, dtype, count}];
+  std::shared_ptr<Bucket> bucket = entry.lock();
+  if (!bucket) entry = bucket = make_bucket(device, dtype, count);
+  return bucket;
 }
 
 class CollectiveExecutable final : public runtime::Executable {
@@ -37,7 +34,7 @@ class CollectiveExecutable final : public runtime::Executable {
     auto first = program.body.begin();
     const auto load_until = [&](auto end) {
       if (first != end)
-        legs_.emplace_back().work = backend_for(device).load(stretch_of(program, {first, end}));
+        legs_.emplace_back().work = runtime::load(backend_for(device), part_of(program, {first, end}));
     };
     for (auto statement = first; statement != program.body.end(); ++statement) {
       const auto* launch = std::get_if<compiler::Launch>(&statement->kind);
@@ -84,7 +81,7 @@ class CollectiveExecutable final : public runtime::Executable {
   };
 
   std::string describe(const Leg& leg) const {
-    const std::unique_ptr<Bucket>& bucket = buckets_[leg.collective.bucket];
+    const std::shared_ptr<Bucket>& bucket = buckets_[leg.collective.bucket];
     return fmt::format("// {} summing bucket {} over the processes: {} elements{}\n\n",
                        leg.collective.is_start ? "start" : "finish", leg.collective.bucket, leg.count,
                        bucket ? ", through " + bucket->transport() : "");
@@ -105,8 +102,8 @@ class CollectiveExecutable final : public runtime::Executable {
 
   void run_collective(const Leg& leg, Slots slots) {
     // Made no sooner, since processes need not compile at the same moments, but do run at the same.
-    std::unique_ptr<Bucket>& bucket = buckets_[leg.collective.bucket];
-    if (!bucket) bucket = make_bucket(device_, leg.dtype, leg.count);
+    std::shared_ptr<Bucket>& bucket = buckets_[leg.collective.bucket];
+    if (!bucket) bucket = shared_bucket(device_, leg.collective.bucket, leg.dtype, leg.count);
     pieces_.clear();
     for (const auto& [place, bytes] : leg.pieces)
       pieces_.push_back({slots[place.slot] + place.offset, bytes});
@@ -115,7 +112,7 @@ class CollectiveExecutable final : public runtime::Executable {
 
   Device device_;
   std::vector<Leg> legs_;
-  std::vector<std::unique_ptr<Bucket>> buckets_;
+  std::vector<std::shared_ptr<Bucket>> buckets_;
   std::vector<Piece> pieces_;
 };
 
@@ -124,7 +121,7 @@ class CollectiveExecutable final : public runtime::Executable {
 std::unique_ptr<runtime::Executable> load(Device device, Program program) {
   const auto is_collective = [](const compiler::Fusion& fusion) { return collective_in(fusion) != nullptr; };
   if (std::ranges::none_of(program.fusions, is_collective))
-    return backend_for(device).load(std::move(program));
+    return runtime::load(backend_for(device), std::move(program));
   return std::make_unique<CollectiveExecutable>(device, program);
 }
 

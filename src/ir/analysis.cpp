@@ -111,6 +111,7 @@ bool has_checks(const Operation& operation) {
     return std::ranges::any_of(nest->code, [](const Instruction& step) { return is_check(step.op); });
   }
   if (operation.scatter() != nullptr) return false;
+  if (operation.loop() != nullptr && operation.loop()->is_dynamic) return true;
   const Graph& inner = operation.loop() != nullptr ? *operation.loop()->body : *operation.call()->definition;
   return std::ranges::any_of(inner.nodes, [](const Node& node) { return has_checks(*node.operation); });
 }
@@ -133,7 +134,11 @@ double cost(const Nest& nest, ExprId id) {
 
 double work(const Operation& operation) {
   if (const Nest* nest = operation.nest()) return work(*nest);
-  if (const Loop* loop = operation.loop()) return static_cast<double>(loop->length) * work(*loop->body);
+  if (const Loop* loop = operation.loop()) {
+    constexpr int64_t guessed_steps = 16;
+    return static_cast<double>(loop->is_dynamic ? std::min(loop->length, guessed_steps) : loop->length) *
+           work(*loop->body);
+  }
   if (const Call* call = operation.call()) return work(*call->definition);
   return static_cast<double>(2 * operation.inputs[1].size() + operation.outputs[0].size());
 }

@@ -52,7 +52,7 @@ void drop_rules(std::shared_ptr<const Graph>& graph) {
 
 bool Loop::operator==(const Loop& other) const {
   return length == other.length && carries == other.carries && sliced_inputs == other.sliced_inputs &&
-         reverse == other.reverse && same_graph(*body, *other.body);
+         reverse == other.reverse && is_dynamic == other.is_dynamic && same_graph(*body, *other.body);
 }
 
 const CallKind& Call::main_kind() const {

@@ -24,13 +24,23 @@ struct ScatterAdd {
 /// The body maps (carries, slices, invariants) to (carries, slices); the operation has the same inputs and
 /// outputs, with the slices stacked.
 struct Loop {
+  /// The length of a dynamic loop that has no limit, and so no slices.
+  static constexpr int64_t unlimited = int64_t{1} << 60;
+
   std::shared_ptr<const Graph> body;
   int64_t length = 0;
   int carries = 0;
   int sliced_inputs = 0;
   bool reverse = false;
+  /// The data decides how many of the first steps are taken. The first two carries are then int64 scalars:
+  /// the position of the next step, or -1 if there is none; and one that ends as the number of steps. The
+  /// slices of the other steps are neither read nor written.
+  bool is_dynamic = false;
   bool operator==(const Loop& other) const;
 };
+
+/// A loop that runs past n steps fails the check of a label, for an axis of this size plus n.
+inline constexpr int64_t step_limit = int64_t{1} << 61;
 
 /// A call's own derivative. The tensor layer defines it; this layer only carries it.
 struct CallRules;

@@ -7,6 +7,7 @@
 
 #include "core/check.hpp"
 #include "core/type.hpp"
+#include "ir/graph.hpp"
 
 namespace weft::ir {
 namespace {
@@ -266,6 +267,12 @@ void raise(const IndexFault& fault) {
         "exponent "
         "floating, as in x ** -2.0.",
         fault.value);
+  }
+  if (fault.size >= step_limit) {
+    fail<ValueError>(
+        "while_loop: keep_going is still true after {0} steps. Raise max_steps above {0}, or check "
+        "that the loop can end.",
+        fault.size - step_limit);
   }
   fail<IndexError>("the index or label {} is out of range for an axis of size {}.", fault.value, fault.size);
 }

@@ -122,7 +122,9 @@ std::string to_string(const Operation& operation, const Names& inputs, const Nam
     return fmt::format("{}{} = {}({})\n", indent, joined(outputs), function, joined(inputs));
   };
   if (const Loop* loop = operation.loop()) {
-    return line(fmt::format("scan<{}{}>", loop->length, loop->reverse ? ", reverse" : "")) +
+    const std::string length = loop->length == Loop::unlimited ? "" : std::to_string(loop->length);
+    return line(fmt::format("{}<{}{}>", loop->is_dynamic ? "while" : "scan", length,
+                            loop->reverse ? ", reverse" : "")) +
            to_string(*loop->body, indent + "  | ");
   }
   return line(operation.call() != nullptr ? operation.call()->name() : "scatter_add");

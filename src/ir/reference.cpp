@@ -137,7 +137,9 @@ void scatter_add(const Arrays& inputs, HostArray& output) {
 void run_loop(const Loop& loop, const Arrays& inputs, Arrays& outputs) {
   Arrays arguments = inputs;
   for (int64_t count = 0; count < loop.length; ++count) {
-    const int64_t step = loop.reverse ? loop.length - 1 - count : count;
+    const int64_t fixed = loop.reverse ? loop.length - 1 - count : count;
+    const int64_t step = loop.is_dynamic ? load(arguments[0].bytes.data(), int64, 0).integer : fixed;
+    if (step < 0) break;
     for (int i = loop.carries; i < loop.carries + loop.sliced_inputs; ++i) {
       const Type& type = loop.body->values[loop.body->inputs[i]];
       const auto first = inputs[i].bytes.begin() + step * type.bytes();

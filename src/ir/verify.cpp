@@ -115,6 +115,8 @@ void verify_loop(const Loop& loop, const Operation& operation) {
               hold_the_same({inputs.begin(), inputs.begin() + loop.carries},
                             {outputs.begin(), outputs.begin() + loop.carries}),
           "a loop's body changes the type of a carry");
+  require(!loop.is_dynamic || (loop.carries > 0 && inputs[0].dtype == int64 && inputs[0].size() == 1),
+          "a dynamic loop does not carry its position");
   stack(std::span(inputs).subspan(loop.carries, loop.sliced_inputs));
   stack(std::span(outputs).subspan(loop.carries));
   require(hold_the_same(inputs, operation.inputs) && hold_the_same(outputs, operation.outputs),

@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "core/check.hpp"
+#include "nn/cached_attention.hpp"
 #include "nn/checks.hpp"
 #include "nn/softmax.hpp"
 #include "ops/arguments.hpp"
@@ -272,6 +273,9 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
   for (Tensor& input : inputs) input = lowered(input);
   for (size_t i = 1; i < 3 && options.enable_gqa; ++i) inputs[i] = for_each_head(inputs[i], query);
   const Settings settings = settings_for(inputs[0], inputs[1], inputs[2], options);
+  if (settings.dropout == 0 && !settings.is_causal &&
+      looks_like_a_cache(inputs[0], inputs[1], options.attn_mask))
+    return attend_to_cache(inputs, options.attn_mask, settings.batch, settings.scale);
   const int64_t scores_a_query = std::max<int64_t>(1, element_count(settings.batch) * length_of(key));
   const int64_t most = block.value_or(std::max(smallest_block, most_scores / scores_a_query));
   const bool has_mask = options.attn_mask.defined();

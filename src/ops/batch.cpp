@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/closure.hpp"
+#include "ops/divergent_loop.hpp"
 #include "ops/gathered.hpp"
 #include "ops/loop.hpp"
 #include "ops/sort_rows.hpp"
@@ -170,12 +171,19 @@ class Batcher {
       std::copy_n(out.begin(), carries, in.begin());
       body = graph(*loop.body, in, out);
     }
+    const bool diverges = loop.is_dynamic && in[0];
+    if (diverges) {
+      std::fill_n(in.begin(), carries, true);
+      std::fill_n(out.begin(), carries, true);
+      body = graph(*loop.body, in, out);
+    }
     Tensors tensors = tensors_of(inputs);
     for (size_t i = 0; i < carries + loop.sliced_inputs; ++i) {
       if (in[i]) tensors[i] = i < carries ? with_batch_axis(inputs[i], size_) : moveaxis(tensors[i], 0, 1);
     }
     loop.body = std::make_shared<const ir::Graph>(std::move(body));
-    tensors = apply_loop(std::move(loop), tensors, placement_);
+    tensors = diverges ? apply_divergent_loop(loop, tensors, in, placement_)
+                       : apply_loop(std::move(loop), tensors, placement_);
     for (size_t i = carries; i < tensors.size(); ++i) {
       if (out[i]) tensors[i] = moveaxis(tensors[i], 0, 1);
     }

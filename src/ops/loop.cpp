@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/check.hpp"
 #include "ops/backward.hpp"
 #include "ops/closure.hpp"
 #include "tensor/apply.hpp"
@@ -65,6 +66,11 @@ Tensors apply_loop(ir::Loop loop, const Tensors& inputs, Placement placement) {
 Cotangents through_loop(const Tape::Entry& entry, const Cotangents& arrived, const Wanted& wanted) {
   const Tensors cotangents = values_of(arrived);
   const ir::Loop& loop = *entry.operation->loop();
+  if (loop.length == ir::Loop::unlimited) {
+    fail<ValueError>(
+        "while_loop: a gradient needs max_steps, since it keeps the carry of each step. Give a number "
+        "that the loop will not reach; only the steps that it takes cost time.");
+  }
   const size_t carries = loop.carries;
   const size_t varying = carries + loop.sliced_inputs;
   const Placement placement = placement_of(entry.outputs[0]);
@@ -143,7 +149,9 @@ Cotangents through_loop(const Tape::Entry& entry, const Cotangents& arrived, con
     }
     return next;
   };
-  const Scanned end = scan(step_back, start, {.length = loop.length, .reverse = !loop.reverse});
+  const ir::Loop back{.length = loop.length, .reverse = !loop.reverse};
+  const Scanned end = loop.is_dynamic ? scan_first("while_loop", entry.outputs[1], back, step_back, start)
+                                      : scan_as("scan", back, step_back, start);
 
   Cotangents gradients(inputs.size());
   const auto collect = [&](const std::vector<size_t>& positions, const Tensors& results) {
@@ -151,7 +159,8 @@ Cotangents through_loop(const Tape::Entry& entry, const Cotangents& arrived, con
       const size_t i = positions[k];
       gradients[i] = {astype(results[k], inputs[i].dtype()), {}, needs_reach(i)};
       if (!needs_reach(i)) continue;
-      if (!wholly_reached[i]) gradients[i].reach = astype(results[next], inputs[i].dtype());
+      if (!wholly_reached[i] || loop.is_dynamic)
+        gradients[i].reach = astype(results[next], inputs[i].dtype());
       ++next;
     }
   };

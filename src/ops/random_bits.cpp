@@ -58,6 +58,14 @@ Expr draw_key(TensorNest& nest, Device device) {
   return apply(Op::random, seed, seed * root_three + element * golden + draw);
 }
 
+Tensor branched_random_state() {
+  const Tensor state = advance_state(random_state().device());
+  TensorNest nest("random");
+  const Expr i = nest.loop(2), seed = nest.at(state, {nest.integer(0)});
+  const Expr fresh = apply(Op::random, seed, seed * root_three + nest.at(state, {nest.integer(1)}));
+  return nest.run({i}, select(i == 0, fresh, nest.integer(0)), {int64, {2}});
+}
+
 // Draws that meet on the generator's narrow key still start from different counters.
 Expr random_word(Expr key, Expr position) { return apply(Op::random, key, key * golden + position); }
 

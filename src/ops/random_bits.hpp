@@ -6,6 +6,9 @@
 
 namespace weft::detail {
 
+/// Takes one draw, and gives the state of a new stream that it seeds.
+Tensor branched_random_state();
+
 /// Takes one draw from the global stream, for work on `device`, and gives its int64 key. The key differs
 /// between the elements of a vmap. The nest reads the random state, which is never placed.
 ir::Expr draw_key(TensorNest& nest, Device device);

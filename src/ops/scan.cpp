@@ -3,6 +3,7 @@
 #include "core/check.hpp"
 #include "ops/closure.hpp"
 #include "ops/loop.hpp"
+#include "ops/random_bits.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/narrowing.hpp"
@@ -11,8 +12,6 @@
 
 namespace weft::detail {
 namespace {
-
-using Body = std::function<Scanned(const Scanned&)>;
 
 int64_t common_length(const Tensors& slices, std::optional<int64_t> length) {
   if (length && *length < 0) fail<ValueError>("scan: length must not be negative, but it is {}.", *length);
@@ -32,29 +31,29 @@ int64_t common_length(const Tensors& slices, std::optional<int64_t> length) {
   return *length;
 }
 
-void check_carry(size_t position, const Type& before, const Type& after) {
+void check_carry(std::string_view function, size_t position, const Type& before, const Type& after) {
   if (before.shape != after.shape) {
     fail<ShapeError>(
-        "scan: the carry must keep its shape, but its tensor {} goes in as {} and comes out as {}.", position,
-        shape_text(before.shape), shape_text(after.shape));
+        "{}: the carry must keep its shape, but its tensor {} goes in as {} and comes out as {}.", function,
+        position, shape_text(before.shape), shape_text(after.shape));
   }
   if (before.dtype != after.dtype) {
     fail<TypeError>(
-        "scan: the carry must keep its type, but its tensor {} goes in as {} and comes out as {}. Convert "
+        "{}: the carry must keep its type, but its tensor {} goes in as {} and comes out as {}. Convert "
         "one with astype().",
-        position, to_string(before.dtype), to_string(after.dtype));
+        function, position, to_string(before.dtype), to_string(after.dtype));
   }
 }
 
-Traced trace_step(const Body& body, const Scanned& inputs) {
+Traced trace_step(std::string_view function, const LoopBody& body, const Scanned& inputs) {
   const size_t carries = inputs.carry.size();
   std::vector<TensorState> arguments = stand_ins_for(joined(inputs.carry, inputs.slices));
   for (size_t i = carries; i < arguments.size(); ++i)
     arguments[i].type.shape.erase(arguments[i].type.shape.begin());
-  return trace("scan", arguments, [&](const Tensors& given) {
+  return trace(function, arguments, [&](const Tensors& given) {
     Scanned step = body({part(given, 0, carries), part(given, carries, inputs.slices.size())});
     if (step.carry.size() != carries) {
-      fail<ValueError>("scan: the carry goes in with {} tensors, but comes out with {}.", carries,
+      fail<ValueError>("{}: the carry goes in with {} tensors, but comes out with {}.", function, carries,
                        step.carry.size());
     }
     for (size_t i = 0; i < carries; ++i) {
@@ -70,9 +69,10 @@ Traced trace_step(const Body& body, const Scanned& inputs) {
 }
 
 // A plain float takes the type that the body gives it, and stays a plain float if it meets no tensor. One
-// that gets a type may pass it on to another, so this takes at most a round for each.
-Traced settle_carry(const Body& body, Scanned& inputs) {
-  Traced traced = trace_step(body, inputs);
+// that gets a type may pass it on to another, so this takes at most a round for each. The user does not know
+// of the first `hidden` carries.
+Traced settle_carry(std::string_view function, const LoopBody& body, Scanned& inputs, size_t hidden) {
+  Traced traced = trace_step(function, body, inputs);
   for (size_t round = 0; round < inputs.carry.size(); ++round) {
     bool changed = false;
     for (size_t i = 0; i < inputs.carry.size(); ++i) {
@@ -85,10 +85,10 @@ Traced settle_carry(const Body& body, Scanned& inputs) {
       changed = true;
     }
     if (!changed) break;
-    traced = trace_step(body, inputs);
+    traced = trace_step(function, body, inputs);
   }
-  for (size_t i = 0; i < inputs.carry.size(); ++i)
-    check_carry(i, type_of(inputs.carry[i]), traced.results[i].type);
+  for (size_t i = hidden; i < inputs.carry.size(); ++i)
+    check_carry(function, i - hidden, type_of(inputs.carry[i]), traced.results[i].type);
   return traced;
 }
 
@@ -112,7 +112,7 @@ Tensors run_steps(Traced& traced, Tensors inputs, size_t own_carries, ir::Loop l
     ++writes;
   }
   loop.carries = static_cast<int>(own_carries + writes);
-  if (is_differentiating())
+  if (is_differentiating() && loop.length != ir::Loop::unlimited)
     body.outputs.insert(body.outputs.end(), body.inputs.begin(), body.inputs.begin() + loop.carries);
   loop.body = std::make_shared<const ir::Graph>(std::move(body));
   Tensors outputs = apply_loop(std::move(loop), inputs, placement_of(traced));
@@ -123,13 +123,17 @@ Tensors run_steps(Traced& traced, Tensors inputs, size_t own_carries, ir::Loop l
 
 }  // namespace
 
-Scanned scan(const Body& body, const Scanned& inputs, const ScanOptions& options) {
+Scanned scan(const LoopBody& body, const Scanned& inputs, const ScanOptions& options) {
   const int64_t length = common_length(inputs.slices, options.length);
+  return scan_as("scan", {.length = length, .reverse = options.reverse}, body, inputs);
+}
+
+Scanned scan_as(std::string_view function, ir::Loop form, const LoopBody& body, const Scanned& inputs) {
   Scanned start = inputs;
-  Traced traced = settle_carry(body, start);
+  Traced traced = settle_carry(function, body, start, form.is_dynamic ? 2 : 0);
   const size_t carries = start.carry.size();
   const size_t stacked = traced.results.size() - carries;
-  if (length == 0) {
+  if (form.length == 0) {
     Tensors empty;
     for (TensorState like : std::span(traced.results).last(stacked)) {
       like.type.shape.insert(like.type.shape.begin(), 0);
@@ -137,11 +141,19 @@ Scanned scan(const Body& body, const Scanned& inputs, const ScanOptions& options
     }
     return {start.carry, empty};
   }
-  const ir::Loop loop{
-      .length = length, .sliced_inputs = static_cast<int>(start.slices.size()), .reverse = options.reverse};
+  form.sliced_inputs = static_cast<int>(start.slices.size());
   const RandomTurn turn = random_turn(traced.writes);
-  const Tensors results = deliver(
-      traced, run_steps(traced, closed_inputs(traced, joined(start.carry, start.slices)), carries, loop));
+  Tensors given = closed_inputs(traced, joined(start.carry, start.slices));
+  // The draws that follow must not depend on how many steps were taken, which differs within a vmap.
+  const auto random_among = [](const std::vector<Variable>& all) {
+    return all.end() -
+           std::ranges::find_if(all, [](const Variable& each) { return each.is(random_state()); });
+  };
+  const bool branches = form.is_dynamic && turn.owns_lock();
+  if (branches) given.end()[-random_among(traced.reads)] = branched_random_state();
+  Tensors outputs = run_steps(traced, std::move(given), carries, std::move(form));
+  if (branches) outputs.end()[-random_among(traced.writes)] = random_state().value();
+  const Tensors results = deliver(traced, std::move(outputs));
   return {with_widths(part(results, 0, carries), joined(results, start.slices)),
           part(results, carries, stacked)};
 }

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
+#include <charconv>
 #include <cmath>
 #include <exception>
 #include <map>
@@ -20,6 +22,27 @@ namespace {
 
 thread_local ChoiceLog* innermost_log = nullptr;
 thread_local std::optional<std::string> forced_name;
+thread_local int sharing_scopes = 0;
+
+// Libraries have other kernels for sizes that are not multiples of 8.
+std::string class_of(const std::string& key) {
+  std::string text = "the class of ";
+  for (const char *at = key.data(), *end = at + key.size(); at != end;) {
+    uint64_t number = 0;
+    const bool is_hash = *at == '#';
+    const char* next =
+        is_hash ? std::from_chars(at + 1, end, number, 16).ptr : std::from_chars(at, end, number).ptr;
+    if (next == at) {
+      text += *at++;
+      continue;
+    }
+    if (!is_hash)
+      text += number < 8 ? std::to_string(number)
+                         : fmt::format("{}{}", number % 8 == 0 ? '^' : '~', std::bit_width(number));
+    at = next;
+  }
+  return text;
+}
 
 std::optional<std::string> forced_candidate() {
   if (forced_name) return forced_name;
@@ -83,6 +106,7 @@ class Referee {
     if (const std::optional<std::string> name = forced_candidate(); name && force(*name)) return choice_;
     if (tuning_.worth_timing && tuning_.mode != MathMode::pedantic) {
       if (take_best(rankings().find(key_), Choice::Basis::remembered)) return choice_;
+      if (sharing_scopes > 0 && borrow()) return choice_;
       if (candidates().size() > 1 && take_best(time_all(), Choice::Basis::timed)) return choice_;
     }
     for (const std::string& name : candidates()) {
@@ -121,6 +145,12 @@ class Referee {
     return true;
   }
 
+  bool borrow() {
+    if (!take_best(rankings().find(class_of(key_)), Choice::Basis::borrowed)) return false;
+    rankings().keep(key_, choice_.trials, !lack_of_room_);
+    return true;
+  }
+
   bool force(const std::string& wanted) {
     if (std::ranges::count(candidates(), wanted) > 0) return take(wanted, Choice::Basis::forced);
     return std::ranges::any_of(candidates(), [&](const std::string& name) {
@@ -145,7 +175,9 @@ class Referee {
     }
     std::ranges::stable_sort(trials, {}, handicapped_seconds);
     // A process with more room must not inherit a tuning that some could not enter.
-    if (!trials.empty()) rankings().keep(key_, trials, !lack_of_room_);
+    if (trials.empty()) return trials;
+    rankings().keep(key_, trials, !lack_of_room_);
+    rankings().keep(class_of(key_), trials, !lack_of_room_ && sharing_scopes > 0);
     return trials;
   }
 
@@ -161,6 +193,7 @@ std::string_view in_words(Choice::Basis basis) {
     case Choice::Basis::rule: return "by a fixed rule";
     case Choice::Basis::timed: return "by timing";
     case Choice::Basis::remembered: return "by an earlier timing";
+    case Choice::Basis::borrowed: return "by a timing of similar sizes";
     case Choice::Basis::forced: break;
   }
   return "forced";
@@ -188,6 +221,9 @@ std::string to_string(const Choice& choice) {
 
 ChoiceLog::ChoiceLog() : outer_(std::exchange(innermost_log, this)) {}
 ChoiceLog::~ChoiceLog() { innermost_log = outer_; }
+
+SharedChoices::SharedChoices() { ++sharing_scopes; }
+SharedChoices::~SharedChoices() { --sharing_scopes; }
 
 ForcedCandidate::ForcedCandidate(std::string name) : outer_(std::exchange(forced_name, std::move(name))) {}
 ForcedCandidate::~ForcedCandidate() { forced_name = std::move(outer_); }

@@ -40,7 +40,7 @@ struct Trial {
 };
 
 struct Choice {
-  enum class Basis { rule, timed, remembered, forced };
+  enum class Basis { rule, timed, remembered, borrowed, forced };
 
   std::string title;
   std::string name;
@@ -71,6 +71,18 @@ class ChoiceLog {
 
   ChoiceLog* outer_;
   std::vector<Choice> choices_;
+};
+
+/// While it exists, this thread times an operation only if none of its class has been timed, and otherwise
+/// takes that one's ranking. A class is the titles and keys that differ only in numbers with the same highest
+/// bit, and in hashes that follow a `#`. The borrowed ranking is remembered as the operation's own, so that a
+/// resumed run, which meets the sizes in another order, makes the same choices.
+class SharedChoices {
+ public:
+  SharedChoices();
+  SharedChoices(const SharedChoices&) = delete;
+  SharedChoices& operator=(const SharedChoices&) = delete;
+  ~SharedChoices();
 };
 
 /// For tests. While it exists, this thread's autotuning go to the candidate of this name, or else to the

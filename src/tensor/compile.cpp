@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <random>
+#include <unordered_set>
 
 #include "core/check.hpp"
 #include "tensor/specialisation.hpp"
@@ -10,7 +12,9 @@
 namespace weft::detail {
 namespace {
 
-constexpr size_t most_programs = 32;
+// It keeps so many traces whatever they take, and then more while they fit in so many bytes.
+constexpr size_t always_kept = 32, most_kept = 2048;
+constexpr int64_t further_bytes = int64_t{1} << 30;
 constexpr int64_t programs_before_warning = 16;
 
 /// Warns once about a function that keeps compiling, and once about one that spends its time being traced.
@@ -21,8 +25,8 @@ class TraceCount {
   void note_program(const std::string& cause) {
     if (++programs_ != programs_before_warning) return;
     fmt::print(stderr,
-               "weft: warning: a compiled function has been traced {} times, last because {} changed. Pad "
-               "inputs to a few shapes, and pass numbers that vary as floats or tensors.\n",
+               "weft: warning: a compiled function has been traced {} times, last because {} changed. Pass "
+               "numbers that vary as floats or tensors.\n",
                programs_, cause);
   }
 
@@ -53,6 +57,8 @@ struct ProgramCache::State {
   std::mutex mutex;
   std::vector<std::shared_ptr<Specialisation>> programs;  // the last used comes first
   std::vector<SharedProgram::Pointer> spares;             // of abandoned traces; the latest comes first
+  std::shared_ptr<Family> family = std::make_shared<Family>();
+  std::minstd_rand chance;
   TraceCount count;
   std::atomic<int64_t> compilations = 0;
 
@@ -66,10 +72,22 @@ struct ProgramCache::State {
 
   std::vector<SharedProgram::Pointer> all_programs() const {
     std::vector<SharedProgram::Pointer> all = spares;
+    std::unordered_set<SharedProgram::Pointer> seen(all.begin(), all.end());
     for (const auto& each : programs) {
-      if (std::ranges::count(all, each->program()) == 0) all.push_back(each->program());
+      if (seen.insert(each->program()).second) all.push_back(each->program());
     }
     return all;
+  }
+
+  bool is_overfull() const {
+    if (programs.size() <= always_kept || programs.size() > most_kept) return programs.size() > most_kept;
+    std::unordered_set<const Buffer*> counted;
+    int64_t bytes = 0;
+    for (size_t i = 0; i < programs.size(); ++i) {
+      const int64_t own = programs[i]->footprint(counted);
+      if (i >= always_kept) bytes += own;
+    }
+    return bytes > further_bytes;
   }
 
   void insert(const std::shared_ptr<Specialisation>& fresh) {
@@ -80,8 +98,12 @@ struct ProgramCache::State {
     std::erase_if(programs, [](const auto& each) { return each->is_abandoned(); });
     std::erase(spares, fresh->program());
     programs.insert(programs.begin(), fresh);
-    programs.resize(std::min(programs.size(), most_programs));
-    spares.resize(std::min(spares.size(), most_programs - programs.size()));
+    // Sizes come round again in each epoch, so dropping the one that was used longest ago would miss every
+    // time.
+    while (is_overfull())
+      programs.erase(programs.begin() +
+                     static_cast<ptrdiff_t>(always_kept + chance() % (programs.size() - always_kept)));
+    spares.resize(std::min(spares.size(), always_kept - std::min(programs.size(), always_kept)));
   }
 
   // No lock is held while tracing, which runs the user's code. Of two threads that trace at once, one wins.
@@ -101,7 +123,9 @@ struct ProgramCache::State {
     const std::string cause = !fresh->cause().empty() ? fresh->cause()
                               : mismatch != nullptr   ? mismatch
                                                       : "its state";
-    fresh->choose_program(shared) ? count.note_program(cause) : count.note_reuse(cause, start);
+    const bool is_new = fresh->choose_program(shared, family);
+    if (programs.empty() || !programs.front()->has_other_shapes(call))
+      is_new ? count.note_program(cause) : count.note_reuse(cause, start);
     insert(fresh);
     lock.unlock();
     return fresh;
@@ -134,7 +158,9 @@ int64_t ProgramCache::compilations() const { return state_->compilations; }
 void ProgramCache::release() const {
   std::vector<std::shared_ptr<Specialisation>> released;
   std::vector<SharedProgram::Pointer> spares;
+  auto family = std::make_shared<Family>();
   const std::lock_guard lock(state_->mutex);
+  family.swap(state_->family);
   released.swap(state_->programs);
   spares.swap(state_->spares);
 }

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "backends/registry.hpp"
+#include "core/host_array.hpp"
 #include "ir/analysis.hpp"
 #include "tensor/naming.hpp"
 #include "tensor/nan.hpp"
@@ -80,6 +81,9 @@ Tensors run_eagerly(const ir::OperationPtr& operation, std::span<const Tensor> i
   Tensors outputs;
   for (const Type& type : operation->outputs) {
     auto buffer = std::make_shared<Buffer>(runner->pool(), type);
+    // A dynamic loop writes only some slices, and what the others held must not be taken for its NaN.
+    if (operation->loop() != nullptr && operation->loop()->is_dynamic && is_seeking_nan())
+      backend_for(placement.device).upload(buffer->data(), HostArray::zeros(type).bytes.data(), type.bytes());
     *slot++ = buffer->data();
     outputs.push_back(make_tensor({type, placement, weak, std::move(buffer)}));
   }

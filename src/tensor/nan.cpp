@@ -14,13 +14,18 @@ namespace weft {
 namespace detail {
 namespace {
 
+thread_local int open_searches = 0;
+
 // The search's own operations are neither searched nor profiled.
 class Unobserved {
  public:
-  Unobserved() : saved_(std::exchange(observers(), {})) {}
+  Unobserved() : saved_(std::exchange(observers(), {})) { ++open_searches; }
   Unobserved(const Unobserved&) = delete;
   Unobserved& operator=(const Unobserved&) = delete;
-  ~Unobserved() { observers() = std::move(saved_); }
+  ~Unobserved() {
+    --open_searches;
+    observers() = std::move(saved_);
+  }
 
  private:
   Observers saved_;
@@ -53,6 +58,8 @@ void raise_if_nan(const ir::Origin& origin, std::span<const Tensor> inputs, std:
 }  // namespace
 
 bool is_detecting_nan() { return is_observed() && observers().nan_detectors > 0; }
+
+bool is_seeking_nan() { return open_searches > 0 || is_detecting_nan(); }
 
 void check_for_nan(const ir::Origin& origin, std::span<const Tensor> inputs,
                    std::span<const Tensor> outputs) {

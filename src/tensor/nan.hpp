@@ -6,6 +6,8 @@
 namespace weft::detail {
 
 bool is_detecting_nan();
+/// The same, or this thread is searching a graph.
+bool is_seeking_nan();
 
 /// Raises NanError if an output holds one. The tensors are concrete.
 void check_for_nan(const ir::Origin& origin, std::span<const Tensor> inputs, std::span<const Tensor> outputs);

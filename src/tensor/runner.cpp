@@ -1,6 +1,9 @@
 #include "tensor/runner.hpp"
 
+#include <algorithm>
+#include <list>
 #include <numeric>
+#include <optional>
 
 #include "backends/cuda/driver/nvtx.hpp"
 #include "backends/registry.hpp"
@@ -16,51 +19,60 @@ namespace weft::detail {
 
 namespace {
 
-constexpr const char* arena_name = "the intermediate values of a compiled function";
+class BlockInUse {
+ public:
+  BlockInUse(WorkingMemory* memory, Pool& pool, size_t number, int64_t bytes) {
+    if (bytes == 0) return;
+    if (memory != nullptr) kept_ = memory->block(pool, number, bytes);
+    data_ = kept_ ? loan_.emplace(*kept_).data() : borrowed_.emplace(pool, bytes).data();
+  }
+
+  std::byte* data() const { return data_; }
+
+ private:
+  std::shared_ptr<SpareBuffer> kept_;
+  std::optional<SpareBuffer::Loan> loan_;
+  std::optional<Buffer> borrowed_;
+  std::byte* data_ = nullptr;
+};
 
 }  // namespace
 
-Runner::Runner(ir::Graph graph, Device device, const compiler::Options& options)
-    : device_(device), backend_(backend_for(device)), eager_(options.eager) {
+Runner::Runner(ir::Graph graph, Device device, const compiler::Options& options,
+               std::shared_ptr<WorkingMemory> memory)
+    : device_(device), backend_(backend_for(device)), eager_(options.eager), memory_(std::move(memory)) {
   const auto start = std::chrono::steady_clock::now();
   const compiler::Pipeline pipeline = backend_.pipeline(options.numerics);
   compiler::Program program = compiler::compile(std::move(graph), pipeline, options);
   slot_count_ = program.arena_slot() + 1;
-  const std::vector<int64_t> blocks = runtime::split_arena(program, pipeline.largest_block);
-  arena_bytes_ = blocks[0];
-  for (const int64_t bytes : std::span(blocks).subspan(1))
-    further_blocks_.emplace_back(pool(), bytes, arena_name);
+  block_bytes_ = runtime::split_arena(program, pipeline.largest_block);
   costs_ = compiler::launch_costs(program);
   body_ = program.body;
   const int64_t launches = program.launch_count();
   const runtime::ChoiceLog made;
+  std::optional<runtime::SharedChoices> shared;
+  if (std::ranges::any_of(program.fusions, &compiler::Fusion::sizes_vary)) shared.emplace();
   executable_ = group::load(device, std::move(program));
   for (const runtime::Choice& choice : made.choices()) choices_ += to_string(choice);
-  if (!options.eager && arena_bytes_ > 0) arena_.emplace(pool(), arena_bytes_, arena_name);
+  for (size_t i = 0; memory_ && i < block_bytes_.size(); ++i) memory_->block(pool(), i, block_bytes_[i]);
   if (!options.eager)
     write_log("compiled a program for {} in {:.3f} s: {} launches, {} of intermediate values\n{}",
               device.name(), seconds_since(start), launches,
-              bytes_text(std::reduce(blocks.begin(), blocks.end())), choices_);
+              bytes_text(std::reduce(block_bytes_.begin(), block_bytes_.end())), choices_);
 }
 
 void Runner::run(std::span<std::byte*> slots, int64_t repeats) {
-  std::optional<SpareBuffer::Loan> kept;
-  std::optional<Buffer> borrowed;
-  if (arena_bytes_ == 0) {
-    slots.back() = nullptr;
-  } else if (arena_) {
-    slots.back() = kept.emplace(*arena_).data();
-  } else {
-    slots.back() = borrowed.emplace(pool(), arena_bytes_).data();
-  }
-  if (!further_blocks_.empty()) return run_with_further_blocks(slots, repeats);
+  const BlockInUse arena(memory_.get(), pool(), 0, block_bytes_[0]);
+  slots.back() = arena.data();
+  if (block_bytes_.size() > 1) return run_with_further_blocks(slots, repeats);
   is_observed() ? run_observed(slots, repeats) : executable_->run(slots, repeats);
 }
 
 void Runner::run_with_further_blocks(std::span<std::byte*> slots, int64_t repeats) {
   std::vector<std::byte*> all(slots.begin(), slots.end());
-  std::list<SpareBuffer::Loan> loans;
-  for (SpareBuffer& block : further_blocks_) all.push_back(loans.emplace_back(block).data());
+  std::list<BlockInUse> blocks;
+  for (size_t i = 1; i < block_bytes_.size(); ++i)
+    all.push_back(blocks.emplace_back(memory_.get(), pool(), i, block_bytes_[i]).data());
   is_observed() ? run_observed(all, repeats) : executable_->run(all, repeats);
 }
 

@@ -1,19 +1,20 @@
 // A Graph compiled for one device, with the memory that running it needs.
 #pragma once
 
-#include <list>
 #include <memory>
-#include <optional>
 
 #include "compiler/analysis/origins.hpp"
 #include "runtime/backend.hpp"
+#include "tensor/working_memory.hpp"
 #include "weft/device.hpp"
 
 namespace weft::detail {
 
 class Runner {
  public:
-  Runner(ir::Graph graph, Device device, const compiler::Options& options);
+  /// Without `memory`, it borrows an arena from the pool for each run.
+  Runner(ir::Graph graph, Device device, const compiler::Options& options,
+         std::shared_ptr<WorkingMemory> memory = nullptr);
 
   Device device() const { return device_; }
   Pool& pool() const { return backend_.pool(); }
@@ -39,10 +40,8 @@ class Runner {
   compiler::Statements body_;
   bool eager_;
   size_t slot_count_ = 0;
-  int64_t arena_bytes_ = 0;
-  // A compiled function keeps its arena. Eager operations borrow one from the pool.
-  std::optional<SpareBuffer> arena_;
-  std::list<SpareBuffer> further_blocks_;  // of an arena that exceeds the device's largest
+  std::vector<int64_t> block_bytes_;  // of the arena, which has several if it exceeds the device's largest
+  std::shared_ptr<WorkingMemory> memory_;
 };
 
 }  // namespace weft::detail

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "compiler/pipeline.hpp"
+#include "tensor/family.hpp"
 #include "tensor/runner.hpp"
 #include "weft/tensor.hpp"
 
@@ -18,6 +19,8 @@ struct ProgramSource {
   ir::Graph graph;
   Device device;
   compiler::Options options;
+  uint64_t shapes = 0;  // a hash of those of the arguments
+  std::shared_ptr<Family> family;
 };
 
 class SharedProgram {
@@ -37,16 +40,23 @@ class SharedProgram {
 
   /// Builds it, unless that is done; whether it was built now.
   bool build();
-  Runner& runner() { return *runner_; }
+  /// For so many more runs. Sizes that keep coming back get kernels of their own here.
+  Runner& runner(int64_t runs);
   std::string explain(const ir::Graph& traced, std::string_view stage) const;
 
  private:
+  compiler::Options options(bool varying) const;
+
   ProgramSource source_;
   std::vector<bool> lifted_;  // for each of the graph's liftable constants
 
+  bool sizes_vary_;
+
   std::mutex building_;
-  std::atomic<bool> built_ = false;
-  std::optional<Runner> runner_;
+  std::optional<Runner> first_, exact_;
+  std::atomic<Runner*> runner_ = nullptr;  // one of those, once it is built
+  std::atomic<int64_t> recent_runs_ = 0;
+  int64_t family_runs_ = 0;  // before those
 };
 
 }  // namespace weft::detail

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/check.hpp"
+#include "core/hash.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/nan.hpp"
 #include "tensor/numerics.hpp"
@@ -39,9 +40,28 @@ Specialisation::Specialisation(const ProgramCache::Call& call) : fixed_(call.fix
   device_ = device_of(traced_);
 }
 
-bool Specialisation::choose_program(std::span<const SharedProgram::Pointer> known) {
-  program_ = SharedProgram::serving({fixed_, traced_.graph, device_, options_}, known, new_numbers_);
+bool Specialisation::choose_program(std::span<const SharedProgram::Pointer> known,
+                                    std::shared_ptr<Family> family) {
+  Hasher shapes;
+  for (const TensorState& argument : arguments_) shapes.add({float32, argument.type.shape});
+  program_ = SharedProgram::serving(
+      {fixed_, traced_.graph, device_, options_, shapes.value(), std::move(family)}, known, new_numbers_);
   return std::ranges::count(known, program_) == 0;
+}
+
+bool Specialisation::has_other_shapes(const ProgramCache::Call& call) const {
+  return !std::ranges::equal(call.inputs, arguments_, [](const Tensor& given, const TensorState& own) {
+    return given.shape() == own.type.shape;
+  });
+}
+
+int64_t Specialisation::footprint(std::unordered_set<const Buffer*>& counted) const {
+  constexpr int64_t bytes_a_node = 2048;
+  int64_t bytes = bytes_a_node * std::ssize(traced_.graph.nodes);
+  for (const Tensor& capture : traced_.captures) {
+    if (counted.insert(capture.state().buffer.get()).second) bytes += type_of(capture).bytes();
+  }
+  return bytes;
 }
 
 const char* Specialisation::mismatch(const ProgramCache::Call& call) const {
@@ -104,7 +124,7 @@ ProgramCache::Result Specialisation::run(const Tensors& arguments, int64_t repea
 }
 
 ProgramCache::Result Specialisation::launch(const Tensors& arguments, int64_t repeats) {
-  Runner& runner = program_->runner();
+  Runner& runner = program_->runner(repeats);
   const RandomTurn turn = draws_ ? random_turn() : RandomTurn();
   std::vector<std::byte*> slots;
   slots.reserve(runner.slot_count());

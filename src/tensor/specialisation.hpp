@@ -15,13 +15,19 @@ class Specialisation {
   explicit Specialisation(const ProgramCache::Call& call);
 
   /// Takes one of these programs if it serves the trace, or else a new one; whether it is new.
-  bool choose_program(std::span<const SharedProgram::Pointer> known);
+  bool choose_program(std::span<const SharedProgram::Pointer> known, std::shared_ptr<Family> family);
   const SharedProgram::Pointer& program() const { return program_; }
 
   /// The Python state whose change led to this trace, if there was any.
   const std::string& cause() const { return cause_; }
   /// Whether the Python state that it read has changed for good.
   bool is_abandoned() const { return validity_ && *validity_ == Validity::abandoned; }
+
+  /// Whether the call's tensors have other shapes than its own.
+  bool has_other_shapes(const ProgramCache::Call& call) const;
+  /// Roughly the bytes that keeping it takes, without those of the tensors in `counted`, to which it adds its
+  /// own.
+  int64_t footprint(std::unordered_set<const Buffer*>& counted) const;
 
   /// What keeps this from serving the call, or null if nothing does.
   const char* mismatch(const ProgramCache::Call& call) const;

@@ -135,7 +135,7 @@ void LossGraph::open_loop(const Tape::Entry& entry) {
     own.wrapped = &entry;
     own.wrapper = Facts::Wrapper::loop;
     own.steps = loop.length;
-    own.adds_steps = i < loop.carries && adds_to(second[i], inputs[i]);
+    own.adds_steps = i < loop.carries && !loop.is_dynamic && adds_to(second[i], inputs[i]);
   }
 }
 

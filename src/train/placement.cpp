@@ -112,7 +112,7 @@ void TrainerState::place_for(const std::vector<TensorState>& batch, const FormPo
 void TrainerState::place_for(const LoaderState& loader, const FitOptions& fit) {
   const double whole = static_cast<double>(fit.epochs) * static_cast<double>(loader.batches());
   place_for(loader.batch_types(), loader.form, fit.steps ? static_cast<double>(*fit.steps) : whole,
-            !loader.is_mapped());
+            !loader.is_streamed());
 }
 
 }  // namespace weft::detail

@@ -206,7 +206,7 @@ void ResidentFeed::recover() {
 }
 
 std::unique_ptr<LoaderFeed> loader_feed(Stepper& stepper, LoaderState& loader, Cursor& cursor, bool shuffle) {
-  if (loader.is_mapped()) return std::make_unique<LoaderStreamFeed>(stepper, loader, cursor, shuffle);
+  if (loader.is_streamed()) return std::make_unique<LoaderStreamFeed>(stepper, loader, cursor, shuffle);
   try {
     auto feed = std::make_unique<ResidentFeed>(stepper, loader, cursor, shuffle);
     feed->prepare(cursor.batch, stepper.updates_next());

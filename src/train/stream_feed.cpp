@@ -119,7 +119,7 @@ ReadyBatch LoaderStreamFeed::batch_at(int64_t position) {
   const int64_t rows = loader_.rows_in(position);
   Tensors share = epoch_->batch(position, stepper_.parallel.share_of(rows));
   stepper_.mover.move(share, stepper_.device);
-  return {std::move(share), {rows, true, loader_.not_negative(), loader_.form}};
+  return {std::move(share), {rows, loader_.ragged.empty(), loader_.not_negative(), loader_.form}};
 }
 
 void LoaderStreamFeed::prepare(int64_t position, bool update) {

@@ -24,11 +24,13 @@ TEST(KernelValues, KeepTheirMeaningInText) {
   EXPECT_EQ(text_of(choose(t < 2, t, -1) + 1), "(thread < 2 ? thread : (-1)) + 1");
 }
 
-TEST(KernelBuilder, EqualSizesShareAnArgument) {
+TEST(KernelBuilder, EqualSizesOfOneLineShareAnArgument) {
   Kernel kernel{.sizes_as_arguments = true};
   KernelBuilder b(kernel);
-  const Value first = b.size(30);
-  EXPECT_EQ(text_of(first + b.size(7) * b.size(30) + b.size(1)), "Index(a0) + Index(a1) * Index(a0) + 1");
+  const auto stride = [&](int64_t value) { return b.size(value); };
+  const Value first = stride(30), second = stride(7), extent = b.size(30);
+  EXPECT_EQ(text_of(first + second * stride(30) + extent + b.size(1)),
+            "Index(a0) + Index(a1) * Index(a0) + Index(a2) + 1");
 }
 
 TEST(KernelLowering, AReductionTakesSharedMemoryOnlyBeyondTheLanesThatShuffle) {

@@ -33,6 +33,12 @@ def test_the_ensemble_fits_its_data_and_doubts_elsewhere(device):
     assert 0 < 5 * spread < spread_far_away
 
 
+def test_the_neural_ode_learns_the_pendulum(device):
+    (before, _), (after, steps) = figures_of("neural_ode.py", 200, device)
+    assert after < before / 100
+    assert 3 < steps < 50
+
+
 def test_a_resnet_learns_its_batch(device):
     ((first, last, _),) = figures_of("resnet.py", 3, device, "--size=40", "--batch-size=4")
     assert last < first / 2
@@ -60,7 +66,10 @@ def test_the_graph_network_beats_the_best_guess_without_edges(device):
 
 def test_a_pretrained_encoder_learns_to_tell_two_files_apart(device, tmp_path):
     places = "house", "garden", "river", "market", "school", "harbour", "station", "forest", "bridge", "farm"
-    for name, things in [("animals", "cat dog horse goat duck fox"), ("tools", "saw drill axe spade file rake")]:
+    for name, things in [
+        ("animals", "cat dog horse goat duck fox"),
+        ("tools", "saw drill axe spade file rake"),
+    ]:
         lines = (f"There is a {thing} near the {place}." for thing in things.split() for place in places)
         (tmp_path / name).write_text("\n".join(lines))
     (guessing,), (tuned,) = figures_of("fine_tune.py", 15, device, *tmp_path.iterdir())

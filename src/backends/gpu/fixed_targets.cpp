@@ -50,12 +50,16 @@ compiler::Pipeline FixedTarget::pipeline(const compiler::Numerics& numerics) con
 
 std::string FixedTarget::source(const compiler::Program& program) const {
   const auto glsl = make_glsl_dialect({.shuffle_lanes = 32, .push_bytes = 1024});
-  std::string text;
+  std::vector<const compiler::Fusion*> fusions;
   for (const compiler::Fusion& fusion : program.fusions) {
-    if (fusion.is_for_library()) continue;
-    const Source source =
-        generate(fusion, target_, {.dependent_launch = has_libraries_, .may_reverse = is_cuda_},
-                 is_cuda_ ? cuda_dialect() : *glsl);
+    if (!fusion.is_for_library()) fusions.push_back(&fusion);
+  }
+  const auto make = [&](size_t i) {
+    return generate(*fusions[i], target_, {.dependent_launch = has_libraries_, .may_reverse = is_cuda_},
+                    is_cuda_ ? cuda_dialect() : *glsl);
+  };
+  std::string text;
+  for (const Source& source : generate_all(fusions, make)) {
     text += fmt::format("// {} blocks of {} threads, with {} bytes of shared memory\n{}\n", source.blocks,
                         source.threads, source.shared_bytes, source.text);
   }

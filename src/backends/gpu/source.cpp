@@ -1,9 +1,12 @@
 #include "backends/gpu/source.hpp"
 
+#include <algorithm>
+
 #include "backends/gpu/dialects/cuda.hpp"
 #include "backends/gpu/dialects/print.hpp"
 #include "backends/gpu/kernel/lower.hpp"
 #include "core/check.hpp"
+#include "runtime/parallel.hpp"
 
 namespace weft::gpu {
 
@@ -25,6 +28,25 @@ Source generate(const compiler::Fusion& fusion, const Target& target, const Kern
     if (!kernel.operands[i].local) source.operands.push_back(i);
   }
   return source;
+}
+
+std::vector<Source> generate_all(std::span<const compiler::Fusion* const> fusions,
+                                 const std::function<Source(size_t)>& make) {
+  constexpr size_t least_for_a_thread = 4;
+  std::vector<size_t> distinct, first_equal;
+  for (size_t i = 0; i < fusions.size(); ++i) {
+    const auto equal = std::ranges::find_if(distinct, [&](size_t other) {
+      return fusions[other]->operands == fusions[i]->operands && fusions[other]->tasks == fusions[i]->tasks;
+    });
+    first_equal.push_back(equal != distinct.end() ? *equal : distinct.emplace_back(i));
+  }
+  std::vector<Source> sources(fusions.size());
+  for_each_in_parallel(
+      distinct.size(), [&](size_t i) { sources[distinct[i]] = make(distinct[i]); }, least_for_a_thread);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (first_equal[i] != i) sources[i] = sources[first_equal[i]];
+  }
+  return sources;
 }
 
 std::string describe_kernels(const compiler::Program& program, const Target& target) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,6 +27,11 @@ struct Source {
 /// Builds the fusion's kernel, lowers it to threads and prints it.
 Source generate(const compiler::Fusion& fusion, const Target& target, const KernelOptions& options,
                 const Dialect& dialect);
+
+/// `make` of each position, on several threads. It is asked once for fusions that are equal, as a network's
+/// layers are.
+std::vector<Source> generate_all(std::span<const compiler::Fusion* const> fusions,
+                                 const std::function<Source(size_t)>& make);
 
 /// For reading: the choices and the statements of each kernel that no library takes.
 std::string describe_kernels(const compiler::Program& program, const Target& target);

@@ -31,6 +31,7 @@ class VulkanBackend final : public runtime::Backend {
   compiler::Pipeline pipeline(const compiler::Numerics& numerics) const override {
     compiler::Pipeline pipeline = gpu::pipeline(with_cost_overrides(target_), {numerics});
     pipeline.largest_block = Pool::largest_request(context_.adapter.largest_allocation);
+    pipeline.persistent_steps = most_repeats(context_.adapter);
     return pipeline;
   }
   std::string kernels(const compiler::Program& program) const override {
@@ -43,14 +44,18 @@ class VulkanBackend final : public runtime::Backend {
     vk().forks.check();
     const Recipe planned{
         context_.adapter.glsl, with_cost_overrides(target_), {.sizes_as_arguments = program.eager}};
-    std::vector<gpu::Source> sources;
+    std::vector<const compiler::Fusion*> fusions;
+    std::vector<Recipe> recipes;
     for (const compiler::Fusion& fusion : program.fusions) {
       check_types(fusion);
       const Recipe recipe = program.eager ? planned : tuner_.best(fusion, planned, program.numerics.mode);
-      sources.push_back(recipe.generate(fusion));
+      fusions.push_back(&fusion);
+      recipes.push_back(recipe);
       if (is_checking())
         pipelines_.check_for_metal(Recipe{apple_gpu, recipe.target, recipe.options}.generate(fusion).text);
     }
+    const std::vector<gpu::Source> sources =
+        gpu::generate_all(fusions, [&](size_t i) { return recipes[i].generate(*fusions[i]); });
     return make_executable(queue_, program, pipelines_.load(sources));
   }
 

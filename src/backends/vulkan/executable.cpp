@@ -32,9 +32,14 @@ struct Operand {
 struct Step {
   int kernel;
   int64_t repeats;
+  int64_t spanned;  // strides, if the data decides where its operands lie
   std::vector<Operand> operands;
   bool checks, obeys_checks;
 };
+
+bool is_dynamic(const compiler::Fusion& fusion) {
+  return fusion.is_persistent() && fusion.tasks[0].as<compiler::Task::Persistent>()->position;
+}
 
 class RecordedExecutable final : public runtime::Executable {
  public:
@@ -49,6 +54,7 @@ class RecordedExecutable final : public runtime::Executable {
       Step& step =
           steps_.emplace_back(Step{launch.fusion,
                                    launch.repeats,
+                                   is_dynamic(fusion) ? strides_spanned(fusion, launch) : 0,
                                    {},
                                    has_checks_ && can_raise(fusion),
                                    std::ranges::any_of(fusion.operands, &compiler::Operand::variable)});
@@ -141,7 +147,7 @@ class RecordedExecutable final : public runtime::Executable {
     accesses_.clear();
     for (const auto& [place, bytes, stride, written] : step.operands) {
       words_.push_back(address_of(slots[place.slot]) + place.offset + first * stride);
-      const int64_t moved = (repeats - 1) * stride;
+      const int64_t moved = std::max(repeats - 1, step.spanned) * stride;
       accesses_.push_back({words_.back() + std::min<int64_t>(moved, 0), bytes + std::abs(moved), written});
     }
     if (step.checks || step.obeys_checks)
@@ -182,8 +188,7 @@ class RecordedExecutable final : public runtime::Executable {
   std::vector<LoadedKernel> kernels_;
   std::vector<Step> steps_;
   bool eager_, has_checks_, persistent_;
-  // Lavapipe counts the steps of all a thread's loops together.
-  int64_t most_repeats_ = queue_.context().adapter.glsl.is_software ? 4 : 4096;
+  int64_t most_repeats_ = most_repeats(queue_.context().adapter);
   double work_ = 0;
   int64_t long_runs_ = 1;
   // The queue's lock guards these.
@@ -193,6 +198,9 @@ class RecordedExecutable final : public runtime::Executable {
 };
 
 }  // namespace
+
+// Lavapipe counts the steps of all a thread's loops together.
+int64_t most_repeats(const Adapter& adapter) { return adapter.glsl.is_software ? 4 : 4096; }
 
 bool can_raise(const compiler::Fusion& fusion) {
   return std::ranges::any_of(fusion.tasks, [](const compiler::Task& task) {

@@ -7,6 +7,9 @@
 
 namespace weft::vulkan {
 
+/// Of a persistent kernel, in one dispatch.
+int64_t most_repeats(const Adapter& adapter);
+
 /// There is a loaded kernel for each of the program's.
 std::unique_ptr<runtime::Executable> make_executable(Queue& queue, const compiler::Program& program,
                                                      std::vector<LoadedKernel> kernels);

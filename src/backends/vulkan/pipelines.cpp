@@ -1,14 +1,12 @@
 #include "backends/vulkan/pipelines.hpp"
 
-#include <atomic>
-#include <future>
 #include <set>
-#include <thread>
 
 #include "backends/vulkan/metal.hpp"
 #include "backends/vulkan/translate.hpp"
 #include "core/check.hpp"
 #include "core/counters.hpp"
+#include "runtime/parallel.hpp"
 
 namespace weft::vulkan {
 namespace {
@@ -88,15 +86,7 @@ std::vector<LoadedKernel> Pipelines::load(std::span<const gpu::Source> sources) 
     if (!created_.contains(source.text) && seen.insert(source.text).second)
       missing.emplace_back(&source.text, VkPipeline{});
   }
-  std::atomic<size_t> taken = 0;
-  std::vector<std::future<void>> workers;
-  while (workers.size() <
-         std::min<size_t>(missing.size(), std::max(std::thread::hardware_concurrency(), 1U))) {
-    workers.push_back(std::async(workers.empty() ? std::launch::deferred : std::launch::async, [&] {
-      for (size_t i = taken++; i < missing.size(); i = taken++) missing[i].second = create(*missing[i].first);
-    }));
-  }
-  for (std::future<void>& worker : workers) worker.get();
+  for_each_in_parallel(missing.size(), [&](size_t i) { missing[i].second = create(*missing[i].first); });
   for (const auto& [text, pipeline] : missing) created_.emplace(*text, pipeline);
 
   std::vector<LoadedKernel> kernels;

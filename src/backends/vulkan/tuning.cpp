@@ -73,7 +73,9 @@ Recipe Tuner::best(const compiler::Fusion& fusion, const Recipe& planned, MathMo
   std::string title = "the tiling of";
   for (const compiler::Task& task : fusion.tasks)
     title += " " + to_string(task.stages[0].operation->outputs[0]);
-  const gpu::Source first = planned.generate(fusion);
+  compiler::Fusion exact = fusion;
+  exact.sizes_vary = false;
+  const gpu::Source first = planned.generate(exact);
   std::string chosen;
   runtime::Autotuning tuning{.title = title,
                              .key = fmt::format("{}\n{}", queue_.context().adapter.identity, first.text),
@@ -83,12 +85,13 @@ Recipe Tuner::best(const compiler::Fusion& fusion, const Recipe& planned, MathMo
     std::vector<std::string> names;
     std::vector<gpu::Source> sources;
     for (const Variant& variant : variants) {
-      gpu::Source source = varied(planned, variant.name).generate(fusion);
+      gpu::Source source = varied(planned, variant.name).generate(exact);
       if (std::ranges::count(sources, source.text, &gpu::Source::text) > 0) continue;
       names.emplace_back(variant.name);
       sources.push_back(std::move(source));
     }
-    if (tuning.worth_timing && mode != MathMode::pedantic) pipelines_.load(sources);  // side by side
+    if (tuning.worth_timing && mode != MathMode::pedantic && !fusion.sizes_vary)
+      pipelines_.load(sources);  // side by side
     return names;
   };
   tuning.prepare = [&](const std::string& name) {

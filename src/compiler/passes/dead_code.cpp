@@ -31,6 +31,7 @@ Node pruned(const Node& node, std::vector<bool> outputs) {
   Loop loop = *node.operation->loop();
   Graph body;
   std::vector<bool> inputs;
+  if (loop.is_dynamic) outputs[0] = true;
   // A carry is needed if the next step needs it.
   for (bool grew = true; std::exchange(grew, false);) {
     body = *loop.body;

@@ -29,7 +29,7 @@ class LoopPlacer {
     for (size_t i = moving_.size(); i < body.outputs.size(); ++i)
       strides_[inputs.size() + i] = body.outputs[i].bytes();
     // Slices are read and written where they lie.
-    for (size_t slot = 0; slot < slots_.size() && loop.reverse; ++slot) {
+    for (size_t slot = 0; slot < slots_.size() && loop.reverse && !loop.is_dynamic; ++slot) {
       slots_[slot].offset += (loop.length - 1) * strides_[slot];
       strides_[slot] = -strides_[slot];
     }
@@ -68,7 +68,24 @@ class LoopPlacer {
 
   void add_persistent() {
     std::get<Launch>(body_.body[0].kind).repeats = loop_.length;
-    add_step(program_.body, 0, false);
+    add_step(program_.body, 0, 0);
+  }
+
+  // One launch takes at most `most` steps, so that the host can stop a loop that does not end.
+  void add_persistent_dynamic(int64_t most) {
+    auto& launch = std::get<Launch>(body_.body[0].kind);
+    const auto position = std::ranges::find(launch.places, 0, &Place::slot) - launch.places.begin();
+    body_.fusions[launch.fusion].tasks[0].kind = Task::Persistent{static_cast<int>(position), loop_.length};
+    launch.repeats = std::min(loop_.length, most);
+    add_step(program_.body, 0, 0);
+    if (loop_.length > most) add_driven(0);
+  }
+
+  void add_driven(int64_t moves) {
+    Repeat repeat{.scalar = body_.scalars, .count = loop_.length, .position = outputs_[0]};
+    add_step(repeat.body, 0, moves);
+    program_.body.push_back({std::move(repeat)});
+    program_.scalars = std::max(program_.scalars, body_.scalars + 1);
   }
 
   // Each other carry alternates between a spare place and its output, so that the last step leaves it there.
@@ -83,7 +100,7 @@ class LoopPlacer {
         if (step > 0) slots_[moving_[i]] = next;
         next = (loop_.length - step) % 2 == 1 ? outputs_[moving_[i]] : spare[i];
       }
-      add_step(to, step, repeats);
+      add_step(to, step, repeats ? 2 : 0);
     };
     const int64_t pairs = std::max<int64_t>(loop_.length - 1, 0) / 2, single = loop_.length - 2 * pairs;
     for (int64_t step = 0; step < single; ++step) add(program_.body, step, false);
@@ -96,17 +113,16 @@ class LoopPlacer {
   }
 
  private:
-  void add_step(Statements& to, int64_t step, bool repeats) const {
+  // Its slices move on by `moves` steps with each one of the Repeat that it joins.
+  void add_step(Statements& to, int64_t step, int64_t moves) const {
     Statements own = body_.body;
-    for_each_launch(own, [&](Launch& launch, int64_t) {
-      launch.fusion += static_cast<int>(program_.fusions.size());
-      for (Place& place : launch.places) {
-        if (place.slot < 0) continue;
-        const int64_t stride = strides_[place.slot];
-        place.offset += slots_[place.slot].offset + step * stride;
-        place.slot = slots_[place.slot].slot;
-        if (repeats && stride != 0) place.terms.push_back({body_.scalars, 2 * stride});
-      }
+    for_each_launch(
+        own, [&](Launch& launch, int64_t) { launch.fusion += static_cast<int>(program_.fusions.size()); });
+    for_each_place(own, [&](Place& place) {
+      const int64_t stride = strides_[place.slot];
+      place.offset += slots_[place.slot].offset + step * stride;
+      place.slot = slots_[place.slot].slot;
+      if (moves != 0 && stride != 0) place.terms.push_back({body_.scalars, moves * stride});
     });
     std::ranges::move(own, std::back_inserter(to));
   }
@@ -123,10 +139,15 @@ class LoopPlacer {
 }  // namespace
 
 void append_loop(Program& program, const ir::Loop& loop, Program body, const std::vector<Place>& inputs,
-                 const std::vector<Place>& outputs, const std::function<Place(int64_t)>& temporary) {
+                 const std::vector<Place>& outputs, int64_t persistent_steps,
+                 const std::function<Place(int64_t)>& temporary) {
   LoopPlacer placer(program, loop, body, inputs, outputs, temporary(body.arena_bytes));
   placer.add_copies();
-  body.is_persistent() ? placer.add_persistent() : placer.add_launches(temporary);
+  if (loop.is_dynamic) {
+    body.is_persistent() ? placer.add_persistent_dynamic(persistent_steps) : placer.add_driven(1);
+  } else {
+    body.is_persistent() ? placer.add_persistent() : placer.add_launches(temporary);
+  }
   std::ranges::move(body.fusions, std::back_inserter(program.fusions));
 }
 

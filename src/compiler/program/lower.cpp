@@ -50,13 +50,13 @@ class Lowering {
     program_.body.push_back({std::move(launch_)});
   }
 
-  void add_loop(const Node& node, Program body) {
+  void add_loop(const Node& node, Program body, int64_t persistent_steps) {
     std::vector<Place> inputs, outputs;
     for (const ValueId input : node.inputs) inputs.push_back(place_of(input));
     for (const ValueId output : node.outputs) outputs.push_back(place_of(output));
     std::vector<std::pair<Place, int64_t>> temporaries;
     const size_t first = program_.fusions.size();
-    append_loop(program_, *node.operation->loop(), std::move(body), inputs, outputs,
+    append_loop(program_, *node.operation->loop(), std::move(body), inputs, outputs, persistent_steps,
                 [&](int64_t bytes) { return temporaries.emplace_back(allocate(bytes), bytes).first; });
     for (Fusion& fusion : std::span(program_.fusions).subspan(first))
       fusion.name = joined_origins({origins_[&node - graph_.nodes.data()], fusion.name});
@@ -163,15 +163,16 @@ class Lowering {
 
 }  // namespace
 
-Program lower(const Schedule& schedule, const Bidder& bidder, int64_t largest_block,
+Program lower(const Schedule& schedule, const Pipeline& pipeline,
               const std::function<Program(const Loop&)>& compile_body) {
-  Lowering lowering(schedule, largest_block);
+  Lowering lowering(schedule, pipeline.largest_block);
   for (size_t i = 0; i < schedule.phases.size(); ++i) {
     const Phase& phase = schedule.phases[i];
     const Node& first = schedule.ordered.graph.nodes[phase[0].nodes[0]];
-    const bool is_bid = phase.size() == 1 && phase[0].nodes.size() == 1 && bidder.bids(*first.operation);
+    const bool is_bid =
+        phase.size() == 1 && phase[0].nodes.size() == 1 && pipeline.bidder.bids(*first.operation);
     if (const Loop* loop = first.operation->loop(); loop != nullptr && !is_bid) {
-      lowering.add_loop(first, compile_body(*loop));
+      lowering.add_loop(first, compile_body(*loop), pipeline.persistent_steps);
     } else {
       lowering.add_fusion(phase, is_bid);
     }

@@ -1,9 +1,11 @@
 #include "compiler/program/program.hpp"
 
 #include <map>
+#include <set>
 #include <utility>
 
 #include "core/check.hpp"
+#include "core/hash.hpp"
 #include "core/overloaded.hpp"
 #include "ir/analysis.hpp"
 #include "ir/print.hpp"
@@ -57,14 +59,45 @@ void unroll_into(std::vector<Launch>& launches, const Statements& body, std::map
                             }
                           },
                           [&](const Repeat& repeat) {
-                            for (int64_t& step = scalars[repeat.scalar] = 0; step < repeat.count; ++step)
+                            for (int64_t& step = scalars[repeat.scalar] = 0; step < repeat.listed_steps();
+                                 ++step)
                               unroll_into(launches, repeat.body, scalars);
                           }},
                statement.kind);
   }
 }
 
+void find_driven(const Statements& body, std::set<int>& fusions) {
+  for (const Statement& statement : body) {
+    const Repeat* repeat = std::get_if<Repeat>(&statement.kind);
+    if (repeat == nullptr) continue;
+    if (!repeat->position)
+      find_driven(repeat->body, fusions);
+    else
+      for_each_launch(repeat->body, [&](const Launch& launch, int64_t) { fusions.insert(launch.fusion); });
+  }
+}
+
 }  // namespace
+
+bool Stage::operator==(const Stage& other) const {
+  return inputs == other.inputs && outputs == other.outputs && whole == other.whole &&
+         row_loop == other.row_loop && same_operation(*operation, *other.operation);
+}
+
+uint64_t hash_of(const Fusion& fusion) {
+  Hasher hasher;
+  for (const Task& task : fusion.tasks) {
+    hasher.add(task.kind.index());
+    for (const Stage& stage : task.stages) hasher.add(stage.operation->hash);
+  }
+  return hasher.value();
+}
+
+int64_t strides_spanned(const Fusion& fusion, const Launch& launch) {
+  const auto* persistent = fusion.tasks[0].as<Task::Persistent>();
+  return (persistent != nullptr && persistent->position ? persistent->length : launch.repeats) - 1;
+}
 
 int64_t operand_bytes(const Fusion& fusion) {
   int64_t total = 0;
@@ -103,6 +136,19 @@ bool Program::is_persistent() const {
   return only != nullptr && only->repeats == 1 && fusions[only->fusion].is_persistent();
 }
 
+Program part_of(const Program& whole, std::span<const Statement> body) {
+  Program part = whole;
+  part.fusions.clear();
+  part.body.assign(body.begin(), body.end());
+  std::map<int, int> renumbered;
+  for_each_launch(part.body, [&](Launch& launch, int64_t) {
+    const auto [entry, is_new] = renumbered.try_emplace(launch.fusion, static_cast<int>(part.fusions.size()));
+    if (is_new) part.fusions.push_back(whole.fusions[launch.fusion]);
+    launch.fusion = entry->second;
+  });
+  return part;
+}
+
 std::string to_string(const Program& program) {
   std::string text =
       fmt::format("{} launches of {} kernels, with an arena of {} bytes (atN lies N bytes into it)\n",
@@ -110,12 +156,19 @@ std::string to_string(const Program& program) {
   if (!program.reason.empty()) text += program.reason + "\n";
   std::vector<int64_t> counts(program.fusions.size());
   for_each_launch(program.body, [&](const Launch& launch, int64_t times) { counts[launch.fusion] += times; });
+  std::set<int> driven;
+  find_driven(program.body, driven);
   for_each_launch(program.body, [&](const Launch& launch, int64_t) {
     const int64_t count = std::exchange(counts[launch.fusion], 0);
     if (count == 0) return;
+    const auto* persistent = program.fusions[launch.fusion].tasks[0].as<Task::Persistent>();
+    const char* bound = persistent != nullptr && persistent->position ? "up to " : "";
     text += fmt::format(
-        "kernel {}{}{}{}\n", launch.fusion, count > 1 ? fmt::format(", {} times", count) : "",
-        launch.repeats > 1 ? fmt::format(", persistent through {} steps", launch.repeats) : "",
+        "kernel {}{}{}{}{}\n", launch.fusion, count > 1 ? fmt::format(", {} times", count) : "",
+        launch.repeats > 1 || *bound != 0
+            ? fmt::format(", persistent through {}{} steps", bound, launch.repeats)
+            : "",
+        driven.contains(launch.fusion) ? ", in a loop that the host drives" : "",
         program.fusions[launch.fusion].tasks.size() > 1 ? ", independent tasks side by side" : "");
     text += kernel_text(program, launch);
   });

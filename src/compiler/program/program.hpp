@@ -1,6 +1,7 @@
 // A Program is what a back end runs: a tree of launches and loops, over memory that is already planned.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -26,6 +27,7 @@ struct Operand {
   bool variable = false;  // a Variable's memory, which must not be written while an IndexFault is raised
   bool local = false;     // only one task uses it and it has no Place: a block or a thread keeps its own rows
   int64_t stride = 0;     // in elements: how far it moves with each repeat of a persistent task
+  bool operator==(const Operand&) const = default;
 };
 
 /// One operation on a fusion's operands: a nest, a scatter-add or what the back end bid for.
@@ -39,6 +41,7 @@ struct Stage {
   std::vector<int> outputs;
   bool whole = false;  // every block computes all of this stage, into local operands
   int row_loop = 0;    // of the domain, in a RowChain
+  bool operator==(const Stage& other) const;
 };
 
 /// Elements seen as (outer, width, inner), in which a row runs along the middle axis.
@@ -54,24 +57,36 @@ struct RowShape {
 /// how the work may be divided.
 struct Task {
   /// One stage is not whole, and it is free to be split in any way.
-  struct Single {};
+  struct Single {
+    bool operator==(const Single&) const = default;
+  };
   /// The row loop of each stage runs over the same rows, and a stage reads an earlier one's results only in
   /// its own row. So a thread, or a block of them, can take some rows through all the stages.
   struct RowChain {
     int64_t rows = 0;
     int64_t cached_rows = 0;  // about how many of them fit the cache, where the scheduler can tell
+    bool operator==(const RowChain&) const = default;
   };
   /// Each stage has a result for every element or every row of the shape, or sums down its columns, and reads
   /// an earlier one's results only at its own element or row. None is whole or writes a Variable, and local
   /// operands need no memory.
   struct RowReduction {
     RowShape shape;
+    bool operator==(const RowReduction&) const = default;
   };
   /// A whole program, or the body of a loop, with its state on the chip. It repeats without being launched
   /// again.
-  struct Persistent {};
+  struct Persistent {
+    /// For a dynamic loop: the operand that holds its position, which is below `length`. The task stops early
+    /// once that is negative.
+    std::optional<int> position;
+    int64_t length = 0;
+    bool operator==(const Persistent&) const = default;
+  };
   /// One stage that the back end bid for, alone in its fusion.
-  struct Library {};
+  struct Library {
+    bool operator==(const Library&) const = default;
+  };
   using Kind = std::variant<Single, RowChain, RowReduction, Persistent, Library>;
 
   Kind kind;
@@ -81,6 +96,7 @@ struct Task {
   const K* as() const {
     return std::get_if<K>(&kind);
   }
+  bool operator==(const Task&) const = default;
 };
 
 /// Independent tasks that share a launch.
@@ -88,10 +104,16 @@ struct Fusion {
   std::vector<Operand> operands;
   std::vector<Task> tasks;
   ir::Origin name;
+  /// Others that differ only in their sizes are expected, so its kernel should serve them too. That changes
+  /// no result.
+  bool sizes_vary = false;
 
   bool is_persistent() const { return tasks[0].as<Task::Persistent>() != nullptr; }
   bool is_for_library() const { return tasks[0].as<Task::Library>() != nullptr; }
 };
+
+/// Equal for fusions with the same operands and tasks.
+uint64_t hash_of(const Fusion& fusion);
 
 /// Of all the operands that are not local.
 int64_t operand_bytes(const Fusion& fusion);
@@ -106,10 +128,12 @@ struct Place {
   struct Term {
     int scalar;
     int64_t stride;
+    bool operator==(const Term&) const = default;
   };
   int slot = -1;  // -1 for a local operand
   int64_t offset = 0;
   std::vector<Term> terms;
+  bool operator==(const Place&) const = default;
 };
 
 struct Launch {
@@ -118,6 +142,9 @@ struct Launch {
   int64_t repeats = 1;        // of a persistent task
 };
 
+/// How many strides further than their places the operands of a launch may come to lie.
+int64_t strides_spanned(const Fusion& fusion, const Launch& launch);
+
 struct Statement;
 using Statements = std::vector<Statement>;
 
@@ -125,6 +152,12 @@ struct Repeat {
   int scalar = 0;  // counts the steps from 0
   int64_t count = 0;
   Statements body;
+  /// For a dynamic loop: an int64 below `count`, which the scalar takes before each step. The loop ends once
+  /// it is negative. No back end meets one; see runtime/dynamic_loops.hpp.
+  std::optional<Place> position;
+
+  /// A dynamic loop counts as one step.
+  int64_t listed_steps() const { return position ? 1 : count; }
 };
 
 struct Statement {
@@ -137,7 +170,22 @@ void for_each_launch(Body& body, const Visit& visit, int64_t times = 1) {
   for (auto& statement : body) {
     if (auto* launch = std::get_if<Launch>(&statement.kind)) visit(*launch, times);
     if (auto* repeat = std::get_if<Repeat>(&statement.kind))
-      for_each_launch(repeat->body, visit, times * repeat->count);
+      for_each_launch(repeat->body, visit, times * repeat->listed_steps());
+  }
+}
+
+/// Visits the places of launches that have a slot, and those of loops' positions.
+template <class Body, class Visit>
+void for_each_place(Body& body, const Visit& visit) {
+  for (auto& statement : body) {
+    if (auto* repeat = std::get_if<Repeat>(&statement.kind)) {
+      if (repeat->position) visit(*repeat->position);
+      for_each_place(repeat->body, visit);
+      continue;
+    }
+    for (auto& place : std::get<Launch>(statement.kind).places) {
+      if (place.slot >= 0) visit(place);
+    }
   }
 }
 
@@ -164,6 +212,9 @@ struct Program {
   /// Whether it is one persistent task, whose launch can run the program many times.
   bool is_persistent() const;
 };
+
+/// The program with only these statements, and only their fusions.
+Program part_of(const Program& whole, std::span<const Statement> body);
 
 /// The plan, for `explain`.
 std::string to_string(const Program& program);

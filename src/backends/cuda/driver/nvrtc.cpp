@@ -3,13 +3,11 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <atomic>
-#include <future>
-#include <thread>
 
 #include "core/check.hpp"
 #include "core/counters.hpp"
 #include "core/log.hpp"
+#include "runtime/parallel.hpp"
 
 namespace weft::cuda {
 
@@ -83,18 +81,6 @@ std::string compile_text(const Nvrtc& nvrtc, const std::string& text,
   return fetch(nvrtc.cubin_size, nvrtc.cubin);
 }
 
-void for_each_in_parallel(const std::vector<size_t>& items, const std::function<void(size_t)>& action) {
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t at = next++; at < items.size(); at = next++) action(items[at]);
-  };
-  const size_t threads = std::min<size_t>(items.size(), std::thread::hardware_concurrency());
-  std::vector<std::future<void>> others;
-  for (size_t i = 1; i < threads; ++i) others.push_back(std::async(std::launch::async, work));
-  work();
-  for (std::future<void>& other : others) other.get();
-}
-
 }  // namespace
 
 Found find_nvrtc(const Card& card) {
@@ -153,7 +139,8 @@ std::vector<std::string> SourceCompiler::compile(std::span<const std::string_vie
             [&](size_t a, size_t b) { return texts[a].size() > texts[b].size(); });
   if (!missing.empty())
     write_log("compiling {} of {} kernels with {}", missing.size(), texts.size(), found_.path);
-  for_each_in_parallel(missing, [&](size_t i) {
+  for_each_in_parallel(missing.size(), [&](size_t at) {
+    const size_t i = missing[at];
     cubins[i] = compile_text(*nvrtc_, std::string(texts[i]), options_);
     cache_.store(key(i), cubins[i]);
   });

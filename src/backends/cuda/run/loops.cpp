@@ -37,8 +37,10 @@ class LoopSupplier final : public Supplier {
     // Loops with one title share a routine, so it must tell their bodies apart.
     const std::vector<LoopWay> all = ways(*job.operation, cell, job.numerics);
     const gpu::LoopPlan& plan = *(all[0].plan ? all[0] : all[1]).plan;
-    const std::string text = source_of(job, {.recurrent = plan}).text;
-    return fmt::format("a loop of {} steps over {} rows of {} units (body {:x})", cell.steps, cell.rows,
+    Job exact = job;
+    exact.sizes_vary = false;
+    const std::string text = source_of(exact, {.recurrent = plan}).text;
+    return fmt::format("a loop of {} steps over {} rows of {} units (body #{:x})", cell.steps, cell.rows,
                        cell.units, std::hash<std::string>()(text));
   }
 
@@ -73,7 +75,8 @@ class LoopSupplier final : public Supplier {
 
  private:
   gpu::Source source_of(const Job& job, const gpu::KernelOptions& options) const {
-    compiler::Fusion fusion{.tasks = {{compiler::Task::Persistent{}, {{job.operation}}}}};
+    compiler::Fusion fusion{.tasks = {{compiler::Task::Persistent{}, {{job.operation}}}},
+                            .sizes_vary = job.sizes_vary};
     compiler::Stage& stage = fusion.tasks[0].stages[0];
     for (int slot = 0; slot < std::ssize(job.alignments); ++slot) {
       const bool is_output = slot >= std::ssize(job.operation->inputs);

@@ -98,7 +98,7 @@ class Planner {
         .dependent_launch = !program.eager && !program.is_persistent() && runtime_.dependent_launch(),
         .may_reverse = true};
     std::vector<Routine> routines;
-    std::vector<gpu::Source> sources;
+    std::vector<const compiler::Fusion*> fusions;
     std::vector<size_t> generated;
     for (const compiler::Fusion& fusion : program.fusions) {
       if (std::optional<Routine> supplied = supply(fusion, program, bidder)) {
@@ -106,9 +106,12 @@ class Planner {
       } else {
         generated.push_back(routines.size());
         routines.emplace_back();
-        sources.push_back(gpu::generate(fusion, runtime_.target(), options, gpu::cuda_dialect()));
+        fusions.push_back(&fusion);
       }
     }
+    const gpu::Target target = runtime_.target();
+    const std::vector<gpu::Source> sources = gpu::generate_all(
+        fusions, [&](size_t i) { return gpu::generate(*fusions[i], target, options, gpu::cuda_dialect()); });
     std::vector<LoadedKernel> loaded = runtime_.kernels.load(sources);
     for (size_t i = 0; i < loaded.size(); ++i) {
       Step& step = routines[generated[i]].steps.emplace_back();
@@ -128,7 +131,10 @@ class Planner {
 
     std::vector<int> operands = stage.inputs;
     operands.insert(operands.end(), stage.outputs.begin(), stage.outputs.end());
-    Job job{.operation = stage.operation, .numerics = program.numerics, .eager = program.eager};
+    Job job{.operation = stage.operation,
+            .numerics = program.numerics,
+            .eager = program.eager,
+            .sizes_vary = fusion.sizes_vary};
     for (const int operand : operands) {
       expect(!fusion.operands[operand].variable,
              "a supplier, which cannot see an IndexFault, writes no Variable");
@@ -194,8 +200,9 @@ class Planner {
       const bool is_joined = operation.call_to<ir::calls::WithEpilogue>() != nullptr;
       return !is_nest && !is_joined && !(is_loop && operation.loop() != nullptr) && has_kernel(operation);
     };
-    compiler::Program program =
-        compiler::compile(std::move(graph), gpu::pipeline(runtime_.target(), bidder), {.eager = job.eager});
+    compiler::Program program = compiler::compile(
+        std::move(graph), gpu::pipeline(runtime_.target(), bidder),
+        {.eager = job.eager, .sizes_vary = [&](const compiler::Fusion&) { return job.sizes_vary; }});
     for_each_launch(program.body, [&](const compiler::Launch& launch, int64_t) {
       for (size_t i = 0; i < launch.places.size(); ++i) {
         const int slot = launch.places[i].slot;

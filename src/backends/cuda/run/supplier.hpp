@@ -14,6 +14,7 @@ struct Job {
   compiler::Numerics numerics;
   std::vector<int> alignments;  // in bytes, of its inputs and then its outputs; 16 at most
   bool eager = false;           // see Program::eager
+  bool sizes_vary = false;      // see Fusion::sizes_vary
 
   const Type& type_at(size_t slot) const {
     const size_t inputs = operation->inputs.size();

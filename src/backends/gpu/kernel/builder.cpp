@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <utility>
 
 #include "core/type.hpp"
@@ -9,8 +10,8 @@
 namespace weft::gpu {
 namespace {
 
-// A kernel's parameters take at most 4 KiB.
-constexpr size_t most_scalars = 140;
+// They take at most 4 KiB.
+constexpr size_t most_parameters = 500;
 
 int pack_width(const Buffer& buffer, int64_t count) {
   return static_cast<int>(std::clamp<int64_t>(buffer.alignment / itemsize(buffer.dtype()), 1, count));
@@ -34,24 +35,28 @@ std::vector<Point> points_within(const Point& steps) {
   return found;
 }
 
-// Equal values share a scalar. That keeps them few, at the price of a text for each pattern of equalities.
-Value KernelBuilder::as_argument(uint64_t bits, Scalar type) {
+// Equal values that one line asks for share a scalar, which keeps them few. Others are mostly equal by
+// chance, and each pattern of shared scalars is another text.
+Value KernelBuilder::as_argument(uint64_t bits, Scalar type, std::source_location where) {
   std::vector<uint64_t>& scalars = kernel_.scalars;
-  if (!sizes_as_arguments() || scalars.size() >= most_scalars) return {};
-  const auto position = std::ranges::find(scalars, bits) - scalars.begin();
-  if (position == std::ssize(scalars)) scalars.push_back(bits);
-  return Value({Expression::Argument{static_cast<int>(position)}, type});
+  const std::pair key(bits, where.line());
+  if (!sizes_as_arguments() ||
+      (!arguments_.contains(key) && scalars.size() + kernel_.operands.size() >= most_parameters))
+    return {};
+  const auto [entry, is_new] = arguments_.try_emplace(key, static_cast<int>(scalars.size()));
+  if (is_new) scalars.push_back(bits);
+  return Value({Expression::Argument{entry->second}, type});
 }
 
-Value KernelBuilder::size(int64_t value) {
-  const Value argument = value == 0 || value == 1 ? Value() : as_argument(value, Scalar::index);
+Value KernelBuilder::size(int64_t value, std::source_location where) {
+  const Value argument = value == 0 || value == 1 ? Value() : as_argument(value, Scalar::index, where);
   return argument.empty() ? Value(value) : argument;
 }
 
 Value KernelBuilder::constant(Number value, DType dtype) {
   const Scalar type = scalar_of(dtype);
-  const bool is_plain =
-      is_floating(dtype) ? value.real == 0 || value.real == 1 : value.integer == 0 || value.integer == 1;
+  const bool is_plain = is_floating(dtype) ? value.real == 0 || std::abs(value.real) == 1
+                                           : value.integer == 0 || value.integer == 1;
   const uint64_t bits = type == Scalar::float32 ? std::bit_cast<uint32_t>(static_cast<float>(value.real))
                                                 : std::bit_cast<uint64_t>(value);
   const Value argument = is_plain ? Value() : as_argument(bits, type);

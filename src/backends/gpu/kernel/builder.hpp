@@ -4,6 +4,8 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <source_location>
 
 #include "backends/gpu/kernel/kernel.hpp"
 
@@ -19,7 +21,7 @@ class KernelBuilder {
   bool sizes_as_arguments() const { return kernel_.sizes_as_arguments; }
 
   /// A size, stride or offset.
-  Value size(int64_t value);
+  Value size(int64_t value, std::source_location where = std::source_location::current());
   Value constant(Number value, DType dtype);
 
   /// These define a variable, and convert the value to its type.
@@ -62,11 +64,12 @@ class KernelBuilder {
  private:
   Value define(Expression variable, const Value& value, Define::Use use);
   Expression::Variable new_variable(std::string_view hint) { return {hint, kernel_.variables++}; }
-  Value as_argument(uint64_t bits, Scalar type);
+  Value as_argument(uint64_t bits, Scalar type, std::source_location where = {});
 
   Kernel& kernel_;
   Statements* open_;
   Value sound_;
+  std::map<std::pair<uint64_t, uint32_t>, int> arguments_;  // by their bits and the line that asks
 };
 
 }  // namespace weft::gpu

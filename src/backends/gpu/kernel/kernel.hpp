@@ -148,6 +148,8 @@ struct Kernel {
   std::vector<uint64_t> scalars;
   /// Sizes, strides and constants are scalars, so that one text serves many shapes.
   bool sizes_as_arguments = false;
+  /// Its strategies prefer the plans that suit the most shapes.
+  bool is_eager = false;
   Statements body;
   int variables = 0;
   std::vector<std::string> choices;  // what each strategy decided, for reading

@@ -69,7 +69,8 @@ class ThreadLowering {
       const auto width = static_cast<int>(std::gcd(array.size, std::max<int64_t>(aligned, 1)));
       const int64_t count = array.size / width;
       for (int64_t first = 0; first < count; first += kernel_.threads) {
-        const Value takes_part = first + kernel_.threads > count ? thread() < count - first : truth(true);
+        const Value takes_part =
+            first + kernel_.threads > count ? thread() < b_.size(count - first) : truth(true);
         const Value address = (thread() + first) * width, held = b_.pack_variable({dtype, width}, "copy");
         b_.when(takes_part, [&] { b_.assign(held, KernelBuilder::load_pack(array.from, address, width)); });
         stores.push_back({If{takes_part, {{Store{array.to.pointer, address, held}}}}});

@@ -132,7 +132,8 @@ Graph plain_body(const Loop& loop) {
 Graph defer_sums(Graph graph, const Bidder& bidder) {
   std::vector<Node> nodes;
   for (const Node& node : graph.nodes) {
-    const bool is_refused = node.operation->loop() != nullptr && !bidder.bids(*node.operation);
+    const Loop* loop = node.operation->loop();
+    const bool is_refused = loop != nullptr && !loop->is_dynamic && !bidder.bids(*node.operation);
     const std::vector<Node> parts = is_refused ? SumDeferrer(graph, node).nodes() : std::vector<Node>{};
     if (!parts.empty() && bidder.bids(*parts[0].operation)) {
       nodes.insert(nodes.end(), parts.begin(), parts.end());

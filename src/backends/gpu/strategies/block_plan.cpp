@@ -47,8 +47,7 @@ BlockPlan::BlockPlan(const Kernel& kernel, const compiler::Task& task, const Sha
     : operands_(kernel.operands), task_(task), share_(share) {
   if (const auto* chain = task.as<compiler::Task::RowChain>()) rows = chain->rows;
   choose_held();
-  if (!kernel.sizes_as_arguments &&
-      (is_persistent() || (rows > 0 && rows <= int64_t{16} * share.target.processors)))
+  if (!kernel.is_eager && (is_persistent() || (rows > 0 && rows <= int64_t{16} * share.target.processors)))
     choose_loaded();
   if (rows > 0) {
     plan_rows();

@@ -28,7 +28,9 @@ bool follows_own_row(const Stage& earlier, const Stage& later) {
 class BlockStrategy final : public Strategy {
  public:
   BlockStrategy(KernelBuilder& b, const compiler::Task& task, const Share& share)
-      : b_(b), operands_(b.kernel().operands), stages_(task.stages), plan_(b.kernel(), task, share) {}
+      : b_(b), operands_(b.kernel().operands), stages_(task.stages), plan_(b.kernel(), task, share) {
+    if (plan_.is_persistent()) position_ = task.as<compiler::Task::Persistent>()->position;
+  }
 
   int64_t blocks() const override { return plan_.blocks; }
 
@@ -56,18 +58,29 @@ class BlockStrategy final : public Strategy {
     b_.kernel().shared_bytes = std::max(b_.kernel().shared_bytes, plan_.held_bytes);
     b_.store(stopped_flag(), 0, {convert(Scalar::int32, builtin(Builtin::fault_raised))}, thread() == 0);
     b_.barrier();
-    b_.loop(
-        builtin(Builtin::repeats), 0,
-        [&](const Value& repeat) {
-          repeat_ = repeat;
-          build_stages();
-          b_.barrier();
-        },
-        Scalar::int64);
+    const auto step = [&](const Value& repeat) {
+      repeat_ = repeat;
+      build_stages();
+      b_.barrier();
+    };
+    position_ ? while_positioned(step) : b_.loop(builtin(Builtin::repeats), 0, step, Scalar::int64);
     b_.add({out});
   }
 
  private:
+  void while_positioned(const std::function<void(const Value&)>& step) {
+    const Value stored = KernelBuilder::element(
+        shared_.contains(*position_) ? shared_[*position_] : b_.operand(*position_), 0);
+    const Value position = b_.variable(Scalar::int64, stored, "position");
+    const Value left = b_.variable(Scalar::int64, builtin(Builtin::repeats), "left");
+    b_.add({While{-1 < position && 0 < left, b_.capture([&] {
+                    b_.barrier();  // all have read the position before any writes it
+                    step(position);
+                    b_.assign(position, stored);
+                    b_.assign(left, left - 1);
+                  })}});
+  }
+
   Buffer global(int operand) {
     Buffer buffer = b_.operand(operand);
     if (const int64_t stride = operands_[operand].stride; stride != 0)
@@ -141,6 +154,7 @@ class BlockStrategy final : public Strategy {
   BlockPlan plan_;
   StageSite site_;
   std::map<int, Buffer> shared_;
+  std::optional<int> position_;  // the operand, in a dynamic loop
   Value repeat_;
 };
 

@@ -92,13 +92,15 @@ void add_task(KernelBuilder& b, Strategy& strategy, bool is_last) {
 }  // namespace
 
 Kernel build_kernel(const Fusion& fusion, const Target& target, const KernelOptions& options) {
+  const bool serves_many = options.sizes_as_arguments || fusion.sizes_vary;
   Kernel kernel{.operands = fusion.operands,
-                .sizes_as_arguments = options.sizes_as_arguments,
+                .sizes_as_arguments = serves_many,
+                .is_eager = options.sizes_as_arguments,
                 .blocks_at_once = blocks_at_once,
                 .wide_indices = needs_wide_indices(fusion),
                 .keeps_fault_flag = fusion.is_persistent() && !options.recurrent,
                 .rereads = std::ranges::any_of(fusion.tasks, rereads),
-                .reversible = options.may_reverse && !fusion.is_persistent() && !options.sizes_as_arguments &&
+                .reversible = options.may_reverse && !fusion.is_persistent() && !serves_many &&
                               operand_bytes(fusion) > target.cache_bytes / 3,
                 .overlapping_blocks = options.dependent_launch ? blocks_at_once * target.processors : 0};
   if (kernel.reversible) kernel.scalars = {0};
@@ -118,7 +120,8 @@ Kernel build_kernel(const Fusion& fusion, const Target& target, const KernelOpti
                       options.reduces_in_shared ? target.shared_bytes / 4 : 0, tasks.size() == 1};
     add_task(b, *strategy_for(b, *task, share, options), task == tasks.back().second);
   }
-  if (kernel.blocks <= target.processors && !options.sizes_as_arguments) kernel.blocks_at_once = 1;
+  if (kernel.blocks <= target.processors && (!serves_many || (fusion.is_persistent() && !kernel.is_eager)))
+    kernel.blocks_at_once = 1;
   return kernel;
 }
 

@@ -7,7 +7,7 @@
 namespace weft::gpu {
 
 struct KernelOptions {
-  /// See Kernel::sizes_as_arguments.
+  /// See Kernel::sizes_as_arguments and Kernel::is_eager. A fusion whose sizes vary gets only the first.
   bool sizes_as_arguments = false;
   /// The kernel may be started before the one ahead of it ends, and waits for that one by itself.
   bool dependent_launch = false;

@@ -33,7 +33,7 @@ class TiledNest {
   }
 
   void build_by_rows() {
-    b_.when(thread() < nest_.extents[0], [&] {
+    b_.when(thread() < b_.size(nest_.extents[0]), [&] {
       Expressions values(b_, nest_, site_.inputs, {});
       values.bind(0, {convert(Scalar::index, thread())});
       build_row(values, 1);
