@@ -69,9 +69,9 @@ TEST_P(ChangingSizes, ShareTheirKernelsUntilOneKeepsComingBack) {
   EXPECT_LE(kernels() - before, 4);
 
   const Tensor x = rows(333), first = compiled(x);
-  EXPECT_THAT(compiled.explain({.stage = "source"}, x), ::testing::HasSubstr("(a0)"));
+  EXPECT_THAT(compiled.explain({.stage = "source"}, x), ::testing::HasSubstr("Index(a"));
   for (int run = 0; run < 300; ++run) compiled(x);
-  EXPECT_THAT(compiled.explain({.stage = "source"}, x), ::testing::Not(::testing::HasSubstr("(a0)")));
+  EXPECT_THAT(compiled.explain({.stage = "source"}, x), ::testing::Not(::testing::HasSubstr("Index(a")));
   EXPECT_TRUE(same_bits(compiled(x), first));
 }
 
