@@ -46,6 +46,18 @@ def test_sorts_are_stable_to_the_bit(dtype, descending):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
+def test_many_short_rows_of_every_length_are_sorted(dtype):
+    keys = hard_keys(dtype, 3000).ravel()
+    for n in (*range(2, 40), 63, 100, 129, 255, 256):
+        x = keys[: 19 * n].reshape(19, n)
+        order = stable_order(x, n % 2 == 1)
+        assert (wf.argsort(x, descending=n % 2 == 1).numpy() == order).all()
+        assert (
+            wf.sort(x, descending=n % 2 == 1).numpy().tobytes() == np.take_along_axis(x, order, 1).tobytes()
+        )
+
+
+@pytest.mark.parametrize("dtype", TYPES)
 def test_sets_are_numpys(dtype):
     x = hard_keys(dtype, 500)
     expected = np.unique(x, return_index=True, return_inverse=True, return_counts=True, equal_nan=False)

@@ -77,13 +77,14 @@ class Pieces final : public Routine {
   Piece piece_;
 };
 
-/// Sorts each row of (rows, n).
+/// Sorts each row of (rows, n), a few at a time if they are short.
 Pieces::Piece row_sort(const Type& type, ir::calls::Sort sort) {
-  return
-      [dtype = type.dtype, n = type.shape[1], sort](const std::byte* input, std::byte* output, int64_t row) {
-        const int64_t size = itemsize(dtype);
-        sort_row(input + row * n * size, dtype, n, sort, output + row * n * (sort.gives_values ? size : 8));
-      };
+  return [dtype = type.dtype, rows = type.shape[0], n = type.shape[1], sort](
+             const std::byte* input, std::byte* output, int64_t piece) {
+    const int64_t size = itemsize(dtype), together = rows_sorted_together(n), row = piece * together;
+    sort_rows(input + row * n * size, dtype, std::min(together, rows - row), n, sort,
+              output + row * n * (sort.gives_values ? size : 8));
+  };
 }
 
 /// Sums along the middle axis of (outer, n, inner), a band of columns at a time.
@@ -146,7 +147,8 @@ RoutinePtr named_call(const PlacedNest& placed, Resources& resources) {
   const Costs& costs = resources.target.costs;
   const auto size = static_cast<double>(type.size());
   if (const auto* sort = operation.call_to<ir::calls::Sort>()) {
-    return std::make_unique<Pieces>(name, input, output, type.shape[0],
+    return std::make_unique<Pieces>(name, input, output,
+                                    ceil_div(type.shape[0], rows_sorted_together(type.shape[1])),
                                     resources.plan_parts(costs.sort * size), row_sort(type, *sort));
   }
   const auto* sum = operation.call_to<ir::calls::RunningSum>();

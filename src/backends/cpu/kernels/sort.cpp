@@ -5,9 +5,11 @@
 #include <hwy/contrib/sort/vqsort.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/run/denormals.hpp"
@@ -92,61 +94,147 @@ void sort_keys(const Word* keys, const Ranking<Word> ranking, int64_t n, Word* o
 // A position shares a word with as many of its key's leading bits as fit. Where those agree, the other bits
 // take their place.
 template <class Word>
-void sort_positions(const Word* keys, const Ranking<Word> ranking, int64_t n, uint64_t* out) {
-  const int position_bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(n - 1)));
-  const uint64_t position_mask = (uint64_t{1} << position_bits) - 1;
-  uint64_t least = 0;
-  int dropped = 0;
-  if constexpr (sizeof(Word) == 8) {
-    uint64_t greatest = least = ranking.word(keys[0]);
-    for (int64_t i = 1; i < n; ++i) {
-      least = std::min(least, ranking.word(keys[i]));
-      greatest = std::max(greatest, ranking.word(keys[i]));
+class PositionWords {
+ public:
+  PositionWords(const Word* keys, const Ranking<Word>& ranking, int64_t n, int word_bits)
+      : keys_(keys),
+        ranking_(ranking),
+        n_(n),
+        position_bits_(static_cast<int>(std::bit_width(static_cast<uint64_t>(n - 1)))) {
+    if constexpr (sizeof(Word) == 8) {
+      uint64_t greatest = least_ = ranking.word(keys[0]);
+      for (int64_t i = 1; i < n; ++i) {
+        least_ = std::min(least_, ranking.word(keys[i]));
+        greatest = std::max(greatest, ranking.word(keys[i]));
+      }
+      dropped_ =
+          std::max(static_cast<int>(std::bit_width(greatest - least_)) + position_bits_ - word_bits, 0);
     }
-    dropped = std::max(static_cast<int>(std::bit_width(greatest - least)) + position_bits - 64, 0);
   }
-  const auto packed = [&](uint64_t i, int shift) {
-    return (ranking.word(keys[i]) - least) >> shift << position_bits | i;
-  };
-  for_positions(n, [&](int64_t i) { out[i] = packed(i, dropped); });
-  sort_words(out, n);
-  for (int64_t first = 0, last = 1; dropped > 0 && last < n; first = last++) {
-    while (last < n && (out[last] ^ out[first]) <= position_mask) ++last;
-    if (last - first == 1) continue;
-    // The leading bits that are shifted out are equal throughout.
-    for (int64_t i = first; i < last; ++i) out[i] = packed(out[i] & position_mask, 0);
-    if (!std::is_sorted(out + first, out + last)) sort_words(out + first, last - first);
+
+  uint64_t operator[](uint64_t i) const { return packed(i, dropped_); }
+
+  /// From sorted words to positions.
+  void unpack(uint64_t* words) const {
+    const uint64_t position_mask = (uint64_t{1} << position_bits_) - 1;
+    for (int64_t first = 0, last = 1; dropped_ > 0 && last < n_; first = last++) {
+      while (last < n_ && (words[last] ^ words[first]) <= position_mask) ++last;
+      if (last - first == 1) continue;
+      // The leading bits that are shifted out are equal throughout.
+      for (int64_t i = first; i < last; ++i) words[i] = packed(words[i] & position_mask, 0);
+      if (!std::is_sorted(words + first, words + last)) sort_words(words + first, last - first);
+    }
+    for_positions(n_, [&](int64_t i) { words[i] &= position_mask; });
   }
-  for_positions(n, [&](int64_t i) { out[i] &= position_mask; });
+
+ private:
+  uint64_t packed(uint64_t i, int shift) const {
+    return (ranking_.word(keys_[i]) - least_) >> shift << position_bits_ | i;
+  }
+
+  const Word* keys_;
+  Ranking<Word> ranking_;
+  int64_t n_;
+  int position_bits_, dropped_ = 0;
+  uint64_t least_ = 0;
+};
+
+// Short rows go side by side through a sorting network, a row to a lane.
+constexpr int64_t network_rows = 8, longest_network = 256;
+using NetworkLanes = std::array<double, network_rows>;
+
+// Batcher's merge exchange.
+void run_network(NetworkLanes* items, int64_t n) {
+  const auto top = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(n - 1)));
+  for (int64_t run = top; run > 0; run /= 2) {
+    for (int64_t span = top, start = 0, distance = run;; distance = span - run, span /= 2, start = run) {
+      for (int64_t first = start; first < n - distance; first += 2 * run) {
+        for (int64_t i = first, last = std::min(first + run, n - distance); i < last; ++i) {
+          const NetworkLanes a = items[i], b = items[i + distance];
+          NetworkLanes low, high;
+          for (int lane = 0; lane < network_rows; ++lane) {
+            low[lane] = a[lane] < b[lane] ? a[lane] : b[lane];
+            high[lane] = a[lane] > b[lane] ? a[lane] : b[lane];
+          }
+          items[i] = low;
+          items[i + distance] = high;
+        }
+      }
+      if (span == run) break;
+    }
+  }
 }
 
 template <class Word>
-void sort_as(const std::byte* bytes, DType dtype, int64_t n, ir::calls::Sort sort, std::byte* result) {
-  const auto* keys = reinterpret_cast<const Word*>(bytes);
-  const Ranking<Word> ranking(dtype, sort.descending);
-  if (sort.gives_values) return sort_keys(keys, ranking, n, reinterpret_cast<Word*>(result));
-  sort_positions(keys, ranking, n, reinterpret_cast<uint64_t*>(result));
+void sort_short_rows(const Word* keys, const Ranking<Word> ranking, int64_t rows, int64_t n, uint64_t* out) {
+  // With this added, a word of 62 bits is a normal float64, and every processor has minima of those.
+  constexpr uint64_t bias = uint64_t{1} << 61;
+  std::array<NetworkLanes, longest_network> items;
+  std::array<std::optional<PositionWords<Word>>, network_rows> words;
+  if (rows < network_rows) std::fill_n(items.begin(), n, NetworkLanes{});
+  for (int64_t row = 0; row < rows; ++row) {
+    const PositionWords<Word> own = words[row].emplace(keys + row * n, ranking, n, 62);
+    for (int64_t i = 0; i < n; ++i) items[i][row] = std::bit_cast<double>(own[i] + bias);
+  }
+  run_network(items.data(), n);
+  for (int64_t row = 0; row < rows; ++row, out += n) {
+    for (int64_t i = 0; i < n; ++i) out[i] = std::bit_cast<uint64_t>(items[i][row]) - bias;
+    words[row].value().unpack(out);
+  }
 }
 
-void sort_narrow(const std::byte* keys, DType dtype, int64_t n, ir::calls::Sort sort, std::byte* result) {
-  const DType wide = is_floating(dtype) ? float32 : int32;
-  const int64_t size = itemsize(dtype);
-  std::vector<std::byte> widened(n * itemsize(wide));
-  for (int64_t i = 0; i < n; ++i) store(widened.data(), wide, i, load(keys, dtype, i));
-  if (!sort.gives_values) return sort_as<uint32_t>(widened.data(), wide, n, sort, result);
-  std::vector<int64_t> order(n);
-  sort_as<uint32_t>(widened.data(), wide, n, {sort.descending}, reinterpret_cast<std::byte*>(order.data()));
-  for (int64_t i = 0; i < n; ++i) std::memcpy(result + i * size, keys + order[i] * size, size);
+bool suits_network(int64_t rows, int64_t n) { return n <= longest_network * rows / network_rows; }
+
+template <class Word>
+void sort_as(const std::byte* bytes, DType dtype, int64_t rows, int64_t n, ir::calls::Sort sort,
+             std::byte* result) {
+  const auto* keys = reinterpret_cast<const Word*>(bytes);
+  const Ranking<Word> ranking(dtype, sort.descending);
+  auto* positions = reinterpret_cast<uint64_t*>(result);
+  if (suits_network(rows, n)) return sort_short_rows(keys, ranking, rows, n, positions);
+  for (int64_t first = 0; first < rows * n; first += n) {
+    if (sort.gives_values) {
+      sort_keys(keys + first, ranking, n, reinterpret_cast<Word*>(result) + first);
+      continue;
+    }
+    const PositionWords<Word> words(keys + first, ranking, n, 64);
+    for_positions(n, [&](int64_t i) { positions[first + i] = words[i]; });
+    sort_words(positions + first, n);
+    words.unpack(positions + first);
+  }
+}
+
+template <int64_t Size>
+void take_in_order(const std::byte* keys, const int64_t* order, int64_t rows, int64_t n, std::byte* result) {
+  for (int64_t first = 0; first < rows * n; first += n) {
+    for (int64_t i = first; i < first + n; ++i)
+      std::memcpy(result + i * Size, keys + (first + order[i]) * Size, Size);
+  }
 }
 
 }  // namespace
 
-void sort_row(const std::byte* keys, DType dtype, int64_t n, ir::calls::Sort sort, std::byte* result) {
+int64_t rows_sorted_together(int64_t n) { return n <= longest_network ? network_rows : 1; }
+
+void sort_rows(const std::byte* keys, DType dtype, int64_t rows, int64_t n, ir::calls::Sort sort,
+               std::byte* result) {
   const int64_t size = itemsize(dtype);
-  if (n > 0)
-    (size == 8   ? sort_as<uint64_t>
-     : size == 4 ? sort_as<uint32_t>
-                 : sort_narrow)(keys, dtype, n, sort, result);
+  if (n == 0) return;
+  if (sort.gives_values && (size < 4 || suits_network(rows, n))) {
+    std::vector<int64_t> order(rows * n);
+    sort_rows(keys, dtype, rows, n, {sort.descending}, reinterpret_cast<std::byte*>(order.data()));
+    const auto take = size == 8   ? take_in_order<8>
+                      : size == 4 ? take_in_order<4>
+                      : size == 2 ? take_in_order<2>
+                                  : take_in_order<1>;
+    return take(keys, order.data(), rows, n, result);
+  }
+  if (size >= 4)
+    return (size == 8 ? sort_as<uint64_t> : sort_as<uint32_t>)(keys, dtype, rows, n, sort, result);
+  const DType wide = is_floating(dtype) ? float32 : int32;
+  std::vector<std::byte> widened(rows * n * itemsize(wide));
+  for (int64_t i = 0; i < rows * n; ++i) store(widened.data(), wide, i, load(keys, dtype, i));
+  sort_as<uint32_t>(widened.data(), wide, rows, n, sort, result);
 }
 
 }  // namespace weft::cpu
