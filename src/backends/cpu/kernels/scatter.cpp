@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <tuple>
 
 #include "backends/cpu/run/threads.hpp"
 
@@ -23,8 +24,9 @@ struct Band {
   /// Calls `visit(update, row)` for those that land here, in order.
   template <class Visit>
   void for_updates(const Visit& visit) const {
-    for (int64_t i = 0; i < count; ++i) {
-      if (rows[i] >= first && rows[i] < last) visit(i, rows[i]);
+    const auto [own, n, low, high] = std::tuple(rows, count, first, last);
+    for (int64_t i = 0; i < n; ++i) {
+      if (own[i] >= low && own[i] < high) visit(i, own[i]);
     }
   }
   void clear() const {
@@ -33,7 +35,7 @@ struct Band {
               std::byte{0});
   }
 };
-using BandKernel = void (*)(Band);
+using BandKernel = void (*)(const Band&);
 
 /// As many whole groups as there are. Compilers vectorise a fixed length.
 template <int Group, class T>
@@ -46,19 +48,20 @@ void add_groups(T*& out, const T*& in, int64_t& left) {
 }
 
 template <class T>
-void add_rows(Band band) {
+void add_rows(const Band& band) {
   band.clear();
-  band.for_updates([&](int64_t update, int64_t row) {
-    T* out = reinterpret_cast<T*>(band.output) + row * band.width;
-    const T* in = reinterpret_cast<const T*>(band.updates) + update * band.width;
-    int64_t left = band.width;
-    add_groups<8>(out, in, left);
-    add_groups<4>(out, in, left);
-    for (int64_t i = 0; i < left; ++i) out[i] += in[i];
-  });
+  band.for_updates(
+      [output = band.output, updates = band.updates, width = band.width](int64_t update, int64_t row) {
+        T* out = reinterpret_cast<T*>(output) + row * width;
+        const T* in = reinterpret_cast<const T*>(updates) + update * width;
+        int64_t left = width;
+        add_groups<8>(out, in, left);
+        add_groups<4>(out, in, left);
+        for (int64_t i = 0; i < left; ++i) out[i] += in[i];
+      });
 }
 
-void add_narrow_rows(Band band) {
+void add_narrow_rows(const Band& band) {
   const DType dtype = band.dtype, wide = compute_type(dtype);
   const ir::Op op = dtype == bool_ ? ir::Op::bit_or : ir::Op::add;
   band.clear();
@@ -72,10 +75,10 @@ void add_narrow_rows(Band band) {
 }
 
 template <int64_t Bytes>
-void set_rows(Band band) {
+void set_rows(const Band& band) {
   const int64_t bytes = Bytes > 0 ? Bytes : band.width * itemsize(band.dtype);
-  band.for_updates([&](int64_t update, int64_t row) {
-    std::memcpy(band.output + row * bytes, band.updates + update * bytes, bytes);
+  band.for_updates([&, output = band.output, updates = band.updates](int64_t update, int64_t row) {
+    std::memcpy(output + row * bytes, updates + update * bytes, bytes);
   });
 }
 
@@ -90,7 +93,7 @@ BandKernel row_adder(DType dtype) {
 }
 
 template <class T, bool Largest>
-void find_winners(Band band) {
+void find_winners(const Band& band) {
   auto* output = reinterpret_cast<int64_t*>(band.output);
   const auto* values = reinterpret_cast<const T*>(band.updates);
   const int64_t width = band.width;
@@ -143,6 +146,7 @@ class Scatter final : public Routine {
     const int64_t* rows = rows_.as<int64_t>(table);
     const std::byte* updates = updates_.as<std::byte>(table);
     std::byte* output = output_.as<std::byte>(table);
+    if (parts_ == 1) return kernel_({rows, updates, output, dtype_, count_, width_, 0, height_, clears_});
     run_parts(parts_, [&](int part) {
       kernel_({rows, updates, output, dtype_, count_, width_, part_start(height_, parts_, part),
                part_start(height_, parts_, part + 1), clears_});

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backends/cpu/run/phase.hpp"
+#include "backends/cpu/run/short_loop.hpp"
 #include "core/log.hpp"
 #include "core/overloaded.hpp"
 
@@ -81,25 +82,30 @@ Sequence::Sequence(const compiler::Program& program, int threads)
     }
     add_phase(of_fusions_[launch.fusion], program.fusions[launch.fusion], std::move(operands), resources_);
   });
-  order_ = order_of(body_, of_loops_);
+  order_ = order_of(body_, of_loops_, [&](const compiler::Repeat& repeat) {
+    return short_loop(repeat, program.fusions, first_spare_entry_, first_scalar_entry_, resources_);
+  });
 }
 
-Sequence::Order Sequence::order_of(const compiler::Statements& body, Routines& owned) const {
+Sequence::Order Sequence::order_of(const compiler::Statements& body, Routines& owned,
+                                   const WholeLoop& whole) const {
   Order order;
   const auto add = [&](RoutinePtr routine) { order.push_back(owned.emplace_back(std::move(routine)).get()); };
   for (const compiler::Statement& statement : body) {
-    std::visit(Overloaded{[&](const compiler::Launch& launch) {
-                            if (launch_counts_[launch.fusion] > 1)
-                              add(std::make_unique<PassOperands>(launch.places, first_spare_entry_,
-                                                                 first_scalar_entry_));
-                            for (const RoutinePtr& routine : of_fusions_[launch.fusion])
-                              order.push_back(routine.get());
-                          },
-                          [&](const compiler::Repeat& repeat) {
-                            add(std::make_unique<RepeatRoutines>(order_of(repeat.body, owned), repeat.count,
-                                                                 first_scalar_entry_ + repeat.scalar));
-                          }},
-               statement.kind);
+    std::visit(
+        Overloaded{[&](const compiler::Launch& launch) {
+                     if (launch_counts_[launch.fusion] > 1)
+                       add(std::make_unique<PassOperands>(launch.places, first_spare_entry_,
+                                                          first_scalar_entry_));
+                     for (const RoutinePtr& routine : of_fusions_[launch.fusion])
+                       order.push_back(routine.get());
+                   },
+                   [&](const compiler::Repeat& repeat) {
+                     if (RoutinePtr routine = whole(repeat)) return add(std::move(routine));
+                     add(std::make_unique<RepeatRoutines>(order_of(repeat.body, owned, whole), repeat.count,
+                                                          first_scalar_entry_ + repeat.scalar));
+                   }},
+        statement.kind);
   }
   return order;
 }

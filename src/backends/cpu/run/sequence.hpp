@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -22,10 +23,12 @@ class Sequence {
 
  private:
   using Order = std::vector<const Routine*>;
+  /// Gives one routine for the loop, or null.
+  using WholeLoop = std::function<RoutinePtr(const compiler::Repeat&)>;
 
   Table table_for(std::span<std::byte* const> slots) const;
   /// The routines that it makes for loops go to `owned`.
-  Order order_of(const compiler::Statements& body, Routines& owned) const;
+  Order order_of(const compiler::Statements& body, Routines& owned, const WholeLoop& whole = {}) const;
 
   int slots_;
   int first_spare_entry_, first_scalar_entry_;  // of the table

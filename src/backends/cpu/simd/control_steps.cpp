@@ -12,7 +12,13 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
-void enter(const Step* step, Table table) { start_at(step, table); }
+void enter(const Step* step, Table table) {
+  start_at(step, table);
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  // Steps leave the registers' upper halves in use, and the caller's first SSE instruction would then stall.
+  _mm256_zeroupper();
+#endif
+}
 
 void stop(const Step*, Table, Bits, Bits, Bits, Bits, Bits, Bits, Bits, Bits) {}
 
