@@ -29,30 +29,37 @@ Program lower_schedule(const Schedule& schedule, const Pipeline& pipeline, bool 
                [&](const ir::Loop& loop) { return compile_body(loop, pipeline, may_persist); });
 }
 
+bool is_unchanged(const ir::Graph& body, int carry) { return body.outputs[carry] == body.inputs[carry]; }
+
 // Those carries become the state that the body updates.
-ir::Graph with_updates(ir::Graph body, const std::vector<int>& carries) {
-  for (const int carry : carries) body.outputs.push_back(body.outputs[carry]);
+Schedule schedule_in_place(ir::Graph body, const std::vector<int>& carries, const Pipeline& pipeline,
+                           bool may_persist) {
+  std::vector<int> updates;
+  for (const int carry : carries) {
+    if (!is_unchanged(body, carry)) body.outputs.push_back(body.outputs[updates.emplace_back(carry)]);
+  }
   for (const int carry : std::views::reverse(carries)) body.outputs.erase(body.outputs.begin() + carry);
-  return body;
+  return pipeline.schedule(body, updates, may_persist);
 }
 
 // A loop's body is a program like any other. It updates all its carries in place if it can then persist or is
-// dynamic, and otherwise those of which it changes only some rows.
+// dynamic, and otherwise those of which it changes only some rows, or none.
 Program compile_body(const ir::Loop& loop, const Pipeline& pipeline, bool may_persist) {
   const ir::Graph body = optimise(*loop.body, pipeline);
   std::vector<int> carries(loop.carries);
   std::iota(carries.begin(), carries.end(), 0);
   Schedule schedule;
   if (may_persist && (loop.length > 1 || loop.is_dynamic))
-    schedule = pipeline.schedule(with_updates(body, carries), carries, true);
+    schedule = schedule_in_place(body, carries, pipeline, true);
   if (schedule.phases.size() != 1 || !std::holds_alternative<Task::Persistent>(schedule.phases[0][0].kind)) {
     std::erase_if(carries, [&](int carry) {
-      return !loop.is_dynamic && std::ranges::none_of(body.nodes, [&](const ir::Node& node) {
+      if (loop.is_dynamic || is_unchanged(body, carry)) return false;
+      return std::ranges::none_of(body.nodes, [&](const ir::Node& node) {
         return node.operation->call_to<ir::calls::UpdateRows>() != nullptr &&
                node.inputs[0] == body.inputs[carry];
       });
     });
-    schedule = pipeline.schedule(with_updates(body, carries), carries, false);
+    schedule = schedule_in_place(body, carries, pipeline, false);
   }
   Program program = lower_schedule(schedule, pipeline, may_persist);
   program.updates = std::move(carries);

@@ -79,8 +79,9 @@ class GroupedProduct {
         rows_(count(product.rows)),
         depth_(count(product.depth)),
         columns_(count(product.columns)) {
-    // Each choice wastes up to a tile of rows, and each tile copies a matrix, which costs about so many rows.
-    constexpr double rows_for_copy = 64;
+    // Each choice wastes up to a tile of rows, and each tile's matrix costs about so many rows. A GPU copies
+    // it.
+    const double rows_for_copy = placement.device == Device() ? 24 : 64;
     const auto best = static_cast<int64_t>(
         std::sqrt(rows_for_copy * static_cast<double>(rows_) / static_cast<double>(product.choices)));
     tile_ = round_up(best + 1, best < 64 ? 8 : 16);

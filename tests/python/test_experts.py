@@ -65,6 +65,13 @@ def test_no_matrix_is_stored_for_each_row(name, precision):
     assert 1001 * WIDTH <= max(sizes) < 1001 * DEPTH * WIDTH // 2
 
 
+def test_a_cpu_multiplies_by_the_matrices_where_they_lie():
+    given = [wf.asarray(each, device="cpu") for each in operands(1001, 4, "any")]
+    product = wf.compile(lambda *each: SPELLINGS["rows"](wf, *each))
+    assert re.search(r"sum\(.* \* in1\[\w+\[i\], ", product.explain(*given, stage="plan"))
+    assert "product" in product.explain(*given, stage="source")
+
+
 def test_every_device_groups_the_rows(device):
     x, w, chosen = operands(64, 3, "any")
     product = wf.compile(lambda *given: SPELLINGS["einsum"](wf, *given))

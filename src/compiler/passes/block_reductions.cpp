@@ -1,150 +1,145 @@
 #include <algorithm>
+#include <utility>
 
-#include "compiler/passes/passes.hpp"
+#include "compiler/passes/block_loop.hpp"
+#include "compiler/passes/large_tables.hpp"
 #include "compiler/passes/rewrite.hpp"
-#include "ir/tabulate.hpp"
 
 namespace weft::compiler {
 namespace {
 
 using namespace ir;
 
-constexpr int64_t least_repeats = 8;
-
-struct Blocking {
-  ExprId stored;
-  int loop;  // of the domain
-  int64_t rows;
-};
-
-// What is computed from the reduction at the same points is no less worth storing.
-ExprId last_at_same_points(const Nest& nest, const std::vector<LoopSet>& free, ExprId reduction) {
-  std::vector<bool> follows(nest.code.size());
-  follows[reduction] = true;
-  ExprId last = reduction;
-  for (ExprId id = reduction + 1; id < std::ssize(nest.code); ++id) {
-    if (free[id] != free[reduction]) continue;
-    for_each_argument(nest, id, [&](ExprId argument) { follows[id] = follows[id] || follows[argument]; });
-    if (follows[id]) last = id;
-  }
-  return last;
-}
-
-std::optional<Blocking> choose(const Operation& operation, int64_t table_elements) {
-  const Nest* nest = operation.nest();
-  if (nest == nullptr || nest->reductions.size() < 2 || nest->results.size() != 1) return std::nullopt;
-  const int64_t most_elements = std::max(largest_table(operation), table_elements);
-  const std::vector<LoopSet> free = free_loops(*nest);
-  const LoopSet domain = domain_loops(*nest);
-  for (ExprId id = 0; id < std::ssize(free); ++id) {
-    if (nest->code[id].op != Op::reduce || points(*nest, domain & ~free[id]) < least_repeats) continue;
-    for (LoopSet loops = free[id] & domain; loops != 0; loops &= loops - 1) {
-      const int loop = std::countr_zero(loops);
-      const int64_t rows = most_elements / points(*nest, free[id] & ~only_loop(loop));
-      if (rows == 0) continue;
-      const int64_t extent = nest->extents[loop];
-      return Blocking{last_at_same_points(*nest, free, id), loop, ceil_div(extent, ceil_div(extent, rows))};
-    }
-  }
-  return std::nullopt;
-}
-
-template <class T>
-std::vector<T> with_first(std::vector<T> items, int position, T replacement) {
-  items.erase(items.begin() + position);
-  items.insert(items.begin(), replacement);
-  return items;
-}
-
-// From the block's first row and the nest's inputs to the results of its rows.
-Graph block_graph(const OperationPtr& operation, const Blocking& blocking) {
-  const Nest& nest = *operation->nest();
-  Graph graph;
-  const ValueId first_row = graph.add_input({int64, {}});
-  Node node{operation};
-  for (const Type& type : operation->inputs) node.inputs.push_back(graph.add_input(type));
-
-  const auto add_nest = [&](const std::vector<int>& loops, DType dtype, const auto& value) {
-    Builder builder;
-    Exprs indices(nest.extents.size());
-    Exprs domain;
-    Type type{dtype, {}};
-    for (const int loop : loops) {
-      type.shape.push_back(loop == blocking.loop ? blocking.rows : nest.extents[loop]);
-      domain.push_back(indices[loop] = builder.loop(type.shape.back()));
-    }
-    indices[blocking.loop] = indices[blocking.loop] + builder.read(first_row, {int64, {}}, {});
-    return graph.add(builder.finish(domain, {value(builder, indices, domain[0])}, {type}))[0];
-  };
-  const auto row_loop_first = [&](LoopSet loops) {
-    std::vector<int> order{blocking.loop};
-    for (loops &= ~only_loop(blocking.loop); loops != 0; loops &= loops - 1)
-      order.push_back(std::countr_zero(loops));
-    return order;
-  };
-
-  const std::vector<int> table_loops = row_loop_first(free_loops(nest)[blocking.stored]);
-  const ValueId table = add_nest(
-      table_loops, nest.code[blocking.stored].dtype, [&](Builder& builder, const Exprs& indices, Expr) {
-        return Copier(builder, nest, indices, same_reads(builder, node))(blocking.stored);
-      });
-  const auto result = [&](Builder& builder, const Exprs& indices, Expr row) {
-    Copier copy(builder, nest, indices, same_reads(builder, node), [&](ExprId id) {
-      if (id != blocking.stored) return Expr{};
-      Exprs subscripts;
-      for (const int loop : table_loops)
-        subscripts.push_back(loop == blocking.loop ? row : copy(index_of(nest, loop)));
-      return builder.read(table, graph.values[table], subscripts);
-    });
-    return copy(nest.results[0]);
-  };
-  graph.outputs = {add_nest(row_loop_first(domain_loops(nest)), operation->outputs[0].dtype, result)};
-  return graph;
-}
-
-// The last block ends with the last row, so it may overlap the one before.
-void add_blocked(Graph& graph, const Node& node, const Blocking& blocking) {
+// select(m, 0, scale(p, q)) becomes scale(select(m, 0, p), q) where m and p depend on fewer loops, so that
+// the mask can be part of a table. The gradient of an extreme has this form.
+Node with_masks_in_factors(const Node& node) {
   const Nest& nest = *node.operation->nest();
-  const int64_t extent = nest.extents[blocking.loop];
-  const int64_t blocks = ceil_div(extent, blocking.rows);
+  const std::vector<LoopSet> free = free_loops(nest);
+  Nest changed = nest;
+  for (ExprId id = 0; id < std::ssize(free); ++id) {
+    const auto [op, dtype, args, payload] = nest.code[id];
+    if (op != Op::select || nest.code[args[1]] != Instruction{Op::constant, dtype}) continue;
+    const Instruction product = nest.code[args[2]];
+    const auto uses_product = [&](const Instruction& user) {
+      return std::ranges::count(user.args, args[2]) > 0;
+    };
+    if (product.op != Op::scale || (free[args[0]] | free[product.args[0]]) == free[id] ||
+        std::ranges::count_if(nest.code, uses_product) > 1 || std::ranges::count(nest.results, args[2]) > 0)
+      continue;
+    changed.code[args[2]] = {op, dtype, {args[0], args[1], product.args[0]}};
+    changed.code[id] = {Op::scale, dtype, {args[2], product.args[1], no_expr}};
+  }
+  if (changed == nest) return node;
+  const Operation& operation = *node.operation;
+  return NestRewriter(
+             {make_operation(changed, operation.inputs, operation.outputs), node.inputs, node.outputs})
+      .finish();
+}
+
+ValueId add_identities(Graph& graph, const BlockedNest& part) {
+  const Type type{part.nest().code[part.total()].dtype,
+                  {part.nest().domain().begin(), part.nest().domain().end()}};
   Builder builder;
-  const Expr block = builder.loop(blocks);
-  const Expr first_row = apply(Op::min, block * blocking.rows, builder.integer(extent - blocking.rows));
-  Node loop{.inputs = graph.add(builder.finish({block}, {first_row}, {{int64, {blocks}}}))};
-  loop.inputs.insert(loop.inputs.end(), node.inputs.begin(), node.inputs.end());
-  std::vector<Type> inputs = node.operation->inputs;
-  inputs.insert(inputs.begin(), {int64, {blocks}});
+  const Number nothing = identity(part.nest().reduction_at(part.total()).combine, type.dtype);
+  return graph.add(
+      builder.finish(builder.loops(type.shape), {builder.constant(nothing, type.dtype)}, {type}))[0];
+}
 
-  const auto body = std::make_shared<const Graph>(block_graph(node.operation, blocking));
-  Type stacked = body->values[body->outputs[0]];
-  Shape rows = stacked.shape;
-  rows[0] *= blocks;
-  stacked.shape.insert(stacked.shape.begin(), blocks);
-  loop.operation =
-      make_operation(Loop{.body = body, .length = blocks, .sliced_inputs = 1}, inputs, {stacked});
-  const ValueId results = graph.add(std::move(loop))[0];
+// The part's results, from those of the loop over whole blocks and of that over the rest.
+Node joined_blocks(const Graph& graph, const BlockedNest& part, const ValueIds& pieces) {
+  NestRewriter rewriter(part.node);
+  Builder& builder = rewriter.builder();
+  Exprs subscripts;
+  for (const int loop : part.domain()) subscripts.push_back(rewriter.domain()[loop]);
+  const auto read = [&](ValueId piece) {
+    Shape view = graph.values[piece].shape;
+    view[1] *= view[0];
+    view.erase(view.begin());
+    return std::pair(builder.read(piece, graph.values[piece], subscripts, {view, pieces.size() > 1}),
+                     view[0]);
+  };
+  Expr value;
+  if (part.reduces_rows()) {
+    value = builder.read(pieces.back(), graph.values[pieces.back()], subscripts);
+  } else if (const auto [whole, rows] = read(pieces[0]); pieces.size() > 1) {
+    subscripts[0] = subscripts[0] - rows;
+    value = select(subscripts[0] < 0, whole, read(pieces[1]).first);
+  } else {
+    value = whole;
+  }
+  const ExprId replaced = part.reduces_rows() ? part.total() : part.nest().results[0];
+  return rewriter.finish({}, [&](ExprId id) { return id == replaced ? value : Expr{}; });
+}
 
-  const Exprs domain = builder.loops(nest.domain());
-  const Expr row = domain[blocking.loop];
-  const Expr place = select(row < (blocks - 1) * blocking.rows, row, row + (rows[0] - extent));
-  const Expr value = builder.read(results, stacked, with_first(domain, blocking.loop, place), {rows});
-  graph.nodes.push_back(builder.finish(domain, {value}, node.operation->outputs));
-  graph.nodes.back().outputs = node.outputs;
+// The longest axis that every reader has in its domain or in its outer reduction.
+std::optional<size_t> row_axis(const Graph& graph, const std::vector<TableReader>& readers) {
+  std::optional<size_t> best;
+  const TableReader& first = readers[0];
+  const Shape& extents = graph.nodes[first.node].operation->nest()->extents;
+  for (size_t axis = 0; axis < first.loops.size(); ++axis) {
+    const auto can_cut = [&](const TableReader& reader) {
+      const Nest& nest = *graph.nodes[reader.node].operation->nest();
+      const LoopSet outer = domain_loops(nest) | loops_of(nest.reduction_at(outer_reductions(nest).at(0)));
+      return (outer & only_loop(reader.loops[axis])) != 0;
+    };
+    if (std::ranges::all_of(readers, can_cut) &&
+        (!best || extents[first.loops[axis]] > extents[first.loops[*best]]))
+      best = axis;
+  }
+  return best;
+}
+
+void add_blocked(Graph& graph, const std::vector<TableReader>& readers, size_t axis, int64_t table_elements) {
+  std::vector<BlockedNest> parts;
+  for (const auto& [node, id, loops] : readers) {
+    BlockedNest& part = parts.emplace_back(BlockedNest{graph.nodes[node], id, loops});
+    std::rotate(part.loops.begin(), part.loops.begin() + axis, part.loops.begin() + axis + 1);
+  }
+  std::ranges::stable_partition(parts, &BlockedNest::reduces_rows);
+  const BlockedNest& first = parts[0];
+  const int64_t extent = first.nest().extents[first.loops[0]];
+  const int64_t row = points(first.nest(), free_loops(first.nest())[first.id]) / extent;
+  // Where only a few rows would fit, the loop just cuts the nests, and its body is cut along another axis.
+  constexpr int64_t unit = 64;
+  const int64_t side = first.loops.size() == 2 ? 8 * unit : unit, fitting = table_elements / row;
+  const bool stores_table = fitting >= unit || extent <= side;
+  const int64_t rows = std::min(extent, !stores_table    ? side
+                                        : fitting < unit ? fitting
+                                                         : fitting / unit * unit);
+  if (rows == 0) return;
+
+  ValueIds carries;
+  for (const BlockedNest& part : parts) {
+    if (part.reduces_rows()) carries.push_back(add_identities(graph, part));
+  }
+  std::vector<ValueIds> pieces(parts.size());
+  for (const RowBlocks blocks :
+       {RowBlocks{0, extent / rows, rows}, RowBlocks{extent / rows * rows, 1, extent % rows}}) {
+    if (blocks.rows == 0) continue;
+    const ValueIds results = add_block_loop(graph, blocks, parts, carries, stores_table);
+    std::copy_n(results.begin(), carries.size(), carries.begin());
+    for (size_t i = 0; i < parts.size(); ++i) pieces[i].push_back(results[i]);
+  }
+  for (const TableReader& reader : readers) graph.nodes[reader.node] = {};
+  for (size_t i = 0; i < parts.size(); ++i) graph.nodes.push_back(joined_blocks(graph, parts[i], pieces[i]));
 }
 
 }  // namespace
 
-Graph block_reductions(Graph graph, int64_t table_elements) {
-  std::vector<Node> nodes;
-  nodes.swap(graph.nodes);
-  for (Node& node : nodes) {
-    if (const std::optional<Blocking> blocking = choose(*node.operation, table_elements)) {
-      add_blocked(graph, node, *blocking);
-    } else {
-      graph.nodes.push_back(std::move(node));
-    }
+Graph block_reductions(Graph graph, const BlockPolicy& policy) {
+  for (Node& node : graph.nodes) {
+    const Nest* nest = node.operation->nest();
+    if (nest != nullptr && nest->reductions.size() > 1) node = with_masks_in_factors(node);
   }
-  return graph;
+  LargeTables tables(graph, policy);
+  const int64_t count = std::ssize(graph.nodes);
+  for (std::vector<TableReader> readers; !(readers = tables.take_best()).empty();) {
+    if (const std::optional<size_t> axis = row_axis(graph, readers))
+      add_blocked(graph, readers, *axis, policy.table_elements);
+  }
+  if (std::ssize(graph.nodes) == count) return graph;
+  restore_order(graph);
+  return simplify(std::move(graph));
 }
 
 }  // namespace weft::compiler

@@ -7,7 +7,9 @@
 #include <unordered_set>
 #include <utility>
 
+#include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewrite.hpp"
+#include "ir/tabulate.hpp"
 
 namespace weft::compiler {
 namespace {
@@ -45,6 +47,34 @@ void sort_nodes(OrderedGraph& ordered) {
   }
   graph.nodes = std::move(nodes);
   ordered.after = std::move(after);
+}
+
+// The rows of a Variable are written after every check. So a check leaves a nest that comes after the update,
+// if it does not depend on that itself.
+Graph with_early_checks(Graph graph, const std::vector<int>& updates) {
+  std::unordered_set<ValueId> variables, later;
+  for (const int input : updates) variables.insert(graph.inputs[input]);
+  const auto is_later = [&](ValueId value) { return later.contains(value); };
+  for (const Node& node : graph.nodes) {
+    const bool writes_rows =
+        node.operation->call_to<calls::UpdateRows>() != nullptr && variables.contains(node.inputs[0]);
+    if (writes_rows || std::ranges::any_of(node.inputs, is_later))
+      later.insert(node.outputs.begin(), node.outputs.end());
+  }
+  if (later.empty()) return graph;
+  return hoist(std::move(graph), [&](const Node& node, const std::vector<LoopSet>& free) {
+    const Nest& nest = *node.operation->nest();
+    std::vector<bool> waits(nest.code.size());
+    ExprId check = no_expr;
+    for (ExprId id = 0; id < std::ssize(waits); ++id) {
+      waits[id] = nest.code[id].op == Op::read && is_later(node.inputs[nest.read_at(id).input]);
+      for_each_argument(nest, id, [&](ExprId argument) { waits[id] = waits[id] || waits[argument]; });
+      if (is_check(nest.code[id].op) && !waits[id] &&
+          points(nest, free[id]) <= largest_table(*node.operation))
+        check = id;
+    }
+    return std::ranges::any_of(node.inputs, is_later) ? check : no_expr;
+  });
 }
 
 class Orderer {
@@ -183,7 +213,7 @@ class Orderer {
 
 OrderedGraph order_updates(Graph graph, const std::vector<int>& updates, const Bidder& bidder,
                            int64_t free_copy) {
-  return Orderer(std::move(graph), updates).run(bidder, free_copy);
+  return Orderer(with_early_checks(std::move(graph), updates), updates).run(bidder, free_copy);
 }
 
 }  // namespace weft::compiler

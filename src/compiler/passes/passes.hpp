@@ -28,6 +28,13 @@ using KeepsRule = std::function<bool(const ir::OperationPtr&)>;
 /// Needs:     views absorbed.
 [[nodiscard]] ir::Graph add_in_place(ir::Graph graph);
 
+/// Where one loop stacks a large array at each step and another reads only a little of each, the first stacks
+/// what is read. The gradient of a loop that reads rows of its carry then keeps those rows, and not every
+/// carry.
+///
+/// Needs:     reshapes dropped.
+[[nodiscard]] ir::Graph save_reads(ir::Graph graph);
+
 /// Gets a nest and the loops that each of its expressions depends on. Gives one of those, or no_expr.
 using ChooseHoisted = std::function<ir::ExprId(const ir::Node&, const std::vector<ir::LoopSet>& free)>;
 
@@ -42,15 +49,22 @@ using ChooseHoisted = std::function<ir::ExprId(const ir::Node&, const std::vecto
 /// Promises:  at most one outer reduction a nest, and no table larger than the nest's inputs or outputs.
 [[nodiscard]] ir::Graph hoist_reductions(ir::Graph graph, const Bidder& bidder);
 
-/// Where a reduction would be repeated many times but its table is too large to hoist, stores that table for
-/// a block of rows at a time, in a loop. A block's table may always have `table_elements`.
+struct BlockPolicy {
+  int64_t table_elements;  // of a block
+  /// Otherwise only a reduction that is repeated many times earns a table.
+  bool has_cheap_launches = false;
+};
+
+/// Where a costly part of a reduction's term is computed several times but its table is too large to hoist,
+/// stores that table for a block of rows at a time, in a loop. All the nests that have the part join the
+/// loop, so both gradients of a reduction over pairs take one pass.
 ///
-///   before:  dx[i,k] = sum(j: exp(sum(l: x[i,l] * y[j,l])) * y[j,k])
+///   before:  dx[i,k] = sum(j: f(x[i], y[j]) * y[j,k]);  dy[j,k] = sum(i: f(x[i], y[j]) * x[i,k])
 ///   after:   for some rows i at a time:
-///            t[i,j] = exp(sum(l: x[i,l] * y[j,l]));  dx[i,k] = sum(j: t[i,j] * y[j,k])
+///            t[i,j] = f(x[i], y[j]);  dx[i,k] = sum(j: t[i,j] * y[j,k]);  dy[j,k] += sum(i: t[i,j] * x[i,k])
 ///
 /// Needs:     reductions hoisted.
-[[nodiscard]] ir::Graph block_reductions(ir::Graph graph, int64_t table_elements);
+[[nodiscard]] ir::Graph block_reductions(ir::Graph graph, const BlockPolicy& policy);
 
 /// Joins a nest to the nest or call whose result it reads element by element. This is where every epilogue is
 /// decided. A back end must still bid for what it bid for alone; a call becomes a `calls::WithEpilogue`.

@@ -1,6 +1,7 @@
 #include "backends/cpu/interpreter/pairs.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/cpu/interpreter/arithmetic.hpp"
 
@@ -53,14 +54,21 @@ void find_short_term(const ir::Nest& nest, const LanePlanner& planner, ExprId re
       q = rest.args[1];
     }
   }
-  if (is_operand(t)) return;  // it is packed whole, and its parts are not
-  const ir::Instruction& inner = nest.code[t];
-  if (term.outer != Outer::order && inner.op != Op::add && inner.op != Op::sub && inner.op != Op::mul) return;
-  const bool reversed = !depends(inner.args[0], packing.columns);
-  a = inner.args[reversed ? 1 : 0];
-  b = inner.args[reversed ? 0 : 1];
-  if (term.outer != Outer::order) term.inner = binary_step(inner.op, reversed);
-  if (term.outer == Outer::order && reversed) std::swap(p, q);
+  if (term.outer == Outer::scale && is_operand(t)) {
+    term.inner = StepKind::load;
+    a = depends(t, packing.columns) ? t : std::exchange(p, t);
+    if (is_operand(nest.code[reduction].args[0])) return;
+  } else {
+    if (is_operand(t)) return;  // it is packed whole, and its parts are not
+    const ir::Instruction& inner = nest.code[t];
+    if (term.outer != Outer::order && inner.op != Op::add && inner.op != Op::sub && inner.op != Op::mul)
+      return;
+    const bool reversed = !depends(inner.args[0], packing.columns);
+    a = inner.args[reversed ? 1 : 0];
+    b = inner.args[reversed ? 0 : 1];
+    if (term.outer != Outer::order) term.inner = binary_step(inner.op, reversed);
+    if (term.outer == Outer::order && reversed) std::swap(p, q);
+  }
   packing.operands = {a, b, y, p, q};
   for (int place = 0; place < ShortTerm::places; ++place) {
     const ExprId id = packing.operands[place];

@@ -1,6 +1,10 @@
 #include "backends/cpu/kernels/product_shape.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+
+#include "ir/tabulate.hpp"
 
 namespace weft::cpu {
 namespace {
@@ -51,6 +55,26 @@ double product_cycles(const ProductShape& shape, const Target& target) {
   return cycles * static_cast<double>(shape.batch_count());
 }
 
+// Where a factor's matrix is chosen by a plain read along one loop, `nest` gets that loop's index instead.
+ProductShape::Choice take_choice(const PlacedNest& placed, ir::ExprId factor, std::optional<ir::Nest>& nest) {
+  const ir::Nest& given = placed.nest();
+  if (given.code[factor].op != ir::Op::read) return {};
+  const std::vector<ir::Affine::Term> choices = ir::strided_address(given, given.read_at(factor)).indirect;
+  if (choices.size() != 1 || given.code[choices[0].expr].op != ir::Op::read) return {};
+  const auto [chooser, stride] = choices[0];
+  const ir::Read& read = given.read_at(chooser);
+  const ir::Strided address = ir::strided_address(given, read);
+  const ir::LoopSet loops = ir::free_loops(given)[chooser];
+  if (read.padded || !address.indirect.empty() || !std::has_single_bit(loops)) return {};
+  const int loop = std::countr_zero(loops);
+  if (!nest) nest = given;
+  for (ir::Affine& subscript : nest->reads[given.code[factor].payload].subscripts) {
+    for (ir::Affine::Term& term : subscript.terms)
+      term.expr = term.expr == chooser ? ir::index_of(given, loop) : term.expr;
+  }
+  return {loop, placed.inputs[read.input] + address.offset * itemsize(int64), address.strides[loop], stride};
+}
+
 }  // namespace
 
 int64_t ProductShape::batch_count() const {
@@ -61,11 +85,19 @@ int64_t ProductShape::batch_count() const {
 
 std::optional<ProductShape> shape_product(const PlacedNest& placed, const Target& target) {
   const ir::Nest& nest = placed.nest();
-  const std::optional<ir::Contraction> found = ir::match_contraction(nest);
-  if (!found || found->m.extent == 1 || found->n.extent == 1) return std::nullopt;
+  if (nest.reductions.size() != 1) return std::nullopt;
+  const ir::Instruction& term = nest.code[nest.code[ir::outer_reductions(nest).at(0)].args[0]];
+  if (term.op != ir::Op::mul) return std::nullopt;
+  std::optional<ir::Nest> plain;
+  const std::array choices{take_choice(placed, term.args[0], plain),
+                           take_choice(placed, term.args[1], plain)};
+  const std::optional<ir::Contraction> found = ir::match_contraction(plain ? *plain : nest);
+  if (!found || found->m.extent == 1 || found->n.extent == 1 || (plain && found->a_input == found->b_input))
+    return std::nullopt;
   const auto matrix = [&](int input, int64_t offset) {
     const DType dtype = placed.operation->inputs[input].dtype;
-    return ProductShape::Matrix{placed.inputs[input] + offset * itemsize(dtype), dtype};
+    return ProductShape::Matrix{placed.inputs[input] + offset * itemsize(dtype), dtype,
+                                choices[nest.read_at(term.args[0]).input == input ? 0 : 1]};
   };
   ProductShape shape{.sum = found->sum,
                      .dtype = nest.code[found->sum].dtype,
@@ -79,6 +111,10 @@ std::optional<ProductShape> shape_product(const PlacedNest& placed, const Target
   }
   shape.rows = split_axis(nest, found->m, shape.batches);
   shape.columns = split_axis(nest, found->n, shape.batches);
+  for (const ProductShape::Choice& choice : choices) {
+    if (choice.loop >= 0 && std::ranges::count(shape.batches, choice.loop, &Axis::loop) == 0)
+      return std::nullopt;
+  }
 
   const LanePlanner epilogue(*placed.operation, target, shape.sum);
   ProductShape other = transposed(shape);

@@ -10,10 +10,17 @@
 namespace weft::cpu {
 
 struct ProductShape {
+  /// A batch's matrix is the one that an array of int64 names, and not the one at its own position.
+  struct Choice {
+    int loop = -1;  // of the batches, if there is a choice
+    Operand first;
+    int64_t step = 0, stride = 0;  // in elements, of that array and between matrices
+  };
   /// The elements of `a` are spread over the lanes, and the rows of `b` lie along them.
   struct Matrix {
     Operand first;
     DType dtype = float32;
+    Choice choice;
   };
   struct Axis : ir::Contraction::Axis {
     int loop = -1;  // of the domain

@@ -119,6 +119,13 @@ void Tiled::run_block(Table table, int64_t number, int64_t origin) const {
   const auto [row, rows] = enter(shape_.rows, block_rows_);
   for (auto axis = shape_.batches.rbegin(); axis != shape_.batches.rend(); ++axis) enter(*axis, 1);
   if (is_empty) return;
+  const auto to_chosen = [&](const ProductShape::Choice& choice) -> int64_t {
+    if (choice.loop < 0) return 0;
+    const int64_t batch = table[first_range_entry + 2 * choice.loop];
+    return (choice.first.as<int64_t>(table)[batch * choice.step] - batch) * choice.stride;
+  };
+  a += to_chosen(shape_.a.choice);
+  b += to_chosen(shape_.b.choice);
 
   const int64_t size = itemsize(shape_.dtype);
   std::byte* memory = Resources::tile_memory();

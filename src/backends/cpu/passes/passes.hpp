@@ -45,6 +45,14 @@ namespace weft::cpu {
 /// Skips:     matrix products, whose kernels arrange their own operands.
 [[nodiscard]] ir::Graph pack_operands(ir::Graph graph, const Target& target, const compiler::Bidder& bidder);
 
+/// Lets products read the matrices that they choose by data where those lie, instead of a gathered copy.
+///
+///   before:  g[t,k,j] = w[c[t],k,j];  y[t,i,j] = sum(k: x[t,i,k] * g[t,k,j])
+///   after:   y[t,i,j] = sum(k: x[t,i,k] * w[c[t],k,j])
+///
+/// Needs:     to come last, since the other passes do not take such a nest for a product.
+[[nodiscard]] ir::Graph read_matrices_in_place(ir::Graph graph, const Target& target);
+
 /// Takes several short rows as one, where they follow each other in every array, so that they fill the lanes.
 ///
 ///   before:  s[j] = sum(n: x[n,j] * a[j])                                         with 3 j

@@ -15,6 +15,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
           {
               {"start_collectives_early", start_collectives_early},
               {"expand_calls", with(expand_calls, bidder, KeepsRule()), simplified},
+              {"save_reads", save_reads},
               {"absorb_views", with(absorb_views, bidder, InlinePolicy()), simplified},
               {"add_in_place", add_in_place, simplified},
               {"hoist_reductions", with(hoist_reductions, bidder)},
@@ -24,7 +25,8 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"hoist_reductions", with(hoist_reductions, bidder)},
               {"flatten_epilogues", with(flatten_epilogues, target), simplified},
               {"share_expressions", with(share_expressions, target), simplified},
-              {"block_reductions", with(block_reductions, target.cache(1) / itemsize(float32))},
+              {"block_reductions",
+               with(block_reductions, BlockPolicy{target.cache(1) / itemsize(float32), true})},
               {"split_reductions", with(split_reductions, bidder)},
               {"merge_nests", with(merge_nests, bidder)},
               {"assign_layouts", with(assign_layouts, target, bidder)},
@@ -32,6 +34,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"flatten_epilogues", with(flatten_epilogues, target)},
               {"pack_operands", with(pack_operands, target, bidder)},
               {"widen_rows", with(widen_rows, target)},
+              {"read_matrices_in_place", with(read_matrices_in_place, target)},
           },
           [=](const ir::Graph& graph, const std::vector<int>& updates, bool /*may_persist*/) {
             return schedule(graph, updates, target, bidder);

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "backends/cpu/passes/passes.hpp"
+#include "compiler/analysis/expression_keys.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewrite.hpp"
-#include "core/hash.hpp"
 
 namespace weft::cpu {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 using namespace ir;
 using namespace compiler;
 
-// What is worth sharing in a nest. Equal expressions have equal keys, whatever their loops are called.
+// What is worth sharing in a nest.
 struct Survey {
   std::vector<LoopSet> free;
   std::vector<uint64_t> keys;
@@ -24,25 +24,17 @@ struct Survey {
     if (node.operation->nest() == nullptr) return;
     const Nest& nest = *node.operation->nest();
     free = free_loops(nest);
+    keys = expression_keys(node);
     std::vector<bool> is_costly, reduces;
     for (ExprId id = 0; id < std::ssize(nest.code); ++id) {
       const auto [op, dtype, arguments, payload] = nest.code[id];
-      Hasher key;
-      key.add(static_cast<uint64_t>(op));
-      key.add(op == Op::read    ? node.inputs[nest.read_at(id).input]
-              : op == Op::index ? nest.extents[payload]
-                                : payload);
       is_costly.push_back((op >= Op::exp && op <= Op::gelu_slope && op != Op::relu) || op == Op::pow ||
                           op == Op::random || is_check(op));
       reduces.push_back(op == Op::reduce);
-      uint64_t subscripts = 0;  // their order follows the loops' names
       for_each_argument(nest, id, [&](ExprId argument) {
-        op == Op::read ? void(subscripts += keys[argument]) : key.add(keys[argument]);
         is_costly[id] = is_costly[id] || is_costly[argument];
         reduces[id] = reduces[id] || reduces[argument];
       });
-      key.add(subscripts);
-      keys.push_back(key.value());
       is_candidate.push_back(is_costly[id] && !reduces[id] && (is_floating(dtype) || is_check(op)) &&
                              points(nest, free[id]) <= most_elements);
     }

@@ -24,7 +24,7 @@ using Outer = ShortTerm::Outer;
 constexpr auto compiled_terms() {
   using enum StepKind;
   constexpr int one = 1 << a, two = one | 1 << b;
-  std::array<ShortTerm, 47> terms;
+  std::array<ShortTerm, 48> terms;
   ShortTerm* next = terms.data();
   for (const StepKind inner : {add, mul, sub, sub_from}) {
     for (const StepKind combine : {max, min}) *next++ = {combine, inner, Outer::none, one};
@@ -40,20 +40,24 @@ constexpr auto compiled_terms() {
     *next++ = {add, inner, Outer::scale, one | 1 << p};
     if (inner != sub_from) *next++ = {add, inner, Outer::scale, two};
   }
+  *next++ = {add, load, Outer::scale, one};
   *next++ = {add, sub, Outer::order, two};
   *next++ = {add, sub, Outer::order, one | 1 << p | 1 << q};
   *next++ = {add, sub, Outer::order, one};
   return terms;
 }
 
-template <ShortTerm Term, class V>
+template <ShortTerm Term, bool Masks, class V>
 HWY_INLINE V with_term(V total, const V* x) {
   if constexpr (Term.outer == Outer::order)
     return total + hn::IfThenElse(x[a] < x[b], x[p], hn::IfThenElseZero(x[b] < x[a], x[q]));
-  V t = step_result<Term.inner>(x[a], x[b], x[b]);
+  V t = Term.inner == StepKind::load ? x[a] : step_result<Term.inner>(x[a], x[b], x[b]);
   if constexpr (Term.outer == Outer::square) return hn::MulAdd(t, t, total);
   if constexpr (Term.outer == Outer::abs) t = hn::Abs(t);
-  if constexpr (Term.outer == Outer::scale) t = step_result<StepKind::scale>(t, x[p], t);
+  if constexpr (Term.outer == Outer::scale) {
+    const V sum = hn::MulAdd(t, x[p], total), zero = hn::Zero(hn::DFromV<V>());
+    return Masks ? hn::IfThenElse(hn::Or(t == zero, x[p] == zero), total, sum) : sum;
+  }
   if constexpr (Term.outer == Outer::below) t = hn::IfThenElse(t < x[y], x[p], x[q]);
   if constexpr (Term.outer == Outer::above) t = hn::IfThenElse(x[y] < t, x[p], x[q]);
   return step_result<Term.combine>(total, t, t);
@@ -66,8 +70,19 @@ struct ReduceTerms {
     int64_t stride;
   };
 
+  // A zero only has something to hide where plain products give NaN.
   template <class T, int Width>
   static HWY_INLINE void apply(const Step& step, Table table, Vec<T>* r) {
+    reduce<false, T, Width>(step, table, r);
+    if constexpr (Term.outer == Outer::scale) {
+      auto has_nan = hn::IsNaN(r[0]);
+      WEFT_UNROLL for (int i = 1; i < Width; ++i) has_nan = hn::Or(has_nan, hn::IsNaN(r[i]));
+      if (HWY_UNLIKELY(!hn::AllFalse(Tag<T>(), has_nan))) reduce<true, T, Width>(step, table, r);
+    }
+  }
+
+  template <bool Masks, class T, int Width>
+  static HWY_INLINE void reduce(const Step& step, Table table, Vec<T>* r) {
     Stream streams[places];
     std::memcpy(streams, step.a.as<std::byte>(table), sizeof(streams));
     const T* at[places];
@@ -81,7 +96,7 @@ struct ReduceTerms {
           x[place] = (Term.rows >> place & 1) != 0 ? hn::LoadU(Tag<T>(), at[place] + i * lanes<T>)
                                                    : splat(*at[place]);
         }
-        r[i] = with_term<Term>(r[i], x);
+        r[i] = with_term<Term, Masks>(r[i], x);
       }
       WEFT_UNROLL for (int place = 0; place < places; ++place) at[place] += streams[place].stride;
     }

@@ -1,12 +1,12 @@
 // Steps that hold the whole loop of a reduction over pairs, for terms so short that dispatch and the running
-// total's trips to memory would take most of their time. They round just as the separate steps do.
+// total's trips to memory would take most of their time. Their extremes are just those of the separate steps.
 #pragma once
 
 #include "backends/cpu/interpreter/step.hpp"
 
 namespace weft::cpu {
 
-/// outer(t), where t = inner(a, b). The operand a is a row of vectors.
+/// outer(t), where t = inner(a, b), or just a if that is a load. The operand a is a row of vectors.
 struct ShortTerm {
   enum class Outer : uint8_t {
     none,

@@ -23,6 +23,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
           {
               {"start_collectives_early", start_collectives_early},
               {"expand_calls", with(expand_calls, keeping, keeps_rule), simplified},
+              {"save_reads", save_reads},
               {"defer_sums", with(defer_sums, bidder)},
               {"hoist_offsets", hoist_offsets, simplified},
               {"absorb_views", with(absorb_views_and_gathers, bidder), simplified},
@@ -35,7 +36,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               // Inlining a broadcast can leave a reduction with nothing that varies.
               {"hoist_reductions", with(hoist_reductions, bidder), simplified},
               {"align_products", with(align_products, bidder)},
-              {"block_reductions", with(block_reductions, 1 << 21)},
+              {"block_reductions", with(block_reductions, BlockPolicy{1 << 21})},
               {"recompute_large", with(recompute_large, bidder)},
               {"transpose_inputs", with(transpose_inputs, target, bidder), simplified},
               {"split_reductions", with(split_reductions, target, bidder)},

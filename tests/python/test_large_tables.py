@@ -1,0 +1,154 @@
+"""Formulas over more pairs than a table may hold, and loops that touch a few rows of a large array."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+
+import weft as wf
+
+
+def squares(a, b):
+    return ((a[:, None] - b) ** 2).sum(-1)
+
+
+SQUARES = "sum(d: (A[i,d] - B[j,d])^2)"
+PAIRS = {
+    "kernel sum": (
+        f"y[i] := sum(j: exp(-0.1 * {SQUARES}))",
+        lambda a, b: (-0.1 * squares(a, b)).exp().sum(1),
+    ),
+    "nearest": (f"y[i] := min(j: {SQUARES})", lambda a, b: squares(a, b).amin(1)),
+    "forces": (
+        f"y[i,e] := sum(j: (B[j,e] - A[i,e]) / (1 + {SQUARES}))",
+        lambda a, b: ((b - a[:, None]) / (1 + squares(a, b))[..., None]).sum(1),
+    ),
+    "scores": ("y[j] := logsumexp(i: sum(d: A[i,d] * B[j,d]))", lambda a, b: (a @ b.T).logsumexp(0)),
+    "positions": (
+        "y[i] := sum(j: sin(A[i,0] * B[j,1] + 0.01 * i - 0.02 * j))",
+        lambda a, b: torch.sin(a[:, :1] * b[:, 1] + 0.01 * positions(a)[:, None] - 0.02 * positions(b)).sum(
+            1
+        ),
+    ),
+    "three loops": (
+        "y[i,j] := sum(d: tanh(sin(A[i,d] * B[j,d])))",
+        lambda a, b: (a[:, None] * b).sin().tanh().sum(2),
+    ),
+}
+
+
+def positions(x):
+    return torch.arange(len(x), dtype=x.dtype)
+
+
+def with_gradients(text):
+    return wf.compile(wf.value_and_grad(lambda p: wf.sum(wf.sin(wf.formula(text, A=p[0], B=p[1])))))
+
+
+def check_pairs(name, shapes, device):
+    text, theirs = PAIRS[name]
+    arrays = [np.random.default_rng(i).normal(size=shape) for i, shape in enumerate(shapes)]
+    loss, gradients = with_gradients(text)([wf.asarray(x, device=device) for x in arrays])
+    leaves = [torch.tensor(x, requires_grad=True) for x in arrays]
+    expected = theirs(*leaves).sin().sum()
+    assert loss.item() == pytest.approx(expected.item())
+    for ours, wanted in zip(gradients, torch.autograd.grad(expected, leaves), strict=True):
+        np.testing.assert_allclose(ours.numpy(), wanted, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", PAIRS)
+@pytest.mark.parametrize(("rows", "columns", "width"), [(577, 450, 3), (65, 2305, 9), (190, 131, 70)])
+def test_gradients_over_pairs_are_pytorchs(name, rows, columns, width):
+    check_pairs(name, [(rows, width), (columns, width)], "cpu")
+
+
+def test_a_table_is_cut_along_both_axes():
+    check_pairs("kernel sum", [(2307, 2), (2100, 2)], "cpu")
+
+
+def test_every_device_shares_a_table(device):
+    check_pairs("kernel sum", [(150, 8), (131, 8)], device)
+
+
+def test_both_gradients_take_one_pass():
+    plan = with_gradients(PAIRS["kernel sum"][0]).explain(
+        [wf.ones((512, 8)), wf.ones((256, 8))], stage="plan"
+    )
+    assert plan.count("exp(") == 2
+
+
+def test_a_masked_pair_hides_an_infinite_distance():
+    a, b = np.random.default_rng(0).normal(size=(2, 300, 9))
+    b[7] = np.inf
+    _, (by_a, by_b) = with_gradients(PAIRS["nearest"][0])([wf.asarray(a), wf.asarray(b)])
+    _, (expected, _) = with_gradients(PAIRS["nearest"][0])([wf.asarray(a), wf.asarray(np.delete(b, 7, 0))])
+    np.testing.assert_allclose(by_a.numpy(), expected.numpy(), atol=1e-12)
+    assert not by_b.numpy()[7].any()
+
+
+def add(xp, array, row, value):
+    return array.at[row].add(value) if xp is wf else array.index_add(0, row[None], value[None])
+
+
+def write(xp, array, row, value):
+    return array.at[row].set(value) if xp is wf else array.index_copy(0, row[None], value[None])
+
+
+def reads_afterwards(xp, array, row, value):
+    array = add(xp, array, row, value)
+    return array, xp.sin(array[row - 1])
+
+
+STEPS = {
+    "adds": lambda xp, array, row, value: (add(xp, array, row, value), value),
+    "reads first": lambda xp, array, row, value: (
+        write(xp, array, row, xp.tanh(array[row - 1] * value)),
+        value,
+    ),
+    "reads afterwards": reads_afterwards,
+    "only reads": lambda xp, array, row, value: (array, xp.sin(array[row] * value)),
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_gradient_of_a_loop_keeps_only_the_rows_that_it_reads(name, reverse, device):
+    rng = np.random.default_rng(0)
+    array, values, rows = rng.normal(size=(5000, 4)), rng.normal(size=(21, 4)), rng.integers(0, 5, 21)
+
+    def loss(given, rows):
+        last, seen = wf.scan(lambda c, s: STEPS[name](wf, c, *s), given[0], (rows, given[1]), reverse=reverse)
+        return wf.sum(wf.sin(last)) + wf.sum(seen**2)
+
+    ours = wf.compile(wf.grad(loss))
+    given = [wf.asarray(x, device=device) for x in (array, values)], wf.asarray(rows, device=device)
+    leaves = [torch.tensor(x, requires_grad=True) for x in (array, values)]
+    carry, total = leaves[0], 0
+    for step in range(21)[:: -1 if reverse else 1]:
+        carry, seen = STEPS[name](torch, carry, torch.tensor(rows[step]), leaves[1][step])
+        total += (seen**2).sum()
+    for found, wanted in zip(
+        ours(*given), torch.autograd.grad(total + carry.sin().sum(), leaves), strict=True
+    ):
+        np.testing.assert_allclose(found.numpy(), wanted, atol=1e-12)
+    plan = ours.explain(*given, stage="plan")
+    assert int(re.search(r"arena of (\d+)", plan)[1]) < 5 * array.nbytes
+    repeated = [kernel for kernel in plan.split("\nkernel ") if re.match(r"\d+, \d+ times", kernel)]
+    assert not [kernel for kernel in repeated if re.search("<5000|<20000", kernel)]
+
+
+def test_a_bad_read_after_a_write_leaves_the_variable_as_it_was(device):
+    memory = wf.Variable(wf.zeros((5000, 4), device=device))
+
+    @wf.compile
+    def step(row, sample):
+        memory.assign(memory.at[row].set(1.0))
+        return memory[sample]
+
+    first, second, bad = (wf.asarray(i, device=device) for i in (1, 2, 5000))
+    assert step(first, first).tolist() == [1] * 4
+    assert not re.search("<5000|<20000", step.explain(first, first, stage="plan"))
+    with pytest.raises(IndexError, match="5000 is out of range"):
+        step(second, bad).numpy()
+    assert wf.sum(memory).item() == 4
