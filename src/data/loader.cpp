@@ -54,7 +54,8 @@ int64_t common_rows(const Tensors& arrays) {
     if (arrays[i].ndim() == 0) fail<ShapeError>("Loader: array {} is a scalar, so it has no rows.", i);
     if (arrays[i].shape()[0] != arrays[0].shape()[0]) {
       fail<ShapeError>(
-          "Loader: the arrays must have equally many rows, but array 0 has shape {} and {} has {}.",
+          "Loader: the arrays must have equally many rows, but array 0 has shape {} and {} has {}. Rows of "
+          "different lengths go in a Ragged.",
           shape_text(arrays[0].shape()), i, shape_text(arrays[i].shape()));
     }
   }

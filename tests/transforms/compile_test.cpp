@@ -90,15 +90,26 @@ TEST_P(Compile, SurvivesErrorsWhileTracing) {
   EXPECT_TRUE(close(calls, {1}));
 }
 
-TEST(CompiledPrograms, AreBoundedAndWarnWithTheCause) {
+TEST(CompiledPrograms, AreBoundedWithoutMissingEveryTime) {
+  constexpr int64_t sizes = 2100;
   const auto f = compile([](const Tensor& x) { return sum(x); });
+  for (int epoch = 0; epoch < 2; ++epoch) {
+    for (int64_t size = 1; size <= sizes; ++size) ASSERT_TRUE(close(f(ones({size})), {1.0 * size}));
+  }
+  EXPECT_GT(f.compilations(), sizes);
+  EXPECT_LT(f.compilations(), sizes * 5 / 4);
+  const int64_t before = f.compilations();
+  f.release();
+  f(ones({sizes}));
+  EXPECT_EQ(f.compilations(), before + 1);
+}
+
+TEST(CompiledPrograms, WarnWithTheCause) {
+  const auto f = compile([](const Tensor& x, int64_t factor) { return x * factor; });
   ::testing::internal::CaptureStderr();
-  for (int64_t size = 1; size <= 100; ++size) EXPECT_TRUE(close(f(ones({size})), {1.0 * size}));
-  EXPECT_NE(::testing::internal::GetCapturedStderr().find("shape or type changed"), std::string::npos);
-  f(ones({100}));
-  EXPECT_EQ(f.compilations(), 100);
-  f(ones({1}));
-  EXPECT_EQ(f.compilations(), 101);
+  for (int64_t factor = 1; factor <= 20; ++factor) EXPECT_TRUE(close(f(ones({}), factor), {1.0 * factor}));
+  EXPECT_NE(::testing::internal::GetCapturedStderr().find("an integer, boolean or string"),
+            std::string::npos);
 }
 
 TEST_P(Compile, PreparesExplainsAndReleasesWithoutRunning) {
