@@ -62,28 +62,33 @@ def _index_put(x: Tensor, indices: list[Tensor | None], values: Tensor, accumula
     return places.add(values) if accumulate else places.set(values)
 
 
-def _is_expanded(result: Any, x: Any, dim: int, index: Any, *_: Any) -> dict[str, Any]:
-    """Whether the index is one vector along `dim`, expanded, as graph networks pass it."""
-    strides = [stride for axis, stride in enumerate(index.stride()) if axis != dim % max(1, index.ndim)]
-    return {"is_expanded": all(isinstance(stride, int) and stride == 0 for stride in strides)}
+def _repeated_axes(result: Any, x: Any, dim: int, index: Any, *_: Any) -> dict[str, Any]:
+    """Those along which the index is only expanded, as graph networks and relative positions pass it."""
+    same = [axis for axis, stride in enumerate(index.stride()) if isinstance(stride, int) and stride == 0]
+    return {"repeated": [axis for axis in same if axis != dim % max(1, index.ndim)]}
 
 
-def _places(x: Tensor, dim: int, index: Tensor, is_expanded: bool) -> tuple[Any, ...]:
-    """The subscripts that `gather` and `scatter` mean."""
-    dim %= x.ndim
-    if is_expanded:
-        vector = index[tuple(slice(None) if axis == dim else 0 for axis in range(x.ndim))]
-        return tuple(vector if axis == dim else slice(size) for axis, size in enumerate(index.shape))
-    grid = (on_axis(ops.arange(size), axis, x.ndim) for axis, size in enumerate(index.shape))
-    return tuple(index if axis == dim else each for axis, each in enumerate(grid))
+def _places(x: Tensor, dim: int, index: Tensor, repeated: list[int]) -> tuple[Any, ...]:
+    """The subscripts that `gather` and `scatter` mean. Repeated axes at either end become slices, so that a
+    sum by index sorts no copies."""
+    own = [axis for axis in range(x.ndim) if axis not in repeated]
+    kept = range(own[0], own[-1] + 1)
+    picked = index[tuple(slice(None) if axis in kept else 0 for axis in range(x.ndim))]
+
+    def subscript(axis: int, size: int) -> Any:
+        if axis not in kept:
+            return slice(size)
+        return picked if axis == dim % x.ndim else on_axis(ops.arange(size), axis - own[0], len(kept))
+
+    return tuple(subscript(axis, size) for axis, size in enumerate(index.shape))
 
 
-@rule("gather", facts=_is_expanded)
-def _gather(x: Tensor, dim: int, index: Tensor, *, is_expanded: bool, sparse_grad: bool = False) -> Tensor:
+@rule("gather", facts=_repeated_axes)
+def _gather(x: Tensor, dim: int, index: Tensor, *, repeated: list[int], sparse_grad: bool = False) -> Tensor:
     if index.size == 0:
         return ops.zeros(index.shape, dtype=x.dtype)
     x = with_axis(x)
-    return ops.reshape(x[_places(x, dim, with_axis(index), is_expanded)], index.shape)
+    return ops.reshape(x[_places(x, dim, with_axis(index), repeated)], index.shape)
 
 
 def _extreme(x: Tensor, places: tuple[Any, ...], source: Tensor, is_max: bool) -> Tensor:
@@ -129,7 +134,9 @@ def _reduce_into(x: Tensor, places: tuple[Any, ...], source: Tensor, how: str, i
     return total / counts if is_floating(x) else total // counts
 
 
-@rule("scatter.src scatter.value scatter.reduce scatter.value_reduce scatter_reduce.two", facts=_is_expanded)
+@rule(
+    "scatter.src scatter.value scatter.reduce scatter.value_reduce scatter_reduce.two", facts=_repeated_axes
+)
 def _scatter(
     x: Tensor,
     dim: int,
@@ -137,7 +144,7 @@ def _scatter(
     source: Any,
     reduce: str | None = None,
     *,
-    is_expanded: bool,
+    repeated: list[int],
     include_self: bool = True,
 ) -> Tensor:
     if index.size == 0:
@@ -145,16 +152,16 @@ def _scatter(
     shape, x, index = x.shape, with_axis(x), with_axis(index)
     source = ops.astype(source, x.dtype)
     source = source[tuple(map(slice, index.shape))] if source.ndim else ops.broadcast_to(source, index.shape)
-    places = _places(x, dim, index, is_expanded)
+    places = _places(x, dim, index, repeated)
     if reduce is None:
         return ops.reshape(x.at[places].set(source), shape)
     return ops.reshape(_reduce_into(x, places, source, reduce, include_self), shape)
 
 
-@rule("scatter_add", facts=_is_expanded)
-def _scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, is_expanded: bool) -> Tensor:
+@rule("scatter_add", facts=_repeated_axes)
+def _scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, repeated: list[int]) -> Tensor:
     source = ops.astype(source, ops.result_type(x, source))
-    return _scatter(ops.astype(x, source.dtype), dim, index, source, "sum", is_expanded=is_expanded)
+    return _scatter(ops.astype(x, source.dtype), dim, index, source, "sum", repeated=repeated)
 
 
 @rule("index_reduce")
