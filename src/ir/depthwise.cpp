@@ -1,5 +1,7 @@
 #include "ir/depthwise.hpp"
 
+#include <algorithm>
+
 #include "ir/builder.hpp"
 
 namespace weft::ir {
@@ -42,6 +44,27 @@ class Depthwise {
         b_.read(weight, graph_.values[weight], with_channel(channel, taps), {with_channel(c_.groups, taps_)});
     return finished(arranged(n, channel, own), b_.reduce(Op::add, taps, select(is_met, term, 0.0)),
                     forward ? result_ : image_);
+  }
+
+  // The input's gradient where windows have strides. Each place within a stride meets only some of the taps,
+  // and so has a shorter window of its own, without a stride.
+  Graph spread() {
+    const ValueId flow = graph_.add_input(result_), weight = weight_by_taps();
+    const Expr n = b_.loop(c_.batch), channel = b_.loop(c_.groups);
+    Exprs own, summed, places, taps;
+    for (const Window& window : c_.windows) {
+      const int64_t behind = (window.taps - 1 - window.before) / window.stride,
+                    ahead = (window.stride - 1 + window.before) / window.stride;
+      const Expr step = b_.loop(window.size / window.stride), within = b_.loop(window.stride);
+      const Expr shift = summed.emplace_back(b_.loop(behind + 1 + ahead)) - behind;
+      own.insert(own.end(), {step, within});
+      places.push_back(step + shift);
+      taps.push_back(within + window.before - shift * window.stride);
+    }
+    const Expr term = b_.read(flow, result_, arranged(n, channel, places), {.padded = true}) *
+                      b_.read(weight, graph_.values[weight], with_channel(channel, taps),
+                              {with_channel(c_.groups, taps_), true});
+    return finished(arranged(n, channel, own), b_.reduce(Op::add, summed, term), image_);
   }
 
   // The weights are too few to share out, so a few rows or samples at a time first get sums of their own.
@@ -137,6 +160,15 @@ class Depthwise {
 Graph depthwise_graph(const calls::Convolution& convolution, DType dtype, bool channels_last) {
   using Result = calls::Convolution::Result;
   Depthwise depthwise(convolution, dtype, channels_last);
+  const auto has_stride = [](const Window& window) { return window.stride > 1; };
+  const auto is_regular = [](const Window& window) {
+    return window.dilation == 1 && window.size % window.stride == 0 && window.before >= 0 &&
+           window.before < window.taps;
+  };
+  if (channels_last && convolution.result == Result::input &&
+      std::ranges::any_of(convolution.windows, has_stride) &&
+      std::ranges::all_of(convolution.windows, is_regular))
+    return depthwise.spread();
   return convolution.result == Result::weight ? depthwise.correlate()
                                               : depthwise.slide(convolution.result == Result::output);
 }

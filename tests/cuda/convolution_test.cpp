@@ -5,7 +5,9 @@
 #include <set>
 
 #include "cuda/candidates.hpp"
+#include "ir/depthwise.hpp"
 #include "ops/convolve.hpp"
+#include "tensor/call.hpp"
 #include "weft/nn/convolution.hpp"
 #include "weft/nn/functional.hpp"
 #include "weft/ops.hpp"
@@ -104,6 +106,23 @@ TEST_P(LibraryConvolutions, OneAndThreeDimensions) {
 
 TEST_P(ConvolutionPlans, OneTapIsAlsoAMatrixProduct) {
   check_convolution({16, 1, 128, 256, {window(14, 1, 0, 0), window(13, 1, 0, 0)}}, bfloat16, {}, "cublaslt");
+}
+
+TEST_P(ConvolutionPlans, AStencilWithStridesSpreadsItsGradient) {
+  for (const std::vector<Window>& windows : {std::vector{window(12, 3, 1, 1, 2), window(10, 5, 2, 2, 2)},
+                                             {window(12, 4, 0, 1, 3), window(9, 3, 2, 0)},
+                                             {window(8, 2, 0, 0, 4), window(8, 3, 0, 1, 2)}}) {
+    const Convolution c{8, 32, 1, 1, windows, Convolution::Result::input};
+    const Tensors operands = operands_of(c, float32);
+    const auto stencil = [&](const Tensors& t) {
+      const Tensor flow = permute_dims(t[2], {0, 2, 3, 1});
+      return Tensors{permute_dims(detail::replay(ir::depthwise_graph(c, float32, true), Tensors{flow, t[1]},
+                                                 detail::placement_of(flow))[0],
+                                  {0, 3, 1, 2})};
+    };
+    EXPECT_TRUE(
+        agrees(run_with({}, stencil, operands)[0], run_exactly(directions_of(c)[1], operands)[0], 1e-6));
+  }
 }
 
 TEST_P(ConvolutionPlans, CarryEverySettingOfAWindow) {

@@ -136,7 +136,7 @@ std::optional<Tiling> segment_tiling(const Workload& workload) {
 }
 
 std::optional<Tiling> stencil_tiling(const Workload& workload) {
-  constexpr int64_t most_taps = 11, least_results = 1 << 14;
+  constexpr int64_t most_taps = 11, most_copies = 4, least_results = 1 << 14;
   const Nest& nest = *workload.operation.nest();
   if (workload.processors == 0 || nest.reductions.size() != 1 || nest.reductions[0].combine != Op::add ||
       element_count(nest.domain()) < least_results)
@@ -147,7 +147,7 @@ std::optional<Tiling> stencil_tiling(const Workload& workload) {
   for (int factor = 0; factor < 2 && term.op == Op::mul; ++factor) {
     // Otherwise it is a product of matrices, whose tiles share more.
     const ExprId id = term.args[factor];
-    if (nest.code[id].op != Op::read || (domain_loops(nest) & ~free[id]) != 0) continue;
+    if (nest.code[id].op != Op::read || points(nest, domain_loops(nest) & ~free[id]) > most_copies) continue;
     if (std::abs(strided_address(nest, nest.read_at(id)).strides[n]) > 2) continue;
     Tiling t{.tile = {Tiled{}, Tiled{n, dividing(nest.extents[n], 4)}}};
     for (const Affine& subscript : nest.read_at(id).subscripts) {
