@@ -53,7 +53,10 @@ double Stopwatch::seconds(std::span<const Step> steps) {
   double seconds = seconds_of(single, slots_, stream);
   // Starting a graph takes some microseconds, so a short candidate is run many times in one.
   constexpr double start = 10e-6, long_enough = 300e-6, too_long_to_repeat = 20e-3;
-  if (seconds > 1.5 * best_ + start || seconds > too_long_to_repeat) return seconds;
+  const auto loses = [&] { return seconds > 1.5 * best_ + start || seconds > too_long_to_repeat; };
+  // Another process may have had the card meanwhile.
+  if (loses()) seconds = std::min(seconds, seconds_of(single, slots_, stream));
+  if (loses()) return seconds;
   const int runs = static_cast<int>(std::clamp(long_enough / std::max(seconds, start), 1.0, 16.0));
   StepGraph several(queue_, steps, runs);
   for (int round = 0; round < 3; ++round)
