@@ -56,10 +56,11 @@ class CrossEntropy {
 
   Tensor loss() const {
     RowNest nest(loss_name, settings_.view);
-    const bool is_one_hot = !mass_.defined() && settings_.smoothing == 0;
     const Expr shifted = rows_.shifted(nest);
-    const Expr picked = nest.row_sum(is_one_hot ? select(is_label(nest), shifted, 0.0)
-                                                : ir::apply(Op::scale, coefficient(nest), shifted));
+    const Expr picked = is_long_and_one_hot()
+                            ? rows_.shifted_at(nest, checked_label(nest))
+                            : nest.row_sum(is_one_hot() ? select(is_label(nest), shifted, 0.0)
+                                                        : ir::apply(Op::scale, coefficient(nest), shifted));
     const Expr row = if_counted(nest, times_mass(nest, rows_.log_total(nest)) - picked);
     if (settings_.reduction == Reduction::none) {
       return nest.run({nest.outer, nest.inner}, row, {settings_.dtype, settings_.row_shape});
@@ -72,6 +73,12 @@ class CrossEntropy {
 
   Tensor logits_gradient(const Tensor& cotangent) const {
     RowNest nest(loss_name, settings_.view);
+    if (is_long_and_one_hot()) {
+      const Expr share = if_counted(nest, incoming(nest, cotangent));
+      const Expr spread = ir::apply(Op::chain, ir::apply(Op::chain, share, 1.0 / rows_.total(nest)),
+                                    ir::apply(Op::exp, rows_.shifted(nest)));
+      return nest.for_elements(spread - select(is_label(nest), share, 0.0), detail::type_of(logits_));
+    }
     const Expr slope = times_mass(nest, rows_.probability(nest)) - coefficient(nest);
     return nest.for_elements(if_counted(nest, ir::apply(Op::scale, incoming(nest, cotangent), slope)),
                              detail::type_of(logits_));
@@ -86,6 +93,9 @@ class CrossEntropy {
 
  private:
   bool has_labels() const { return !is_floating(target_.dtype()); }
+  bool is_one_hot() const { return !mass_.defined() && settings_.smoothing == 0; }
+  /// Over a vocabulary, the work for each logit matters more than joining the neighbours.
+  bool is_long_and_one_hot() const { return is_one_hot() && classes() >= 1024; }
   int64_t classes() const { return settings_.view[1]; }
 
   Expr label(RowNest& nest) const { return cast(nest.row(target_), int64); }
@@ -93,10 +103,11 @@ class CrossEntropy {
   Expr if_counted(RowNest& nest, Expr value) const {
     return has_labels() ? select(is_counted(nest), value, 0.0) : value;
   }
-  Expr is_label(RowNest& nest) const {
-    const Expr wanted = select(is_counted(nest), label(nest), nest.integer(0));
-    return nest.column == ir::apply(Op::check_label, wanted, nest.integer(classes()));
+  Expr checked_label(RowNest& nest) const {
+    return ir::apply(Op::check_label, select(is_counted(nest), label(nest), nest.integer(0)),
+                     nest.integer(classes()));
   }
+  Expr is_label(RowNest& nest) const { return nest.column == checked_label(nest); }
 
   Expr weighted(RowNest& nest, Expr value) const {
     return weight_.defined() ? value * cast(nest.at(weight_, {nest.column}), dtype_) : value;

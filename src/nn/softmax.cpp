@@ -31,8 +31,8 @@ SoftmaxRows::SoftmaxRows(std::string_view function, Tensor logits, const Shape& 
   total_ = second.for_rows(second.row_sum(ir::apply(Op::exp, shifted(second))));
 }
 
-Expr SoftmaxRows::shifted(RowNest& nest) const {
-  const Expr logit = nest.element(logits_);
+Expr SoftmaxRows::shifted_at(RowNest& nest, Expr column) const {
+  const Expr logit = nest.element_at(logits_, column);
   return select(logit == std::numeric_limits<double>::infinity(), 0.0, logit - nest.row(maximum_));
 }
 

@@ -13,7 +13,10 @@ class RowNest : public TensorNest {
   RowNest(std::string_view function, const Shape& view);
 
   /// Reads from a tensor with one value for each element, or for each row.
-  ir::Expr element(const Tensor& tensor) { return at(tensor, {outer, column, inner}, {.view = view_}); }
+  ir::Expr element(const Tensor& tensor) { return element_at(tensor, column); }
+  ir::Expr element_at(const Tensor& tensor, ir::Expr place) {
+    return at(tensor, {outer, place, inner}, {.view = view_});
+  }
   ir::Expr row(const Tensor& tensor) { return at(tensor, {outer, inner}, {.view = row_shape()}); }
   ir::Expr row_sum(ir::Expr term) { return reduce(ir::Op::add, {column}, term); }
 
@@ -35,7 +38,9 @@ class SoftmaxRows {
   SoftmaxRows(std::string_view function, Tensor logits, const Shape& view);
 
   /// The logit less its row's maximum.
-  ir::Expr shifted(RowNest& nest) const;
+  ir::Expr shifted(RowNest& nest) const { return shifted_at(nest, nest.column); }
+  ir::Expr shifted_at(RowNest& nest, ir::Expr column) const;
+  ir::Expr total(RowNest& nest) const { return nest.row(total_); }
   ir::Expr log_total(RowNest& nest) const { return ir::apply(ir::Op::log, nest.row(total_)); }
   ir::Expr log_sum_exp(RowNest& nest) const { return nest.row(maximum_) + log_total(nest); }
   ir::Expr probability(RowNest& nest) const {
