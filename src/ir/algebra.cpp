@@ -49,6 +49,10 @@ Expr Builder::simplified(Op op, Expr a, Expr b, Expr c) {
       const bool was_read = inner.op == Op::read && sources_[nest_.read_at(a.id).input].type.dtype == half;
       return inner.op == op || was_read ? a : Expr{};
     }
+    case Op::relu:
+      // Outermost, the rounding is most likely that of a store.
+      if (inner.op != Op::round_float16 && inner.op != Op::round_bfloat16) return {};
+      return apply(inner.op, apply(op, {this, inner.args[0]}));
     case Op::after: return {};
     default: break;
   }

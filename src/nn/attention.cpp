@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "core/check.hpp"
+#include "ir/attention.hpp"
 #include "nn/cached_attention.hpp"
 #include "nn/checks.hpp"
 #include "nn/softmax.hpp"
@@ -102,8 +103,8 @@ Tensor weights_of(const Settings& settings, const Block& block, const Tensor& ke
   const Shape view{element_count(settings.batch), length_of(block.query), length_of(key)};
   TensorNest nest(name);
   const Expr n = nest.loop(view[0]), i = nest.loop(view[1]), j = nest.loop(view[2]);
-  const Expr place = (n * settings.queries + nest.at(block.positions, {i})) * view[2] + j;
-  const Expr is_kept = unit_interval(random_word(nest.at(seed, {}), place), float32) >= settings.dropout;
+  const Expr is_kept = ir::is_weight_kept(nest.at(seed, {}), n * settings.queries,
+                                          nest.at(block.positions, {i}), j, view[2], settings.dropout);
   const Expr scaled =
       nest.at(weights, {n, i, j}, {.view = view}) * (settings.dropout < 1 ? 1 / (1 - settings.dropout) : 0);
   return nest.run({n, i, j}, select(is_kept, scaled, 0.0), {key.dtype(), weights.shape()});

@@ -14,6 +14,7 @@
 #include "core/environment.hpp"
 #include "fiber.hpp"
 #include "guarded_memory.hpp"
+#include "ptx.hpp"
 
 namespace weft_emulator {
 namespace {
@@ -29,6 +30,8 @@ struct Thread {
   int line = 0;
   Word brought = 0, received = 0;
   unsigned source_lane = 0;
+  const char* ptx = nullptr;  // for which it waits for its warp
+  Lane lane;
 };
 
 std::string describe_stop(const Thread& thread) {
@@ -51,6 +54,7 @@ class Grid {
         .sync_cluster = [](int line) { running->stop(Stop::cluster, line); },
         .in_block = [](void* pointer, unsigned rank) { return running->in_block(pointer, rank); },
         .exchange = [](Word value, int lane, int line) { return running->exchange(value, lane, line); },
+        .ptx = [](const char* text, void* const* operands, int line) { running->ptx(text, operands, line); },
         .fail = [](const char* what, int line) { running->fail(what, line); }};
     running = this;
   }
@@ -85,6 +89,15 @@ class Grid {
     return thread.received;
   }
 
+  void ptx(const char* text, void* const* operands, int line) {
+    Thread& thread = threads_[machine_.thread.x];
+    thread.lane.operands = operands;
+    if (run_in_lane(text, thread.lane, machine_.shared)) return;
+    thread.ptx = text;
+    stop(Stop::warp, line);
+    thread.ptx = nullptr;
+  }
+
   unsigned in_order(unsigned step, unsigned count) const { return reverse_ ? count - 1 - step : step; }
 
   void resume(unsigned index) {
@@ -112,6 +125,12 @@ class Grid {
     while (true) {
       for (unsigned i = 0; i < lanes; ++i) resume(first + in_order(i, lanes));
       if (common_stop(first, lanes) != Stop::warp) return;
+      if (threads_[first].ptx != nullptr) {
+        std::array<Lane*, warp_size> warp{};
+        for (unsigned i = 0; i < warp_size; ++i) warp[i] = &threads_[first + i].lane;
+        run_in_warp(threads_[first].ptx, warp, first / warp_size, {machine_.shared, launch_.shared_bytes});
+        continue;
+      }
       for (Thread& thread : threads_.subspan(first, lanes)) {
         thread.received =
             thread.source_lane < lanes ? threads_[first + thread.source_lane].brought : ~Word{0};
@@ -146,6 +165,7 @@ class Grid {
     static const auto* const stacks = new GuardedMemory(stack_bytes * most_threads * most_cluster_blocks, 64);
     for (GuardedMemory& memory : shared_) memory.fill_with_garbage();
     for (size_t i = 0; i < cluster_threads_.size(); ++i) {
+      cluster_threads_[i].lane = {};
       cluster_threads_[i].fiber.start({stacks->data() + i * stack_bytes, stack_bytes}, [] {
         running->launch_.entry->run(running->launch_.arguments.data());
         running->stop(Stop::end, 0);

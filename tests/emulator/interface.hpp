@@ -20,6 +20,8 @@ struct Machine {
   void* (*in_block)(void* pointer, unsigned rank);
   /// Waits for the warp, and gives the value that one of its lanes brought.
   Word (*exchange)(Word value, int lane, int line);
+  /// Runs a statement of PTX, given the addresses of its results and operands, and then a null.
+  void (*ptx)(const char* text, void* const* operands, int line);
   /// Ends the launch.
   void (*fail)(const char* what, int line);
 };

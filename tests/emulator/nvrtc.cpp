@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <sstream>
 #include <stdexcept>
 #include <vector>
 
@@ -42,14 +43,37 @@ bool run_command(std::vector<std::string> words, const std::string& log) {
   return waitpid(child, &status, 0) == child && status == 0;
 }
 
+// From `asm ("text" : "=f"(a) : "r"(b) : "memory");`, which is a whole line, to a call of weft_ptx.
+std::string with_calls_for_ptx(const std::string& text) {
+  std::istringstream lines(text);
+  std::string changed;
+  for (std::string line; std::getline(lines, line); changed += line + '\n') {
+    const std::string_view statement =
+        std::string_view(line).substr(std::min(line.find_first_not_of(' '), line.size()));
+    if (!statement.starts_with("asm (") && !statement.starts_with("asm volatile (")) continue;
+    std::vector<std::string> parts;  // between quotes, and so every other one is a text or a constraint
+    std::istringstream pieces(line);
+    for (std::string part; std::getline(pieces, part, '"');) parts.push_back(part);
+    line = "weft_ptx(__LINE__, \"" + parts[1] + '"';
+    for (size_t i = 4; i < parts.size() && parts[i - 1] != "memory"; i += 2) {
+      size_t end = 0;
+      for (int depth = 0; end == 0 || depth > 0; ++end)
+        depth += (parts[i][end] == '(') - (parts[i][end] == ')');
+      line += ", " + parts[i].substr(0, end);
+    }
+    line += ");";
+  }
+  return changed;
+}
+
 std::string compile_for_host(const std::string& text) {
   const weft::testing::ScratchFolder folder;
   constexpr std::string_view marker = "__cluster_dims__(";
   const size_t marked = text.find(marker);
   const int cluster = marked == std::string::npos ? 1 : std::stoi(text.substr(marked + marker.size()));
   const std::string source =
-      folder.write("kernel.cpp", "#line 1 \"weft_kernel.cu\"\n" + text + "\nWEFT_EXPORT_KERNEL(" +
-                                     std::to_string(cluster) + ")\n");
+      folder.write("kernel.cpp", "#line 1 \"weft_kernel.cu\"\n" + with_calls_for_ptx(text) +
+                                     "\nWEFT_EXPORT_KERNEL(" + std::to_string(cluster) + ")\n");
   const std::string level = weft::environment_switch("WEFT_EMULATOR_OPTIMISE", false) ? "-O1" : "-O0";
   // A GPU faults on a misaligned access, so have the host trap too.
   const bool compiled =

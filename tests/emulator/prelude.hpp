@@ -78,6 +78,13 @@ inline void __syncwarp(unsigned mask = 0xffffffff, int line = __builtin_LINE()) 
   __shfl_sync(mask, 0, 0, 32, line);
 }
 
+// The stand-in for NVRTC turns each `asm` statement into this.
+template <class... Operands>
+inline void weft_ptx(int line, const char* text, const Operands&... operands) {
+  void* const addresses[] = {const_cast<void*>(static_cast<const void*>(&operands))..., nullptr};
+  weft_machine->ptx(text, addresses, line);
+}
+
 #define WEFT_MATH_1(name)                  \
   extern "C" double name(double) noexcept; \
   extern "C" float name##f(float) noexcept;

@@ -19,6 +19,7 @@ bool library_takes(const ir::Operation& operation) {
 }
 
 std::vector<compiler::LayoutConstraint> channels_last(const ir::Operation& call) {
+  if (call.call_to<ir::calls::Convolution>() == nullptr) return {};
   std::vector<compiler::LayoutConstraint> constraints(call.inputs.size() + call.outputs.size());
   for (size_t i = 0; i < constraints.size(); ++i) {
     if (layout_of(call, i).shape.size() == 4) constraints[i].order = {0, 2, 3, 1};
@@ -30,10 +31,13 @@ std::vector<compiler::LayoutConstraint> channels_last(const ir::Operation& call)
 
 FixedTarget::FixedTarget(std::string_view name) {
   if (name == "hopper") {
-    target_ = {.processors = 132, .shared_bytes = 227 << 10, .largest_cluster = 8};
+    target_ = {.processors = 132,
+               .shared_bytes = 227 << 10,
+               .largest_cluster = 8,
+               .tensor_cores = TensorCores::warpgroup};
     has_libraries_ = true;
   } else if (name == "ampere") {
-    target_ = {.processors = 28, .shared_bytes = 99 << 10};
+    target_ = {.processors = 28, .shared_bytes = 99 << 10, .tensor_cores = TensorCores::warp};
   } else if (name == "apple") {
     target_ = {.processors = 16, .shared_bytes = 32 << 10, .has_float64 = false, .sizes_blocks = false};
     is_cuda_ = false;

@@ -43,6 +43,10 @@ Target with_cost_overrides(Target target) {
       {"block_exchange", &costs.block_exchange},
       {"cluster_exchange", &costs.cluster_exchange},
       {"cluster_member", &costs.cluster_member},
+      {"tensor_rate", &costs.tensor_rate},
+      {"library_tensor_rate", &costs.library_tensor_rate},
+      {"instruction_rate", &costs.instruction_rate},
+      {"least_tensor_work", &costs.least_tensor_work},
   };
   for (const TileCosts::Term& term : TileCosts::terms)
     named.push_back({term.name, &(costs.tiles.*term.member)});

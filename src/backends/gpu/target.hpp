@@ -58,7 +58,16 @@ struct Costs {
   /// Of a recurrent loop, in cycles: an exchange within a block, one within a cluster, and what each of the
   /// cluster's blocks adds to that.
   double block_exchange = 260, cluster_exchange = 350, cluster_member = 17;
+
+  /// What a multiprocessor gets through in a cycle: multiplications of half types on tensor cores, in our
+  /// kernels and in a library's, and other instructions.
+  double tensor_rate = 1400, library_tensor_rate = 1600, instruction_rate = 120;
+  /// Fewer multiplications are not worth a kernel of their own on tensor cores.
+  double least_tensor_work = 1 << 24;
 };
+
+/// Who multiplies tiles together: a warp, from Ampere on, or four of them, on Hopper.
+enum class TensorCores : uint8_t { none, warp, warpgroup };
 
 struct Target {
   int processors = 0;                       // multiprocessors
@@ -68,6 +77,7 @@ struct Target {
   int shuffle_lanes = warp_threads;         // how many neighbouring threads can shuffle: a power of two
   bool has_float64 = true;
   bool sizes_blocks = true;  // a block may have any power of two from 32 to 1024 threads
+  TensorCores tensor_cores = TensorCores::none;
   Costs costs;
 };
 

@@ -5,13 +5,16 @@
 
 #include "backends/cuda/cudnn/engines.hpp"
 #include "backends/cuda/cudnn/suppliers.hpp"
+#include "backends/gpu/tiles/passes.hpp"
 #include "core/check.hpp"
+#include "ir/attention.hpp"
 
 namespace weft::cuda::dnn {
 namespace {
 
 // A gradient with a fixed order of sums keeps the scores' gradients in its workspace, a few heads at a time.
 constexpr int64_t most_table_bytes = 256 << 20;
+constexpr const char* streamed_candidate = "streamed";
 
 struct Attention {
   bool is_gradient = false, is_causal = false;
@@ -190,8 +193,9 @@ Routine for_every_part(const Routine& first, const Attention& whole, const Atten
 
 class AttentionSupplier final : public Supplier {
  public:
-  AttentionSupplier(std::shared_ptr<LazySession> session, const Card& card)
-      : session_(std::move(session)), architecture_(card.architecture) {}
+  AttentionSupplier(std::shared_ptr<LazySession> session, const Card& card,
+                    std::function<gpu::Target()> target)
+      : session_(std::move(session)), architecture_(card.architecture), target_(std::move(target)) {}
 
   bool bids(const ir::Operation& operation, const compiler::Numerics& numerics) override {
     const std::optional<Attention> a = as_attention(operation);
@@ -232,11 +236,21 @@ class AttentionSupplier final : public Supplier {
     // Here the graph decides the order of the sums, whatever the engine's notes say.
     Job unfiltered = job;
     unfiltered.numerics.mode = MathMode::fast;
-    return engines_for(*session_->get(), unfiltered, builder(job), {.most = 3});
+    std::vector<std::string> names = engines_for(*session_->get(), unfiltered, builder(job), {.most = 3});
+    if (!gpu::can_stream(*job.operation, target_(), job.numerics)) return names;
+    // These engines take a second each to compile, so only the first is timed.
+    names.resize(std::min<size_t>(names.size(), 1));
+    names.emplace_back(streamed_candidate);
+    return names;
   }
 
-  // These engines are compiled at run time.
-  bool worth_timing(const Job& /*job*/) override { return false; }
+  bool worth_timing(const Job& job) override {
+    return !job.eager && gpu::can_stream(*job.operation, target_(), job.numerics);
+  }
+
+  std::optional<ir::Graph> restated(const Job& job, const std::string& name) override {
+    return name == streamed_candidate ? std::optional(ir::whole_attention(*job.operation)) : std::nullopt;
+  }
 
   std::optional<Routine> prepare(const Job& job, const std::string& name) override {
     const std::optional<Routine> first =
@@ -261,12 +275,14 @@ class AttentionSupplier final : public Supplier {
 
   std::shared_ptr<LazySession> session_;
   int architecture_;
+  std::function<gpu::Target()> target_;
 };
 
 }  // namespace
 
-std::unique_ptr<Supplier> make_attention_supplier(std::shared_ptr<LazySession> session, const Card& card) {
-  return std::make_unique<AttentionSupplier>(std::move(session), card);
+std::unique_ptr<Supplier> make_attention_supplier(std::shared_ptr<LazySession> session, const Card& card,
+                                                  std::function<gpu::Target()> target) {
+  return std::make_unique<AttentionSupplier>(std::move(session), card, std::move(target));
 }
 
 }  // namespace weft::cuda::dnn

@@ -104,7 +104,10 @@ void load_nvrtc(const Found& nvrtc) {
 
 SourceCompiler::SourceCompiler(const Card& card) : cache_(runtime::cache_folder()), found_(find_nvrtc(card)) {
   if (found_.path.empty()) throw DeviceError(found_.problem);
-  options_ = {fmt::format("--gpu-architecture=sm_{}", card.architecture), "--std=c++17"};
+  // Hopper's `wgmma` is only in the variant that no later card runs.
+  options_ = {
+      fmt::format("--gpu-architecture=sm_{}{}", card.architecture, card.architecture == 90 ? "a" : ""),
+      "--std=c++17"};
   // From version 13 on, NVRTC would keep a second copy of each kernel in a cache of its own.
   if (version() >= 1300) options_.emplace_back("--no-cache");
   key_prefix_ = fmt::format("{}\ndriver {}\nNVRTC {} {}\n", card.name, card.driver_version, found_.version,

@@ -34,7 +34,15 @@ struct Runtime {
     return gpu::with_cost_overrides({.processors = card.multiprocessors,
                                      .shared_bytes = card.shared_bytes,
                                      .largest_cluster = std::min(largest_cluster, cu::portable_cluster),
-                                     .cache_bytes = card.cache_bytes});
+                                     .cache_bytes = card.cache_bytes,
+                                     .tensor_cores = tensor_cores()});
+  }
+
+  gpu::TensorCores tensor_cores() const {
+    const int architecture = context.card().architecture;
+    if (architecture == 90 && environment_switch("WEFT_CUDA_WARPGROUPS", true))
+      return gpu::TensorCores::warpgroup;
+    return architecture >= 80 ? gpu::TensorCores::warp : gpu::TensorCores::none;
   }
 
   /// Null if none bids.

@@ -194,10 +194,15 @@ class Planner {
   // A graph that does the job as a program of its own, whose arena is part of the workspace.
   Routine generate(ir::Graph graph, const Job& job, compiler::Bidder bidder) {
     // The job must not come back, as a product or a loop would, or a call that was joined to its epilogue.
-    bidder.has_kernel = [is_nest = job.operation->nest() != nullptr,
+    const auto offers_again = [own = job.operation](const ir::Operation& operation) {
+      const auto *tiles = operation.call_to<ir::calls::Tiles>(), *given = own->call_to<ir::calls::Tiles>();
+      return tiles != nullptr && (given == nullptr || tiles->form >= given->form);
+    };
+    bidder.has_kernel = [offers_again, is_nest = job.operation->nest() != nullptr,
                          is_loop = job.operation->loop() != nullptr,
                          has_kernel = bidder.has_kernel](const ir::Operation& operation) {
-      const bool is_joined = operation.call_to<ir::calls::WithEpilogue>() != nullptr;
+      const bool is_joined =
+          operation.call_to<ir::calls::WithEpilogue>() != nullptr || offers_again(operation);
       return !is_nest && !is_joined && !(is_loop && operation.loop() != nullptr) && has_kernel(operation);
     };
     compiler::Program program = compiler::compile(

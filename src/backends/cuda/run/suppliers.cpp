@@ -2,6 +2,7 @@
 #include "backends/cuda/cublas/blas.hpp"
 #include "backends/cuda/run/loops.hpp"
 #include "backends/cuda/run/runtime.hpp"
+#include "backends/cuda/run/tiles.hpp"
 
 namespace weft::cuda {
 
@@ -11,9 +12,11 @@ std::vector<std::unique_ptr<Supplier>> make_suppliers(Runtime& runtime) {
   const auto cudnn = std::make_shared<dnn::LazySession>(runtime.context);
   suppliers.push_back(dnn::make_convolution_supplier(cudnn, products));
   suppliers.push_back(dnn::make_epilogue_supplier(cudnn));
-  suppliers.push_back(dnn::make_attention_supplier(cudnn, runtime.context.card()));
+  suppliers.push_back(
+      dnn::make_attention_supplier(cudnn, runtime.context.card(), [&] { return runtime.target(); }));
   Supplier& loops = *suppliers.emplace_back(make_loop_supplier(runtime));
   suppliers.push_back(dnn::make_recurrent_supplier(cudnn, loops));
+  suppliers.push_back(make_tile_supplier(runtime));
   return suppliers;
 }
 

@@ -1,8 +1,9 @@
 #include "backends/gpu/dialects/cuda.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "backends/gpu/dialects/cuda_cluster.hpp"
+#include "backends/gpu/dialects/cuda_intrinsics.hpp"
 #include "backends/gpu/dialects/cuda_primitives.hpp"
 
 namespace weft::gpu {
@@ -26,12 +27,13 @@ std::string parameters_of(const Kernel& kernel) {
 }
 
 std::string opening_of(const Kernel& kernel) {
-  std::string text = fmt::format(R"(  extern __shared__ __align__(16) unsigned char weft_shared[];
+  std::string text =
+      fmt::format(R"(  extern __shared__ __align__({}) unsigned char weft_shared[];
   [[maybe_unused]] int* const stopped = {};
   [[maybe_unused]] const int thread = threadIdx.x;
   [[maybe_unused]] const Index block_number = blockIdx.x;
 )",
-                                 kernel.keeps_fault_flag ? "(int*)weft_shared" : "nullptr");
+                  kernel.shared_alignment, kernel.keeps_fault_flag ? "(int*)weft_shared" : "nullptr");
   if (kernel.overlapping_blocks == 0) return text;
   // The blocks of the next kernel would take the places that this one's later blocks need.
   return text + fmt::format(R"(#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
@@ -48,7 +50,11 @@ class CudaDialect final : public Dialect {
                         const std::array<std::string, 3>& arguments) const override {
     return cuda_primitive(op, from, to, arguments);
   }
-  std::string rough_exp(const std::string& x) const override { return fmt::format("w_rough_exp({})", x); }
+  std::string in_form(Expression::Form form, const std::string& x) const override {
+    constexpr std::array names{"w_rough_exp(", "w_near_sin(0, ", "w_near_sin(1, ", "w_far_sin(",
+                               "w_far_cos("};
+    return fmt::format("{}{})", names.at(static_cast<size_t>(form)), x);
+  }
   std::string converted(std::string_view /*type*/, const std::string& value) const override { return value; }
   std::string double_literal(double value) const override { return fmt::format("({:.16e})", value); }
   std::string_view exact() const override { return ""; }
@@ -74,6 +80,10 @@ class CudaDialect final : public Dialect {
     return cuda_widened(dtype, width == 1 ? pack : fmt::format("{}.at[{}]", pack, element));
   }
   std::string pack(DType dtype, std::span<const std::string> values) const override {
+    if (is_half(dtype) && values.size() > 1) {
+      return fmt::format("w_pack_{}<{}>({{float({})}})", to_string(dtype), values.size(),
+                         fmt::join(values, "), float("));
+    }
     std::string list;
     for (const std::string& value : values) list += (list.empty() ? "" : ", ") + cuda_narrowed(dtype, value);
     if (values.size() == 1) return list;
@@ -97,6 +107,9 @@ class CudaDialect final : public Dialect {
   }
   std::string_view message(Message::Kind kind) const override {
     return std::array{"w_open", "w_expect", "w_await", "w_send"}.at(kind);
+  }
+  std::string intrinsic(const Intrinsic& intrinsic, std::span<const std::string> values) const override {
+    return cuda_intrinsic(intrinsic, values);
   }
   std::string shuffle(DType /*dtype*/, const std::string& value, int distance) const override {
     return fmt::format("__shfl_xor_sync(0xffffffffu, +{}, {})", value, distance);

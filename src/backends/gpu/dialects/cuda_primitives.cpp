@@ -43,6 +43,17 @@ template <> F float w_min(float a, float b) { asm("min.NaN.f32 %0, %0, %1;" : "+
   return exp2f(x * 1.44269504f);
 #endif
 })"},
+    // Of x plus so many right angles. Adding 1.5 * 2^23 leaves the nearest number of those in the low bits.
+    {"w_near_sin", R"(F float w_near_sin(int turns, float x) {
+  const float shifted = fmaf(x, 0.636619772f, 12582912.0f), k = shifted - 12582912.0f;
+  const float r = fmaf(k, 1.7150994e-15f, fmaf(k, 4.371139e-08f, fmaf(k, -1.57079637f, x))), s = r * r;
+  turns += __float_as_int(shifted);
+  const float sine = fmaf(r * s, fmaf(s, fmaf(s, -0.00019502145f, 0.00833206438f), -0.166666538f), r);
+  const float cosine = fmaf(s, fmaf(s, fmaf(s, fmaf(s, 2.4418121e-05f, -0.00138871849f), 0.0416666418f), -0.5f), 1.0f);
+  return __uint_as_float(__float_as_uint(turns & 1 ? cosine : (x == 0 ? x : sine)) ^ (turns & 2u) << 30);
+})"},
+    {"w_far_sin", "__device__ __noinline__ float w_far_sin(float x) { return sinf(x); }"},
+    {"w_far_cos", "__device__ __noinline__ float w_far_cos(float x) { return cosf(x); }"},
     // An exact division has a branch, which keeps a thread from overlapping several sigmoids.
     {"w_sigmoid", R"(F double w_sigmoid(double x) { return 1 / (1 + exp(-x)); }
 F float w_sigmoid(float x) {
@@ -167,6 +178,31 @@ F double w_gelu_slope(double x) { return normcdf(x) + w_scale(x, 0.3989422804014
 })"},
     {"w_to_bfloat16",
      "F unsigned short w_to_bfloat16(float x) { return __float_as_uint(w_round_bfloat16(x)) >> 16; }"},
+    // One instruction rounds two values.
+    {"w_pack_float16", R"(template <int N> F Pack<unsigned short, N> w_pack_float16(const float (&x)[N]) {
+  union { Pack<unsigned short, N> halves; unsigned pairs[N / 2]; } both;
+#pragma unroll
+  for (int i = 0; i < N; i += 2) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both.pairs[i / 2]) : "f"(x[i + 1]), "f"(x[i]));
+#else
+    both.pairs[i / 2] = w_to_float16(x[i]) | (unsigned)w_to_float16(x[i + 1]) << 16;
+#endif
+  }
+  return both.halves;
+})"},
+    {"w_pack_bfloat16", R"(template <int N> F Pack<unsigned short, N> w_pack_bfloat16(const float (&x)[N]) {
+  union { Pack<unsigned short, N> halves; unsigned pairs[N / 2]; } both;
+#pragma unroll
+  for (int i = 0; i < N; i += 2) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both.pairs[i / 2]) : "f"(x[i + 1]), "f"(x[i]));
+#else
+    both.pairs[i / 2] = w_to_bfloat16(x[i]) | (unsigned)w_to_bfloat16(x[i + 1]) << 16;
+#endif
+  }
+  return both.halves;
+})"},
 });
 
 std::string cast_text(DType from, DType to, const std::string& a) {

@@ -2,7 +2,14 @@
 
 #include <ranges>
 
+#include "core/check.hpp"
+
 namespace weft::gpu {
+
+std::string Dialect::intrinsic(const Intrinsic& /*intrinsic*/,
+                               std::span<const std::string> /*values*/) const {
+  internal_error("this dialect has no tensor cores");
+}
 
 std::string_view type_name(Scalar type) {
   constexpr std::array names{"bool",    "Byte", "int",   "uint",  "Index",

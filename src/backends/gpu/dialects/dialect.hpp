@@ -30,7 +30,7 @@ class Dialect {
 
   virtual std::string primitive(ir::Op op, DType from, DType to,
                                 const std::array<std::string, 3>& arguments) const = 0;
-  virtual std::string rough_exp(const std::string& x) const = 0;
+  virtual std::string in_form(Expression::Form form, const std::string& x) const = 0;
   virtual std::string shuffle(DType dtype, const std::string& value, int distance) const = 0;
   /// What may initialise a variable of that type, given a value of any.
   virtual std::string converted(std::string_view type, const std::string& value) const = 0;
@@ -57,6 +57,8 @@ class Dialect {
   /// The functions that are called. A barrier that the language has no use for has no name.
   virtual std::string_view barrier(Barrier scope) const = 0;
   virtual std::string_view message(Message::Kind kind) const = 0;
+  /// `values` are its results and then its operands. Only a dialect for tensor cores has any.
+  virtual std::string intrinsic(const Intrinsic& intrinsic, std::span<const std::string> values) const;
 
   /// The whole text of a kernel, with the definitions that `body` uses.
   virtual std::string kernel(const Kernel& kernel, const std::string& body) const = 0;

@@ -111,8 +111,8 @@ class Printer {
     std::ranges::move(texts(value->operands, atom), arguments.begin());
     return {dialect_.primitive(kind.op, kind.from, kind.to, arguments), loosest};
   }
-  Text expression(Expression::RoughExp /*kind*/, const Value& value) const {
-    return {dialect_.rough_exp(text(value->operands[0], atom))};
+  Text expression(Expression::Form form, const Value& value) const {
+    return {dialect_.in_form(form, text(value->operands[0], atom))};
   }
   Text expression(Expression::Convert /*kind*/, const Value& value) const {
     return {fmt::format("{}({})", type_name(value->type), text(value->operands[0]))};
@@ -192,6 +192,12 @@ class Printer {
   }
   void print(const Message& each) {
     line(fmt::format("{}({});", dialect_.message(each.kind), fmt::join(texts(each.operands), ", ")));
+  }
+
+  void print(const Intrinsic& each) {
+    Values values = each.results;
+    values.insert(values.end(), each.operands.begin(), each.operands.end());
+    line(dialect_.intrinsic(each, texts(values)));
   }
 
   void print(const Copy& each) {

@@ -12,14 +12,22 @@ namespace weft::gpu {
 
 using namespace ir;
 
+namespace {
+
+bool is_wave(const Instruction& instruction) {
+  return (instruction.op == Op::sin || instruction.op == Op::cos) && instruction.dtype == float32;
+}
+
+}  // namespace
+
 int vector_width(const Nest& nest, const std::vector<LoopSet>& free, const Read& read, const Buffer& buffer,
                  const Tiled& tiled) {
   if (tiled.steps == 1 || !tiled.divides) return 1;
   const Strided address = strided_address(nest, read);
   if (address.strides[tiled.loop] != 1) return 1;
   // Its lowest set bit is the largest power of two that divides every other part of the address.
-  int64_t multiples =
-      tiled.steps | address.offset | std::max<int64_t>(buffer.alignment / itemsize(buffer.dtype()), 1);
+  int64_t multiples = tiled.steps | tiled.run | address.offset |
+                      std::max<int64_t>(buffer.alignment / itemsize(buffer.dtype()), 1);
   for (int loop = 0; loop < std::ssize(address.strides); ++loop)
     multiples |= loop == tiled.loop ? 0 : address.strides[loop];
   for (const auto& [expr, coefficient] : address.indirect)
@@ -85,10 +93,20 @@ Expressions::Expressions(KernelBuilder& b, const Nest& nest, const std::vector<B
       shape_(shape),
       free_(free_loops(nest)),
       indices_(nest.extents.size()),
+      unclamped_(nest.extents.size()),
       tiles_(nest.code.size()) {}
 
-void Expressions::bind(int loop, Values indices) {
+void Expressions::bind(int loop, Values indices, Values unclamped) {
   bound_ |= only_loop(loop);
+  const auto follows_loop = [&](ExprId id) { return (free_[id] & only_loop(loop)) != 0; };
+  for (ExprId id = 0; id < std::ssize(free_) && !unclamped.empty(); ++id) {
+    if (is_check(nest_.code[id].op) && follows_loop(id)) unclamped.clear();
+    if (nest_.code[id].op == Op::read &&
+        std::ranges::any_of(strided_address(nest_, nest_.read_at(id)).indirect, follows_loop,
+                            &Affine::Term::expr))
+      unclamped.clear();
+  }
+  unclamped_[loop] = std::move(unclamped);
   indices_[loop] = std::move(indices);
 }
 
@@ -138,6 +156,8 @@ void Expressions::write(const std::vector<ExprId>& roots) {
     } else if (nest_.code[id].op == Op::reduce) {
       start(id);
       within(nest_.reduction_at(id).loops, [&] { accumulate(id); });
+    } else if (is_wave(nest_.code[id]) && points(id).size() >= 4) {
+      write_waves(id);
     } else {
       for (const Point& point : points(id)) at(id, point) = compute(id, point);
     }
@@ -168,6 +188,29 @@ void Expressions::write_neighbours(const std::vector<bool>& needed) {
   }
 }
 
+// The whole tile has one branch for huge angles, so that its sines overlap.
+void Expressions::write_waves(ExprId id) {
+  using Form = Expression::Form;
+  const bool is_sine = nest_.code[id].op == Op::sin;
+  const Tile& angles = tile(nest_.code[id].args[0]);
+  Value largest = literal({}, Scalar::float32);
+  for (const Point& point : points(id)) {
+    at(id, point) = b_.variable(Scalar::float32,
+                                in_form(is_sine ? Form::near_sin : Form::near_cos, angles.at(point)), "wave");
+    largest = b_.let(primitive(Op::max, float32, float32,
+                               {largest, primitive(Op::abs, float32, float32, {angles.at(point)})}));
+  }
+  const Value limit = literal(real_number(near_angle), Scalar::float32);
+  b_.when(!(largest < limit), [&] {
+    for (const Point& point : points(id)) {
+      const Value is_near = primitive(Op::abs, float32, float32, {angles.at(point)}) < limit;
+      b_.when(!is_near, [&] {
+        b_.assign(at(id, point), in_form(is_sine ? Form::far_sin : Form::far_cos, angles.at(point)));
+      });
+    }
+  });
+}
+
 // Dividing in 64 bits takes a GPU ten times as long.
 bool Expressions::is_narrow_division(ExprId id) const {
   const auto& [op, dtype, args, payload] = nest_.code[id];
@@ -180,21 +223,61 @@ bool Expressions::is_narrow_division(ExprId id) const {
 // size costs no accuracy, and saves six of its eight instructions.
 bool Expressions::is_rough_exp(ExprId id) const {
   const auto& [op, dtype, args, payload] = nest_.code[id];
-  if (op != Op::exp || dtype != float32 || (free_[id] & ~domain_loops(nest_)) == 0) return false;
+  if (op != Op::exp || dtype != float32) return false;
+  if (is_rough_ || (free_[id] & ~domain_loops(nest_)) == 0) return is_rough_;
   const Instruction& argument = nest_.code[args[0]];
   const bool is_masked = argument.op == Op::select && nest_.code[argument.args[1]].op == Op::constant;
   const Op source = is_masked ? nest_.code[argument.args[2]].op : argument.op;
   return source == Op::add || source == Op::sub || source == Op::mul;
 }
 
+bool Expressions::is_rough_tanh(ExprId id) const {
+  return is_rough_ && nest_.code[id].op == Op::tanh && std::ranges::count(nest_.results, id) == 0 &&
+         std::ranges::all_of(nest_.code, [&](const Instruction& user) {
+           return user.op == Op::round_bfloat16 || user.op == Op::round_float16 ||
+                  std::ranges::count(user.args, id) == 0;
+         });
+}
+
+bool Expressions::is_narrow(ExprId id) const {
+  const auto& [op, dtype, args, payload] = nest_.code[id];
+  const auto fits = [&](ExprId value) {
+    if (value == no_expr) return true;
+    const std::optional<Range> range = range_of(nest_, value);
+    return nest_.code[value].dtype == int64 && range && range->low > -(1 << 30) && range->high < 1 << 30;
+  };
+  const bool is_arithmetic = op == Op::add || op == Op::sub || op == Op::mul || op == Op::bit_and;
+  return (is_arithmetic ? fits(id) : is_comparison(op) || op == Op::cast) && std::ranges::all_of(args, fits);
+}
+
 Value Expressions::compute(ExprId id, const Point& point) {
   const auto& [op, dtype, args, payload] = nest_.code[id];
   if (op == Op::constant) return b_.constant(nest_.code[id].number(), dtype);
-  if (op == Op::index) return convert(Scalar::int64, index(static_cast<int>(payload), point));
+  if (op == Op::index) {
+    const auto loop = static_cast<int>(payload);
+    const Value& clamped = index(loop, point);
+    return convert(Scalar::int64,
+                   unclamped_[loop].empty() ? clamped : unclamped_[loop][&clamped - indices_[loop].data()]);
+  }
   if (op == Op::total) return carried_[payload * tile(args[0]).values.size() + tile(args[0]).place(point)];
   Values operands;
   for (int i = 0; i < arity(op); ++i) operands.push_back(at(args[i], point));
-  if (is_rough_exp(id)) return b_.let(Value({Expression::RoughExp{}, Scalar::float32, operands}));
+  // The compiler finds equal values among the steps only if it knows the mask.
+  if (op == Op::bit_and && is_rough_ && nest_.code[args[1]].op == Op::constant)
+    operands[1] = literal(nest_.code[args[1]].number(), scalar_of(dtype));
+  if (is_rough_exp(id)) return b_.let(in_form(Expression::Form::rough_exp, operands[0]));
+  if (is_rough_tanh(id)) {
+    Value result = b_.variable(Scalar::float32, 0, "r");
+    b_.add({Intrinsic{Intrinsic::rough_tanh, {result}, {convert(Scalar::float32, operands[0])}}});
+    return result;
+  }
+  if (is_rough_ && op == Op::relu)
+    return b_.let(primitive(Op::max, dtype, dtype, {operands[0], literal({}, scalar_of(dtype))}));
+  if (is_narrow(id)) {
+    for (Value& operand : operands) operand = convert(Scalar::int32, operand);
+    const DType narrow = dtype == int64 ? int32 : dtype;
+    return convert(scalar_of(dtype), b_.let(primitive(op, int32, narrow, operands)));
+  }
   if (!is_narrow_division(id)) return b_.let(primitive(op, nest_.code[args[0]].dtype, dtype, operands));
   const Value a = convert(Scalar::uint32, operands[0]), b = convert(Scalar::uint32, operands[1]);
   return b_.let(Scalar::int64, op == Op::mod ? a % b : a / b);
@@ -220,7 +303,7 @@ Shape Expressions::distance_of(const Read& read, const Point& point) const {
     for (const auto& [expr, coefficient] : read.subscripts[i].terms) {
       for (int axis = 0; axis < 3; ++axis) {
         if (point[axis] == 0 || (free_[expr] & only_loop(shape_[axis].loop)) == 0) continue;
-        const bool moves = nest_.code[expr].op == Op::index && shape_[axis].divides;
+        const bool moves = nest_.code[expr].op == Op::index && shape_[axis].divides && shape_[axis].run == 0;
         moves ? distance[3 + i] += coefficient * point[axis] : distance[axis] = point[axis];
       }
     }

@@ -14,6 +14,7 @@ struct Tiled {
   int loop = -1;
   int steps = 1;
   bool divides = true;  // its extent; otherwise the last step is repeated
+  int run = 0;          // if not 0, only so many steps at a time are neighbours
 };
 /// The loop along each axis of a tile.
 using TileShape = std::array<Tiled, 3>;
@@ -38,8 +39,14 @@ class Expressions {
   Expressions(KernelBuilder& b, const ir::Nest& nest, const std::vector<Buffer>& inputs,
               const TileShape& shape);
 
-  /// Gives the loop's index at each of its steps in the tile.
-  void bind(int loop, Values indices);
+  /// Gives the loop's index at each of its steps in the tile. Where those stop at its end, `unclamped` may
+  /// serve all but addresses, so that the compiler still sees how the steps are related.
+  void bind(int loop, Values indices, Values unclamped = {});
+  /// Another way along an axis, whose loop is not bound yet.
+  void retile(int axis, const Tiled& tiled) { shape_[axis] = tiled; }
+  /// For values that tensor cores give or take. An exponential is then rough, and so is a tanh that is
+  /// rounded to a half type at once.
+  void serve_tensor_cores() { is_rough_ = true; }
   /// Runs `body` within plain loops, which are bound.
   void within(std::span<const int> loops, const KernelBuilder::Body& body, int unroll = 0);
   /// Computes all that `roots` use and that depends only on bound loops, unless it is computed already.
@@ -68,10 +75,13 @@ class Expressions {
   Value compute(ir::ExprId id, const Point& point);
   void write_neighbours(const std::vector<bool>& needed);
   void write_read(ir::ExprId id);
+  void write_waves(ir::ExprId id);
   Shape distance_of(const ir::Read& read, const Point& point) const;
   void add_term(const Value& total, ir::ExprId term, const Point& point);
   bool is_rough_exp(ir::ExprId id) const;
+  bool is_rough_tanh(ir::ExprId id) const;
   bool is_narrow_division(ir::ExprId id) const;
+  bool is_narrow(ir::ExprId id) const;
   Value affine_value(const ir::Affine& affine, const Point& point, Scalar type);
 
   KernelBuilder& b_;
@@ -80,7 +90,8 @@ class Expressions {
   TileShape shape_;
   std::vector<ir::LoopSet> free_;
   ir::LoopSet bound_ = 0;
-  std::vector<Values> indices_;
+  std::vector<Values> indices_, unclamped_;
+  bool is_rough_ = false;
   std::vector<Tile> tiles_;  // without values until computed
   Values carried_;           // all the totals of a reduction with a rule
 };

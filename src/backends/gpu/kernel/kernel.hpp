@@ -136,9 +136,40 @@ struct Reduce {
   Values before;
 };
 
+/// One instruction of a card with tensor cores. kernel/matrices.hpp puts them together. An address is a
+/// uint32 in shared memory, and so is a `pair` of half values.
+struct Intrinsic {
+  enum Kind : uint8_t {
+    shared_address,  // of (an AddressOf)
+    uniform,         // the warp's first (uint32), which the compiler then knows to be the same in all lanes
+    pair,            // rounds (low, high)
+    unpair,          // gives both
+    to_tf32,
+    rough_tanh,      // within 2^-11 of its value
+    start_copy,      // (address, AddressOf, how many of the 16 bytes are not zeros)
+    end_copies,      // closes a group of them
+    await_copies,    // until only `size` groups are left
+    show_stores,     // to a warpgroup's products. A barrier must follow
+    load_matrices,   // four of 8 by 8, from (the address of one line in each lane)
+    store_matrices,  // (that address, four pairs), on Hopper
+    store_pair,      // (address, pair)
+    warp_product,    // 16 by 8 totals, from (four registers of a, two of b)
+    open_products,   // of a warpgroup, after its registers were written
+    group_product,   // 64 by `size` totals, from (four registers or a descriptor of a, a descriptor of b)
+    end_products,
+    await_products,  // until only `size` groups are left. Its results are their totals
+  } kind;
+  Values results;  // variables
+  Values operands;
+  DType dtype = float32;  // of the factors or the pair; float32 stands for TF32
+  int size = 0;
+  bool transposes_a = false, transposes_b = false;
+  bool adds = true;  // to the totals
+};
+
 struct Statement {
   std::variant<Define, Assign, Allocate, Store, For, While, If, Return, Barrier, Message, Copy, Multiply,
-               Reduce>
+               Reduce, Intrinsic>
       kind;
 };
 
@@ -159,6 +190,7 @@ struct Kernel {
   int cluster = 1;         // blocks in each
   int blocks_at_once = 1;  // for which a multiprocessor must have registers
   int64_t shared_bytes = 0;
+  int shared_alignment = 16;
   bool wide_indices = false;
   /// A failed check also sets `stopped_flag`, which later steps of the same launch see.
   bool keeps_fault_flag = false;

@@ -88,6 +88,8 @@ Value primitive(ir::Op op, DType from, DType to, Values operands) {
   return Value({Expression::Primitive{op, from, to}, scalar_of(to), std::move(operands)});
 }
 
+Value in_form(Expression::Form form, const Value& x) { return Value({form, Scalar::float32, {x}}); }
+
 Value pack(PackType type, Values values) {
   return Value({Expression::Pack{}, scalar_of(type.dtype), std::move(values), type});
 }

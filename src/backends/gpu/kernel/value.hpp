@@ -98,8 +98,9 @@ struct Expression {
     ir::Op op;
     DType from, to;
   };
-  /// A float32 exponential that may be off by a rounding of its argument.
-  struct RoughExp {};
+  /// Of float32. A rough exponential may be off by a rounding of its argument. A near sine or cosine has no
+  /// branch and holds up to `near_angle`; a far one is a call.
+  enum class Form : uint8_t { rough_exp, near_sin, near_cos, far_sin, far_cos };
   struct Convert {};
   /// The value in the thread whose number differs by xor. Every thread of the warp must reach it.
   struct Shuffle {
@@ -119,7 +120,7 @@ struct Expression {
     Pointer in;
   };
 
-  std::variant<Literal, Argument, Builtin, Variable, Arithmetic, Primitive, RoughExp, Convert, Shuffle, Load,
+  std::variant<Literal, Argument, Builtin, Variable, Arithmetic, Primitive, Form, Convert, Shuffle, Load,
                Pack, Unpack, AddressOf>
       kind;
   Scalar type = Scalar::index;
@@ -160,6 +161,8 @@ Value field(const Value& number, int below, int count);
 Value convert(Scalar type, const Value& value);
 /// With the meaning that `ir::evaluate` gives it.
 Value primitive(ir::Op op, DType from, DType to, Values operands);
+Value in_form(Expression::Form form, const Value& x);
+inline constexpr double near_angle = 100'000;
 Value pack(PackType type, Values values);
 Value unpack(const Value& pack, int element);
 

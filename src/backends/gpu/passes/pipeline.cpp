@@ -3,6 +3,7 @@
 #include "backends/gpu/passes/passes.hpp"
 #include "backends/gpu/passes/sorts.hpp"
 #include "backends/gpu/schedule/schedule.hpp"
+#include "backends/gpu/tiles/passes.hpp"
 #include "compiler/passes/collectives.hpp"
 #include "compiler/passes/inline_producers.hpp"
 #include "compiler/passes/passes.hpp"
@@ -22,8 +23,10 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
   return {bidder,
           {
               {"start_collectives_early", start_collectives_early},
+              {"restate_attention", with(restate_attention, target, bidder)},
               {"expand_calls", with(expand_calls, keeping, keeps_rule), simplified},
               {"save_reads", save_reads},
+              {"stream_tables", with(stream_tables, target, bidder), simplified},
               {"defer_sums", with(defer_sums, bidder)},
               {"hoist_offsets", hoist_offsets, simplified},
               {"absorb_views", with(absorb_views_and_gathers, bidder), simplified},
@@ -35,9 +38,11 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"propagate_layouts", with(propagate_layouts, bidder)},
               // Inlining a broadcast can leave a reduction with nothing that varies.
               {"hoist_reductions", with(hoist_reductions, bidder), simplified},
+              {"offer_row_networks", with(offer_row_networks, target, bidder)},
               {"align_products", with(align_products, bidder)},
               {"block_reductions", with(block_reductions, BlockPolicy{1 << 21})},
               {"recompute_large", with(recompute_large, bidder)},
+              {"offer_products", with(offer_products, target, bidder)},
               {"transpose_inputs", with(transpose_inputs, target, bidder), simplified},
               {"split_reductions", with(split_reductions, target, bidder)},
               {"join_reductions", with(join_reductions, target, bidder)},

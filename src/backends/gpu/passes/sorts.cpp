@@ -93,6 +93,7 @@ Graph running_sums(const std::vector<Type>& inputs, bool reverse) {
 
 bool has_strategy(const Operation& call, const Target& target) {
   if (call.call_to<calls::UpdateRows>() != nullptr) return true;
+  if (const auto* tiles = call.call_to<calls::Tiles>()) return tiles->rows > 0;
   const auto* sort = call.call_to<calls::Sort>();
   if (sort == nullptr && call.call_to<calls::RunningSum>() == nullptr) return false;
   const Type& type = call.inputs[0];

@@ -8,6 +8,7 @@
 #include "backends/gpu/strategies/row_reduction.hpp"
 #include "backends/gpu/strategies/row_stores.hpp"
 #include "backends/gpu/strategies/running_sum.hpp"
+#include "backends/gpu/tiles/strategies.hpp"
 #include "core/check.hpp"
 #include "core/overloaded.hpp"
 #include "ir/analysis.hpp"
@@ -51,6 +52,10 @@ std::unique_ptr<Strategy> plan_single(KernelBuilder& b, const Task& task, const 
   if (stage.operation->call_to<ir::calls::RadixPass>() != nullptr) return plan_radix(b, stage, share.target);
   if (stage.operation->call_to<ir::calls::RunningSum>() != nullptr)
     return plan_running_sum(b, stage, share.target);
+  if (const auto* tiles = stage.operation->call_to<ir::calls::Tiles>()) {
+    constexpr std::array plans{plan_tile_product, plan_streamed_pairs, plan_row_network};
+    return plans.at(static_cast<size_t>(tiles->form))(b, stage, share.target);
+  }
   if (stage.operation->call_to<ir::calls::UpdateRows>() != nullptr) return plan_row_stores(b, stage);
   return plan_block_task(b, task, share);
 }

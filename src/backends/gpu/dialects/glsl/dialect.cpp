@@ -66,8 +66,10 @@ class GlslDialect final : public Dialect {
                         const std::array<std::string, 3>& arguments) const override {
     return glsl_primitive(op, from, to, arguments);
   }
-  std::string rough_exp(const std::string& x) const override {
-    return fmt::format("exp2({} * 1.44269504)", x);
+  std::string in_form(Expression::Form form, const std::string& x) const override {
+    if (form == Expression::Form::rough_exp) return fmt::format("exp2({} * 1.44269504)", x);
+    const bool is_sine = form == Expression::Form::near_sin || form == Expression::Form::far_sin;
+    return glsl_primitive(is_sine ? ir::Op::sin : ir::Op::cos, float32, float32, {x});
   }
   std::string converted(std::string_view type, const std::string& value) const override {
     return fmt::format("{}({})", type, value);
