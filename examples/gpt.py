@@ -120,8 +120,8 @@ def sample(model: GPT, prompt: list[int], count: int, temperature: float = 0.8, 
     @wf.compile
     def draw(token: Tensor, position: Tensor) -> Tensor:
         logits = model.decode(token, position, caches)
-        best, choices = wf.top_k(logits, min(top_k, logits.size))
-        return choices[wf.random.categorical(best / temperature)]
+        best, _ = wf.top_k(logits, min(top_k, logits.size))
+        return wf.random.categorical(wf.where(logits >= best[-1], logits / temperature, -np.inf))
 
     tokens, position, unread = list(prompt), 0, prompt[-model.context :]
     for _ in range(count):

@@ -39,7 +39,7 @@ Schedule schedule_in_place(ir::Graph body, const std::vector<int>& carries, cons
     if (!is_unchanged(body, carry)) body.outputs.push_back(body.outputs[updates.emplace_back(carry)]);
   }
   for (const int carry : std::views::reverse(carries)) body.outputs.erase(body.outputs.begin() + carry);
-  return pipeline.schedule(body, updates, may_persist);
+  return pipeline.schedule(body, {.inputs = updates, .are_carries = true}, may_persist);
 }
 
 // A loop's body is a program like any other. It updates all its carries in place if it can then persist or is
@@ -83,7 +83,7 @@ Program compile(ir::Graph graph, const Pipeline& pipeline, const Options& option
   const bool is_loop = graph.nodes.size() == 1 && graph.nodes[0].operation->loop() != nullptr;
   const bool eager = options.eager && !is_loop;
   const Schedule schedule =
-      pipeline.schedule(optimise(std::move(graph), pipeline), options.updates, !options.eager);
+      pipeline.schedule(optimise(std::move(graph), pipeline), {options.updates}, !options.eager);
   Program program = lower_schedule(schedule, pipeline, pipeline.has_persistent_tasks && !eager);
   program.updates = options.updates;
   program.eager = eager;

@@ -37,7 +37,7 @@ struct Pipeline {
   Bidder bidder;
   std::vector<Pass> passes;
   /// A program that `may_persist` is run as a whole, and perhaps many times in a row.
-  std::function<Schedule(const ir::Graph&, const std::vector<int>& updates, bool may_persist)> schedule;
+  std::function<Schedule(const ir::Graph&, const Updates& updates, bool may_persist)> schedule;
   bool has_persistent_tasks = false;
   int64_t largest_block = INT64_MAX;   // of the device's memory; see Arena
   int64_t persistent_steps = 1 << 14;  // of a dynamic loop, in one launch

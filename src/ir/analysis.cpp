@@ -111,7 +111,7 @@ bool has_checks(const Operation& operation) {
     return std::ranges::any_of(nest->code, [](const Instruction& step) { return is_check(step.op); });
   }
   if (operation.scatter() != nullptr) return false;
-  if (operation.loop() != nullptr && operation.loop()->is_dynamic) return true;
+  if (operation.loop() != nullptr && operation.loop()->is_long_and_dynamic()) return true;
   const Graph& inner = operation.loop() != nullptr ? *operation.loop()->body : *operation.call()->definition;
   return std::ranges::any_of(inner.nodes, [](const Node& node) { return has_checks(*node.operation); });
 }

@@ -63,7 +63,7 @@ bool stays_in_row(const Nest& nest, const Read& read);
 /// Whether the operation only gives its one input another shape.
 bool is_reshape(const Operation& operation);
 
-/// Whether the operation can raise an IndexFault, or be interrupted as a dynamic loop can.
+/// Whether the operation can raise an IndexFault, or be interrupted as a long dynamic loop can.
 bool has_checks(const Operation& operation);
 
 /// About how many scalar operations it takes, counting a special function as several.

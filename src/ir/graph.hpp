@@ -36,6 +36,11 @@ struct Loop {
   /// the position of the next step, or -1 if there is none; and one that ends as the number of steps. The
   /// slices of the other steps are neither read nor written.
   bool is_dynamic = false;
+
+  /// The host may interrupt a dynamic loop of more steps, or one with checks, so Variables are written after
+  /// both.
+  static constexpr int64_t short_length = 1024;
+  bool is_long_and_dynamic() const { return is_dynamic && length > short_length; }
   bool operator==(const Loop& other) const;
 };
 

@@ -1,5 +1,7 @@
 #include "nn/cached_attention.hpp"
 
+#include <algorithm>
+
 #include "nn/softmax.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/loop.hpp"
@@ -27,9 +29,7 @@ class CacheReader {
   // A loop would cost a GPU a round trip. Every later key reads the last filled one instead, which is in its
   // cache.
   Tensor at_once() const {
-    const auto row = [&](TensorNest& nest, ir::Expr j) {
-      return ir::apply(ir::Op::min, j, nest.at(filled_, {}) - 1);
-    };
+    const auto row = [&](TensorNest& nest, ir::Expr j) { return clamped(nest, j); };
     const Tensor weights =
         astype(masked_softmax(where(mask_, overlaps(key_, keys(), row) * scale_, -infinity)), value_.dtype());
     return astype(weighted(weights, value_, row), value_.dtype());
@@ -37,19 +37,22 @@ class CacheReader {
 
   // An online softmax over as many blocks as hold the filled keys.
   Tensor in_blocks() const {
-    constexpr int64_t block = 64;
+    // A longer loop could be interrupted, so the caches could not be written in place before it.
+    const int64_t block = std::max<int64_t>(ceil_div(keys(), ir::Loop::short_length), 64);
     const auto step = [&](const Scanned& given) -> Scanned {
       const Tensor &first = given.carry[0], &greatest = given.carry[1];
-      const Tensor positions = first + arange(block, {.device = first.device()}),
-                   rows = minimum(positions, filled_ - 1);
-      const auto own = [](TensorNest& /*nest*/, ir::Expr j) { return j; };
-      const Tensor is_seen = logical_and(take(mask_, rows, {-1}), positions < filled_);
-      const Tensor scores = where(is_seen, overlaps(take(key_, rows, {-2}), block, own) * scale_, -infinity);
+      const auto row = [&](TensorNest& nest, ir::Expr j) { return clamped(nest, nest.at(first, {}) + j); };
+      TensorNest nest(function);
+      const ir::Exprs at = nest.loops(shape_with(block));
+      const ir::Expr is_seen = nest.broadcast_at(mask_, ending(at, at.end()[-2], row(nest, at.back()))) &
+                               (nest.at(first, {}) + at.back() < nest.at(filled_, {}));
+      const ir::Expr score = select(is_seen, nest.at(overlaps(key_, block, row), at) * scale_, -infinity);
+      const Tensor scores = nest.run(at, score, {score.dtype(), shape_with(block)});
       const Tensor next = maximum(greatest, max(scores, {.axis = -1, .keepdims = true}));
       const Tensor shift = where(next == -infinity, 0, next), powers = exp(scores - shift),
                    decay = exp(greatest - shift);
       return {{first + block, next, given.carry[2] * decay + sum(powers, {.axis = -1, .keepdims = true}),
-               given.carry[3] * decay + weighted(powers, take(value_, rows, {-2}), own)},
+               given.carry[3] * decay + weighted(powers, value_, row)},
               {}};
     };
     const auto start = [&](int64_t width, double number) {
@@ -69,6 +72,10 @@ class CacheReader {
 
   int64_t keys() const { return mask_.shape().back(); }
   int64_t queries() const { return query_.shape()[query_.ndim() - 2]; }
+
+  ir::Expr clamped(TensorNest& nest, ir::Expr position) const {
+    return ir::apply(ir::Op::min, position, nest.at(filled_, {}) - 1);
+  }
 
   Shape shape_with(int64_t width) const {
     Shape shape = batch_;

@@ -26,6 +26,7 @@ struct Leg {
   Repeat loop;               // without its body
   std::vector<Leg> legs;
   int64_t launches = 0;  // as `unrolled` lists them
+  bool may_be_interrupted = false;
 };
 
 class Drive {
@@ -66,7 +67,7 @@ class Drive {
       if (position < 0) return;
       run(leg.legs, seconds);
       if (seconds != nullptr && !loop.position) seconds += leg.launches / loop.count;
-      if (Clock::now() < next_check_) continue;
+      if (!leg.may_be_interrupted || Clock::now() < next_check_) continue;
       if (const auto check = interruption_check.load()) check();
       next_check_ = Clock::now() + patience;
     }
@@ -123,6 +124,10 @@ class DrivenExecutable final : public Executable {
       Leg& leg = legs.emplace_back(Leg{.loop = {loop.scalar, loop.count, {}, loop.position},
                                        .legs = legs_of(program, loop.body, within)});
       for (const Leg& inner : leg.legs) leg.launches += inner.launches * loop.listed_steps();
+      leg.may_be_interrupted = loop.position && loop.count > ir::Loop::short_length;
+      for_each_launch(loop.body, [&](const compiler::Launch& launch, int64_t) {
+        leg.may_be_interrupted |= can_raise(program.fusions[launch.fusion]);
+      });
     }
     return legs;
   }

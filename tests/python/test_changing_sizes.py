@@ -171,3 +171,30 @@ def test_attention_reads_nothing_past_the_filled_part_of_a_cache(device, dtype, 
         np.testing.assert_allclose(
             wf.astype(attend(*given, mask), wf.float32).numpy(), expected, atol=tolerance
         )
+
+
+@pytest.mark.parametrize("target", ["", "hopper"])
+def test_decoding_never_copies_its_cache(target, monkeypatch):
+    monkeypatch.setenv("WEFT_EXPLAIN_FOR", target)
+    table, shape = wf.ones((50, 2, 1, 16)), (2, 4096, 16)
+
+    def step(cache, token, position):
+        cache = cache.at[:, position].set(table[token][:, 0])
+        mask = wf.arange(4096) <= position
+        return cache, wf.argmax(F.scaled_dot_product_attention(table[token], cache, cache, attn_mask=mask))
+
+    def one_token(token, position):
+        cache, token = step(kept.value, token, position)
+        kept.assign(cache)
+        return token
+
+    def many_tokens(token):
+        def body(carry):
+            return *step(*carry), carry[2] + 1
+
+        return wf.while_loop(lambda carry: carry[1] > 0, body, (kept.value, token, 0), max_steps=4096)[1]
+
+    kept, index = wf.Variable(wf.zeros(shape)), wf.asarray(1)
+    whole = f"[i<{np.prod(shape)}]"
+    assert wf.compile(one_token).explain(index, index).count(whole) == 0
+    assert wf.compile(many_tokens).explain(index).count(whole) == 1  # into the loop

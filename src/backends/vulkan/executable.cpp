@@ -7,7 +7,6 @@
 
 #include "backends/vulkan/timestamps.hpp"
 #include "core/counters.hpp"
-#include "ir/analysis.hpp"
 
 namespace weft::vulkan {
 namespace {
@@ -201,13 +200,6 @@ class RecordedExecutable final : public runtime::Executable {
 
 // Lavapipe counts the steps of all a thread's loops together.
 int64_t most_repeats(const Adapter& adapter) { return adapter.glsl.is_software ? 4 : 4096; }
-
-bool can_raise(const compiler::Fusion& fusion) {
-  return std::ranges::any_of(fusion.tasks, [](const compiler::Task& task) {
-    return std::ranges::any_of(task.stages,
-                               [](const compiler::Stage& stage) { return ir::has_checks(*stage.operation); });
-  });
-}
 
 std::unique_ptr<runtime::Executable> make_executable(Queue& queue, const compiler::Program& program,
                                                      std::vector<LoadedKernel> kernels) {

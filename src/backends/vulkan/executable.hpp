@@ -14,7 +14,4 @@ int64_t most_repeats(const Adapter& adapter);
 std::unique_ptr<runtime::Executable> make_executable(Queue& queue, const compiler::Program& program,
                                                      std::vector<LoadedKernel> kernels);
 
-/// Whether it checks an index.
-bool can_raise(const compiler::Fusion& fusion);
-
 }  // namespace weft::vulkan

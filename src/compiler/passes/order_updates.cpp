@@ -79,8 +79,8 @@ Graph with_early_checks(Graph graph, const std::vector<int>& updates) {
 
 class Orderer {
  public:
-  Orderer(Graph graph, const std::vector<int>& updates)
-      : ordered_{.graph = std::move(graph), .updates = updates.size()},
+  Orderer(Graph graph, const Updates& updates)
+      : ordered_{.graph = std::move(graph), .updates = updates.inputs.size()},
         graph_(ordered_.graph),
         producer_(producers(graph_)),
         readers_(consumers(graph_)),
@@ -91,16 +91,16 @@ class Orderer {
     for (int i = 0; i < std::ssize(graph_.nodes); ++i) {
       for (const ValueId output : graph_.nodes[i].outputs)
         followers_[i].insert(followers_[i].end(), readers_[output].begin(), readers_[output].end());
-      if (has_checks(*graph_.nodes[i].operation)) checks_.push_back(i);
+      if (!updates.are_carries && has_checks(*graph_.nodes[i].operation)) checks_.push_back(i);
     }
     // Each output gets a value of its own. Updates come last, and have the first choice.
     std::vector<int> unclaimed = producer_;
     for (ValueId& output : std::views::reverse(graph_.outputs)) {
       if (std::exchange(unclaimed[output], no_node) == no_node) output = copy(output);
     }
-    for (size_t i = 0; i < updates.size(); ++i) {
-      const ValueId input = graph_.inputs[updates[i]];
-      variables_[input] = {graph_.outputs.size() - updates.size() + i, input};
+    for (size_t i = 0; i < updates.inputs.size(); ++i) {
+      const ValueId input = graph_.inputs[updates.inputs[i]];
+      variables_[input] = {graph_.outputs.size() - updates.inputs.size() + i, input};
       order_.push_back(input);
     }
   }
@@ -211,9 +211,10 @@ class Orderer {
 
 }  // namespace
 
-OrderedGraph order_updates(Graph graph, const std::vector<int>& updates, const Bidder& bidder,
-                           int64_t free_copy) {
-  return Orderer(with_early_checks(std::move(graph), updates), updates).run(bidder, free_copy);
+OrderedGraph order_updates(Graph graph, const Updates& updates, const Bidder& bidder, int64_t free_copy) {
+  return Orderer(updates.are_carries ? std::move(graph) : with_early_checks(std::move(graph), updates.inputs),
+                 updates)
+      .run(bidder, free_copy);
 }
 
 }  // namespace weft::compiler

@@ -10,6 +10,12 @@
 
 namespace weft::compiler {
 
+/// The inputs for which a graph's last outputs are new values.
+struct Updates {
+  std::vector<int> inputs;
+  bool are_carries = false;  // of a loop, and so of no use after an error
+};
+
 struct OrderedGraph {
   /// Each output is a different value that a node computes. The nodes are in an order that can be run.
   ir::Graph graph;
@@ -25,11 +31,11 @@ struct OrderedGraph {
   }
 };
 
-/// An input is overwritten after its last reader and after every check, so that a bad index changes nothing.
-/// Where the node that computes the new value cannot wait for those, a copy does. So it does for a value of
-/// up to `free_copy` elements whose readers the wait would hold up. Likewise a `calls::UpdateRows` overwrites
-/// its matrix, or else a copy.
-[[nodiscard]] OrderedGraph order_updates(ir::Graph graph, const std::vector<int>& updates,
-                                         const Bidder& bidder, int64_t free_copy);
+/// An input is overwritten after its last reader and, unless it is a carry, after every check, so that a bad
+/// index changes nothing. Where the node that computes the new value cannot wait for those, a copy does. So
+/// it does for a value of up to `free_copy` elements whose readers the wait would hold up. Likewise a
+/// `calls::UpdateRows` overwrites its matrix, or else a copy.
+[[nodiscard]] OrderedGraph order_updates(ir::Graph graph, const Updates& updates, const Bidder& bidder,
+                                         int64_t free_copy);
 
 }  // namespace weft::compiler

@@ -94,6 +94,13 @@ uint64_t hash_of(const Fusion& fusion) {
   return hasher.value();
 }
 
+bool can_raise(const Fusion& fusion) {
+  return std::ranges::any_of(fusion.tasks, [](const Task& task) {
+    return std::ranges::any_of(task.stages,
+                               [](const Stage& stage) { return ir::has_checks(*stage.operation); });
+  });
+}
+
 int64_t strides_spanned(const Fusion& fusion, const Launch& launch) {
   const auto* persistent = fusion.tasks[0].as<Task::Persistent>();
   return (persistent != nullptr && persistent->position ? persistent->length : launch.repeats) - 1;

@@ -115,6 +115,9 @@ struct Fusion {
 /// Equal for fusions with the same operands and tasks.
 uint64_t hash_of(const Fusion& fusion);
 
+/// Whether it can raise an IndexFault.
+bool can_raise(const Fusion& fusion);
+
 /// Of all the operands that are not local.
 int64_t operand_bytes(const Fusion& fusion);
 

@@ -36,7 +36,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"widen_rows", with(widen_rows, target)},
               {"read_matrices_in_place", with(read_matrices_in_place, target)},
           },
-          [=](const ir::Graph& graph, const std::vector<int>& updates, bool /*may_persist*/) {
+          [=](const ir::Graph& graph, const Updates& updates, bool /*may_persist*/) {
             return schedule(graph, updates, target, bidder);
           }};
 }

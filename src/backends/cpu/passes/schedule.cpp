@@ -247,8 +247,7 @@ void place_values(Schedule& schedule, Chain& chain, const std::vector<std::vecto
 
 }  // namespace
 
-Schedule schedule(const Graph& graph, const std::vector<int>& updates, const Target& target,
-                  const Bidder& bidder) {
+Schedule schedule(const Graph& graph, const Updates& updates, const Target& target, const Bidder& bidder) {
   Schedule found{order_updates(graph, updates, bidder, 0)};
   found.phases = Phases(found.ordered, target, bidder).run();
   const std::vector<std::vector<int>> readers = consumers(found.ordered.graph);

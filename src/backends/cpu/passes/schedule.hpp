@@ -15,7 +15,7 @@
 
 namespace weft::cpu {
 
-[[nodiscard]] compiler::Schedule schedule(const ir::Graph& graph, const std::vector<int>& updates,
+[[nodiscard]] compiler::Schedule schedule(const ir::Graph& graph, const compiler::Updates& updates,
                                           const Target& target, const compiler::Bidder& bidder);
 
 }  // namespace weft::cpu

@@ -49,7 +49,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"recompute_large", with(recompute_large, bidder)},
               {"merge_nests", with(merge_nests, bidder)},
           },
-          [=](const ir::Graph& graph, const std::vector<int>& updates, bool may_persist) {
+          [=](const ir::Graph& graph, const Updates& updates, bool may_persist) {
             return schedule(graph, updates, target, bidder, may_persist);
           },
           true};

@@ -356,7 +356,7 @@ void choose_locals(Chain& chain, const Graph& graph, const std::vector<std::vect
   }
 }
 
-Schedule schedule_as_it_is(const Graph& graph, const std::vector<int>& updates, const Target& target,
+Schedule schedule_as_it_is(const Graph& graph, const Updates& updates, const Target& target,
                            const Bidder& bidder, bool may_persist) {
   Schedule found{.ordered = order_updates(graph, updates, bidder, small_update),
                  .alignment = cache_line_bytes};
@@ -383,8 +383,8 @@ Schedule schedule_as_it_is(const Graph& graph, const std::vector<int>& updates, 
 
 }  // namespace
 
-Schedule schedule(const Graph& graph, const std::vector<int>& updates, const Target& target,
-                  const Bidder& bidder, bool may_persist) {
+Schedule schedule(const Graph& graph, const Updates& updates, const Target& target, const Bidder& bidder,
+                  bool may_persist) {
   Schedule best = schedule_as_it_is(graph, updates, target, bidder, may_persist);
   // Other rows read the inputs with strides, so they must save several launches.
   constexpr size_t least_saved = 3;

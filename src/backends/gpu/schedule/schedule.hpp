@@ -14,7 +14,7 @@
 
 namespace weft::gpu {
 
-[[nodiscard]] compiler::Schedule schedule(const ir::Graph& graph, const std::vector<int>& updates,
+[[nodiscard]] compiler::Schedule schedule(const ir::Graph& graph, const compiler::Updates& updates,
                                           const Target& target, const compiler::Bidder& bidder,
                                           bool may_persist);
 

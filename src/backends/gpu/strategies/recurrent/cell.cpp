@@ -214,7 +214,7 @@ bool measure(const Loop& loop, const Graph& body, Cell& cell) {
 
 std::optional<Cell> as_cell(const Operation& operation) {
   const Loop* loop = operation.loop();
-  if (loop == nullptr || loop->length < 2 || has_checks(operation)) return std::nullopt;
+  if (loop == nullptr || loop->length < 2 || loop->is_dynamic || has_checks(operation)) return std::nullopt;
   const Graph body = plain_body(*loop);
   Cell cell{.steps = loop->length, .reverse = loop->reverse};
   if (!measure(*loop, body, cell) || !CellReader(operation, body, cell).read()) return std::nullopt;
