@@ -101,8 +101,12 @@ void join_loops(PlacedNest& placed, int row_loop, int64_t block_rows) {
   const ir::OperationPtr joined = ir::coalesce_loops(placed.operation);
   Split split{.loop = row_loop, .step = block_rows};
   if (block_rows == rows && placed.nest().reductions.empty()) placed.operation = joined;
+  // On the lanes, a stretch of rows must be whole blocks, which long rows of an odd length would make tiny.
+  constexpr int64_t long_row = 256, usual_vector = 8;
+  const bool has_odd_rows = run % usual_vector != 0 && run > 1 && placed.nest().domain().back() >= long_row;
   for (int loop = 0; loop < joined->nest()->rank; ++loop) {
     const int64_t own_run = run_length(*joined->nest(), loop);
+    if (has_odd_rows && own_run == 1) continue;
     if (own_run * joined->nest()->extents[loop] != run * rows) continue;
     placed.operation = joined;
     split = {.loop = loop, .step = block_rows * run / own_run};
