@@ -117,7 +117,8 @@ class DrivenExecutable final : public Executable {
     for (auto first = body.begin(); first != body.end(); ++first) {
       const auto end = std::find_if(first, body.end(), is_driven);
       if (first != end) legs.push_back(stretch(part_of(program, {first, end}), around));
-      if ((first = end) == body.end()) break;
+      if (end == body.end()) break;
+      first = end;
       const auto& loop = std::get<Repeat>(first->kind);
       std::vector<int> within = around;
       within.push_back(loop.scalar);

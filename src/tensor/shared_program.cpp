@@ -83,7 +83,7 @@ Runner& SharedProgram::runner(int64_t runs) {
   Runner* current = runner_;
   if (!sizes_vary_ || source_.device.kind() == Device::Kind::cpu) return *current;
   const int64_t all = source_.family->runs += runs;
-  if (current != &*first_ || (recent_runs_ += runs) < enough_runs) return *current;
+  if (current != &*first_ || recent_runs_.fetch_add(runs) + runs < enough_runs) return *current;
   const std::lock_guard lock(building_);
   if (recent_runs_.exchange(0) * least_share >= all - std::exchange(family_runs_, all) && !exact_) {
     runner_ = &exact_.emplace(lift_constants(source_.graph, lifted_), source_.device, options(false),
