@@ -23,9 +23,14 @@ brew_needed=(cmake ninja cli11 fmt highway utf8proc nlohmann-json)
 # For the encodings of text, and for images.
 apt_needed+=(libpng-dev libturbojpeg0-dev libuchardet-dev)
 brew_needed+=(jpeg-turbo libpng uchardet)
+# For Fourier transforms.
+apt_needed+=(libkissfft-dev)
+brew_needed+=(kissfft)
 # For Vulkan, and through MoltenVK for Metal. Linux gets its driver with the GPU's own packages.
 apt_optional=(glslang-dev glslang-tools libvulkan-dev spirv-headers spirv-tools)
 brew_optional=(glslang molten-vk spirv-headers vulkan-headers vulkan-loader)
+# For factorisations. macOS has its own LAPACK.
+apt_optional+=(libopenblas0)
 for group in "$@"; do
   case $group in
     python)

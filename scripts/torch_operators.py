@@ -24,7 +24,7 @@ import weft as wf
 # Their values are drawn, or not defined, so that there is nothing to compare.
 UNDEFINED = """
     *dropout* *empty* bernoulli cauchy exponential geometric log_normal multinomial normal* rand* uniform
-    *fractional_max_pool* *rrelu resize_ resize_as_
+    *fractional_max_pool* *rrelu resize_ resize_as_ *lowrank *svd *qr linalg.eigh
 """.split()
 # Of equal elements, PyTorch may name any. The values are compared, and the gradient without ties.
 ANY_OF_EQUALS = {"topk", "kthvalue", "median", "sort", "argsort", "msort"}
@@ -66,9 +66,11 @@ def assert_close(ours: Any, theirs: Any, what: str) -> None:
         ours = ours.item() if isinstance(ours, wf.Tensor) else ours
         assert ours == theirs or abs(ours - theirs) < 1e-6, what
         return
-    finite = theirs.detach().double().nan_to_num(0, 0, 0).abs()
+    finite = theirs.detach().to(torch.complex128).abs().nan_to_num(0, 0, 0)
     scale = max(1, finite.max().item()) if theirs.numel() else 1
-    tolerances = {"rtol": 1e-4, "atol": 2e-5 * scale} if theirs.is_floating_point() else {}
+    tolerances = (
+        {"rtol": 1e-4, "atol": 2e-5 * scale} if theirs.is_floating_point() or theirs.is_complex() else {}
+    )
     if theirs.dtype in (torch.float16, torch.bfloat16):
         tolerances = {"rtol": 2e-2, "atol": 1e-2 * scale}
     torch.testing.assert_close(
@@ -89,7 +91,7 @@ def is_random(sample: Sample) -> bool:
 def compare(name: str, sample: Sample, model: Any) -> None:
     tensors = [x.clone().requires_grad_(at in sample.varied) for at, x in enumerate(sample.tensors)]
     expected = sample(*(x.clone() for x in tensors))
-    given = [wf.from_dlpack(x.contiguous()) for x in sample.tensors]
+    given = [wf.from_dlpack(x.resolve_conj().resolve_neg().contiguous()) for x in sample.tensors]
     results = model(*given)
     assert len(results) == len(expected), "the number of results"
     first = sample.tensors[0] if sample.tensors else torch.zeros(0)
@@ -125,7 +127,9 @@ def check(operator: Any, dtype: Any, most: int | None = None, seed: int = 0) -> 
     torch.manual_seed(seed)
     differentiable = operator.supports_autograd and dtype in operator.supported_backward_dtypes("cpu")
     samples = list(
-        operator.sample_inputs("cpu", dtype, requires_grad=differentiable and dtype.is_floating_point)
+        operator.sample_inputs(
+            "cpu", dtype, requires_grad=differentiable and (dtype.is_floating_point or dtype.is_complex)
+        )
     )
     if most is not None and len(samples) > most:
         samples = random.Random(seed).sample(samples, most)

@@ -40,8 +40,8 @@ Tensor asarray(const Values& values, const CreationOptions& options = {}) {
 }
 
 /// Literals: of the default floating type if any is floating, or else int64 or bool. With a `double` variable
-/// among them they stay plain numbers, which are held in float64 and are as wide as the tensor that they
-/// meet.
+/// or a complex number among them they stay plain numbers, which are held in full and are as wide as the
+/// tensor that they meet.
 Tensor asarray(Scalar value, const CreationOptions& options = {});
 Tensor asarray(std::initializer_list<Scalar> values, const CreationOptions& options = {});
 Tensor asarray(std::initializer_list<Scalar> values, const Shape& shape, const CreationOptions& options = {});
@@ -104,13 +104,14 @@ struct OneHotOptions {
 /// Adds a last axis that is 1 at each label. A label outside [0, num_classes) is an error.
 Tensor one_hot(const Tensor& labels, int64_t num_classes, const OneHotOptions& options = {});
 
-/// Integers wrap; a float becomes an integer by truncating.
+/// Integers wrap; a float becomes an integer by truncating. A complex number cannot become a real one.
 Tensor astype(const Tensor& x, DType dtype);
 
 /// The type of a result that mixes these.
 DType result_type(DType a, DType b);
 DType result_type(const std::vector<Operand>& operands);
-/// Whether `to` is of the same kind (bool, integer or floating) and holds every value of `from`.
+/// Whether `to` is of the same kind (bool, integer, or floating, which includes complex) and holds every
+/// value of `from`.
 bool can_cast(DType from, DType to);
 /// `kind` is "bool", "signed integer", "unsigned integer", "integral", "real floating", "complex floating"
 /// or "numeric".
@@ -121,11 +122,12 @@ struct FloatInfo {
   double eps, max, min, smallest_normal;
   DType dtype;
 };
+/// For a complex type, that of its parts.
 FloatInfo finfo(DType dtype);
 
 struct IntegerInfo {
   int bits;
-  int64_t max, min;
+  int64_t max, min;  ///< for uint64, `max` has the bits of 2^64 - 1
   DType dtype;
 };
 IntegerInfo iinfo(DType dtype);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <tuple>
 
+#include "weft/grad.hpp"
 #include "weft/tree.hpp"
 
 namespace weft {
@@ -23,6 +24,9 @@ struct Tangents {
 };
 Tangents jvp(const FlatFunction& function, const Tensors& primals, const Tensors& tangents);
 
+/// For each output in turn, its derivative by each primal.
+Tensors jacobian(const FlatFunction& function, const Tensors& primals);
+
 Tensors recompute(const FlatFunction& function, const Tensors& inputs);
 
 /// Gives one gradient for each input; an undefined Tensor is zero.
@@ -30,6 +34,39 @@ using FlatBackward =
     std::function<Tensors(const Tensors& inputs, const Tensors& outputs, const Tensors& cotangents)>;
 /// `function` is called once, now. `backward` is kept, and may be called or destroyed later on any thread.
 Tensors custom_gradient(const FlatFunction& function, const FlatBackward& backward, const Tensors& inputs);
+
+/// From (inputs, outputs, the inputs' tangents) to the outputs' tangents. It is kept as `backward` is.
+using FlatForward = FlatBackward;
+Tensors custom_jvp(const FlatFunction& function, const FlatForward& forward, const Tensors& inputs);
+
+/// The function of some arguments that `flat` gives, with a rule between their tensors.
+template <auto flat, bool IsForward, class Function, class Rule>
+auto with_rule(Function f, Rule rule) {
+  return [f = std::move(f), rule = std::move(rule)](const auto&... args) {
+    using Arguments = decltype(std::make_tuple(as_tree(args)...));
+    const auto call = std::make_shared<TreeCall<Function, Arguments>>(f, std::make_tuple(as_tree(args)...));
+    using Output = decltype(call->output({}));
+    constexpr bool suits =
+        std::is_invocable_v<const Rule&, Arguments, Output, std::conditional_t<IsForward, Arguments, Output>>;
+    static_assert(suits || !accepts<const Function, Arguments>,
+                  "weft: a rule takes a tuple of the arguments, the result, and then the result's cotangent "
+                  "(custom_gradient) or a tuple of the arguments' tangents (custom_jvp).");
+    const auto flat_rule = [call, rule](const Tensors& inputs, const Tensors& outputs, const Tensors& flows) {
+      if constexpr (!suits) {
+        return flows;
+      } else if constexpr (IsForward) {
+        return leaves_of(as_tree(rule(with_leaves(call->arguments(), inputs), call->output(outputs),
+                                      with_leaves(call->arguments(), flows))));
+      } else {
+        return leaves_of(as_tree(
+            rule(with_leaves(call->arguments(), inputs), call->output(outputs), call->output(flows))));
+      }
+    };
+    auto output = call->output(flat(std::ref(*call), flat_rule, call->inputs()));
+    call->drop_tensors();
+    return output;
+  };
+}
 
 }  // namespace detail
 
@@ -46,7 +83,7 @@ auto vjp(const Function& f, const Primals&... primals) {
   return std::make_tuple(std::move(output), std::move(pull_back));
 }
 
-/// Gives `(f(primals...), its derivative along the tangents)`.
+/// Gives `(f(primals...), its derivative along the tangents)`, in one pass that keeps no intermediate values.
 template <class Function, class... Primals, class... Directions>
 auto jvp(const Function& f, const std::tuple<Primals...>& primals,
          const std::tuple<Directions...>& tangents) {
@@ -62,6 +99,34 @@ auto jvp(const Function& f, const Tensor& primal, const Tensor& tangent) {
   return jvp(f, std::tuple{primal}, std::tuple{tangent});
 }
 
+/// The function that gives the derivative of a tensor by one argument, with the result's axes and then the
+/// argument's. For an argument that is a tree, it gives such a tree.
+template <class Function, size_t Position = 0>
+auto jacobian(Function f, Wrt<Position> /*by*/ = {}) {
+  return [f = std::move(f)](const auto&... args) {
+    using By = detail::ByPosition<Position>;
+    const std::tuple arguments = std::make_tuple(detail::as_tree(args)...);
+    constexpr bool suits =
+        Position < sizeof...(args) && std::is_same_v<decltype(detail::call_on_tree(f, arguments)), Tensor>;
+    static_assert(
+        suits, "weft: jacobian takes a function that returns a Tensor, and one of its arguments' positions.");
+    if constexpr (!suits) {
+      return Tensor();
+    } else {
+      const auto flat = [&](const Tensors& leaves) {
+        return Tensors{detail::call_on_tree(f, By::with(arguments, leaves))};
+      };
+      return By::pack(arguments, detail::jacobian(flat, detail::leaves_of(By::pick(arguments))));
+    }
+  };
+}
+
+/// The same for the second derivative by a tensor.
+template <class Function, size_t Position = 0>
+auto hessian(Function f, Wrt<Position> by = {}) {
+  return jacobian(jacobian(std::move(f), by), by);
+}
+
 /// The same function, whose gradient runs it again instead of keeping its intermediate values.
 template <class Function>
 auto recompute(Function f) {
@@ -75,18 +140,14 @@ auto recompute(Function f) {
 /// arguments as a tuple, and gives one gradient for each tensor among them; `Tensor()` stands for zero.
 template <class Function, class Backward>
 auto custom_gradient(Function f, Backward backward) {
-  return [f = std::move(f), backward = std::move(backward)](const auto&... args) {
-    using Call = decltype(detail::TreeCall(f, std::make_tuple(detail::as_tree(args)...)));
-    const auto call = std::make_shared<Call>(f, std::make_tuple(detail::as_tree(args)...));
-    const auto flat = [call, backward](const Tensors& inputs, const Tensors& outputs,
-                                       const Tensors& cotangents) {
-      return detail::leaves_of(backward(detail::with_leaves(call->arguments(), inputs), call->output(outputs),
-                                        call->output(cotangents)));
-    };
-    auto output = call->output(detail::custom_gradient(std::ref(*call), flat, call->inputs()));
-    call->drop_tensors();
-    return output;
-  };
+  return detail::with_rule<detail::custom_gradient, false>(std::move(f), std::move(backward));
+}
+
+/// The same function with a forward derivative of your own, from which its gradient follows too.
+/// `forward(inputs, output, tangents)` receives two tuples, and gives the output's tangent, linear in theirs.
+template <class Function, class Forward>
+auto custom_jvp(Function f, Forward forward) {
+  return detail::with_rule<detail::custom_jvp, true>(std::move(f), std::move(forward));
 }
 
 }  // namespace weft

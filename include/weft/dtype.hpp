@@ -9,16 +9,39 @@
 namespace weft {
 
 /// The type of a tensor's elements. The order means nothing.
-enum class DType : uint8_t { bool_, uint8, int32, int64, float16, bfloat16, float32, float64 };
+enum class DType : uint8_t {
+  bool_,
+  uint8,
+  int32,
+  int64,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+  int8,
+  int16,
+  uint16,
+  uint32,
+  uint64,
+  complex64,
+  complex128,
+};
 
 inline constexpr DType bool_ = DType::bool_;
 inline constexpr DType uint8 = DType::uint8;
+inline constexpr DType uint16 = DType::uint16;
+inline constexpr DType uint32 = DType::uint32;
+inline constexpr DType uint64 = DType::uint64;
+inline constexpr DType int8 = DType::int8;
+inline constexpr DType int16 = DType::int16;
 inline constexpr DType int32 = DType::int32;
 inline constexpr DType int64 = DType::int64;
 inline constexpr DType float16 = DType::float16;
 inline constexpr DType bfloat16 = DType::bfloat16;
 inline constexpr DType float32 = DType::float32;
 inline constexpr DType float64 = DType::float64;
+inline constexpr DType complex64 = DType::complex64;
+inline constexpr DType complex128 = DType::complex128;
 
 /// The size of each axis, outermost first.
 using Shape = std::vector<int64_t>;
@@ -34,30 +57,37 @@ void set_default_dtype(DType dtype);
 
 namespace detail {
 
-enum class NumberKind : uint8_t { boolean, unsigned_integer, signed_integer, floating };
+enum class NumberKind : uint8_t { boolean, unsigned_integer, signed_integer, real, complex };
 
 struct DTypeTraits {
   DType dtype;
   std::string_view name;
   NumberKind kind;
   int bytes;
-  /// Two types mix to the one of higher rank, and two of one rank to the next rank.
-  int rank;
-  /// Of a floating type: the stored bits of the significand, and the largest exponent.
+  /// The type that back ends see. An element is one or two of those: see ir/composite.hpp.
+  DType stored;
+  /// Of a real floating type: the stored bits of the significand, and the largest exponent.
   int fraction_bits = 0;
   int largest_exponent = 0;
 };
 
 /// Every element type, in any order.
 inline constexpr auto dtype_table = std::to_array<DTypeTraits>({
-    {bool_, "bool", NumberKind::boolean, 1, 0},
-    {uint8, "uint8", NumberKind::unsigned_integer, 1, 1},
-    {int32, "int32", NumberKind::signed_integer, 4, 2},
-    {int64, "int64", NumberKind::signed_integer, 8, 3},
-    {float16, "float16", NumberKind::floating, 2, 4, 10, 15},
-    {bfloat16, "bfloat16", NumberKind::floating, 2, 4, 7, 127},
-    {float32, "float32", NumberKind::floating, 4, 5, 23, 127},
-    {float64, "float64", NumberKind::floating, 8, 6, 52, 1023},
+    {bool_, "bool", NumberKind::boolean, 1, bool_},
+    {uint8, "uint8", NumberKind::unsigned_integer, 1, uint8},
+    {uint16, "uint16", NumberKind::unsigned_integer, 2, uint8},
+    {uint32, "uint32", NumberKind::unsigned_integer, 4, int32},
+    {uint64, "uint64", NumberKind::unsigned_integer, 8, int64},
+    {int8, "int8", NumberKind::signed_integer, 1, uint8},
+    {int16, "int16", NumberKind::signed_integer, 2, uint8},
+    {int32, "int32", NumberKind::signed_integer, 4, int32},
+    {int64, "int64", NumberKind::signed_integer, 8, int64},
+    {float16, "float16", NumberKind::real, 2, float16, 10, 15},
+    {bfloat16, "bfloat16", NumberKind::real, 2, bfloat16, 7, 127},
+    {float32, "float32", NumberKind::real, 4, float32, 23, 127},
+    {float64, "float64", NumberKind::real, 8, float64, 52, 1023},
+    {complex64, "complex64", NumberKind::complex, 8, float32},
+    {complex128, "complex128", NumberKind::complex, 16, float64},
 });
 
 inline constexpr auto traits_by_value = [] {
@@ -68,20 +98,29 @@ inline constexpr auto traits_by_value = [] {
 
 constexpr const DTypeTraits& traits_of(DType dtype) { return traits_by_value[static_cast<size_t>(dtype)]; }
 
+/// std::complex, whose header is slow to compile.
+template <class T>
+concept ComplexNumber =
+    std::is_floating_point_v<typename T::value_type> && requires(const T& number) { number.imag(); };
+
 template <class T>
 consteval DType dtype_of() {
-  if constexpr (std::is_same_v<T, bool>) {
+  if constexpr (ComplexNumber<T>) {
+    return dtype_of<typename T::value_type>() == float32 ? complex64 : complex128;
+  } else if constexpr (std::is_same_v<T, bool>) {
     return bool_;
-  } else if constexpr (std::is_same_v<T, uint8_t>) {
-    return uint8;
   } else if constexpr (std::is_same_v<T, float>) {
     return float32;
   } else if constexpr (std::is_same_v<T, double>) {
     return float64;
   } else {
-    static_assert(std::is_integral_v<T> && std::is_signed_v<T> && sizeof(T) >= 4,
-                  "weft's element types are bool, uint8_t, int32_t, int64_t, float and double");
-    return sizeof(T) == 4 ? int32 : int64;
+    // Whether a plain char has a sign depends on the machine.
+    static_assert(
+        std::is_integral_v<T> && sizeof(T) <= 8 && !std::is_same_v<T, char>,
+        "weft's element types are bool, the integers of 8 to 64 bits, float, double and std::complex");
+    if (std::is_signed_v<T>)
+      return sizeof(T) == 1 ? int8 : sizeof(T) == 2 ? int16 : sizeof(T) == 4 ? int32 : int64;
+    return sizeof(T) == 1 ? uint8 : sizeof(T) == 2 ? uint16 : sizeof(T) == 4 ? uint32 : uint64;
   }
 }
 

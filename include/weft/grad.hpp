@@ -57,6 +57,8 @@ Differentiated value_and_grad(const std::function<Tensor(const Tensors&)>& loss,
 template <size_t... Positions>
 struct ByPosition {
   template <class Arguments>
+  static constexpr bool suits = ((Positions < std::tuple_size_v<Arguments>) && ...);
+  template <class Arguments>
   static auto pick(const Arguments& arguments) {
     return std::make_tuple(std::get<Positions>(arguments)...);
   }
@@ -94,21 +96,42 @@ ByVariable selection(const Variables& variables) {
   return {{std::vector<Variable>(variables.begin(), variables.end())}};
 }
 
+template <class Output, bool Aux>
+consteval bool holds_loss() {
+  if constexpr (Aux && requires { std::tuple_size<Output>::value; }) {
+    if constexpr (std::tuple_size_v<Output> == 2)
+      return std::is_same_v<std::tuple_element_t<0, Output>, Tensor>;
+  }
+  return !Aux && std::is_same_v<Output, Tensor>;
+}
+
 template <bool Aux, class Function, class By>
 auto differentiated(Function function, By by) {
   return [function = std::move(function), by = std::move(by)](const auto&... args) {
     const std::tuple arguments = std::make_tuple(as_tree(args)...);
-    std::optional<decltype(call_on_tree(function, arguments))> output;
-    const auto loss = [&](const Tensors& leaves) -> Tensor {
-      const auto& value = output.emplace(call_on_tree(function, by.with(arguments, leaves)));
-      if constexpr (Aux) {
-        return std::get<0>(value);
-      } else {
-        return value;
-      }
-    };
-    const Differentiated result = value_and_grad(loss, leaves_of(by.pick(arguments)), by.variables);
-    return std::make_tuple(std::move(output).value(), by.pack(arguments, result.gradients));
+    using Arguments = std::remove_const_t<decltype(arguments)>;
+    using Output = decltype(call_on_tree(function, arguments));
+    constexpr bool has_loss = holds_loss<Output, Aux>();
+    static_assert(has_loss || !accepts<const Function, Arguments>,
+                  "weft: the function that grad is given must return a Tensor, or with has_aux a tuple of a "
+                  "Tensor and one more item.");
+    static_assert(By::template suits<Arguments>,
+                  "weft: wrt names a position beyond the function's arguments.");
+    if constexpr (!has_loss || !By::template suits<Arguments>) {
+      return std::tuple<std::conditional_t<Aux, std::tuple<Tensor, Tensor>, Tensor>, Tensor>();
+    } else {
+      std::optional<Output> output;
+      const auto loss = [&](const Tensors& leaves) -> Tensor {
+        const auto& value = output.emplace(call_on_tree(function, by.with(arguments, leaves)));
+        if constexpr (Aux) {
+          return std::get<0>(value);
+        } else {
+          return value;
+        }
+      };
+      const Differentiated result = value_and_grad(loss, leaves_of(by.pick(arguments)), by.variables);
+      return std::make_tuple(std::move(output).value(), by.pack(arguments, result.gradients));
+    }
   };
 }
 

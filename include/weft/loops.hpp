@@ -100,17 +100,24 @@ template <class Function, class Carry, class Slices>
 auto scan(const Function& f, const Carry& carry, const Slices& xs, const ScanOptions& options = {}) {
   const auto first = detail::as_tree(carry);
   const auto sliced = detail::as_tree(xs);
-  std::optional<decltype(detail::as_tree(std::get<1>(f(first, sliced))))> y;
-  const auto body = [&](const detail::Scanned& step) -> detail::Scanned {
-    const auto both = f(detail::with_leaves(first, step.carry), detail::with_leaves(sliced, step.slices));
-    static_assert(std::tuple_size_v<decltype(both)> == 2, "scan's function returns (carry, y)");
-    return {detail::leaves_of(detail::as_tree(std::get<0>(both))),
-            detail::leaves_of(y.emplace(detail::as_tree(std::get<1>(both))))};
-  };
-  const detail::Scanned result =
-      detail::scan(body, {detail::leaves_of(first), detail::leaves_of(sliced)}, options);
-  return std::make_tuple(detail::with_leaves(first, result.carry),
-                         detail::with_leaves(std::move(y).value(), result.slices));
+  constexpr bool suits = requires { requires std::tuple_size<decltype(f(first, sliced))>::value == 2; };
+  static_assert(suits,
+                "weft: the function that scan is given must take (carry, x), with each Tensor or float "
+                "as a const Tensor&, and return a tuple of (carry, y).");
+  if constexpr (!suits) {
+    return std::make_tuple(first, Tensor());
+  } else {
+    std::optional<decltype(detail::as_tree(std::get<1>(f(first, sliced))))> y;
+    const auto body = [&](const detail::Scanned& step) -> detail::Scanned {
+      const auto both = f(detail::with_leaves(first, step.carry), detail::with_leaves(sliced, step.slices));
+      return {detail::leaves_of(detail::as_tree(std::get<0>(both))),
+              detail::leaves_of(y.emplace(detail::as_tree(std::get<1>(both))))};
+    };
+    const detail::Scanned result =
+        detail::scan(body, {detail::leaves_of(first), detail::leaves_of(sliced)}, options);
+    return std::make_tuple(detail::with_leaves(first, result.carry),
+                           detail::with_leaves(std::move(y).value(), result.slices));
+  }
 }
 
 /// Gives x0, combine(x0, x1), combine(combine(x0, x1), x2) and so on along an axis of the tree `xs`, in a

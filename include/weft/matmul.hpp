@@ -28,7 +28,7 @@ struct TensordotOptions {
 };
 Tensor tensordot(const Tensor& a, const Tensor& b, const TensordotOptions& options = {});
 
-/// Dot products along an axis, counted from the end; the others broadcast.
+/// Dot products along an axis, counted from the end; the others broadcast. `a` is conjugated.
 Tensor vecdot(const Tensor& a, const Tensor& b, const LastAxisOptions& options = {});
 
 }  // namespace weft

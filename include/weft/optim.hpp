@@ -74,6 +74,8 @@ Schedule one_cycle(double max_lr, int64_t total_steps, const OneCycleOptions& op
 
 /// The gradients, scaled so that their joint Euclidean norm is at most `max_norm`, and the norm before.
 std::tuple<Gradients, Tensor> clip_grad_norm(const Gradients& gradients, double max_norm);
+/// The gradients, with each element limited to [-clip_value, clip_value].
+Gradients clip_grad_value(const Gradients& gradients, double clip_value);
 
 /// A list of Parameters or other Variables.
 struct Parameters {
@@ -163,6 +165,7 @@ struct AdamOptions {
   std::pair<double, double> betas = {0.9, 0.999};
   double eps = 1e-8;
   double weight_decay = 0;
+  bool amsgrad = false;  ///< whether to divide by the greatest mean square so far
 };
 
 class Adam : public Optimizer {
@@ -176,6 +179,7 @@ struct AdamWOptions {
   std::pair<double, double> betas = {0.9, 0.999};
   double eps = 1e-8;
   double weight_decay = 1e-2;
+  bool amsgrad = false;
 };
 
 /// Adam whose weight decay shrinks the parameters directly, not through the gradient.
@@ -228,6 +232,33 @@ class RAdam : public Optimizer {
  public:
   explicit RAdam(const Parameters& params, const RAdamOptions& options = {});
   explicit RAdam(const std::vector<Group<RAdamOptions>>& groups);
+};
+
+struct AdaBeliefOptions {
+  LearningRate lr = 1e-3;
+  std::pair<double, double> betas = {0.9, 0.999};
+  double eps = 1e-16;
+  double weight_decay = 0;
+};
+
+/// Adam with the gradient's variance in place of its mean square. Its weight decay is decoupled.
+class AdaBelief : public Optimizer {
+ public:
+  explicit AdaBelief(const Parameters& params, const AdaBeliefOptions& options = {});
+  explicit AdaBelief(const std::vector<Group<AdaBeliefOptions>>& groups);
+};
+
+struct RpropOptions {
+  LearningRate lr = 1e-2;  ///< the size of the first step
+  std::pair<double, double> etas = {0.5, 1.2};
+  std::pair<double, double> step_sizes = {1e-6, 50};
+};
+
+/// Gives each element a step that grows while its gradient keeps its sign, and shrinks when that changes.
+class Rprop : public Optimizer {
+ public:
+  explicit Rprop(const Parameters& params, const RpropOptions& options = {});
+  explicit Rprop(const std::vector<Group<RpropOptions>>& groups);
 };
 
 struct RMSpropOptions {

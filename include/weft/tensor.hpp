@@ -125,18 +125,28 @@ class Scalar {
   constexpr Scalar(T value)
       : real_(static_cast<double>(value)),
         integer_(std::is_floating_point_v<T> ? 0 : static_cast<int64_t>(value)),
-        dtype_(std::is_same_v<T, bool>       ? bool_
-               : std::is_floating_point_v<T> ? float32
-                                             : int64) {}
+        dtype_(std::is_same_v<T, bool>                                    ? bool_
+               : std::is_floating_point_v<T>                              ? float32
+               : std::is_unsigned_v<T> && static_cast<int64_t>(value) < 0 ? uint64
+                                                                          : int64) {}
   template <class T>
     requires std::is_same_v<std::remove_cvref_t<T>, double>
   constexpr Scalar(T&& value)  // NOLINT(bugprone-forwarding-reference-overload): it only takes doubles
       : real_(value), integer_(0), dtype_(float32), is_double_variable_(std::is_lvalue_reference_v<T>) {}
 
-  /// The type that it takes when nothing else decides: bool, int64 or the default floating type.
-  constexpr DType dtype() const { return dtype_ == float32 ? default_dtype() : dtype_; }
+  template <detail::ComplexNumber T>
+  constexpr Scalar(const T& value)
+      : real_(value.real()), imag_(value.imag()), integer_(0), dtype_(complex64) {}
+
+  /// The type that it takes when nothing else decides: bool, int64 (uint64 past its range), or the real or
+  /// complex type of the default width.
+  constexpr DType dtype() const {
+    if (dtype_ == complex64) return default_dtype() == float32 ? complex64 : complex128;
+    return dtype_ == float32 ? default_dtype() : dtype_;
+  }
   constexpr double real() const { return real_; }
-  /// The exact value of a bool or an integer.
+  constexpr double imag() const { return imag_; }
+  /// The exact value of a bool or an integer; of a uint64, its bits.
   constexpr int64_t integer() const { return integer_; }
 
   /// For weft's own use.
@@ -144,6 +154,7 @@ class Scalar {
 
  private:
   double real_;
+  double imag_ = 0;
   int64_t integer_;
   DType dtype_;
   bool is_double_variable_ = false;
@@ -156,7 +167,7 @@ class Operand {
   Operand(const Variable& variable) : tensor_(variable.value()) {}
   Operand(Scalar scalar) : scalar_(scalar) {}
   template <class T>
-    requires std::is_arithmetic_v<T>
+    requires(std::is_arithmetic_v<T> || detail::ComplexNumber<T>)
   Operand(T value) : scalar_(value) {}
 
   bool is_scalar() const { return scalar_.has_value(); }

@@ -1,4 +1,4 @@
-// Trees of tensors: what transformations take and return. Nothing here is called directly.
+// Trees of tensors: what transformations take and return.
 #pragma once
 
 #include <array>
@@ -21,6 +21,22 @@ inline constexpr bool is_instance = false;
 template <template <class...> class Template, class... Args>
 inline constexpr bool is_instance<Template<Args...>, Template> = true;
 
+template <class T>
+consteval bool is_tree() {
+  using Plain = std::remove_cvref_t<T>;
+  if constexpr (is_instance<Plain, std::optional> || is_instance<Plain, std::vector> ||
+                is_instance<Plain, std::map>) {
+    return is_tree<typename Plain::value_type>();
+  } else if constexpr (requires { std::tuple_size<Plain>::value; }) {
+    return []<size_t... I>(std::index_sequence<I...>) {
+      return (is_tree<std::tuple_element_t<I, Plain>>() && ...);
+    }(std::make_index_sequence<std::tuple_size_v<Plain>>());
+  } else {
+    return std::is_same_v<Plain, Tensor> || std::is_integral_v<Plain> || std::is_enum_v<Plain> ||
+           std::is_convertible_v<Plain, std::string_view> || requires(Plain tree) { tree.leaves(); };
+  }
+}
+
 /// Calls `leaf` on each tensor in order, and `fixed` on words that describe everything else.
 template <class T, class Leaf, class Fixed>
 void visit_tree(T& tree, Leaf& leaf, Fixed& fixed) {
@@ -40,9 +56,7 @@ void visit_tree(T& tree, Leaf& leaf, Fixed& fixed) {
     if (tree) visit_tree(*tree, leaf, fixed);
   } else if constexpr (requires { std::tuple_size<Plain>::value; }) {
     std::apply([&](auto&... items) { (visit_tree(items, leaf, fixed), ...); }, tree);
-  } else {
-    static_assert(is_instance<Plain, std::vector> || is_instance<Plain, std::map>,
-                  "a tree is made of Tensor, std::tuple, std::vector, TensorDict, integers and strings");
+  } else if constexpr (is_instance<Plain, std::vector> || is_instance<Plain, std::map>) {
     fixed(static_cast<int64_t>(tree.size()));
     for (auto& item : tree) visit_tree(item, leaf, fixed);
   }
@@ -80,14 +94,31 @@ auto as_tree(const T& value) {
   } else if constexpr (std::is_convertible_v<T, std::string_view>) {
     return std::string(value);
   } else {
+    static_assert(
+        is_tree<T>(),
+        "weft: the arguments and results of a transformed function are trees, which are made of "
+        "Tensor, std::tuple, std::vector, TensorDict, integers and strings. Capture anything else.");
     return value;
   }
 }
 
+template <class Function, class Arguments>
+inline constexpr bool accepts = false;
+template <class Function, class... Arguments>
+inline constexpr bool accepts<Function, std::tuple<Arguments...>> =
+    std::is_invocable_v<Function&, const Arguments&...>;
+
 /// Calls `function` on a tuple of arguments; returning nothing counts as the empty tuple.
 template <class Function, class Arguments>
 auto call_on_tree(Function& function, const Arguments& arguments) {
-  if constexpr (std::is_void_v<decltype(std::apply(function, arguments))>) {
+  static_assert(
+      accepts<Function, Arguments>,
+      "weft: the transformed function cannot be called with these arguments. It must take as many as "
+      "it is given, and each Tensor, Variable or float as a const Tensor&.");
+  // After a mistake, a result of the usual type keeps further errors away.
+  if constexpr (!accepts<Function, Arguments>) {
+    return Tensor();
+  } else if constexpr (std::is_void_v<decltype(std::apply(function, arguments))>) {
     std::apply(function, arguments);
     return std::tuple<>();
   } else {
@@ -127,4 +158,34 @@ class TreeCall {
   std::optional<decltype(call_on_tree(function_, arguments_))> output_;
 };
 
+void check_same_form(const std::vector<int64_t>& first, const std::vector<int64_t>& other);
+
 }  // namespace weft::detail
+
+namespace weft {
+
+/// A tree like the first, with `f` of the trees' tensors at each place.
+template <class Function, class Tree, class... Others>
+Tree tree_map(const Function& f, const Tree& tree, const Others&... others) {
+  constexpr bool suits =
+      (std::is_same_v<Tree, Others> && ...) && detail::is_tree<Tree>() &&
+      std::is_invocable_r_v<Tensor, const Function&, Tensor, std::conditional_t<true, Tensor, Others>...>;
+  static_assert(suits,
+                "weft: tree_map takes trees of one type, and a function from a Tensor of each to a Tensor.");
+  std::vector<int64_t> form;
+  Tensors leaves = detail::leaves_of(tree, &form);
+  if constexpr (suits) {
+    [[maybe_unused]] const auto checked_leaves = [&](const Tree& other) {
+      std::vector<int64_t> own;
+      Tensors found = detail::leaves_of(other, &own);
+      detail::check_same_form(form, own);
+      return found;
+    };
+    [&](const auto&... lists) {
+      for (size_t i = 0; i < leaves.size(); ++i) leaves[i] = f(Tensor(leaves[i]), Tensor(lists[i])...);
+    }(checked_leaves(others)...);
+  }
+  return detail::with_leaves(tree, leaves);
+}
+
+}  // namespace weft

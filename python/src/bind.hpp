@@ -48,6 +48,8 @@ void bind_creation(nb::module_& ops, nb::module_& random);
 void bind_types(nb::module_& ops);
 void bind_manipulation(nb::module_& ops);
 void bind_reduction(nb::module_& ops);
+void bind_linalg(nb::module_& scope);
+void bind_fft(nb::module_& scope);
 void bind_formula(nb::module_& core);
 void bind_tree(nb::module_& core);
 void bind_compile(nb::module_& core);

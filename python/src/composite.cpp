@@ -30,10 +30,10 @@ nb::object applied_in_turn(const nb::list& layers, nb::object value) {
   return value;
 }
 
-Tensor encoded(Raw<Tensor> src, Raw<bool> norm_first, const nb::callable& apply) {
+Tensor encoded(Raw<Tensor> src, Raw<bool> norm_first, bool has_memory, const nb::callable& apply) {
   const auto [input, is_first] = std::pair(src.get(), norm_first.get());
   const Unlocked scope;
-  return flat::encode(input, is_first, [&](std::string_view name, const Tensor& x) {
+  return flat::encode(input, is_first, has_memory, [&](std::string_view name, const Tensor& x) {
     const Locked inner;
     return to_tensor(call_back(apply, nb::make_tuple(name, Tensor(x))));
   });

@@ -1,6 +1,7 @@
 #include "convert.hpp"
 
 #include <algorithm>
+#include <complex>
 #include <string_view>
 
 #include "interchange.hpp"
@@ -63,7 +64,16 @@ std::optional<Scalar> if_scalar(nb::handle object) {
   PyObject* const number = object.ptr();
   if (PyFloat_Check(number)) return PyFloat_AsDouble(number);
   if (PyBool_Check(number)) return number == Py_True;
-  if (PyLong_Check(number)) return from<int64_t>(object);
+  if (PyLong_Check(number)) {
+    int overflow = 0;
+    const int64_t value = PyLong_AsLongLongAndOverflow(number, &overflow);
+    if (overflow <= 0) return overflow == 0 ? value : from<int64_t>(object);
+    const uint64_t large = PyLong_AsUnsignedLongLong(number);
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    return large;
+  }
+  if (PyComplex_Check(number))
+    return std::complex(PyComplex_RealAsDouble(number), PyComplex_ImagAsDouble(number));
   if (!PyObject_TypeCheck(number, numpy_scalar)) return std::nullopt;
   const nb::object item = object.attr("item")();
   return PyObject_TypeCheck(item.ptr(), numpy_scalar) ? std::nullopt : if_scalar(item);
@@ -79,7 +89,8 @@ Tensor to_tensor(nb::handle object, std::optional<DType> dtype, std::optional<De
     const double plain = PyFloat_AsDouble(object.ptr());
     return asarray(plain);
   }
-  if (PyFloat_CheckExact(object.ptr()) || PyLong_Check(object.ptr())) {
+  if (PyFloat_CheckExact(object.ptr()) || PyLong_Check(object.ptr()) || PyComplex_CheckExact(object.ptr())) {
+    if (!dtype && PyLong_CheckExact(object.ptr())) return asarray(from<int64_t>(object), {dtype, device});
     return asarray(from<Scalar>(object), {dtype, device});
   }
   if (is_numpy_array(object)) {
@@ -92,13 +103,15 @@ Tensor to_tensor(nb::handle object, std::optional<DType> dtype, std::optional<De
 
 nb::object beside(nb::handle object, std::span<const nb::handle> arguments) {
   const auto is_wide = [](nb::handle other) {
-    if (const Variable* variable = if_variable(other)) return variable->dtype() == float64;
+    const auto has_width = [](const auto& x) { return x.dtype() == float64 || x.dtype() == complex128; };
+    if (const Variable* variable = if_variable(other)) return has_width(*variable);
     const Tensor* tensor = if_tensor(other);
-    return tensor != nullptr && tensor->dtype() == float64 && !flat::is_plain_number(*tensor);
+    return tensor != nullptr && has_width(*tensor) && !flat::is_plain_number(*tensor);
   };
   if (!std::ranges::any_of(arguments, is_wide)) return nb::borrow(object);
   const Tensor plain = to_tensor(object);
-  return nb::cast(flat::is_floating(plain.dtype()) ? to_tensor(object, float64) : plain);
+  return nb::cast(flat::is_floating(plain.dtype()) ? to_tensor(object, result_type(plain.dtype(), float64))
+                                                   : plain);
 }
 
 Tensor as_shown(const Tensor& tensor) {

@@ -2,14 +2,24 @@
 #include "weft/creation.hpp"
 
 #include "bind.hpp"
+#include "weft/complex.hpp"
 #include "weft/random.hpp"
 
 namespace weft::python {
+
+template <>
+struct Convert<random::Generator> {
+  static constexpr auto name = nb::detail::const_name("Generator");
+  static random::Generator from(nb::handle object) {
+    if (!nb::isinstance<random::Generator>(object)) unexpected("a Generator", object);
+    return nb::cast<random::Generator>(object);
+  }
+};
 namespace {
 
 /// Defines a function whose last two arguments are the keywords `dtype` and `device`.
-template <class Function, class... Extras>
-void def_maker(nb::module_& scope, const char* name, Function function, const Extras&... extras) {
+template <class Scope, class Function, class... Extras>
+void def_maker(Scope& scope, const char* name, Function function, const Extras&... extras) {
   def(scope, name, function, extras..., nb::kw_only(), "dtype"_a = nb::none(), "device"_a = nb::none());
 }
 
@@ -50,8 +60,22 @@ void bind_patterns(nb::module_& ops) {
       "start"_a, "stop"_a = nb::none(), "step"_a = 1, "start, start + step, ... up to but without stop.");
   def(
       ops, "linspace",
-      [](double start, double stop, int64_t num, OptionalType dtype, OptionalDevice device, bool endpoint) {
-        return linspace(start, stop, num, {dtype, device, endpoint});
+      [](const Operand& start, const Operand& stop, int64_t num, OptionalType dtype, OptionalDevice device,
+         bool endpoint) {
+        const auto number = [](const Operand& end) {
+          return end.is_scalar() ? end.scalar() : Scalar(end.tensor().item<double>());
+        };
+        for (const Operand& end : {start, stop}) {
+          if (!end.is_scalar()) flat::check_conversion("linspace", end.tensor());
+        }
+        const Scalar first = number(start), last = number(stop);
+        const DType kind = result_type(first.dtype(), last.dtype());
+        if (!flat::is_complex(kind))
+          return linspace(first.real(), last.real(), num, {dtype, device, endpoint});
+        const LinspaceOptions of_parts{finfo(dtype.value_or(kind)).dtype, device, endpoint};
+        return astype(complex(linspace(first.real(), last.real(), num, of_parts),
+                              linspace(first.imag(), last.imag(), num, of_parts)),
+                      dtype.value_or(kind));
       },
       "start"_a, "stop"_a, "num"_a, nb::kw_only(), "dtype"_a = nb::none(), "device"_a = nb::none(),
       "endpoint"_a = true, "Evenly spaced values, of the default floating type unless told otherwise.");
@@ -85,27 +109,90 @@ void bind_patterns(nb::module_& ops) {
       "Adds a last axis that is 1 at each label; of the default floating type unless told otherwise.");
 }
 
-void bind_random(nb::module_& scope) {
-  def(scope, "seed", random::seed, "n"_a, "Restarts the stream. At first the seed is 0.");
-  scope.def("current_state", random::state);
-  def_maker(scope, "normal", made<const Shape&, random::normal>, "shape"_a, "With mean 0 and variance 1.");
-  def_maker(scope, "permutation", made<int64_t, random::permutation>, "n"_a, "0 to n - 1 in a random order.");
+/// The global stream, with the methods of a generator.
+struct GlobalStream {
+  static constexpr auto normal = random::normal;
+  static constexpr auto uniform = random::uniform;
+  static constexpr auto integers = random::integers;
+  static constexpr auto permutation = random::permutation;
+  static constexpr auto categorical = random::categorical;
+  static constexpr auto gamma = random::gamma;
+  static constexpr auto beta = random::beta;
+  static constexpr auto poisson = random::poisson;
+};
+
+GlobalStream stream_of() { return {}; }
+const random::Generator& stream_of(const random::Generator& generator) { return generator; }
+
+/// As functions, or with a `Self` as methods.
+template <class... Self, class Scope>
+void bind_draws(Scope& scope) {
+  using OptionalShape = std::optional<Shape>;
+  def_maker(
+      scope, "normal",
+      [](const Self&... self, const Shape& shape, OptionalType dtype, OptionalDevice device) {
+        return stream_of(self...).normal(shape, {dtype, device});
+      },
+      "shape"_a, "With mean 0 and variance 1.");
+  def_maker(
+      scope, "permutation",
+      [](const Self&... self, int64_t n, OptionalType dtype, OptionalDevice device) {
+        return stream_of(self...).permutation(n, {dtype, device});
+      },
+      "n"_a, "0 to n - 1 in a random order.");
   def_maker(
       scope, "uniform",
-      [](const Shape& shape, double low, double high, OptionalType dtype, OptionalDevice device) {
-        return random::uniform(shape, {low, high, dtype, device});
-      },
+      [](const Self&... self, const Shape& shape, double low, double high, OptionalType dtype,
+         OptionalDevice device) { return stream_of(self...).uniform(shape, {low, high, dtype, device}); },
       "shape"_a, "low"_a = 0.0, "high"_a = 1.0, "Floating values in [low, high).");
   def_maker(
       scope, "integers",
-      [](const Shape& shape, int64_t low, int64_t high, OptionalType dtype, OptionalDevice device) {
-        return random::integers(shape, low, high, {dtype, device});
-      },
+      [](const Self&... self, const Shape& shape, int64_t low, int64_t high, OptionalType dtype,
+         OptionalDevice device) { return stream_of(self...).integers(shape, low, high, {dtype, device}); },
       "shape"_a, "low"_a, "high"_a, "Integers in [low, high).");
   def(
       scope, "categorical",
-      [](const Tensor& logits, int64_t axis) { return random::categorical(logits, {axis}); }, "logits"_a,
-      "axis"_a = -1, "A position along the axis, drawn with the probabilities softmax(logits).");
+      [](const Self&... self, const Tensor& logits, int64_t axis) {
+        return stream_of(self...).categorical(logits, {axis});
+      },
+      "logits"_a, "axis"_a = -1, "A position along the axis, drawn with the probabilities softmax(logits).");
+  def_maker(
+      scope, "gamma",
+      [](const Self&... self, const Operand& a, const OptionalShape& shape, OptionalType dtype,
+         OptionalDevice device) { return stream_of(self...).gamma(a, {shape, dtype, device}); },
+      "concentration"_a, "shape"_a = nb::none(),
+      "With scale 1. A draw is differentiable by the concentration.");
+  def_maker(
+      scope, "beta",
+      [](const Self&... self, const Operand& a, const Operand& b, const OptionalShape& shape,
+         OptionalType dtype,
+         OptionalDevice device) { return stream_of(self...).beta(a, b, {shape, dtype, device}); },
+      "a"_a, "b"_a, "shape"_a = nb::none(),
+      "In (0, 1), with the mean a / (a + b). A draw is differentiable by both.");
+  def_maker(
+      scope, "poisson",
+      [](const Self&... self, const Operand& rate, const OptionalShape& shape, OptionalType dtype,
+         OptionalDevice device) { return stream_of(self...).poisson(rate, {shape, dtype, device}); },
+      "rate"_a, "shape"_a = nb::none(), "Counts with that mean. A rate that is negative or NaN gives -1.");
+}
+
+void bind_random(nb::module_& scope) {
+  using random::Generator;
+  def(scope, "seed", random::seed, "n"_a, "Restarts the stream. At first the seed is 0.");
+  scope.def("current_state", random::state);
+  bind_draws(scope);
+  nb::class_<Generator> generator(
+      scope, "Generator", "A stream of its own, which neither moves the global one nor is moved by it.");
+  generator
+      .def(
+          "__init__", [](Generator* self, Raw<int64_t> seed) { new (self) Generator(seed.get()); }, "seed"_a)
+      .def_prop_ro(
+          "state", [](const Generator& self) { return self.state(); },
+          "A Variable: the seed and the draws so far.")
+      .def("__getstate__", [](const Generator& self) { return self.state().value(); })
+      .def("__setstate__",
+           [](Generator& self, const Tensor& state) { (new (&self) Generator(0))->state().assign(state); });
+  bind_draws<Generator>(generator);
 }
 
 }  // namespace

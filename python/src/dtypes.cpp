@@ -1,4 +1,6 @@
 // Converting between element types, and asking about them.
+#include <complex>
+
 #include "bind.hpp"
 #include "weft/creation.hpp"
 
@@ -18,7 +20,7 @@ DType mixed_type(const nb::args& items) {
     const bool is_value = if_scalar(item) || if_tensor(item) != nullptr;
     const Tensor* tensor = if_tensor(item);
     if (tensor != nullptr && flat::is_plain_number(*tensor)) {
-      operands.emplace_back(0.0);
+      operands.push_back(flat::is_complex(tensor->dtype()) ? Operand(std::complex(0.0)) : Operand(0.0));
       continue;
     }
     operands.push_back(is_value ? from<Operand>(item) : zeros({0}, {type_in(item)}));
@@ -62,7 +64,7 @@ void bind_types(nb::module_& ops) {
       .def_ro("dtype", &FloatInfo::dtype);
   nb::class_<IntegerInfo>(ops, "IntegerInfo", "The limits of an integer type.")
       .def_ro("bits", &IntegerInfo::bits)
-      .def_ro("max", &IntegerInfo::max)
+      .def_prop_ro("max", [](const IntegerInfo& info) { return static_cast<uint64_t>(info.max); })
       .def_ro("min", &IntegerInfo::min)
       .def_ro("dtype", &IntegerInfo::dtype);
   ops.def(

@@ -2,8 +2,10 @@
 #include "weft/elementwise.hpp"
 
 #include "bind.hpp"
+#include "weft/complex.hpp"
 #include "weft/grad.hpp"
 #include "weft/matmul.hpp"
+#include "weft/special.hpp"
 
 namespace weft::python {
 namespace {
@@ -47,6 +49,16 @@ constexpr Unary unary[] = {
     {"acosh", acosh, "The inverse hyperbolic cosine."},
     {"atanh", atanh, "The inverse hyperbolic tangent."},
     {"erf", erf, "The error function."},
+    {"erfc", erfc, "1 - erf(x), exact in the tail."},
+    {"erfinv", erfinv, "The inverse of the error function."},
+    {"lgamma", lgamma, "The logarithm of the gamma function's magnitude."},
+    {"digamma", digamma, "The derivative of lgamma."},
+    {"sinpi", sinpi, "sin(pi * x), exact at the multiples of one half."},
+    {"cospi", cospi, "cos(pi * x), exact at the multiples of one half."},
+    {"real", real, "The real part."},
+    {"imag", imag, "The imaginary part."},
+    {"conj", conj, "The complex conjugate."},
+    {"angle", angle, "The argument of a complex number, in [-pi, pi]."},
     {"isfinite", isfinite, "Whether each element is neither infinite nor NaN."},
     {"isinf", isinf, "Whether each element is infinite."},
     {"isnan", isnan, "Whether each element is NaN."},
@@ -92,6 +104,7 @@ constexpr Binary binary[] = {
     {"copysign", copysign, "The magnitude of x1 with the sign of x2."},
     {"hypot", hypot, "sqrt(x1**2 + x2**2), without overflow."},
     {"logaddexp", logaddexp, "log(exp(x1) + exp(x2)), without overflow."},
+    {"complex", complex, "x1 + 1j * x2, from real operands."},
     {"nextafter", nextafter, "The next floating value after x1, towards x2."},
 };
 
@@ -171,6 +184,20 @@ void bind_elementwise(nb::module_& ops, ArrayClass& array) {
   def(ops, "where", where, "condition"_a, "x1"_a, "x2"_a, "x1 where the condition holds, and x2 elsewhere.");
   def(ops, "stop_gradient", stop_gradient, "x"_a, "The same values, with no gradient through them.");
   using Bound = std::optional<Operand>;
+  def(
+      ops, "interp",
+      [](const Tensor& x, const Tensor& xp, const Tensor& fp, const Bound& left, const Bound& right) {
+        return interp(x, xp, fp, {left, right});
+      },
+      "x"_a, "xp"_a, "fp"_a, "left"_a = nb::none(), "right"_a = nb::none(),
+      "The polyline through the points (xp, fp), where xp ascends. Beyond the ends it is constant.");
+  def(
+      ops, "isclose",
+      [](const Operand& a, const Operand& b, double rtol, double atol, bool equal_nan) {
+        return isclose(a, b, {rtol, atol, equal_nan});
+      },
+      "a"_a, "b"_a, "rtol"_a = 1e-5, "atol"_a = 1e-8, "equal_nan"_a = false,
+      "Whether |a - b| <= atol + rtol * |b|.");
   def(
       ops, "clip", [](const Tensor& x, const Bound& low, const Bound& high) { return clip(x, {low, high}); },
       "x"_a, "min"_a = nb::none(), "max"_a = nb::none(), "Limits x to [min, max].");

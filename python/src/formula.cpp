@@ -6,23 +6,33 @@
 namespace weft::python {
 namespace {
 
-NamedOperands named_operands(const nb::kwargs& keywords) {
-  std::vector<nb::handle> all;
-  for (const auto& [key, value] : keywords) all.push_back(value);
-  NamedOperands operands;
-  for (const auto& [key, value] : keywords) {
-    std::string name = from<std::string>(key);
-    const Operand operand = argument<Operand>(("formula: " + name).c_str(), value, all);
-    operands.emplace_back(std::move(name), operand);
+struct Keywords {
+  explicit Keywords(const nb::kwargs& keywords) {
+    std::vector<nb::handle> all;
+    for (const auto& [key, value] : keywords) all.push_back(value);
+    for (const auto& [key, value] : keywords) {
+      std::string name = from<std::string>(key);
+      if (PyCallable_Check(value.ptr()) != 0) {
+        functions.emplace_back(std::move(name), [function = value](const Tensors& arguments) {
+          const Locked scope;
+          return to_tensor(call_back(function, to_tuple(arguments)));
+        });
+        continue;
+      }
+      const Operand operand = argument<Operand>(("formula: " + name).c_str(), value, all);
+      operands.emplace_back(std::move(name), operand);
+    }
   }
-  return operands;
-}
 
-template <class Method>
-auto with_keywords(Method method) {
+  NamedOperands operands;
+  NamedFunctions functions;
+};
+
+template <class Result>
+auto with_keywords(Result (Formula::*method)(const NamedOperands&, const NamedFunctions&) const) {
   return [method](const Formula& self, const nb::kwargs& keywords) {
-    const NamedOperands operands = named_operands(keywords);
-    return unlocked([&] { return (self.*method)(operands); });
+    const Keywords given(keywords);
+    return unlocked([&] { return (self.*method)(given.operands, given.functions); });
   };
 }
 
@@ -34,10 +44,10 @@ void bind_formula(nb::module_& core) {
       "formula",
       [](Raw<std::string> given, const nb::kwargs& keywords) {
         const auto text = argument<std::string>("formula", given.object);
-        const NamedOperands operands = named_operands(keywords);
-        return unlocked([&] { return formula(text, operands); });
+        const Keywords named(keywords);
+        return unlocked([&] { return formula(text, named.operands, named.functions); });
       },
-      nb::sig("def formula(text: str, /, **operands: weft._types.TensorLike) -> Tensor"),
+      nb::sig("def formula(text: str, /, **operands: weft._types.FormulaOperand) -> Tensor"),
       "Evaluates index notation, such as \"C[i,j] := A[i,k] * B[k,j]\". An index that is not on the left is "
       "summed.");
 
@@ -59,9 +69,9 @@ void bind_formula(nb::module_& core) {
           },
           "text"_a)
       .def("__call__", with_keywords(&Formula::operator()),
-           nb::sig("def __call__(self, /, **operands: weft._types.TensorLike) -> Tensor"))
+           nb::sig("def __call__(self, /, **operands: weft._types.FormulaOperand) -> Tensor"))
       .def("explain", with_keywords(&Formula::explain),
-           nb::sig("def explain(self, /, **operands: weft._types.TensorLike) -> str"),
+           nb::sig("def explain(self, /, **operands: weft._types.FormulaOperand) -> str"),
            "The inferred ranges, the gradients as formulas, and the plans. Text for reading, free to change.")
       .def_prop_ro("text", &Formula::text)
       .def("__reduce__",

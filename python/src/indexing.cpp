@@ -47,7 +47,7 @@ Tensor updated(const IndexedUpdate& self, Raw<Operand> values) {
   Operand operand = values.get();
   // The update rounds them to the tensor's type, whichever that is.
   if (is_list_or_tuple(values.object) && flat::is_floating(operand.tensor().dtype()))
-    operand = to_tensor(values.object, float64);
+    operand = to_tensor(values.object, result_type(operand.tensor().dtype(), float64));
   return unlocked([&] { return (self.*Update)(operand); });
 }
 

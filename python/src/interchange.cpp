@@ -24,12 +24,19 @@ struct Spelling {
 constexpr std::array<Spelling, detail::dtype_table.size()> spellings{{
     {bool_, Code::Bool, "?"},
     {uint8, Code::UInt, "B"},
+    {uint16, Code::UInt, "H"},
+    {uint32, Code::UInt, "ILQ"},
+    {uint64, Code::UInt, "ILQ"},
+    {int8, Code::Int, "b"},
+    {int16, Code::Int, "h"},
     {int32, Code::Int, "ilq"},
     {int64, Code::Int, "ilq"},
     {float16, Code::Float, "e"},
     {bfloat16, Code::Bfloat, ""},
     {float32, Code::Float, "f"},
     {float64, Code::Float, "d"},
+    {complex64, Code::Complex, "Z"},
+    {complex128, Code::Complex, "Z"},
 }};
 
 nb::dlpack::dtype dlpack_type(DType dtype) {
@@ -113,8 +120,7 @@ Tensor from_capsule(nb::handle capsule, bool copy) {
       spellings, [&](const Spelling& each) { return dlpack_type(each.dtype) == array.dtype(); });
   if (spelling == spellings.end()) {
     throw TypeError(
-        "from_dlpack: convert the array to one of weft's types first: bool, uint8, int32, int64, float16, "
-        "bfloat16, float32 or float64.");
+        "from_dlpack: weft does not have the array's type. Convert it first, such as to float32.");
   }
   const flat::ForeignArray elements{static_cast<const std::byte*>(array.data()), spelling->dtype,
                                     Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
@@ -132,7 +138,8 @@ Tensor from_bytes(nb::handle bytes, DType dtype, const Shape& shape, std::option
 
 std::optional<DType> dtype_of_view(const Py_buffer& view) {
   const auto* spelling = std::ranges::find_if(spellings, [&](const Spelling& each) {
-    return itemsize(each.dtype) == view.itemsize && std::strlen(view.format) == 1 &&
+    return itemsize(each.dtype) == view.itemsize &&
+           std::strlen(view.format) == (flat::is_complex(each.dtype) ? 2 : 1) &&
            std::strchr(each.formats, view.format[0]) != nullptr;
   });
   return spelling == spellings.end() ? std::nullopt : std::optional(spelling->dtype);

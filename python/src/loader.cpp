@@ -9,37 +9,20 @@
 namespace weft::python {
 namespace {
 
-/// For a NumPy array of integers that weft lacks, and can hold in a wider type.
-std::optional<flat::IntegerFormat> narrow_integers(nb::handle array) {
-  if (!nb::isinstance(array, nb::module_::import_("numpy").attr("ndarray"))) return std::nullopt;
-  const nb::object dtype = array.attr("dtype");
-  const auto kind = nb::cast<std::string>(dtype.attr("kind"));
-  const flat::IntegerFormat format{kind == "i", nb::cast<int>(dtype.attr("itemsize"))};
-  return (kind == "i" || kind == "u") && flat::wider_type(format) ? std::optional(format) : std::nullopt;
-}
-
 data::Loader make_loader(nb::handle arrays, const data::LoaderOptions& options) {
   const SplitBatch split = split_batch(arrays);
   std::vector<std::variant<Tensor, data::Ragged>> tensors;
-  std::vector<std::pair<size_t, flat::IntegerFormat>> formats;
   for (const nb::handle array : split.arrays) {
     if (nb::isinstance<data::Ragged>(array)) {
       tensors.emplace_back(nb::cast<const data::Ragged&>(array));
       continue;
     }
-    const std::optional<flat::IntegerFormat> narrow = narrow_integers(array);
-    const bool as_bytes = narrow && nb::cast<bool>(array.attr("dtype").attr("isnative")) &&
-                          nb::cast<int>(array.attr("ndim")) > 0;
-    const std::optional<Tensor> mapped =
-        share_memmap(as_bytes ? array[nb::make_tuple(nb::ellipsis(), nb::none())].attr("view")("uint8")
-                              : nb::borrow(array));
-    if (mapped && as_bytes) formats.emplace_back(tensors.size(), *narrow);
-    tensors.emplace_back(mapped ? *mapped
-                                : to_tensor(array, narrow ? flat::wider_type(*narrow) : std::nullopt));
+    const std::optional<Tensor> mapped = share_memmap(array);
+    tensors.emplace_back(mapped ? *mapped : to_tensor(array));
   }
   data::Loader loader = data::Loader::padding(tensors, options);
   loader.set_form(split.form);
-  for (const auto& [array, format] : formats) flat::set_format(loader, array, format);
+
   return loader;
 }
 
@@ -65,9 +48,7 @@ void bind_loader(nb::module_& core) {
   nb::class_<data::Ragged>(core, "Ragged")
       .def("__init__",
            [](data::Ragged* self, nb::handle values, std::vector<int64_t> lengths, double padding) {
-             const std::optional<flat::IntegerFormat> narrow = narrow_integers(values);
-             new (self) data::Ragged(to_tensor(values, narrow ? flat::wider_type(*narrow) : std::nullopt),
-                                     std::move(lengths), padding);
+             new (self) data::Ragged(to_tensor(values), std::move(lengths), padding);
            })
       .def("mask", &data::Ragged::mask,
            "Rows of bools of the same lengths, true in a batch wherever it is not padding.")
@@ -88,10 +69,9 @@ void bind_loader(nb::module_& core) {
           "`group_by_length` a batch takes rows of similar lengths.")
       .def("__len__", &data::Loader::size)
       .def("__iter__", [](Self self) { return LoaderPass{data::Batches(self).open()}; })
-      .def_prop_ro("arrays",
-                   [](Self self) -> nb::typed<nb::tuple, Tensor, nb::ellipsis> {
-                     return to_tuple(flat::decoded_arrays(self));
-                   })
+      .def_prop_ro(
+          "arrays",
+          [](Self self) -> nb::typed<nb::tuple, Tensor, nb::ellipsis> { return to_tuple(self.arrays()); })
       .def_prop_ro("batch_size", [](Self self) { return self.options().batch_size; });
 }
 

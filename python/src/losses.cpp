@@ -106,6 +106,40 @@ void bind_losses(nb::module_& scope) {
       },
       "input"_a, "target"_a, "p"_a = 1, "margin"_a = 1.0, "weight"_a = nb::none(), nb::kw_only(),
       "reduction"_a = "mean", "The hinge loss of scores (N, C) against integer labels.");
+  def(
+      scope, "focal_loss",
+      [](const Tensor& input, const Tensor& target, double gamma, const OptionalTensor& weight,
+         int64_t ignored, const std::string& reduction) {
+        return F::focal_loss(input, target, {gamma, or_none(weight), ignored, reduction});
+      },
+      "input"_a, "target"_a, "gamma"_a = 2.0, nb::kw_only(), "weight"_a = nb::none(), "ignore_index"_a = -100,
+      "reduction"_a = "mean",
+      "cross_entropy, with the term of a class of probability p multiplied by (1 - p) ** gamma.");
+  def(
+      scope, "binary_focal_loss",
+      [](const Tensor& input, const Tensor& target, double gamma, std::optional<double> alpha,
+         const std::string& reduction) {
+        return F::binary_focal_loss(input, target, {gamma, alpha, reduction});
+      },
+      "input"_a, "target"_a, "gamma"_a = 2.0, nb::kw_only(), "alpha"_a = nb::none(), "reduction"_a = "mean",
+      "The focal loss of sigmoid(input). alpha weighs the positive examples, and 1 - alpha the others.");
+  def(
+      scope, "dice_loss",
+      [](const Tensor& input, const Tensor& target, double smooth, const std::string& reduction) {
+        return F::dice_loss(input, target, {smooth, reduction});
+      },
+      "input"_a, "target"_a, "smooth"_a = 1.0, nb::kw_only(), "reduction"_a = "mean",
+      "1 - (2 sum(x y) + smooth) / (sum(x x) + sum(y y) + smooth) for each sample of probabilities.");
+  def(
+      scope, "ctc_loss",
+      [](const Tensor& log_probs, const Tensor& targets, const Tensor& input_lengths,
+         const Tensor& target_lengths, int64_t blank, const std::string& reduction, bool zero_infinity) {
+        return F::ctc_loss(log_probs, targets, input_lengths, target_lengths,
+                           {blank, reduction, zero_infinity});
+      },
+      "log_probs"_a, "targets"_a, "input_lengths"_a, "target_lengths"_a, "blank"_a = 0,
+      "reduction"_a = "mean", "zero_infinity"_a = false,
+      "The connectionist temporal classification loss of log-probabilities (T, N, C), with time first.");
 }
 
 }  // namespace weft::python

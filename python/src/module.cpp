@@ -53,6 +53,9 @@ void bind_devices(nb::module_& core) {
   core.def(
       "add_library_folder",
       [](const nb::bytes& folder) { flat::add_library_folder({folder.c_str(), folder.size()}); }, "folder"_a);
+  core.def(
+      "offer_lapack", [](const nb::bytes& file) { flat::offer_lapack({file.c_str(), file.size()}); },
+      "file"_a);
 }
 
 }  // namespace
@@ -65,6 +68,8 @@ NB_MODULE(_core, core) {
   nb::register_exception_translator(translate);
   nb::module_ ops = core.def_submodule("ops");
   nb::module_ random = core.def_submodule("random");
+  nb::module_ linalg = core.def_submodule("linalg");
+  nb::module_ fft = core.def_submodule("fft");
   nb::module_ functional = core.def_submodule("functional");
   nb::module_ init = core.def_submodule("init");
   core.attr("version") = WEFT_VERSION;
@@ -88,6 +93,8 @@ NB_MODULE(_core, core) {
   bind_types(ops);
   bind_manipulation(ops);
   bind_reduction(ops);
+  bind_linalg(linalg);
+  bind_fft(fft);
   bind_formula(core);
   bind_tree(core);
   bind_watching(core);
@@ -107,6 +114,7 @@ NB_MODULE(_core, core) {
   bind_files(core);
   bind_predictor(core);
   bind_command(core);
-  for (const nb::handle scope : std::initializer_list<nb::handle>{ops, random, functional, array})
+  for (const nb::handle scope :
+       std::initializer_list<nb::handle>{ops, random, linalg, fft, functional, array})
     advise_on_keywords(scope);
 }

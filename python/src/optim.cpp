@@ -166,6 +166,8 @@ void bind_optim(nb::module_& core) {
       .def_static("RMSprop", make<optim::RMSprop, optim::RMSpropOptions>)
       .def_static("Adagrad", make<optim::Adagrad, optim::AdagradOptions>)
       .def_static("Adadelta", make<optim::Adadelta, optim::AdadeltaOptions>)
+      .def_static("AdaBelief", make<optim::AdaBelief, optim::AdaBeliefOptions>)
+      .def_static("Rprop", make<optim::Rprop, optim::RpropOptions>)
       .def_static("Lion", make<optim::Lion, optim::LionOptions>)
       .def_static("Muon", make<optim::Muon, optim::MuonOptions>)
       .def_static("Custom", make_custom, "name"_a, "init"_a.none(), "update"_a, "groups"_a)
@@ -201,6 +203,13 @@ void bind_optim(nb::module_& core) {
       "grads"_a, "max_norm"_a,
       nb::sig("def clip_grad_norm(grads: Gradients, max_norm: float) -> tuple[Gradients, Tensor]"),
       "The gradients, scaled so that their joint norm is at most max_norm, and the norm before.");
+  core.def(
+      "clip_grad_value",
+      [](const BoundGradients& given, double limit) {
+        return BoundGradients{unlocked([&] { return optim::clip_grad_value(given.gradients, limit); }),
+                              given.variables};
+      },
+      "grads"_a, "clip_value"_a, "The gradients, with each element limited to [-clip_value, clip_value].");
 }
 
 }  // namespace weft::python

@@ -3,6 +3,7 @@
 
 #include "bind.hpp"
 #include "weft/sorting.hpp"
+#include "weft/special.hpp"
 
 namespace weft::python {
 namespace {
@@ -30,14 +31,16 @@ void bind_statistics(nb::module_& ops) {
   def_on_axis(ops, "max", reduced<max>, keepdims, "The greatest element. NaN wins; ties share the gradient.");
   def_on_axis(ops, "min", reduced<min>, keepdims, "The least element. NaN wins; ties share the gradient.");
   def_on_axis(ops, "mean", reduced<mean>, keepdims, "The average; floating for integers.");
+  def_on_axis(ops, "median", reduced<median>, keepdims,
+              "The middle value, or the mean of the two. NaN wins.");
   def_on_axis(ops, "logsumexp", reduced<logsumexp>, keepdims, "log(sum(exp(x))), without overflow.");
   def_on_axis(ops, "any", reduced<any>, keepdims, "Whether any element is true.");
   def_on_axis(ops, "all", reduced<all_of>, keepdims, "Whether every element is true.");
   def_on_axis(ops, "count_nonzero", reduced<count_nonzero>, keepdims, "How many elements are not zero.");
   def_on_axis(ops, "sum", with_options<SumOptions, sum, Axes, OptionalType, bool>, dtype, keepdims,
-              "The total; int64 for integers and bool.");
+              "The total; 64 bits wide for integers and bool.");
   def_on_axis(ops, "prod", with_options<SumOptions, prod, Axes, OptionalType, bool>, dtype, keepdims,
-              "The product; int64 for integers and bool.");
+              "The product; 64 bits wide for integers and bool.");
   def_on_axis(ops, "var", with_options<VarianceOptions, var, Axes, double, bool>, correction, keepdims,
               "The variance. The divisor is the count less the correction.");
   def_on_axis(ops, "std", with_options<VarianceOptions, weft::std, Axes, double, bool>, correction, keepdims,

@@ -4,6 +4,7 @@
 #include "layer.hpp"
 #include "weft/nn/convolution.hpp"
 #include "weft/nn/normalization.hpp"
+#include "weft/nn/patches.hpp"
 #include "weft/nn/pooling.hpp"
 
 namespace weft::python {
@@ -151,6 +152,19 @@ void bind_pooling(LayerClass& layer, nb::module_& scope) {
       [](const Sizes& kernel, const Sizes& stride, const Sizes& padding, bool ceil_mode, bool with_padding)
           -> Layer { return nn::AvgPool<Rank>(kernel, {stride, padding, ceil_mode, with_padding}); },
       "kernel_size"_a, "stride"_a.none(), "padding"_a, "ceil_mode"_a, "count_include_pad"_a);
+  def(
+      scope, WEFT_NAME(lp_pool),
+      [](const Tensor& x, double p, const Sizes& kernel, const Sizes& stride, bool ceil_mode) {
+        return WEFT_FUNCTION(lp_pool)(x, p, kernel, {stride, ceil_mode});
+      },
+      "input"_a, "norm_type"_a, "kernel_size"_a, "stride"_a = nb::none(), "ceil_mode"_a = false,
+      "sum(x ** p) ** (1 / p) over each window.");
+  maker(
+      layer, WEFT_NAME(LPPool),
+      [](double p, const Sizes& kernel, const Sizes& stride, bool ceil_mode) -> Layer {
+        return nn::LPPool<Rank>(p, kernel, {stride, ceil_mode});
+      },
+      "norm_type"_a, "kernel_size"_a, "stride"_a.none(), "ceil_mode"_a);
   maker(
       layer, WEFT_NAME(AdaptiveMaxPool),
       [](const Sizes& size) -> Layer { return nn::AdaptiveMaxPool<Rank>(size); }, "output_size"_a);
@@ -206,6 +220,40 @@ void bind_resampling(LayerClass& layer, nb::module_& scope) {
   maker(
       layer, "PixelUnshuffle", [](int64_t factor) -> Layer { return nn::PixelUnshuffle(factor); },
       "downscale_factor"_a);
+}
+
+void bind_patches(LayerClass& layer, nb::module_& scope) {
+  def(
+      scope, "unfold",
+      [](const Tensor& x, const Sizes& kernel, const Sizes& dilation, const Sizes& padding,
+         const Sizes& stride) { return F::unfold(x, kernel, {dilation, padding, stride}); },
+      "input"_a, "kernel_size"_a, "dilation"_a = 1, "padding"_a = 0, "stride"_a = 1,
+      "The blocks of (N, C, H, W) as the columns of (N, C * kernel elements, blocks).");
+  def(
+      scope, "fold",
+      [](const Tensor& x, const Sizes& size, const Sizes& kernel, const Sizes& dilation, const Sizes& padding,
+         const Sizes& stride) { return F::fold(x, size, kernel, {dilation, padding, stride}); },
+      "input"_a, "output_size"_a, "kernel_size"_a, "dilation"_a = 1, "padding"_a = 0, "stride"_a = 1,
+      "The way back from unfold, in which blocks that overlap add up.");
+  def(
+      scope, "grid_sample",
+      [](const Tensor& x, const Tensor& grid, const std::string& mode, const std::string& padding,
+         std::optional<bool> corners) {
+        return F::grid_sample(x, grid, {mode, padding, corners.value_or(false)});
+      },
+      "input"_a, "grid"_a, "mode"_a = "bilinear", "padding_mode"_a = "zeros", "align_corners"_a = nb::none(),
+      "Interpolates images or volumes at the points of a grid, whose coordinates run from -1 to 1.");
+  maker(
+      layer, "Unfold",
+      [](const Sizes& kernel, const Sizes& dilation, const Sizes& padding, const Sizes& stride) -> Layer {
+        return nn::Unfold(kernel, {dilation, padding, stride});
+      },
+      "kernel_size"_a, "dilation"_a, "padding"_a, "stride"_a);
+  maker(
+      layer, "Fold",
+      [](const Sizes& size, const Sizes& kernel, const Sizes& dilation, const Sizes& padding,
+         const Sizes& stride) -> Layer { return nn::Fold(size, kernel, {dilation, padding, stride}); },
+      "output_size"_a, "kernel_size"_a, "dilation"_a, "padding"_a, "stride"_a);
 }
 
 void bind_normalization(LayerClass& layer, nb::module_& scope) {
@@ -270,6 +318,7 @@ void bind_spatial(nb::module_& core, nb::module_& functional) {
   bind_rank<2>(layer, functional);
   bind_rank<3>(layer, functional);
   bind_resampling(layer, functional);
+  bind_patches(layer, functional);
   bind_normalization(layer, functional);
 }
 

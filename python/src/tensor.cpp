@@ -1,8 +1,11 @@
 // The classes DType, Tensor, Variable and Parameter.
+#include <complex>
+
 #include <nanobind/stl/optional.h>
 
 #include "bind.hpp"
 #include "interchange.hpp"
+#include "weft/complex.hpp"
 #include "weft/matmul.hpp"
 #include "weft/nn/module.hpp"
 
@@ -27,12 +30,18 @@ Shape shape_of(Self self) {
 
 DType dtype_shown(Self self) {
   const Tensor* tensor = if_tensor(self.object);
-  if (tensor != nullptr && flat::is_plain_number(*tensor)) return default_dtype();
+  if (tensor != nullptr && flat::is_plain_number(*tensor))
+    return flat::is_complex(tensor->dtype()) ? result_type(default_dtype(), complex64) : default_dtype();
   return ask(self, [](const auto& x) { return x.dtype(); });
 }
 
 nb::object item(Self self) {
   const Tensor x = self.get();
+  if (flat::is_complex(x.dtype())) {
+    const auto number = unlocked([&] { return x.item<std::complex<double>>(); });
+    return nb::steal(PyComplex_FromDoubles(number.real(), number.imag()));
+  }
+  if (x.dtype() == uint64) return nb::int_(unlocked([&] { return x.item<uint64_t>(); }));
   if (flat::is_floating(x.dtype())) return nb::float_(unlocked([&] { return x.item<double>(); }));
   const int64_t value = unlocked([&] { return x.item<int64_t>(); });
   return x.dtype() == bool_ ? nb::object(nb::bool_(value != 0)) : nb::int_(value);
@@ -44,8 +53,9 @@ bool truth(const Tensor& x) {
                    " is neither true nor false. Use weft.any() or weft.all().");
 }
 
-int64_t position(const Tensor& x) {
-  if (x.ndim() == 0 && flat::is_integer(x.dtype())) return x.item<int64_t>();
+nb::int_ position(Self self) {
+  const Tensor x = self.get();
+  if (x.ndim() == 0 && flat::is_integer(x.dtype())) return nb::int_(item(self));
   throw TypeError("expected an integer, but got a tensor of " + flat::type_text(x) + ".");
 }
 
@@ -87,6 +97,9 @@ void bind_properties(ArrayClass& array) {
   array.def_prop_ro(
       "device", [](Self self) { return ask(self, [](const auto& x) { return x.device().name(); }); },
       "The name of the device that holds it.");
+  array.def_prop_ro("real", wrap("real", real), "The real parts.");
+  array.def_prop_ro("imag", wrap("imag", imag), "The imaginary parts.");
+  def(array, "conj", conj, "The complex conjugate.");
   array.def_prop_ro("mT", wrap("mT", matrix_transpose), "With the last two axes swapped.");
   array.def_prop_ro("T",
                     wrap(
@@ -113,7 +126,14 @@ void bind_values(ArrayClass& array) {
   array.def("item", item, nb::sig("def item(self) -> typing.Any"),
             "The only element, as a Python number. Waits for the device.");
   def(array, "__bool__", truth);
-  def(array, "__index__", position);
+  array.def("__index__", position);
+  array.def(
+      "__complex__",
+      [](Self self) {
+        flat::check_conversion("complex(), which the functions of cmath also call,", self.get());
+        return nb::handle(reinterpret_cast<PyObject*>(&PyComplex_Type))(item(self));
+      },
+      nb::sig("def __complex__(self) -> complex"));
   def(array, "__float__", [](const Tensor& x) {
     flat::check_conversion("float(), which the functions of math also call,", x);
     return x.item<double>();

@@ -104,6 +104,11 @@ void bind_transforms(nb::module_& core) {
   def(core, "vjp",
       [](const Callback& function, const Tensors& primals) { return detail::vjp(function, primals); });
   def(core, "jvp", forward_derivative);
+  def(core, "jacobian",
+      [](const Callback& function, const Tensors& primals) { return detail::jacobian(function, primals); });
+  def(core, "custom_jvp", [](const Callback& function, const Callback& forward, const Tensors& inputs) {
+    return detail::custom_jvp(function, forward, inputs);
+  });
   core.def("vmap", mapped);
   def(core, "scan", scanned, "body"_a, "carry"_a, "slices"_a, "length"_a.none(), "reverse"_a);
   def(

@@ -81,6 +81,7 @@ Node node_of(nb::handle tree) {
 Tensor leaf_value(nb::handle leaf) {
   if (const Tensor* tensor = if_tensor(leaf)) return *tensor;
   const std::optional<Scalar> number = if_scalar(leaf);
+  if (number && flat::is_complex(number->dtype())) return asarray(*number);
   return number ? detail::weak_scalar(number->real()) : to_tensor(leaf);
 }
 
@@ -272,6 +273,14 @@ void bind_tree(nb::module_& core) {
       "with_leaves", [](nb::handle tree, Raw<Tensors> leaves) { return with_leaves(tree, leaves.get()); },
       "tree"_a.none(), "leaves"_a,
       nb::sig("def with_leaves(tree: object, leaves: collections.abc.Iterable[Tensor]) -> typing.Any"));
+  core.def(
+      "with_items",
+      [](nb::handle tree, const nb::list& items) {
+        size_t used = 0;
+        return rebuilt(tree, [&] { return nb::object(items[used++]); });
+      },
+      "tree"_a.none(), "items"_a,
+      nb::sig("def with_items(tree: object, items: list[typing.Any]) -> typing.Any"));
   core.def("form_of", form_of, "tree"_a.none(), nb::sig("def form_of(tree: object) -> typing.Any"));
   core.def(
       "fields_of",

@@ -5,6 +5,7 @@ from math import e as e, inf as inf, nan as nan, pi as pi
 from . import _core, _process
 
 _process.announce_cuda_libraries()  # before anything starts a device
+_process.offer_lapack()
 _process.pickle_functions_by_name()
 
 from . import (
@@ -15,6 +16,8 @@ from . import (
     cache as cache,
     data as data,
     distributed as distributed,
+    fft as fft,
+    linalg as linalg,
     memory as memory,
     nn as nn,
     optim as optim,
@@ -49,7 +52,10 @@ from ._core import (
 from ._core.ops import *
 from ._derivatives import (
     custom_gradient as custom_gradient,
+    custom_jvp as custom_jvp,
     grad as grad,
+    hessian as hessian,
+    jacobian as jacobian,
     jvp as jvp,
     recompute as recompute,
     value_and_grad as value_and_grad,
@@ -78,6 +84,7 @@ from ._sets import (
     unique_inverse as unique_inverse,
 )
 from ._trainer import Trainer as Trainer
+from ._tree import tree_map as tree_map
 
 __version__: str = _core.version
 __array_api_version__ = "2024.12"
@@ -86,12 +93,19 @@ newaxis = None
 
 bool = DType.bool
 uint8 = DType.uint8
+uint16 = DType.uint16
+uint32 = DType.uint32
+uint64 = DType.uint64
+int8 = DType.int8
+int16 = DType.int16
 int32 = DType.int32
 int64 = DType.int64
 float16 = DType.float16
 bfloat16 = DType.bfloat16
 float32 = DType.float32
 float64 = DType.float64
+complex64 = DType.complex64
+complex128 = DType.complex128
 
 _from_torch.let_torch_copy_tensors()
 _habits.advise_on_missing_names()

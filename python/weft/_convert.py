@@ -13,12 +13,13 @@ if TYPE_CHECKING:
     from ._types import DTypeLike, SupportsDLPack
 
 _DLPACK_CUDA = 2
+_FLOATING = ("real floating", "complex floating")
 
 
 def dtype_of(spelling: Any) -> DType:
     """weft's type for a name, a NumPy type or one of Python's."""
     name = spelling
-    if spelling is bool or spelling is int or spelling is float:
+    if spelling is bool or spelling is int or spelling is float or spelling is complex:
         return ops.result_type(spelling(0))
     if isinstance(spelling, np.dtype) or (isinstance(spelling, type) and issubclass(spelling, np.generic)):
         name = np.dtype(spelling).name
@@ -31,14 +32,14 @@ def _holds_tensor(obj: object) -> bool:
     if not isinstance(obj, list | tuple):
         return isinstance(obj, Array)
     kinds = set(map(type, obj))
-    return not kinds <= {bool, int, float} and any(map(_holds_tensor, obj))
+    return not kinds <= {bool, int, float, complex} and any(map(_holds_tensor, obj))
 
 
 def _stacked(items: Any, dtype: DType | None, device: str | None) -> Tensor:
     """Goes through the library, so that traces and gradients see it."""
     if dtype is None:
         dtype = ops.result_type(*(x if np.isscalar(x) else _core.to_tensor(x) for x in items))
-        if ops.isdtype(dtype, "real floating") and all(isinstance(x, Array | float | int) for x in items):
+        if ops.isdtype(dtype, _FLOATING) and all(isinstance(x, Array | complex | float | int) for x in items):
             return _core.to_tensor(ops.stack(items), None, device)  # plain numbers stay plain
     return ops.stack([_core.to_tensor(item, dtype, device) for item in items])
 
@@ -51,13 +52,12 @@ def _is_literal(obj: object) -> bool:
 
 def _widened(array: Any, dtype: DType | None) -> Any:
     """An array of a type that weft lacks, as one that it has."""
-    if array.dtype.kind not in "iuf":
-        raise TypeError(f"a tensor holds real numbers or booleans, not NumPy's {array.dtype}.")
+    if array.dtype.kind not in "fc":
+        raise TypeError(f"a tensor holds numbers or booleans, not NumPy's {array.dtype}.")
+    widest = "float64" if array.dtype.kind == "f" else "complex128"
     if dtype is None:
-        wider = "float64" if array.dtype.kind == "f" else "int64"
-        raise TypeError(f"weft has no {array.dtype}. Convert with asarray(x, dtype=weft.{wider}).")
-    to_integers = array.dtype.kind != "f" and not ops.isdtype(dtype, "real floating")
-    return array.astype(np.int64 if to_integers else np.float64)
+        raise TypeError(f"weft has no {array.dtype}. Convert with asarray(x, dtype=weft.{widest}).")
+    return array.astype(widest)
 
 
 def convert(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
@@ -72,10 +72,12 @@ def convert(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
     if array.dtype.name == "bfloat16":
         return _core.to_tensor(_core.from_bytes(array.tobytes(), DType.bfloat16, array.shape), dtype, device)
     if _is_literal(obj):
-        if dtype is None and array.dtype == np.float64:
-            dtype = _core.default_dtype()
-        elif dtype in (DType.uint8, DType.int32) or array.dtype == np.uint64:
-            array = np.asarray(obj, dtype=str(dtype or DType.int64))  # refuses an integer that does not fit
+        if dtype is None and array.dtype.kind in "fc":
+            dtype = ops.result_type(1j if array.dtype.kind == "c" else 1.0)
+        elif dtype is None and array.dtype == np.uint64:
+            array = np.asarray(obj, dtype="int64")  # which refuses them
+        elif dtype is not None and ops.isdtype(dtype, "integral") and array.dtype.kind != "c":
+            array = np.asarray(obj, dtype=str(dtype))  # refuses an integer that does not fit
     if array.dtype.name not in DType.__members__:
         array = _widened(array, dtype)
     return _core.to_tensor(np.array(array, dtype=array.dtype.name, order="C"), dtype, device)
@@ -117,8 +119,8 @@ def asarray(
     `from_dlpack`.
     """
     if copy is not False:
-        if dtype is None and type(obj) is float:
-            dtype = _core.default_dtype()
+        if dtype is None and type(obj) in (float, complex):
+            dtype = ops.result_type(obj)
         return _core.to_tensor(obj, dtype, device)
     if not hasattr(obj, "__dlpack__"):
         raise ValueError(f"asarray: copy=False, but a {type(obj).__name__} must be copied.")

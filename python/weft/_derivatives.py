@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from . import _core
-from ._core import Gradients, Tensor, Variable, leaves_of, with_leaves
+from ._core import Gradients, Tensor, Variable, leaves_of, with_items, with_leaves
 from ._tree import TreeCall, differentiable, leaves_like, like, outline
 
 R = TypeVar("R")
@@ -25,19 +25,19 @@ def _loss_in(result: Any, has_aux: bool) -> list[Tensor]:
     return [_core.to_tensor(loss)]
 
 
-def _picked(args: Sequence[Any], positions: Sequence[int]) -> tuple[Any, ...]:
+def _picked(args: Sequence[Any], positions: Sequence[int], what: str = "grad") -> tuple[Any, ...]:
     picked = []
     for position in positions:
         if not -len(args) <= position < len(args):
-            raise TypeError(f"grad: wrt is {position}, but there are {len(args)} positional arguments.")
-        picked.append(differentiable("grad", args[position]))
+            raise TypeError(f"{what}: wrt is {position}, but there are {len(args)} positional arguments.")
+        picked.append(differentiable(what, args[position]))
         if not leaves_of(_core.form_of(picked[-1])):
             raise TypeError(
-                f"grad: argument {position} is {outline(args[position])}, which holds no tensor or float. "
+                f"{what}: argument {position} is {outline(args[position])}, which holds no tensor or float. "
                 "For a module, pass wrt=module.parameters()."
             )
     if len({position % len(args) for position in positions}) < len(positions):
-        raise ValueError(f"grad: wrt names an argument twice: {tuple(positions)}.")
+        raise ValueError(f"{what}: wrt names an argument twice: {tuple(positions)}.")
     return tuple(picked)
 
 
@@ -111,6 +111,38 @@ def jvp(f: Callable[..., R], primals: Sequence[Any], tangents: Sequence[Any]) ->
     return call.output(outputs), call.output(slopes)
 
 
+def jacobian(f: Callable[..., Any], wrt: int | Sequence[int] = 0) -> Callable[..., Any]:
+    """The function that gives the derivative of f's result, with that result's axes and then the argument's.
+
+    For trees, it gives the result's tree with a tree like the argument at each leaf. A tuple of positions
+    counts as a tuple of those arguments.
+    """
+    positions = [wrt] if isinstance(wrt, int) else list(wrt)
+
+    def differentiated(*args: Any, **kwargs: Any) -> Any:
+        picked = _picked(args, positions, "jacobian")
+
+        def of_picked(*trees: Any) -> Any:
+            given = list(args)
+            for position, tree in zip(positions, trees, strict=True):
+                given[position] = tree
+            return f(*given, **kwargs)
+
+        call, inputs = TreeCall(of_picked, picked, {}), leaves_of(picked)
+        blocks = _core.jacobian(call, inputs)
+        rows = [
+            call.args(blocks[first : first + len(inputs)]) for first in range(0, len(blocks), len(inputs))
+        ]
+        return with_items(call.result, [row[0] for row in rows] if isinstance(wrt, int) else rows)
+
+    return like(f, differentiated)
+
+
+def hessian(f: Callable[..., Any], wrt: int | Sequence[int] = 0) -> Callable[..., Any]:
+    """The function that gives the second derivative: the Jacobian of f's Jacobian."""
+    return jacobian(jacobian(f, wrt), wrt)
+
+
 def recompute(f: Callable[..., R]) -> Callable[..., R]:
     """The same function, whose gradient runs it again instead of keeping its intermediate values."""
 
@@ -140,5 +172,24 @@ def custom_gradient(f: Callable[..., R], backward: Callable[[Any, R, R], Any]) -
             )
 
         return call.output(_core.custom_gradient(call, flat_backward, leaves_of(args)))
+
+    return like(f, customised)
+
+
+def custom_jvp(f: Callable[..., R], forward: Callable[[Any, R, Any], R]) -> Callable[..., R]:
+    """The same function with a forward derivative of your own, from which its gradient follows too.
+
+    `forward(inputs, output, tangents)` receives the arguments and their tangents as tuples, and gives the
+    output's tangent, which must be linear in theirs. None stands for zero.
+    """
+
+    def customised(*args: Any) -> Any:
+        call = TreeCall(f, args, {})
+
+        def flat_forward(inputs: list[Tensor], outputs: list[Tensor], tangents: list[Tensor]) -> list[Any]:
+            tangent = forward(call.args(inputs), call.output(outputs), call.args(tangents))
+            return leaves_like("custom_jvp: forward's result", tangent, call.result, optional=True)
+
+        return call.output(_core.custom_jvp(call, flat_forward, leaves_of(args)))
 
     return like(f, customised)

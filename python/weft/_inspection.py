@@ -18,7 +18,12 @@ class Info:
         return devices()
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
-        return {"real floating": default_dtype(), "integral": DType.int64, "indexing": DType.int64}
+        return {
+            "real floating": default_dtype(),
+            "complex floating": ops.result_type(1j),
+            "integral": DType.int64,
+            "indexing": DType.int64,
+        }
 
     def dtypes(
         self, *, device: str | None = None, kind: str | tuple[str, ...] | None = None

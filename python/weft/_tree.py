@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
-from ._core import Array, Gradients, Tensor, fields_of, form_of, is_leaf, leaves_of, with_leaves
+from ._core import Array, Gradients, Tensor, fields_of, form_of, is_leaf, leaves_of, with_items, with_leaves
 
 R = TypeVar("R")
 
@@ -82,6 +82,14 @@ def leaves_like(what: str, given: Any, tree: Any, *, optional: bool = False) -> 
     """The leaves of `given`, which must have the structure of `tree`. If optional, None stands for zeros."""
     entries = spread(what, given, tree, lambda x, y: (optional and x is None) or (is_leaf(x) and is_leaf(y)))
     return [None if entry is None else leaves_of(entry)[0] for entry in entries]
+
+
+def tree_map(f: Callable[..., Any], *trees: Any) -> Any:
+    """A tree like the first, with `f` of the trees' leaves at each place. Its constants stay as they are."""
+    if not trees:
+        raise TypeError("tree_map: give a function and at least one tree.")
+    others = [leaves_like("tree_map: each tree", tree, trees[0]) for tree in trees[1:]]
+    return with_items(trees[0], [f(*leaves) for leaves in zip(leaves_of(trees[0]), *others, strict=True)])
 
 
 def mapped(change: Callable[[Any, bool], Any], tree: Any, in_dataclass: bool = False) -> Any:

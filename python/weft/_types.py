@@ -1,7 +1,7 @@
 """What the functions accept, for type checkers."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import EllipsisType
 from typing import Any, NoReturn, Protocol, SupportsIndex, TypeAlias
 
@@ -17,8 +17,9 @@ class SupportsDLPack(Protocol):
 
 
 NumPyArray: TypeAlias = NDArray[Any]
-Number: TypeAlias = bool | int | float | np.number[Any] | np.bool_
+Number: TypeAlias = bool | int | float | complex | np.number[Any] | np.bool_
 TensorLike: TypeAlias = Array | SupportsDLPack | Number | Sequence[Any]
+FormulaOperand: TypeAlias = TensorLike | Callable[..., Any]
 DTypeLike: TypeAlias = DType | str | np.dtype[Any] | type
 Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 PadWidth: TypeAlias = Ints | Sequence[Ints]

@@ -8,6 +8,7 @@
 #include "compiler/program/lower.hpp"
 #include "core/check.hpp"
 #include "core/environment.hpp"
+#include "ir/composite.hpp"
 #include "ir/print.hpp"
 #include "ir/verify.hpp"
 
@@ -69,6 +70,7 @@ Program compile_body(const ir::Loop& loop, const Pipeline& pipeline, bool may_pe
 }  // namespace
 
 ir::Graph optimise(ir::Graph graph, const Pipeline& pipeline, const AfterPass& after) {
+  if (ir::has_composite_types(graph)) graph = ir::with_stored_types(std::move(graph));
   verify_after("tracing", graph);
   for (const Pass& pass : pipeline.passes) {
     graph = pass.run(std::move(graph));

@@ -14,7 +14,8 @@ uint16_t to_bfloat16_bits(float value);
 float from_float16_bits(uint16_t bits);
 float from_bfloat16_bits(uint16_t bits);
 
-/// One element: `real` for the floating types, `integer` for the others.
+/// One element: `real` for the real floating types, and `integer` for the integers, with the bits of a
+/// uint64.
 union Number {
   double real;
   int64_t integer;
@@ -23,14 +24,17 @@ union Number {
 constexpr Number real_number(double value) { return {.real = value}; }
 constexpr Number integer_number(int64_t value) { return {.integer = value}; }
 
-/// Integers wrap. A float becomes an integer by truncating, saturating at int64's or (for narrower
-/// types) int32's range, with NaN as 0. Anything but zero is true.
+/// Integers wrap. A float becomes an integer by truncating, saturating at the range of a 64-bit type, or
+/// else at int64's (for uint32) or int32's, with NaN as 0. Anything but zero is true.
 Number convert(Number value, DType from, DType to);
 
 Number load(const std::byte* data, DType dtype, int64_t position);
 void store(std::byte* data, DType dtype, int64_t position, Number value);
 
-/// Converts `count` elements between host buffers.
+/// The error for a conversion that would drop imaginary parts.
+[[noreturn]] void refuse_real_type(DType from, DType to);
+
+/// Converts `count` elements between host buffers. Of the functions here, only this takes complex types.
 void convert_elements(const void* source, DType from, void* destination, DType to, int64_t count);
 
 }  // namespace weft

@@ -28,7 +28,7 @@ void set_default_dtype(DType dtype) {
 
 int64_t element_count(std::span<const int64_t> shape) {
   // Leaves room to multiply by an element's size.
-  constexpr int64_t limit = int64_t{1} << 59;
+  constexpr int64_t limit = int64_t{1} << 58;
   int64_t count = 1;
   bool empty = false;
   for (const int64_t size : shape) {
@@ -53,6 +53,12 @@ std::string shape_text(std::span<const int64_t> shape) {
     text += (axis > 0 ? ", " : "") + std::to_string(shape[axis]);
   }
   return text + (shape.size() == 1 ? ",)" : ")");
+}
+
+Type stored_type(Type type) {
+  const DType stored = stored_type(type.dtype);
+  if (itemsize(stored) < itemsize(type.dtype)) type.shape.push_back(2);
+  return {stored, std::move(type.shape)};
 }
 
 std::string to_string(const Type& type) {

@@ -43,10 +43,6 @@ bool has_negative(const Tensor& array) {
                                 : any_of(reinterpret_cast<const int64_t*>(buffer->data()));
 }
 
-Type decoded_type(const Tensor& bytes, const io::Encoding& encoding) {
-  return {io::dtype_for(encoding).value(), Shape(bytes.shape().begin(), bytes.shape().end() - 1)};
-}
-
 int64_t common_rows(const Tensors& arrays) {
   if (arrays.empty()) fail<ValueError>("Loader: it needs at least one array.");
   for (size_t i = 0; i < arrays.size(); ++i) {
@@ -84,26 +80,10 @@ bool LoaderState::is_streamed() const {
   return !ragged.empty() || std::ranges::any_of(arrays, io::is_mapped);
 }
 
-Tensor LoaderState::decoded(size_t array, const Tensor& rows) const {
-  const auto found = encodings.find(array);
-  if (found == encodings.end()) return rows;
-  const io::Encoding& encoding = found->second;
-  const Type type = decoded_type(rows, encoding);
-  Tensor values = allocate_tensor(type, placement_of(rows));
-  const int64_t sign = encoding.kind == 'i' ? int64_t{1} << (8 * encoding.size - 1) : 0;
-  for (int64_t i = 0, count = type.size(); i < count; ++i) {
-    int64_t bits = 0;
-    std::memcpy(&bits, rows.state().buffer->data() + i * encoding.size, encoding.size);
-    store(values.state().buffer->data(), type.dtype, i, integer_number((bits ^ sign) - sign));
-  }
-  return values;
-}
-
 std::vector<TensorState> LoaderState::batch_types() const {
   std::vector<TensorState> batch;
   for (size_t i = 0; i < arrays.size(); ++i) {
-    batch.push_back({encodings.contains(i) ? decoded_type(arrays[i], encodings.at(i)) : type_of(arrays[i]),
-                     placement_of(arrays[i])});
+    batch.push_back({type_of(arrays[i]), placement_of(arrays[i])});
     if (ragged.contains(i)) {
       Type& type = batch.back().type = type_of(ragged.at(i).values());
       type.shape[0] = ceil_div(type.shape[0], rows);
@@ -120,8 +100,9 @@ int64_t LoaderState::not_negative() {
   for (size_t i = 0; i < std::min<size_t>(arrays.size(), 63); ++i) {
     const Tensor& array = arrays[i];
     if (!is_integer(array.dtype()) || ragged.contains(i)) continue;
-    const bool is_unsigned = encodings.contains(i) ? encodings.at(i).kind == 'u' : array.dtype() == uint8;
-    if (is_unsigned || (!io::is_mapped(array) && !has_negative(array))) bits |= int64_t{1} << i;
+    const bool is_unsigned = kind_of(array.dtype()) == NumberKind::unsigned_integer;
+    if (is_unsigned || (!io::is_mapped(array) && !is_composite(array.dtype()) && !has_negative(array)))
+      bits |= int64_t{1} << i;
   }
   return known_not_negative.emplace(bits);
 }
@@ -216,9 +197,8 @@ Tensors Epoch::padded_batch(int64_t position, RowRange part) {
       parts.push_back(found->second.padded(rows, width));
       continue;
     }
-    parts.push_back(loader_.decoded(
-        parts.size(), io::is_mapped(array) ? take_mapped_rows(array, rows)
-                                           : gather_rows(array, positions_like(array, rows, {part.count}))));
+    parts.push_back(io::is_mapped(array) ? take_mapped_rows(array, rows)
+                                         : gather_rows(array, positions_like(array, rows, {part.count})));
   }
   return parts;
 }
@@ -233,7 +213,6 @@ Tensors Epoch::batch(int64_t position, RowRange part) {
     parts.push_back(!rows.defined()        ? copy_rows(array, places)
                     : io::is_mapped(array) ? take_mapped_rows(array, rows.to_vector<int64_t>())
                                            : gather_rows(array, rows));
-    parts.back() = loader_.decoded(parts.size() - 1, parts.back());
   }
   return parts;
 }

@@ -5,7 +5,6 @@
 #include <map>
 #include <optional>
 
-#include "io/elements.hpp"
 #include "tensor/state.hpp"
 #include "weft/data.hpp"
 
@@ -41,16 +40,11 @@ struct LoaderState {
     int64_t window_epoch = -1;
   } resident;
 
-  /// The arrays that are the bytes of mapped integers of a type that weft lacks, with those on their last
-  /// axis. Their batches are widened.
-  std::map<size_t, io::Encoding> encodings;
   /// The arrays that are only the lengths of their rows, with those rows.
   std::map<size_t, data::Ragged> ragged;
   std::optional<int64_t> known_not_negative, known_fingerprint;
   FormPointer form;  // of each batch
 
-  /// Those rows of an array, as a batch has them.
-  Tensor decoded(size_t array, const Tensor& rows) const;
   /// The types and placements of a full batch.
   std::vector<TensorState> batch_types() const;
   /// A bit for each of the first arrays that holds integers, none of them negative. Reads them on first use,

@@ -93,8 +93,8 @@ Tensor Ragged::padded(const std::vector<int64_t>& rows, int64_t width) const {
   const int64_t step = type.bytes();
   type.shape[0] = width;
   std::vector<std::byte> blank(type.bytes());
-  const Number padding = convert(real_number(padding_), float64, type.dtype);
-  for (int64_t i = 0, count = type.size(); i < count; ++i) store(blank.data(), type.dtype, i, padding);
+  const std::vector<double> padding(type.size(), padding_);
+  convert_elements(padding.data(), float64, blank.data(), type.dtype, type.size());
   type.shape.insert(type.shape.begin(), std::ssize(rows));
   const Tensor batch = allocate_tensor(type, {});
   std::byte* next = bytes_of(batch);

@@ -30,7 +30,9 @@ namespace weft::flat {
 
 // Tensors and numbers (tensors.cpp).
 
+/// Real or complex.
 bool is_floating(DType dtype);
+bool is_complex(DType dtype);
 bool is_integer(DType dtype);
 int64_t element_count(const Shape& shape);
 /// "(2, 3)".
@@ -94,6 +96,8 @@ Tensor from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& sh
 
 /// Searches this folder for CUDA's libraries too.
 void add_library_folder(std::string folder);
+/// Prefers this copy of LAPACK, such as the one that NumPy brings.
+void offer_lapack(std::string file);
 
 // Modules (modules.cpp).
 
@@ -121,33 +125,21 @@ std::tuple<Tensor, Tensor> attend(const nn::Module& module, const Tensors& input
 /// TransformerEncoderLayer and Sequential, on members that the other language holds: see nn/composite.hpp.
 /// A part is a name, a kind ("attention", "linear", "norm" or "dropout"), and its features in and out.
 using EncoderPart = std::tuple<std::string, std::string, int64_t, int64_t>;
-std::vector<EncoderPart> encoder_parts(int64_t d_model, int64_t dim_feedforward);
-Tensor encode(const Tensor& src, bool norm_first,
+std::vector<EncoderPart> encoder_parts(int64_t d_model, int64_t dim_feedforward, bool has_memory);
+Tensor encode(const Tensor& src, bool norm_first, bool has_memory,
               const std::function<Tensor(std::string_view name, const Tensor& input)>& apply);
 void apply_in_turn(size_t layers, const std::function<void(size_t)>& apply,
                    const std::function<void(size_t)>& blame);
 std::string message_in_layer(size_t position, std::string_view kind, std::string_view message);
 size_t layer_position(int64_t position, int64_t layers);
 
-// Optimisers and data (training.cpp).
+// Optimisers (training.cpp).
 
 /// Gives an option's value, which must be of the same kind as `like`.
 using OptionReader = std::function<optim::Option(const char* name, const optim::Option& like)>;
 /// An optimiser's options, all read but the rate.
 template <class Options>
 Options read_options(const OptionReader& read);
-
-/// Little-endian integers, which may be of a type that weft lacks.
-struct IntegerFormat {
-  bool is_signed;
-  int bytes;
-};
-/// The type that holds them, if it is wider than they are.
-std::optional<DType> wider_type(IntegerFormat format);
-/// Tells the Loader that this array, of uint8, has the bytes of such integers on its last axis.
-void set_format(const data::Loader& loader, size_t array, IntegerFormat format);
-/// Its arrays in the types of their batches.
-Tensors decoded_arrays(const data::Loader& loader);
 
 // Keeping cached traces true to the other language's state (watching.cpp; see tensor/watching.hpp).
 

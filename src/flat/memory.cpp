@@ -1,3 +1,4 @@
+#include "backends/cpu/lapack/api.hpp"
 #include "backends/cuda/driver/search.hpp"
 #include "backends/cuda/sharing.hpp"
 #include "backends/registry.hpp"
@@ -109,6 +110,8 @@ Tensor from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& sh
   if (std::ssize(bytes) != type.bytes()) throw ValueError("the tensor's bytes are damaged.");
   return detail::from_host(bytes.data(), type, detail::placement_for(device));
 }
+
+void offer_lapack(std::string file) { cpu::lapack::offer(std::move(file)); }
 
 void add_library_folder(std::string folder) { cuda::add_library_folder(std::move(folder)); }
 

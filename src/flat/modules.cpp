@@ -51,17 +51,18 @@ std::tuple<Tensor, Tensor> attend(const nn::Module& module, const Tensors& input
   return detail::attend(module, inputs, num_heads, dropout, options);
 }
 
-std::vector<EncoderPart> encoder_parts(int64_t d_model, int64_t dim_feedforward) {
+std::vector<EncoderPart> encoder_parts(int64_t d_model, int64_t dim_feedforward, bool has_memory) {
   constexpr std::array kinds{"attention", "linear", "norm", "dropout"};
   std::vector<EncoderPart> parts;
-  for (const auto& [name, kind, inputs, outputs] : detail::encoder_parts(d_model, dim_feedforward))
+  for (const auto& [name, kind, inputs, outputs] :
+       detail::encoder_parts(d_model, dim_feedforward, has_memory))
     parts.emplace_back(name, kinds.at(static_cast<size_t>(kind)), inputs, outputs);
   return parts;
 }
 
-Tensor encode(const Tensor& src, bool norm_first,
+Tensor encode(const Tensor& src, bool norm_first, bool has_memory,
               const std::function<Tensor(std::string_view name, const Tensor& input)>& apply) {
-  return detail::encode(src, norm_first, apply);
+  return detail::encode(src, norm_first, has_memory, apply);
 }
 
 void apply_in_turn(size_t layers, const std::function<void(size_t)>& apply,

@@ -8,6 +8,7 @@
 namespace weft::flat {
 
 bool is_floating(DType dtype) { return weft::is_floating(dtype); }
+bool is_complex(DType dtype) { return weft::is_complex(dtype); }
 bool is_integer(DType dtype) { return weft::is_integer(dtype); }
 int64_t element_count(const Shape& shape) { return weft::element_count(shape); }
 std::string shape_text(const Shape& shape) { return weft::shape_text(shape); }

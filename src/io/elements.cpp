@@ -12,38 +12,18 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "weft's files are written in the host's order");
 
-Bytes widen(const Stream& stream, const Bytes& bytes, const Encoding& encoding, DType dtype,
-            std::string_view what) {
-  const int64_t count = std::ssize(bytes) / encoding.size;
-  Bytes wide(count * itemsize(dtype));
-  const int unused_bits = 64 - 8 * encoding.size;
-  for (int64_t i = 0; i < count; ++i) {
-    const uint64_t bits = little_endian(std::span(bytes).subspan(i * encoding.size, encoding.size));
-    auto value = static_cast<int64_t>(bits);
-    if (encoding.kind == 'i') {
-      value = static_cast<int64_t>(bits << unused_bits) >> unused_bits;
-    } else if (value < 0) {
-      damaged(stream.path(), fmt::format("{} holds {}, which is too large for int64.", what, bits));
-    }
-    store(wide.data(), dtype, i, integer_number(value));
-  }
-  return wide;
-}
-
 // The next `count` elements, as `dtype`.
 void read_part(Stream& stream, const Encoding& encoding, int64_t count, DType dtype, std::string_view what,
                Bytes& bytes) {
   bytes.resize(count * encoding.size);
   stream.read_into(bytes, what);
   if (encoding.big_endian && encoding.size > 1) {
-    for (auto at = bytes.begin(); at != bytes.end(); at += encoding.size)
-      std::reverse(at, at + encoding.size);
+    const int64_t size = itemsize(real_type(dtype));
+    for (auto at = bytes.begin(); at != bytes.end(); at += size) std::reverse(at, at + size);
   }
   if (dtype == bool_) {
     for (std::byte& flag : bytes) flag = static_cast<std::byte>(flag != std::byte{0});
   }
-  if (encoding_of(dtype) != Encoding{encoding.kind, encoding.size})
-    bytes = widen(stream, bytes, encoding, dtype, what);
 }
 
 // Puts elements that come in column-major order at their row-major places.
@@ -75,21 +55,15 @@ class Transposer {
 
 Encoding encoding_of(DType dtype) {
   const int size = static_cast<int>(itemsize(dtype));
-  switch (dtype) {
-    case bool_: return {'b', size};
-    case uint8: return {'u', size};
-    case bfloat16: return {'B', size};
-    default: return {is_floating(dtype) ? 'f' : 'i', size};
-  }
+  if (dtype == bfloat16) return {'B', size};
+  return {std::string_view("buifc").at(static_cast<size_t>(kind_of(dtype))), size};
 }
 
 std::optional<DType> dtype_for(const Encoding& encoding) {
   for (const detail::DTypeTraits& row : detail::dtype_table) {
     if (encoding_of(row.dtype) == Encoding{encoding.kind, encoding.size}) return row.dtype;
   }
-  if (encoding.kind != 'i' && encoding.kind != 'u') return std::nullopt;
-  if (encoding.size == 1 || encoding.size == 2) return int32;
-  if (encoding.size == 4 || encoding.size == 8) return int64;
+
   return std::nullopt;
 }
 

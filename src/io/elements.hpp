@@ -1,4 +1,4 @@
-// Arrays as files store them, which may have a type or a byte order that weft does not compute in.
+// Arrays as files store them, which may have another byte order, or another order of axes.
 #pragma once
 
 #include <optional>
@@ -11,7 +11,7 @@ namespace weft::io {
 inline constexpr size_t max_axes = 32;
 
 struct Encoding {
-  char kind = 'f';  // NumPy's letters b, u, i and f, or B for bfloat16
+  char kind = 'f';  // NumPy's letters b, u, i, f and c, or B for bfloat16
   int size = 4;
   bool big_endian = false;
 
@@ -25,7 +25,7 @@ struct StoredArray {
 };
 
 Encoding encoding_of(DType dtype);
-/// The narrowest of weft's types for these elements, if there is one.
+/// weft's type for these elements, if there is one.
 std::optional<DType> dtype_for(const Encoding& encoding);
 
 /// The bytes that such an array takes; a ValueError for a shape that no array can have.

@@ -45,7 +45,8 @@ class Header {
   Encoding encoding() const {
     const std::string_view descr = type_text();
     if (holds_text()) refuse("holds text. Save it as numbers");
-    const Encoding encoding{descr[1], descr.size() == 3 ? descr[2] - '0' : 0, descr[0] == '>'};
+    const int size = descr.size() == 3 ? descr[2] - '0' : (descr.substr(2) == "16" ? 16 : 0);
+    const Encoding encoding{descr[1], size, descr[0] == '>'};
     if (encoding.kind == 'B' || !dtype_for(encoding)) {
       refuse(fmt::format("has the type {:.20}, which weft does not have. Convert it with astype", descr));
     }
@@ -166,9 +167,8 @@ std::pair<Type, int64_t> locate_npy(const InputFile& file) {
   // Reading is what makes each byte of a bool 0 or 1.
   if (encoding != encoding_of(dtype) || dtype == bool_ || fortran_order || offset % 16 != 0) {
     damaged(file.path(),
-            "only a little-endian array in C order, of uint8, int32, int64 or a floating type, can be "
-            "mapped. Save "
-            "it so with numpy.save, or load it without mmap.");
+            "only a little-endian array of numbers in C order can be mapped. Save it so with numpy.save, or "
+            "load it without mmap.");
   }
   return {{dtype, shape}, offset};
 }

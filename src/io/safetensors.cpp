@@ -19,7 +19,7 @@ constexpr const char* metadata_key = "__metadata__";
 constexpr const char* checksum_key = "weft.checksum";
 constexpr JsonLimits header_limits{.depth = 3, .keys = max_arrays, .values = 20 * max_arrays};
 
-constexpr std::array<std::pair<std::string_view, Encoding>, 13> encodings{{
+constexpr std::array<std::pair<std::string_view, Encoding>, 15> encodings{{
     {"BOOL", {'b', 1}},
     {"U8", {'u', 1}},
     {"U16", {'u', 2}},
@@ -33,6 +33,8 @@ constexpr std::array<std::pair<std::string_view, Encoding>, 13> encodings{{
     {"BF16", {'B', 2}},
     {"F32", {'f', 4}},
     {"F64", {'f', 8}},
+    {"C64", {'c', 8}},
+    {"C128", {'c', 16}},  // not in the format's own list
 }};
 
 struct Entry {

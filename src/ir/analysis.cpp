@@ -101,8 +101,9 @@ std::vector<ExprId> outer_reductions(const Nest& nest) {
 bool is_reshape(const Operation& operation) {
   const Nest* nest = operation.nest();
   return nest != nullptr && nest->results.size() == 1 && nest->code[nest->results[0]].op == Op::read &&
-         operation.inputs.size() == 1 && operation.inputs[0].dtype == operation.outputs[0].dtype &&
-         operation.inputs[0].size() == operation.outputs[0].size() &&
+         operation.inputs.size() == 1 &&
+         operation.inputs[0].dtype == stored_type(operation.outputs[0].dtype) &&
+         operation.inputs[0].bytes() == operation.outputs[0].bytes() &&
          is_aligned(*nest, nest->read_at(nest->results[0]));
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/check.hpp"
 #include "ir/analysis.hpp"
+#include "ir/composite.hpp"
 
 namespace weft::ir {
 namespace {
@@ -56,18 +57,23 @@ Exprs Builder::loops(std::span<const int64_t> extents) {
   return indices;
 }
 
+Expr Builder::compose(DType dtype, Expr first, Expr second) {
+  return intern({.op = Op::composite, .dtype = dtype, .args = {first.id, second.id, no_expr}});
+}
+
 Expr Builder::constant(Number value, DType dtype) {
+  if (is_composite(dtype)) return cast(constant(value, part_type(dtype)), dtype);
   dtype = compute_type(dtype);
   return intern(
       {.op = Op::constant, .dtype = dtype, .payload = std::bit_cast<int64_t>(convert(value, dtype, dtype))});
 }
 
 Expr Builder::real(double value, DType dtype) {
-  return constant(convert(real_number(value), float64, compute_type(dtype)), dtype);
+  return constant(convert(real_number(value), float64, compute_type(real_type(dtype))), dtype);
 }
 
 Expr Builder::integer(int64_t value, DType dtype) {
-  return constant(convert(integer_number(value), int64, compute_type(dtype)), dtype);
+  return constant(convert(integer_number(value), int64, compute_type(real_type(dtype))), dtype);
 }
 
 std::optional<Number> Builder::constant_value(Expr value) const {
@@ -76,6 +82,7 @@ std::optional<Number> Builder::constant_value(Expr value) const {
 }
 
 Expr Builder::read(ValueId source, const Type& type, const Exprs& subscripts, const ReadOptions& options) {
+  if (is_composite(type.dtype)) return read_composite(*this, source, type, subscripts, options);
   Read read{.view = options.view.value_or(type.shape)};
   expect(read.view.size() == subscripts.size(), "a read has one subscript for each axis");
   expect(element_count(read.view) == type.size(), "a view has its source's number of elements");
@@ -96,6 +103,7 @@ Expr Builder::read(ValueId source, const Type& type, const Exprs& subscripts, co
 Expr Builder::apply(Op op, Expr a, Expr b, Expr c) {
   expect(op > Op::cast && arity(op) == (c ? 3 : (b ? 2 : 1)), "a primitive gets its number of arguments");
   const DType dtype = op == Op::bits ? (a.dtype() == float32 ? int32 : int64) : result_type(op, a, b, c);
+  if (is_composite((op == Op::select ? b : a).dtype())) return apply_to_composite(op, a, b, c);
   if (is_commutative(op) && constant_value(a)) std::swap(a, b);
   const bool foldable = op != Op::select && op != Op::after && !is_check(op);
   if (foldable && constant_value(a) && (b.empty() || constant_value(b))) {
@@ -110,6 +118,7 @@ Expr Builder::cast(Expr value, DType dtype) {
   if (is_half(dtype))
     return apply(dtype == float16 ? Op::round_float16 : Op::round_bfloat16, cast(value, float32));
   if (value.dtype() == dtype) return value;
+  if (is_composite(dtype) || is_composite(value.dtype())) return cast_composite(value, dtype);
   if (const auto number = constant_value(value))
     return constant(convert(*number, value.dtype(), dtype), dtype);
   return intern({.op = Op::cast, .dtype = dtype, .args = {value.id, no_expr, no_expr}});
@@ -137,6 +146,7 @@ Exprs Builder::reduce_like(const Reduction& like, const Exprs& loops, const Expr
 }
 
 Expr Builder::reduce(Op combine, const Exprs& loops, Expr body) {
+  if (is_composite(body.dtype())) return reduce_composite(combine, loops, body);
   const std::vector<int> numbers = loop_numbers(loops);
   if (std::ranges::any_of(numbers, [&](int loop) { return nest_.extents[loop] == 0; }))
     return constant(identity(combine, body.dtype()), body.dtype());
@@ -184,9 +194,14 @@ Expr Builder::from_affine(const Affine& affine) {
 }
 
 Node copy_node(ValueId source, const Type& from, const Shape& to) {
+  return reinterpret_node(source, from, {from.dtype, to});
+}
+
+Node reinterpret_node(ValueId source, const Type& from, const Type& to) {
   Builder builder;
-  const Exprs domain = builder.loops(to);
-  return builder.finish(domain, {builder.read(source, from, domain, {.view = to})}, {{from.dtype, to}});
+  const Shape view = stored_type(to).shape;
+  const Exprs domain = builder.loops(view);
+  return builder.finish(domain, {builder.read(source, stored_type(from), domain, {.view = view})}, {to});
 }
 
 }  // namespace weft::ir

@@ -55,6 +55,8 @@ class Builder {
   Expr apply(Op op, Expr a, Expr b = {}, Expr c = {});
   /// To a half type, this rounds and gives float32.
   Expr cast(Expr value, DType dtype);
+  /// A value of a composite type, from its parts: see ir/composite.hpp.
+  Expr compose(DType dtype, Expr first, Expr second = {});
   /// A loop may be reduced over more than once, and may also be used outside the reduction.
   Expr reduce(Op combine, const Exprs& loops, Expr body);
   /// The totals of a reduction that carries several values. It must be the only reduction of its nest.
@@ -128,6 +130,8 @@ Copier::ReadRule same_reads(Builder& builder, const Node& node);
 
 /// The node that copies `source` into a value of the same dtype and size.
 Node copy_node(ValueId source, const Type& from, const Shape& to);
+/// The same for a type with as many elements of the same stored type.
+Node reinterpret_node(ValueId source, const Type& from, const Type& to);
 
 // Arithmetic on expressions. A number takes the other side's type.
 inline Expr apply(Op op, Expr a, Expr b = {}, Expr c = {}) { return a.builder->apply(op, a, b, c); }

@@ -73,6 +73,18 @@ struct CallSettings {
     const auto& [largest, height] = call;
     add(largest, height);
   }
+  void operator()(const calls::Factorisation& call) {
+    const auto& [method, is_complex, gives_vectors] = call;
+    add(method, is_complex, gives_vectors);
+  }
+  void operator()(const calls::TriangularSolve& call) {
+    const auto& [upper, adjoint, unit_diagonal, is_complex] = call;
+    add(upper, adjoint, unit_diagonal, is_complex);
+  }
+  void operator()(const calls::Fourier& call) {
+    const auto& [form, length] = call;
+    add(form, length);
+  }
   void operator()(const calls::Collective& call) {
     const auto& [bucket, pieces, is_start] = call;
     add(bucket, pieces, is_start);
@@ -125,6 +137,14 @@ std::string name_of(const CallKind& kind) {
           [](const calls::UpdateRows& call) { return call_name(call.adds ? "add_to_rows" : "set_rows"); },
           [](const calls::RunningSum&) { return call_name("cumulative_sum"); },
           [](const calls::ScatterExtremes&) { return call_name("row_winners"); },
+          [](const calls::Factorisation& call) {
+            return call_name(
+                std::array{"cholesky", "lu", "qr", "eigh", "svd"}.at(static_cast<size_t>(call.method)));
+          },
+          [](const calls::TriangularSolve&) { return call_name("solve_triangular"); },
+          [](const calls::Fourier& call) {
+            return call_name(std::array{"fft", "ifft", "rfft", "irfft"}.at(static_cast<size_t>(call.form)));
+          },
           [](const calls::Collective& call) {
             return call_name(call.is_start ? "all_reduce_start" : "all_reduce_finish");
           },

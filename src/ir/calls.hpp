@@ -131,6 +131,41 @@ struct ScatterExtremes {
   bool operator==(const ScatterExtremes&) const = default;
 };
 
+/// These three work on each matrix or signal in their operands' last axes. Complex numbers are a further axis
+/// of 2, and a matrix is column-major, as the libraries have it: its shape is (columns, rows).
+struct Factorisation {
+  enum class Method : uint8_t {
+    cholesky,  // gives the lower factor, with anything above it, and an int32 that is 0 unless it failed
+    lu,        // gives both factors in one matrix, and the int32 row, from 1, that each step swapped with
+    qr,        // has at least as many rows as columns. Gives Q, and a matrix whose upper triangle is R
+    eigh,      // reads the lower triangle. Gives the ascending values, and any vectors
+    svd,       // has at least as many rows as columns. Gives the descending values, and any U and Vh
+  };
+  Method method = Method::cholesky;
+  bool is_complex = false;
+  bool gives_vectors = true;
+  bool operator==(const Factorisation&) const = default;
+};
+
+/// From a and b, the solution of a x = b, or of a^H x = b. If a is one matrix, b may be any number.
+struct TriangularSolve {
+  bool upper = false, adjoint = false, unit_diagonal = false, is_complex = false;
+  bool operator==(const TriangularSolve&) const = default;
+};
+
+/// Without normalisation.
+struct Fourier {
+  enum class Form : uint8_t {
+    forward,
+    backward,
+    from_real,  // forward, to the first length / 2 + 1 frequencies
+    to_real,    // backward, from those. The imaginary parts that such a spectrum cannot have are zero
+  };
+  Form form = Form::forward;
+  int64_t length = 0;
+  bool operator==(const Fourier&) const = default;
+};
+
 /// The start or the finish of a sum over processes; see compiler/passes/collectives.hpp.
 struct Collective {
   int64_t bucket = 0;  // counts the starts
@@ -167,7 +202,14 @@ struct Labelled {
 using CallKind =
     std::variant<calls::Labelled, calls::Convolution, calls::Pooling, calls::Softmax, calls::Attention,
                  calls::Recurrence, calls::Sort, calls::RadixPass, calls::RunningSum, calls::UpdateRows,
-                 calls::ScatterExtremes, calls::Collective, calls::WithEpilogue, calls::Tiles>;
+                 calls::ScatterExtremes, calls::Factorisation, calls::TriangularSolve, calls::Fourier,
+                 calls::Collective, calls::WithEpilogue, calls::Tiles>;
+
+/// Whether the kind holds as it is when every operand gets another axis in front.
+inline bool takes_batch_axes(const CallKind& kind) {
+  return std::holds_alternative<calls::Factorisation>(kind) ||
+         std::holds_alternative<calls::TriangularSolve>(kind) || std::holds_alternative<calls::Fourier>(kind);
+}
 
 /// For people, in plans, profiles and messages. Nothing is decided by it.
 std::string name_of(const CallKind& kind);

@@ -4,6 +4,7 @@
 #include "core/check.hpp"
 #include "ir/analysis.hpp"
 #include "ir/builder.hpp"
+#include "ir/composite.hpp"
 
 namespace weft::ir {
 namespace {
@@ -42,9 +43,9 @@ class Finisher {
     nest_.rank = static_cast<int>(nest_.extents.size());
     expect(results.size() == outputs.size(), "a nest has one result for each output");
     for (size_t i = 0; i < results.size(); ++i) {
-      expect(results[i].dtype() == compute_type(outputs[i].dtype), "a result has its output's compute type");
-      expect(outputs[i].size() == element_count(nest_.domain()),
-             "an output has as many elements as the domain");
+      const Type output = stored_type(outputs[i]);
+      expect(results[i].dtype() == compute_type(output.dtype), "a result has its output's compute type");
+      expect(output.size() == element_count(nest_.domain()), "an output has as many elements as the domain");
       nest_.results.push_back(copy(stored(results[i].id, outputs[i].dtype)));
     }
     return {make_operation(std::move(nest_), std::move(input_types_), std::move(outputs)),
@@ -119,7 +120,14 @@ class Finisher {
 }  // namespace
 
 Node Builder::finish(const Exprs& domain, const Exprs& results, std::vector<Type> outputs) {
-  return Finisher(*this).run(domain, results, std::move(outputs));
+  if (results.size() != 1 || !is_composite(results[0].dtype()))
+    return Finisher(*this).run(domain, results, std::move(outputs));
+  const Exprs parts = stored_parts(results[0]);
+  if (parts.size() == 1) return Finisher(*this).run(domain, parts, std::move(outputs));
+  Exprs wider = domain;
+  wider.push_back(loop(2));
+  const Expr both = interleaved(wider.back(), parts[0], parts[1]);  // before a Finisher sees the draft
+  return Finisher(*this).run(wider, {both}, std::move(outputs));
 }
 
 Copier::Copier(Builder& builder, const Nest& nest, Exprs indices, ReadRule read, Override override)

@@ -7,6 +7,7 @@
 #include "core/check.hpp"
 #include "ir/derivative.hpp"
 #include "ir/reach.hpp"
+#include "ir/recomputed.hpp"
 #include "ir/tabulate.hpp"
 #include "ir/transpose.hpp"
 
@@ -14,30 +15,15 @@ namespace weft::ir {
 namespace {
 
 // Walks a nest backwards, keeping for each expression what flows to it under each set of loops.
-class Adjoints {
+class Adjoints : Recomputed {
  public:
   Adjoints(Graph& graph, const Operation& operation, const std::vector<bool>& wanted, const ReachQuery& query)
-      : graph_(graph),
-        operation_(operation),
-        nest_(*operation.nest()),
-        root_(nest_.results[0]),
+      : Recomputed(operation, wanted),
+        graph_(graph),
         is_transposition_(query.is_transposition),
-        loops_(builder_.loops(nest_.extents)),
         adjoints_(nest_.code.size()),
         reached_(nest_.code.size()) {
-    for (size_t id = 0; id < nest_.code.size(); ++id) {
-      values_.push_back(forward(id));
-      bool active = nest_.code[id].op == Op::read && wanted[nest_.read_at(id).input];
-      for_each_argument(nest_, id, [&](ExprId argument) { active |= active_[argument]; });
-      active_.push_back(active && is_floating(nest_.code[id].dtype));
-    }
-    const auto at_domain = [&](size_t source) {
-      const Shape domain(nest_.domain().begin(), nest_.domain().end());
-      return builder_.read(source, operation.outputs[0], {loops_.begin(), loops_.begin() + nest_.rank},
-                           {domain});
-    };
     const ReachQuery::Output reach = query.output;
-    if (output_stands_for_root()) values_[root_] = at_domain(operation.inputs.size());
     add(root_, domain_loops(nest_), at_domain(operation.inputs.size() + 1),
         reach == ReachQuery::Output::given
             ? at_domain(operation.inputs.size() + 2) != 0
@@ -61,49 +47,6 @@ class Adjoints {
   }
 
  private:
-  // An extreme that was rounded to a half type no longer equals its winner, unless that had the type already.
-  bool output_stands_for_root() const {
-    const Instruction& root = nest_.code[root_];
-    const DType stored = operation_.outputs[0].dtype;
-    if (root.op != Op::reduce) return arity(root.op) > 0;
-    if (!is_half(stored) || nest_.reduction_at(root_).combine == Op::mul) return true;
-    const ExprId body = root.args[0];
-    return nest_.code[body].op == Op::read && operation_.inputs[nest_.read_at(body).input].dtype == stored;
-  }
-
-  std::array<Expr, 3> arguments(ExprId id) const {
-    std::array<Expr, 3> found;
-    for (int i = 0; i < arity(nest_.code[id].op); ++i) found[i] = values_[nest_.code[id].args[i]];
-    return found;
-  }
-
-  Exprs reduced_loops(ExprId id) const {
-    Exprs loops;
-    for (const int loop : nest_.reduction_at(id).loops) loops.push_back(loops_[loop]);
-    return loops;
-  }
-
-  // Unlike a Copier, this keeps the reductions' loops, which the flows are summed over.
-  Expr forward(ExprId id) {
-    const Instruction& instruction = nest_.code[id];
-    const auto [a, b, c] = arguments(id);
-    switch (instruction.op) {
-      case Op::constant: return builder_.constant(instruction.number(), instruction.dtype);
-      case Op::index: return loops_[instruction.payload];
-      case Op::cast: return cast(a, instruction.dtype);
-      case Op::reduce: return builder_.reduce(nest_.reduction_at(id).combine, reduced_loops(id), a);
-      case Op::read: break;
-      default: return apply(instruction.op, a, b, c);
-    }
-    const Read& read = nest_.read_at(id);
-    Exprs subscripts;
-    for (const auto& [constant, terms] : read.subscripts) {
-      Expr& subscript = subscripts.emplace_back(builder_.integer(constant));
-      for (const auto& [expr, coefficient] : terms) subscript = subscript + values_[expr] * coefficient;
-    }
-    return builder_.read(read.input, operation_.inputs[read.input], subscripts, {read.view, read.padded});
-  }
-
   void add(ExprId id, LoopSet scope, Expr adjoint, Expr reached) {
     if (adjoint.empty() || !active_[id]) return;
     Expr& total = adjoints_[id][scope];
@@ -114,19 +57,9 @@ class Adjoints {
 
   // The gradients of a matrix product must be matrix products, so they take an ordinary multiplication.
   bool is_contracted(ExprId id) const {
-    const auto& [op, dtype, args, payload] = nest_.code[id];
-    if (op != Op::mul || args[0] == args[1] || nest_.code[args[0]].op != Op::read ||
-        nest_.code[args[1]].op != Op::read) {
-      return false;
-    }
-    const auto is_its_sum = [&](const Instruction& user) {
-      return user.op == Op::reduce && user.args[0] == id;
-    };
-    const auto sum = std::ranges::find_if(nest_.code, is_its_sum);
-    if (sum == nest_.code.end()) return false;
-    const auto& flows = adjoints_[id];
-    return std::ranges::all_of(
-        flows, [&](const auto& flow) { return builder_.draft().code[flow.second.id].op == Op::read; });
+    return is_summed_product(id) && std::ranges::all_of(adjoints_[id], [&](const auto& flow) {
+             return builder_.draft().code[flow.second.id].op == Op::read;
+           });
   }
 
   void backward(ExprId id, LoopSet scope, Expr adjoint) {
@@ -154,14 +87,7 @@ class Adjoints {
   }
 
   Graph& graph_;
-  const Operation& operation_;
-  const Nest& nest_;
-  ExprId root_;
   bool is_transposition_;
-  Builder builder_;
-  Exprs loops_;
-  Exprs values_;
-  std::vector<bool> active_;
   std::vector<std::map<LoopSet, Expr>> adjoints_;
   std::vector<std::map<LoopSet, Expr>> reached_;  // for each of those
 };

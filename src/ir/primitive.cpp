@@ -15,6 +15,7 @@ namespace {
 constexpr std::array names{"constant",
                            "index",
                            "read",
+                           "composite",
                            "reduce",
                            "total",
                            "cast",

@@ -14,8 +14,9 @@ enum class Op : uint8_t {
   constant,
   index,
   read,
-  reduce,  // its first total, if it carries several
-  total,   // a later total of the reduce that is its argument
+  composite,  // holds the parts of a value of such a type, and is never in a finished nest
+  reduce,     // its first total, if it carries several
+  total,      // a later total of the reduce that is its argument
 
   // One argument.
   cast,           // to the instruction's type, as `convert` does

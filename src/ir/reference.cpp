@@ -4,6 +4,7 @@
 
 #include "core/check.hpp"
 #include "ir/analysis.hpp"
+#include "ir/composite.hpp"
 #include "ir/merge_rule.hpp"
 
 namespace weft::ir {
@@ -168,6 +169,11 @@ Arrays run(const Operation& operation, Arrays inputs) {
 
 std::vector<HostArray> evaluate(const Graph& graph, std::vector<HostArray> inputs) {
   expect(inputs.size() == graph.inputs.size(), "a graph is given one array for each input");
+  if (has_composite_types(graph)) {
+    Arrays outputs = evaluate(with_stored_types(graph), std::move(inputs));
+    for (size_t i = 0; i < outputs.size(); ++i) outputs[i].type = graph.values[graph.outputs[i]];
+    return outputs;
+  }
   Arrays values(graph.values.size());
   for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i]] = std::move(inputs[i]);
   const auto collect = [&](const ValueIds& ids) {

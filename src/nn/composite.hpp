@@ -19,11 +19,12 @@ struct EncoderPart {
   int64_t inputs = 0, outputs = 0;  // their features
 };
 
-/// The members of a TransformerEncoderLayer, in the order in which they are made.
-std::vector<EncoderPart> encoder_parts(int64_t d_model, int64_t dim_feedforward);
+/// The members of a TransformerEncoderLayer, or with `has_memory` of a TransformerDecoderLayer, in the order
+/// in which they are made.
+std::vector<EncoderPart> encoder_parts(int64_t d_model, int64_t dim_feedforward, bool has_memory);
 
 /// Its forward pass. `apply` calls the member of that name, or the "activation".
-Tensor encode(const Tensor& src, bool norm_first,
+Tensor encode(const Tensor& src, bool norm_first, bool has_memory,
               const std::function<Tensor(std::string_view name, const Tensor& input)>& apply);
 
 /// A Sequential's forward pass. `apply` gives the running value to the layer at a position. If that fails,

@@ -1,16 +1,25 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "core/check.hpp"
 #include "nn/checks.hpp"
 #include "ops/arguments.hpp"
 #include "tensor/state.hpp"
 #include "weft/elementwise.hpp"
+#include "weft/nn/activations.hpp"
 #include "weft/nn/layers.hpp"
 #include "weft/random.hpp"
 
 namespace weft::nn {
 namespace {
+
+Tensor is_kept(const Tensor& input, const Shape& shape, double p) {
+  const detail::Placement placement = detail::placement_of(input);
+  return random::uniform(shape,
+                         {.dtype = float32,
+                          .device = placement.placed ? std::optional(placement.device) : std::nullopt}) >= p;
+}
 
 /// The elements along the last `shared_axes` axes are kept or dropped together.
 Tensor drop(std::string_view function, const Tensor& input, int shared_axes,
@@ -20,10 +29,7 @@ Tensor drop(std::string_view function, const Tensor& input, int shared_axes,
   if (!options.training || options.p == 0) return input;
   Shape shape = input.shape();
   std::fill(shape.end() - shared_axes, shape.end(), 1);
-  const detail::Placement placement = detail::placement_of(input);
-  const Tensor draws = random::uniform(
-      shape, {.dtype = float32, .device = placement.placed ? std::optional(placement.device) : std::nullopt});
-  return where(draws >= options.p, input * (options.p < 1 ? 1 / (1 - options.p) : 0), 0);
+  return where(is_kept(input, shape, options.p), input * (options.p < 1 ? 1 / (1 - options.p) : 0), 0);
 }
 
 Tensor drop_channels(std::string_view function, const Tensor& input, int rank,
@@ -57,6 +63,20 @@ Tensor functional::dropout2d(const Tensor& input, const DropoutOptions& options)
 
 Tensor functional::dropout3d(const Tensor& input, const DropoutOptions& options) {
   return drop_channels("dropout3d", input, 3, options);
+}
+
+Tensor functional::alpha_dropout(const Tensor& input, const AlphaDropoutOptions& options) {
+  const double p = options.p;
+  if (!options.training || !(p > 0 && p < 1)) return drop("alpha_dropout", input, 0, {p, options.training});
+  detail::check_floating("alpha_dropout", "the input", input);
+  constexpr double lowest = -1.7580993408473766;  // of selu
+  const double gain = 1 / std::sqrt((1 - p) * (1 + p * lowest * lowest));
+  return gain * (where(is_kept(input, input.shape(), p), input, lowest) - p * lowest);
+}
+
+AlphaDropout::AlphaDropout(const DropoutOptions& options)
+    : Layer("AlphaDropout", fmt::format("p={}", options.p)), p_(options.p) {
+  detail::check_probability("AlphaDropout", "p", p_);
 }
 
 Dropout::Dropout(const DropoutOptions& options)

@@ -11,6 +11,8 @@ namespace weft::detail {
 enum class Reduction : uint8_t { none, sum, mean };
 
 Reduction parse_reduction(std::string_view function, std::string_view name);
+/// The terms themselves, or their sum or mean.
+Tensor reduce_terms(const Tensor& terms, Reduction reduction);
 
 /// How an input of shape (C,) or (N, C, ...) divides into rows of scores.
 struct ClassLayout {

@@ -162,7 +162,9 @@ Named<Variable> detail::state_variables(const Module& module) {
 }
 
 void detail::move_variable(const Variable& variable, Device device, std::optional<DType> dtype) {
-  const DType target = dtype && is_floating(variable.dtype()) ? *dtype : variable.dtype();
+  // A complex one stays complex, at the width that is asked for.
+  const DType own = variable.dtype();
+  const DType target = dtype && is_floating(own) ? (is_complex(own) ? complex_type(*dtype) : *dtype) : own;
   if (variable.device() == device && variable.dtype() == target) return;
   const EagerScope eager;
   reset_variable(variable, astype(variable.value(), target).to(device));
@@ -171,7 +173,7 @@ void detail::move_variable(const Variable& variable, Device device, std::optiona
 namespace nn {
 
 Parameter::Parameter(const Tensor& value) : Variable(value) {
-  detail::check_floating("Parameter", "the value", value);
+  if (!is_complex(value.dtype())) detail::check_floating("Parameter", "the value", value);
 }
 
 Module::Module() : Module("") {}

@@ -26,7 +26,8 @@ void check_fits(std::string_view function, const std::string& name, const Variab
     fail<ShapeError>("{}: \"{}\" must have shape {}, but the state gives {}.", function, name,
                      shape_text(variable.shape()), shape_text(value.shape()));
   }
-  if (is_floating(value.dtype()) != is_floating(variable.dtype())) {
+  if (is_floating(value.dtype()) != is_floating(variable.dtype()) ||
+      (is_complex(value.dtype()) && !is_complex(variable.dtype()))) {
     fail<TypeError>("{}: \"{}\" holds {}, but the state gives {}.", function, name,
                     to_string(variable.dtype()), to_string(value.dtype()));
   }

@@ -1,207 +1,153 @@
-// Multi-head attention, and the encoder layer that is built on it.
+// Encoder and decoder layers, and their stacks.
+#include "weft/nn/transformer.hpp"
 #include "core/check.hpp"
-#include "nn/attention.hpp"
 #include "nn/checks.hpp"
 #include "nn/composite.hpp"
 #include "nn/layer_name.hpp"
-#include "nn/module_state.hpp"
-#include "ops/elementwise.hpp"
-#include "weft/nn/init.hpp"
+#include "nn/parts.hpp"
 #include "weft/ops.hpp"
 
 namespace weft {
+
+std::vector<detail::EncoderPart> detail::encoder_parts(int64_t d_model, int64_t dim_feedforward,
+                                                       bool has_memory) {
+  using enum EncoderPart::Kind;
+  std::vector<EncoderPart> parts{{"self_attn", attention, d_model}};
+  if (has_memory) parts.push_back({"multihead_attn", attention, d_model});
+  parts.insert(parts.end(), {{"linear1", linear, d_model, dim_feedforward},
+                             {"dropout", dropout},
+                             {"linear2", linear, dim_feedforward, d_model}});
+  const int branches = has_memory ? 3 : 2;
+  for (int i = 1; i <= branches; ++i) parts.push_back({fmt::format("norm{}", i), norm, d_model});
+  for (int i = 1; i <= branches; ++i) parts.push_back({fmt::format("dropout{}", i), dropout});
+  return parts;
+}
+
+Tensor detail::encode(const Tensor& src, bool norm_first, bool has_memory,
+                      const std::function<Tensor(std::string_view name, const Tensor& input)>& apply) {
+  Tensor x = src;
+  int number = 0;
+  const auto residual = [&](std::initializer_list<const char*> branch) {
+    const std::string norm = fmt::format("norm{}", ++number);
+    Tensor y = norm_first ? apply(norm, x) : x;
+    for (const char* name : branch) y = apply(name, y);
+    y = apply(fmt::format("dropout{}", number), y);
+    x = norm_first ? x + y : apply(norm, x + y);
+  };
+  residual({"self_attn"});
+  if (has_memory) residual({"multihead_attn"});
+  residual({"linear1", "activation", "dropout", "linear2"});
+  return x;
+}
+
+namespace nn {
 namespace {
 
-namespace F = nn::functional;
+using detail::part_of;
 
-constexpr const char* attention_name = "MultiheadAttention";
-constexpr std::array separate_weights{"q_proj_weight", "k_proj_weight", "v_proj_weight"};
-
-/// The projected query, key and value. Self-attention needs only one product.
-Tensors project(const nn::Module& module, const Tensors& inputs) {
-  const Tensor packed = detail::optional_parameter(module, "in_proj_weight");
-  const Tensor bias = detail::optional_parameter(module, "in_proj_bias");
-  const auto third = [](const Tensor& x, int64_t axis, int64_t i) {
-    const int64_t size = x.shape()[axis] / 3;
-    std::vector<Index> indices(axis, all);
-    indices.emplace_back(slice(i * size, (i + 1) * size));
-    return subscript(x, indices);
-  };
-  const auto affine = [](const Tensor& x, const Tensor& weight, const Tensor& offset) {
-    detail::check_linear(attention_name, detail::layer_input(x, weight), weight, offset);
-    return F::linear(x, weight, offset);
-  };
-  if (packed.defined() && &inputs[0].state() == &inputs[1].state() &&
-      &inputs[0].state() == &inputs[2].state()) {
-    const Tensor joint = affine(inputs[0], packed, bias);
-    const int64_t last = joint.ndim() - 1;
-    return {third(joint, last, 0), third(joint, last, 1), third(joint, last, 2)};
-  }
-  Tensors projected;
-  for (int64_t i = 0; i < 3; ++i) {
-    const Tensor weight =
-        packed.defined() ? third(packed, 0, i) : detail::required_parameter(module, separate_weights[i]);
-    projected.push_back(affine(inputs[i], weight, bias.defined() ? third(bias, 0, i) : bias));
-  }
-  return projected;
-}
-
-/// One mask that broadcasts to `scores`, which is (batch, heads, L, S), or an undefined Tensor.
-Tensor joint_mask(const nn::AttendOptions& options, const Shape& scores, bool is_batched, DType dtype) {
-  Tensor joint;
-  const auto include = [&](const char* argument, const Tensor& mask, const Shape& expected,
-                           const Shape& view) {
-    if (!mask.defined()) return;
-    detail::check_mask(attention_name, argument, mask);
-    if (mask.shape() != expected) {
-      fail<ShapeError>("{}: {} must have shape {}, but it has {}.", attention_name, argument,
-                       shape_text(expected), shape_text(mask.shape()));
+void add_layer_parts(const Module& layer, int64_t d_model, int64_t nhead, bool has_memory,
+                     const TransformerLayerOptions& options) {
+  using Kind = detail::EncoderPart::Kind;
+  const auto [bias, device, dtype] = std::tuple(options.bias, options.device, options.dtype);
+  for (const auto& [name, kind, inputs, outputs] :
+       detail::encoder_parts(d_model, options.dim_feedforward, has_memory)) {
+    switch (kind) {
+      case Kind::attention:
+        layer.add(name, MultiheadAttention(inputs, nhead, {options.dropout, bias, {}, {}, device, dtype}));
+        break;
+      case Kind::linear: layer.add(name, Linear(inputs, outputs, {bias, device, dtype})); break;
+      case Kind::norm:
+        layer.add(name, LayerNorm(inputs, {options.layer_norm_eps, true, bias, device, dtype}));
+        break;
+      case Kind::dropout: layer.add(name, Dropout(options.dropout)); break;
     }
-    const Tensor added =
-        mask.dtype() == bool_ ? where(mask, -detail::infinity, zeros_like(mask, {.dtype = dtype})) : mask;
-    joint = joint.defined() ? joint + reshape(added, view) : reshape(added, view);
-  };
-  const int64_t batch = scores[0], queries = scores[2], keys = scores[3];
-  include("key_padding_mask", options.key_padding_mask, is_batched ? Shape{batch, keys} : Shape{keys},
-          {batch, 1, 1, keys});
-  if (options.attn_mask.defined() && options.attn_mask.ndim() == 3) {
-    include("attn_mask", options.attn_mask, {batch * scores[1], queries, keys}, scores);
-  } else {
-    include("attn_mask", options.attn_mask, {queries, keys}, {queries, keys});
   }
-  return joint;
 }
 
-/// It is looked up at each call, so that `add` can replace it.
-template <class Part>
-const Part& part_of(const nn::Module& owner, std::string_view name, std::string_view kind) {
-  if (const auto* part = dynamic_cast<const Part*>(detail::find_child(owner, name))) return *part;
-  fail<TypeError>("{}: its member \"{}\" must be a {}.", owner.state().kind, name, kind);
+/// An encoder layer has no `memory`.
+Tensor through_layer(const Module& layer, const Tensor& input, const Tensor& memory,
+                     const DecodeOptions& options, bool norm_first,
+                     const std::function<Tensor(const Tensor&)>& activation) {
+  const detail::InLayer layer_name(layer);
+  return detail::encode(input, norm_first, memory.defined(), [&](std::string_view name, const Tensor& x) {
+    if (name == "activation") return activation(x);
+    if (name.starts_with("linear")) return part_of<Linear>(layer, name, "Linear")(x);
+    if (name.starts_with("norm")) return part_of<LayerNorm>(layer, name, "LayerNorm")(x);
+    if (name.starts_with("dropout")) return part_of<Dropout>(layer, name, "Dropout")(x);
+    const auto& attention = part_of<MultiheadAttention>(layer, name, "MultiheadAttention");
+    if (name == "self_attn")
+      return std::get<0>(attention(
+          x, x, x, {options.tgt_key_padding_mask, false, options.tgt_mask, false, options.tgt_is_causal}));
+    return std::get<0>(attention(
+        x, memory, memory,
+        {options.memory_key_padding_mask, false, options.memory_mask, false, options.memory_is_causal}));
+  });
+}
+
+template <class Repeated>
+void add_stack(const Module& stack, const Repeated& layer, int64_t count,
+               const std::optional<LayerNorm>& norm) {
+  detail::check_positive(stack.state().kind, "num_layers", static_cast<double>(count));
+  const Module layers = stack.add("layers", Module("ModuleList"));
+  for (int64_t i = 0; i < count; ++i) layers.add(std::to_string(i), layer.clone());
+  if (norm) stack.add("norm", *norm);
+}
+
+template <class Repeated>
+Tensor through_stack(const Module& stack, std::string_view kind, Tensor x, const auto&... others) {
+  const detail::InLayer layer_name(stack);
+  const auto& layers = part_of<Module>(stack, "layers", "Module");
+  for (int64_t i = 0; layers.find_module(std::to_string(i)); ++i)
+    x = part_of<Repeated>(layers, std::to_string(i), kind)(x, others...);
+  return stack.find_module("norm") ? part_of<LayerNorm>(stack, "norm", "LayerNorm")(x) : x;
 }
 
 }  // namespace
 
-std::vector<detail::EncoderPart> detail::encoder_parts(int64_t d_model, int64_t dim_feedforward) {
-  using enum EncoderPart::Kind;
-  return {{"self_attn", attention, d_model},
-          {"linear1", linear, d_model, dim_feedforward},
-          {"dropout", dropout},
-          {"linear2", linear, dim_feedforward, d_model},
-          {"norm1", norm, d_model},
-          {"norm2", norm, d_model},
-          {"dropout1", dropout},
-          {"dropout2", dropout}};
-}
-
-Tensor detail::encode(const Tensor& src, bool norm_first,
-                      const std::function<Tensor(std::string_view name, const Tensor& input)>& apply) {
-  const auto residual = [&](const Tensor& x, const char* norm, std::initializer_list<const char*> branch) {
-    Tensor y = norm_first ? apply(norm, x) : x;
-    for (const char* name : branch) y = apply(name, y);
-    return norm_first ? x + y : apply(norm, x + y);
-  };
-  const Tensor mixed = residual(src, "norm1", {"self_attn", "dropout1"});
-  return residual(mixed, "norm2", {"linear1", "activation", "dropout", "linear2", "dropout2"});
-}
-
-void detail::add_projections(const nn::Module& module, const nn::Module& out_proj, int64_t embed_dim,
-                             int64_t num_heads, const nn::MultiheadAttentionOptions& options) {
-  if (embed_dim <= 0 || num_heads <= 0 || embed_dim % num_heads != 0) {
-    fail<ValueError>("{}: embed_dim must be a positive multiple of num_heads, but they are {} and {}.",
-                     attention_name, embed_dim, num_heads);
-  }
-  check_probability(attention_name, "dropout", options.dropout);
-  const auto add = [&](const char* member, const Shape& shape) {
-    return module.add(member, nn::Parameter(zeros(shape, {options.dtype, options.device})));
-  };
-  const std::array widths{embed_dim, options.kdim.value_or(embed_dim), options.vdim.value_or(embed_dim)};
-  if (widths[1] == embed_dim && widths[2] == embed_dim) {
-    nn::init::xavier_uniform_(add("in_proj_weight", {3 * embed_dim, embed_dim}));
-  } else {
-    for (size_t i = 0; i < 3; ++i)
-      nn::init::xavier_uniform_(add(separate_weights[i], {embed_dim, widths[i]}));
-  }
-  if (!options.bias) return;
-  add("in_proj_bias", {3 * embed_dim});
-  nn::init::zeros_(required_parameter(out_proj, "bias"));
-}
-
-std::tuple<Tensor, Tensor> detail::attend(const nn::Module& module, const Tensors& inputs, int64_t num_heads,
-                                          double dropout, const nn::AttendOptions& options) {
-  const Shape &query = inputs[0].shape(), &key = inputs[1].shape(), &value = inputs[2].shape();
-  const bool is_batched = query.size() == 3;
-  if ((!is_batched && query.size() != 2) || key.size() != query.size() || value.size() != query.size() ||
-      !std::equal(key.begin(), key.end() - 1, value.begin()) || (is_batched && key[0] != query[0])) {
-    fail<ShapeError>(
-        "{}: the query, key and value must have shapes (N, L, E), (N, S, kdim) and (N, S, vdim), with or "
-        "without N, but they have {}, {} and {}.",
-        attention_name, shape_text(query), shape_text(key), shape_text(value));
-  }
-  const int64_t batch = is_batched ? query[0] : 1;
-  Tensors heads = project(module, inputs);
-  for (Tensor& x : heads) {
-    const Shape shape{batch, x.shape()[x.ndim() - 2], num_heads, x.shape().back() / num_heads};
-    x = permute_dims(reshape(x, shape), {0, 2, 1, 3});
-  }
-  const Shape scores{batch, num_heads, heads[0].shape()[2], heads[1].shape()[2]};
-  const F::AttentionOptions how{joint_mask(options, scores, is_batched, inputs[0].dtype()),
-                                module.training() ? dropout : 0, options.is_causal};
-  const auto merged = [&](const Tensor& x) { return reshape(permute_dims(x, {0, 2, 1, 3}), query); };
-  if (!options.need_weights) return {merged(attention(heads[0], heads[1], heads[2], how)), {}};
-  const Tensor weights = attention_weights(heads[0], heads[1], how);
-  const Tensor shown = options.average_attn_weights ? mean(weights, {.axis = 1}) : weights;
-  return {merged(matmul(weights, heads[2])), is_batched ? shown : shown(0)};
-}
-
-namespace nn {
-
-MultiheadAttention::MultiheadAttention(int64_t embed_dim, int64_t num_heads,
-                                       const MultiheadAttentionOptions& options)
-    : Layer(attention_name, fmt::format("embed_dim={}, num_heads={}", embed_dim, num_heads)),
-      num_heads_(num_heads),
-      dropout_(options.dropout) {
-  const Linear out_proj(embed_dim, embed_dim, {options.bias, options.device, options.dtype});
-  detail::add_projections(*this, out_proj, embed_dim, num_heads, options);
-  add("out_proj", out_proj);
-}
-
-std::tuple<Tensor, Tensor> MultiheadAttention::operator()(const Tensor& query, const Tensor& key,
-                                                          const Tensor& value,
-                                                          const AttendOptions& options) const {
-  const detail::InLayer layer_name(*this);
-  const auto [heads, weights] = detail::attend(*this, {query, key, value}, num_heads_, dropout_, options);
-  return {part_of<Linear>(*this, "out_proj", "Linear")(heads), weights};
-}
-
 TransformerEncoderLayer::TransformerEncoderLayer(int64_t d_model, int64_t nhead,
                                                  const TransformerLayerOptions& options)
     : Layer("TransformerEncoderLayer"), activation_(options.activation), norm_first_(options.norm_first) {
-  using Kind = detail::EncoderPart::Kind;
-  const auto [bias, device, dtype] = std::tuple(options.bias, options.device, options.dtype);
-  for (const auto& [name, kind, inputs, outputs] : detail::encoder_parts(d_model, options.dim_feedforward)) {
-    switch (kind) {
-      case Kind::attention:
-        add(name, MultiheadAttention(inputs, nhead, {options.dropout, bias, {}, {}, device, dtype}));
-        break;
-      case Kind::linear: add(name, Linear(inputs, outputs, {bias, device, dtype})); break;
-      case Kind::norm:
-        add(name, LayerNorm(inputs, {options.layer_norm_eps, true, bias, device, dtype}));
-        break;
-      case Kind::dropout: add(name, Dropout(options.dropout)); break;
-    }
-  }
+  add_layer_parts(*this, d_model, nhead, false, options);
 }
 
 Tensor TransformerEncoderLayer::operator()(const Tensor& src, const EncodeOptions& options) const {
-  const detail::InLayer layer_name(*this);
-  return detail::encode(src, norm_first_, [&](std::string_view name, const Tensor& x) {
-    if (name == "activation") return activation_(x);
-    if (name.starts_with("linear")) return part_of<Linear>(*this, name, "Linear")(x);
-    if (name.starts_with("norm")) return part_of<LayerNorm>(*this, name, "LayerNorm")(x);
-    if (name.starts_with("dropout")) return part_of<Dropout>(*this, name, "Dropout")(x);
-    const AttendOptions how{options.src_key_padding_mask, false, options.src_mask, false, options.is_causal};
-    return std::get<0>(part_of<MultiheadAttention>(*this, name, attention_name)(x, x, x, how));
-  });
+  const DecodeOptions masks{.tgt_mask = options.src_mask,
+                            .tgt_key_padding_mask = options.src_key_padding_mask,
+                            .tgt_is_causal = options.is_causal};
+  return through_layer(*this, src, {}, masks, norm_first_, activation_);
+}
+
+TransformerDecoderLayer::TransformerDecoderLayer(int64_t d_model, int64_t nhead,
+                                                 const TransformerLayerOptions& options)
+    : Layer("TransformerDecoderLayer"), activation_(options.activation), norm_first_(options.norm_first) {
+  add_layer_parts(*this, d_model, nhead, true, options);
+}
+
+Tensor TransformerDecoderLayer::operator()(const Tensor& tgt, const Tensor& memory,
+                                           const DecodeOptions& options) const {
+  if (!memory.defined()) fail<ValueError>("TransformerDecoderLayer: the memory is an undefined Tensor.");
+  return through_layer(*this, tgt, memory, options, norm_first_, activation_);
+}
+
+TransformerEncoder::TransformerEncoder(const TransformerEncoderLayer& encoder_layer, int64_t num_layers,
+                                       const std::optional<LayerNorm>& norm)
+    : Layer("TransformerEncoder") {
+  add_stack(*this, encoder_layer, num_layers, norm);
+}
+
+Tensor TransformerEncoder::operator()(const Tensor& src, const EncodeOptions& options) const {
+  return through_stack<TransformerEncoderLayer>(*this, "TransformerEncoderLayer", src, options);
+}
+
+TransformerDecoder::TransformerDecoder(const TransformerDecoderLayer& decoder_layer, int64_t num_layers,
+                                       const std::optional<LayerNorm>& norm)
+    : Layer("TransformerDecoder") {
+  add_stack(*this, decoder_layer, num_layers, norm);
+}
+
+Tensor TransformerDecoder::operator()(const Tensor& tgt, const Tensor& memory,
+                                      const DecodeOptions& options) const {
+  return through_stack<TransformerDecoderLayer>(*this, "TransformerDecoderLayer", tgt, memory, options);
 }
 
 }  // namespace nn

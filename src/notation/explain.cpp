@@ -28,15 +28,17 @@ std::string ranges_text(const Resolved& resolved) {
 // One statement's gradients as mathematics has them, without the care that kernels take over rounding.
 class GradientWriter {
  public:
-  GradientWriter(std::string_view text, const Lowered::Step& step)
+  GradientWriter(std::string_view text, const Lowered::Step& step, const NamedFunctions& functions)
       : step_(step),
-        translation_(text, step.resolved, step.symbols, {}),
+        translation_(text, step.resolved, step.symbols, functions, {}),
         builder_(translation_.builder()),
         speller_(builder_, loop_names(), source_names()) {}
 
   std::string run() {
     const Expr root = translation_.value().expr;
     if (!is_floating(root.dtype())) return "";
+    if (!translation_.is_as_written())
+      return fmt::format("  those of {} are only in the plan\n", step_.resolved.statement.target.name);
     const Expr cotangent = translation_.at_target(gradient_of(result));
     if (builder_.constant_value(cotangent)) return "";
     const LoopSet scope = free_loops(builder_.draft())[cotangent.id];
@@ -167,7 +169,7 @@ std::string explain(std::string_view text, const Lowered& lowered, Device device
   for (const Lowered::Step& step : lowered.steps) words += ranges_text(step.resolved);
   std::string gradients;
   for (const Lowered::Step& step : std::views::reverse(lowered.steps))
-    gradients += GradientWriter(text, step).run();
+    gradients += GradientWriter(text, step, lowered.functions).run();
   const bool has_gradients = !gradients.empty() && is_floating(graph.values[graph.outputs[0]].dtype);
   if (has_gradients) words += "\nGradients, where dx is the gradient of x and starts from zero\n" + gradients;
   words +=

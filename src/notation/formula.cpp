@@ -10,6 +10,7 @@
 #include "tensor/context.hpp"
 #include "tensor/naming.hpp"
 #include "tensor/narrowing.hpp"
+#include "weft/creation.hpp"
 #include "weft/tree.hpp"
 
 namespace weft {
@@ -50,8 +51,10 @@ class Arguments {
       if (!operand.is_scalar() && !operand.tensor().defined()) {
         fail<ValueError>("formula: the operand {} is an undefined tensor.", name);
       }
-      const Tensor& tensor = tensors.emplace_back(
-          operand.is_scalar() ? detail::weak_scalar(operand.scalar().real()) : operand.tensor());
+      const Tensor& tensor = tensors.emplace_back(!operand.is_scalar() ? operand.tensor()
+                                                  : is_complex(operand.scalar().dtype())
+                                                      ? asarray(operand.scalar())
+                                                      : detail::weak_scalar(operand.scalar().real()));
       symbol.weak = tensor.state().weak;
       if (!symbol.weak) strong_.push_back(tensor);
     }
@@ -79,6 +82,7 @@ class Arguments {
       if (!symbol.number) continue;
       add(symbol.number->integer());
       add(std::bit_cast<int64_t>(symbol.number->real()));
+      add(std::bit_cast<int64_t>(symbol.number->imag()));
     }
     return bytes;
   }
@@ -111,26 +115,34 @@ Formula::Formula(std::string_view text) : state_(std::make_shared<State>(text)) 
 
 const std::string& Formula::text() const { return state_->text; }
 
-Tensor Formula::operator()(const NamedOperands& operands) const {
+Tensor Formula::operator()(const NamedOperands& operands) const { return (*this)(operands, {}); }
+
+Tensor Formula::operator()(const NamedOperands& operands, const NamedFunctions& functions) const {
   const Arguments arguments(operands, detail::is_tracing());
-  const auto graph = state_->graphs.get(arguments.key(), [&] {
+  const auto lowered = [&] {
     return std::make_shared<const ir::Graph>(
-        notation::lower(text(), state_->statements, arguments.symbols).graph);
-  });
+        notation::lower(text(), state_->statements, arguments.symbols, functions).graph);
+  };
+  // A function may do something else at the next call.
+  const auto graph = functions.empty() ? state_->graphs.get(arguments.key(), lowered) : lowered();
   const detail::CommonName name(detail::name_if_wanted({text()}));
   const Tensor result = detail::replay(*graph, arguments.tensors, arguments.placement())[0];
-  return arguments.is_plain && result.dtype() == float64 ? detail::weakened(result) : result;
+  return arguments.is_plain && real_type(result.dtype()) == float64 ? detail::weakened(result) : result;
 }
 
-std::string Formula::explain(const NamedOperands& operands) const {
+std::string Formula::explain(const NamedOperands& operands) const { return explain(operands, {}); }
+
+std::string Formula::explain(const NamedOperands& operands, const NamedFunctions& functions) const {
   const Arguments arguments(operands, false);
-  return notation::explain(text(), notation::lower(text(), state_->statements, arguments.symbols),
+  return notation::explain(text(), notation::lower(text(), state_->statements, arguments.symbols, functions),
                            arguments.placement().device);
 }
 
-Tensor formula(std::string_view text, const NamedOperands& operands) {
+Tensor formula(std::string_view text, const NamedOperands& operands) { return formula(text, operands, {}); }
+
+Tensor formula(std::string_view text, const NamedOperands& operands, const NamedFunctions& functions) {
   static auto& parsed = *new Remembered<Formula, 1024>;
-  return parsed.get(text, [&] { return Formula(text); })(operands);
+  return parsed.get(text, [&] { return Formula(text); })(operands, functions);
 }
 
 }  // namespace weft

@@ -2,15 +2,21 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <map>
 #include <variant>
 
 #include "core/check.hpp"
+#include "ir/composite.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/host_values.hpp"
+#include "tensor/call.hpp"
 #include "tensor/context.hpp"
+#include "weft/complex.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
 #include "weft/grad.hpp"
+#include "weft/special.hpp"
 
 namespace weft::notation {
 namespace {
@@ -57,6 +63,9 @@ const std::map<std::string_view, Function>& functions() {
       WEFT_NAMED(logaddexp), WEFT_NAMED(nextafter), WEFT_NAMED(bitwise_invert), WEFT_NAMED(bitwise_and),
       WEFT_NAMED(bitwise_or), WEFT_NAMED(bitwise_xor), WEFT_NAMED(bitwise_left_shift),
       WEFT_NAMED(bitwise_right_shift), WEFT_NAMED(where), WEFT_NAMED(stop_gradient),
+      WEFT_NAMED(erfc), WEFT_NAMED(erfinv), WEFT_NAMED(lgamma), WEFT_NAMED(digamma), WEFT_NAMED(sinpi),
+      WEFT_NAMED(cospi), WEFT_NAMED(real), WEFT_NAMED(imag), WEFT_NAMED(conj), WEFT_NAMED(angle),
+      WEFT_NAMED(complex),
       {"mod", remainder}, {"clip", clipped}, {"clamp", clipped}, {"relu", rectified}, {"softplus", softplus},
       {"sigmoid", activation<Op::sigmoid>}, {"gelu", activation<Op::gelu>},
       {"float32", converted<float32>}, {"float64", converted<float64>},
@@ -73,35 +82,77 @@ Tensor invoke(const Function& function, const std::vector<Operand>& operands) {
   return std::get<Ternary>(function)(operands[0], operands[1], operands[2]);
 }
 
-Value traced(const Function& function, const std::vector<Value>& arguments) {
+using Parts = std::vector<ir::Exprs>;  // for each of some values, its stored parts
+
+// What a graph on single elements computes from those.
+Parts inlined(std::string_view name, ir::Builder& builder, const ir::Graph& graph, const Parts& inputs) {
+  return ir::interpret<ir::Exprs>(graph, inputs, [&](const ir::OperationPtr& operation, const Parts& given) {
+    const ir::Call* call = operation->call();
+    if (call != nullptr && (call->rules == nullptr || !call->rules->vjp))
+      return inlined(name, builder, *call->definition, given);
+    const ir::Nest* nest = operation->nest();
+    if (nest == nullptr || !nest->reductions.empty() || operation->outputs.size() != 1 ||
+        operation->outputs[0].size() != 1)
+      fail<ValueError>("{} must be made of elementwise functions, with no gradient of its own.", name);
+    const auto argument = [&](const ir::Read& read, const ir::Exprs& subscripts) {
+      const ir::Exprs& parts = given[read.input];
+      return parts.size() == 1 ? parts[0] : select(subscripts.back() == 0, parts[0], parts[1]);
+    };
+    ir::Exprs parts;
+    for (int64_t part = 0; part < element_count(nest->domain()); ++part)
+      parts.push_back(ir::Copier(builder, *nest, ir::Exprs(nest->rank, builder.integer(part)),
+                                 argument)(nest->results[0]));
+    return Parts{parts};
+  });
+}
+
+Value traced(std::string_view name, const std::vector<Value>& arguments,
+             const std::function<Tensor(const Tensors&)>& function) {
   std::vector<detail::TensorState> states;
+  Parts inputs;
   // With an axis, since they stand for the elements of arrays.
-  for (const Value& argument : arguments)
+  for (const Value& argument : arguments) {
     states.push_back({.type = {argument.dtype, {1}}, .weak = argument.weak});
-  const detail::EagerScope apart;
-  const detail::Traced trace = detail::trace("formula", states, [&](const Tensors& stand_ins) {
+    inputs.push_back(stored_parts(argument.expr));
+  }
+  const detail::Traced trace = [&] {
+    const detail::EagerScope apart;
+    return detail::trace("formula", states,
+                         [&](const Tensors& stand_ins) { return Tensors{function(stand_ins)}; });
+  }();
+  ir::Builder& builder = *arguments[0].expr.builder;
+  for (const Tensor& captured : trace.captures) {
+    const std::optional<double> number = detail::plain_value(captured);
+    if (!number || !captured.state().weak || detail::is_on_tape(captured)) break;
+    inputs.push_back({builder.real(*number, float64)});
+  }
+  if (inputs.size() != trace.graph.inputs.size())
+    fail<ValueError>(
+        "{} uses a tensor or a Variable that is not among its arguments. Pass it as an operand, and as an "
+        "argument.",
+        name);
+  const detail::TensorState& result = trace.results[0];
+  return {ir::from_stored_parts(inlined(name, builder, trace.graph, inputs)[0], result.type.dtype),
+          result.type.dtype, result.weak};
+}
+
+Value traced(const Function& function, const std::vector<Value>& arguments) {
+  return traced("a function", arguments, [&](const Tensors& stand_ins) {
     std::vector<Operand> operands(stand_ins.begin(), stand_ins.end());
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (arguments[i].number) operands[i] = *arguments[i].number;
     }
-    return Tensors{invoke(function, operands)};
+    return invoke(function, operands);
   });
-
-  const ir::Graph& graph = trace.graph;
-  ir::Exprs values(graph.values.size());
-  for (size_t i = 0; i < arguments.size(); ++i) values[graph.inputs[i]] = arguments[i].expr;
-  for (const ir::Node& node : graph.nodes) {
-    const ir::Nest* nest = node.operation->nest();
-    expect(nest != nullptr, "an elementwise function is made of nests");
-    const auto argument = [&](const ir::Read& read, const ir::Exprs&) {
-      return values[node.inputs[read.input]];
-    };
-    values[node.outputs[0]] = ir::Copier(*arguments[0].expr.builder, *nest, {}, argument)(nest->results[0]);
-  }
-  return {values[graph.outputs[0]], trace.results[0].type.dtype, trace.results[0].weak};
 }
 
 Value as_number(const Value& value) {
+  if (value.dtype == complex128) {
+    ir::Builder& builder = *value.expr.builder;
+    const auto x = builder.constant_value(real_part(value.expr)),
+               y = builder.constant_value(imaginary_part(value.expr));
+    return x && y ? number_value(builder, std::complex(x->real, y->real)) : value;
+  }
   const std::optional<Number> constant = value.expr.builder->constant_value(value.expr);
   if (!constant) return value;
   if (value.dtype == bool_) return number_value(*value.expr.builder, constant->integer != 0);
@@ -125,7 +176,15 @@ std::optional<Value> beyond_integers(std::string_view name, const Function& func
 
 }  // namespace
 
+Value apply_own_function(const NamedFunctions::value_type& function, const std::vector<Value>& arguments) {
+  if (arguments.empty()) fail<ValueError>("{} needs an argument.", function.first);
+  return traced(function.first, arguments, function.second);
+}
+
 Value number_value(ir::Builder& builder, Scalar number) {
+  if (is_complex(number.dtype()))
+    return {complex_of(builder.real(number.real(), float64), builder.real(number.imag(), float64)),
+            complex128, true, number};
   if (is_floating(number.dtype())) return {builder.real(number.real(), float64), float64, true, number};
   return {builder.integer(number.integer(), number.dtype()), number.dtype(), false, number};
 }
@@ -146,10 +205,11 @@ Value apply_function(std::string_view name, std::vector<Value> arguments, DType 
 
   // Where no tensor has chosen the width, float32 would cost 1/3 or i/n their digits.
   const auto has_width = [](const Value& v) { return is_floating(v.dtype) && !v.weak; };
-  if (result.dtype == float32 && (of_numbers || real == float64) &&
+  if (real_type(result.dtype) == float32 && (of_numbers || real == float64) &&
       std::ranges::none_of(arguments, has_width)) {
     for (Value& argument : std::span(arguments).subspan(name == "where" ? 1 : 0)) {
-      argument = {cast(argument.expr, float64), float64};
+      const DType wide = of_kind(argument.dtype, float64);
+      argument = {cast(argument.expr, wide), wide};
     }
     result = traced(function, arguments);
   }

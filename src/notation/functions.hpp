@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/builder.hpp"
+#include "weft/formula.hpp"
 #include "weft/tensor.hpp"
 
 namespace weft::notation {
@@ -20,6 +21,9 @@ struct Value {
 };
 
 Value number_value(ir::Builder& builder, Scalar number);
+
+/// One of the caller's functions. Raises ValueError unless it is a formula of its arguments alone.
+Value apply_own_function(const NamedFunctions::value_type& function, const std::vector<Value>& arguments);
 
 /// Integers that must become floating take the type `real`. Raises TypeError or ValueError.
 Value apply_function(std::string_view name, std::vector<Value> arguments, DType real);

@@ -49,7 +49,9 @@ size_t end_of_number(std::string_view text, size_t at) {
 Token token_at(std::string_view text, size_t at) {
   const std::string_view pair = text.substr(at, 2);
   if (is_digit(pair[0]) || (pair[0] == '.' && is_digit(pair.back()))) {
-    return {Token::Kind::number, {at, end_of_number(text, at)}};
+    const size_t end = end_of_number(text, at);
+    const bool is_imaginary = text.substr(end, end_of_name(text, end) - end) == "j";
+    return {Token::Kind::number, {at, is_imaginary ? end + 1 : end}};
   }
   if (std::ranges::count(long_symbols, pair) > 0) return {Token::Kind::symbol, {at, at + 2}};
   if (short_symbols.find(pair[0]) != std::string_view::npos) return {Token::Kind::symbol, {at, at + 1}};

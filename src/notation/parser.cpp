@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <complex>
 #include <memory>
 #include <sstream>
 
+#include "notation/definitions.hpp"
 #include "notation/lexer.hpp"
 
 namespace weft::notation {
@@ -45,20 +47,29 @@ constexpr auto prefixes = std::to_array<Operator>({{"not", "logical_not", negate
                                                    {"+", "positive", signed_},
                                                    {"~", "bitwise_invert", signed_}});
 
-constexpr auto reductions = std::to_array<std::string_view>(
-    {"sum", "prod", "max", "min", "mean", "logsumexp", "argmax", "argmin", "any", "all"});
+constexpr auto reductions =
+    std::to_array<std::string_view>({"sum", "prod", "max", "min", "mean", "logsumexp", "argmax", "argmin",
+                                     "any", "all", "kmin", "kmax", "argkmin", "argkmax"});
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : text_(text), tokens_(tokenize(text)) {}
+  explicit Parser(std::string_view text) : text_(text), tokens_(tokenize(text)), definitions_(text) {}
 
   std::vector<Statement> statements() {
     std::vector<Statement> found;
+    bool is_function = false;
     do {
-      found.push_back(statement());
+      is_function = spelling(1) == "(";
+      if (is_function) {
+        function();
+      } else {
+        found.push_back(statement());
+      }
+      definitions_.end_statement();
       const bool separated = accept(";") || (next().starts_line && next().kind == Token::Kind::name);
       if (!separated && next().kind != Token::Kind::end) unexpected("an operator, `where` or `;`");
     } while (next().kind != Token::Kind::end);
+    if (is_function) unexpected("a result, such as y[i] := f(x[i])");
     return found;
   }
 
@@ -94,15 +105,46 @@ class Parser {
     if (accept("[")) found.target = finished(std::move(found.target), "]");
     require(":=");
     found.value = expression();
-    if (!accept("where")) return found;
-    do {
-      clause(found);
-    } while (accept(","));
+    for (bool has_more = accept("where"); has_more; has_more = accept(",")) clause(found);
+    for (size_t axis = 0; axis < found.target.arguments.size(); ++axis) {
+      Term& subscript = found.target.arguments[axis];
+      if (!subscript.is_call("add") || subscript.arguments[1].kind != Kind::name ||
+          subscript.arguments[1].name != "_")
+        continue;
+      if (subscript.arguments[0].kind != Kind::name)
+        fail_at(text_, subscript.place, "`+ _` follows a lone index, as in y[i + _].");
+      subscript = Term(subscript.arguments[0]);
+      found.rebased.push_back(axis);
+    }
+    definitions_.write_out(found.target);
+    definitions_.write_out(found.value);
+    for (RangeClause& range : found.ranges) {
+      definitions_.write_out(range.first);
+      definitions_.write_out(range.last);
+    }
+    for (SizeClause& size : found.sizes) {
+      for (Term& each : size.sizes) definitions_.write_out(each);
+    }
     return found;
   }
 
+  void function() {
+    Term head = name("the name of a result");
+    require("(");
+    head = finished(std::move(head), ")");
+    require(":=");
+    Term body = expression();
+    for (bool has_more = accept("where"); has_more; has_more = accept(",")) {
+      const Term local = name("`name = value`");
+      require("=");
+      definitions_.add_local(local, expression());
+    }
+    definitions_.add_function(head, std::move(body));
+  }
+
   void clause(Statement& statement) {
-    Term subject = name("`index in first:last` or `size(result) = n`");
+    Term subject = name("`index in first:last`, `size(result) = n` or `name = value`");
+    if (accept("=")) return definitions_.add_local(subject, expression());
     if (subject.name != "size" || !accept("(")) {
       require("in");
       Term first = expression(summed);
@@ -214,8 +256,8 @@ class Parser {
     if (starts_indices()) {
       if (reduces) return reduction(std::move(term));
       fail_at(text_, first,
-              "{} is not a reduction. Those are sum, prod, max, min, mean, logsumexp, argmax, argmin, any "
-              "and all.",
+              "{} is not a reduction. Those are sum, prod, max, min, mean, logsumexp, argmax, argmin, any, "
+              "all, kmin, kmax, argkmin and argkmax.",
               term.name);
     }
     term.kind = Kind::call;
@@ -249,13 +291,24 @@ class Parser {
     } while (accept(","));
     require(":");
     term.arguments.push_back(expression());
+    Term ranked{.kind = Kind::call, .name = term.name, .place = term.place};
+    if (ranked.is_ranked()) {
+      if (term.arguments.size() > 2 || !accept(","))
+        fail_at(text_, term.place,
+                "{0} takes one index, a body and a rank, as in y[r] := {0}(j: x[j], r) where r in 0:3.",
+                term.name);
+      ranked.arguments.push_back(measured(std::move(term)));
+      ranked.arguments.push_back(expression());
+      term = std::move(ranked);
+    }
     require(")");
     --reduction_depth_;
     return measured(std::move(term));
   }
 
   Term number() {
-    const std::string_view digits = spelling();
+    const bool is_imaginary = spelling().ends_with('j');
+    const std::string_view digits = spelling().substr(0, spelling().size() - (is_imaginary ? 1 : 0));
     Term term{.place = tokens_[at_++].place};
     const auto read = [&](auto value) {
       // Apple's library has no from_chars for floating types.
@@ -268,11 +321,13 @@ class Parser {
       return Scalar(value);
     };
     term.number = digits.find_first_of(".eE") == std::string_view::npos ? read(int64_t{}) : read(double{});
+    if (is_imaginary) term.number = std::complex(0.0, term.number.real());
     return term;
   }
 
   std::string_view text_;
   std::vector<Token> tokens_;
+  Definitions definitions_;
   size_t at_ = 0;
   int depth_ = 0;
   int reduction_depth_ = 0;

@@ -21,7 +21,7 @@ struct Term {
     index,      // only after `resolve`
     element,    // the arguments are the subscripts
     call,       // an operator is a call of the array function that it stands for
-    reduction,  // the arguments are its indices and then its body
+    reduction,  // the arguments are its indices and then its body. See also `is_ranked`
   };
   Kind kind = Kind::number;
   std::string name;
@@ -36,6 +36,10 @@ struct Term {
   uint64_t uses = 0;  // the indices that its value depends on, one bit each
 
   bool is_call(std::string_view function) const { return kind == Kind::call && name == function; }
+  /// kmin(j: body, rank) and its like are calls on a reduction of the same name, and on the rank.
+  bool is_ranked() const {
+    return kind == Kind::call && (name == "kmin" || name == "kmax" || name == "argkmin" || name == "argkmax");
+  }
 };
 
 /// where index in first:last
@@ -55,9 +59,11 @@ struct Statement {
   Term value;
   std::vector<RangeClause> ranges;
   std::vector<SizeClause> sizes;
+  std::vector<size_t> rebased;  // the axes of the target that were written i + _, and now hold i
 };
 
-/// At least one statement. A mistake raises ValueError.
+/// At least one statement, with local names and the text's own functions written out. A mistake raises
+/// ValueError.
 std::vector<Statement> parse(std::string_view text);
 
 }  // namespace weft::notation

@@ -34,11 +34,18 @@ class Inference {
     std::vector<std::optional<int64_t>> sizes = given_sizes();
     for (Term& subscript : target.arguments) collect(subscript);
     collect(statement_.value);
-    for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      if (sizes[axis]) accesses_.push_back({&target, &target.arguments[axis], axis, *sizes[axis]});
-    }
+    for (const size_t axis : statement_.rebased) rebased_ |= target.arguments[axis].uses;
+    const uint64_t shifted = shifted_indices();
+    const auto add_target = [&](bool of_rebased) {
+      for (size_t axis = 0; axis < sizes.size(); ++axis) {
+        if (sizes[axis] && is_rebased(axis) == of_rebased)
+          accesses_.push_back({&target, &target.arguments[axis], axis, *sizes[axis]});
+      }
+    };
+    add_target(false);
     for (const Access& access : accesses_) {
-      if (access.subscript->kind == Kind::index && (access.subscript->uses & given) == 0) take_size(access);
+      if (access.subscript->kind == Kind::index && (access.subscript->uses & (given | shifted)) == 0)
+        take_size(access);
     }
     while (infer_from_shifts()) {
     }
@@ -49,6 +56,25 @@ class Inference {
           "nothing tells the range of {0}. Add `where {0} in 0:n`, or pass {0} if it is meant as a number.",
           index.name);
     }
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      Term& subscript = target.arguments[axis];
+      if (subscript.kind != Kind::index || indices_[subscript.index].first == 0) continue;
+      const LoopIndex& index = indices_[subscript.index];
+      if (is_rebased(axis)) {
+        subscript = {.kind = Kind::call,
+                     .name = "subtract",
+                     .place = subscript.place,
+                     .arguments = {subscript, {.number = index.first}},
+                     .uses = subscript.uses};
+      } else if (!sizes[axis] && (subscript.uses & given) == 0) {
+        fail_at<IndexError>(
+            text_, subscript.place,
+            "a subscript is out of range until {0} is {1}. Write {2}[{0} + _] to start the result there, "
+            "or give size({2}) to leave zeros. To read beyond the ends, write pad(…), clamp(…) or mod(…).",
+            index.name, index.first, target.name);
+      }
+    }
+    add_target(true);
     for (const Access& access : accesses_) check(access);
     Shape shape;
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
@@ -62,6 +88,21 @@ class Inference {
     uint64_t bits = 0;
     for (size_t i = 0; i < indices_.size(); ++i) bits |= indices_[i].count ? uint64_t{1} << i : 0;
     return bits;
+  }
+
+  bool is_rebased(size_t axis) const { return std::ranges::count(statement_.rebased, axis) > 0; }
+
+  // In x[i + k] * w[k], it is the index on the left that gives way.
+  uint64_t shifted_indices() const {
+    uint64_t shifted = 0;
+    for (const Access& access : accesses_) {
+      const Term& subscript = *access.subscript;
+      if (!(subscript.is_call("add") || subscript.is_call("subtract")) || !bounds(subscript, indices_))
+        continue;
+      shifted |=
+          std::has_single_bit(subscript.uses) ? subscript.uses : subscript.uses & statement_.target.uses;
+    }
+    return shifted;
   }
 
   int64_t integer(const Term& term) const {
@@ -131,9 +172,29 @@ class Inference {
     }
   }
 
-  // For how many steps of `index` the access stays inside; nothing if it never leaves.
-  std::optional<int64_t> steps_inside(const Access& access, int index) const {
+  // The first value of `index` at which the access has come in, if its subscript moves evenly.
+  std::optional<int64_t> entry_of(const Access& access, int index) const {
     std::vector<LoopIndex> trial = indices_;
+    const auto at = [&](int64_t value) {
+      trial[index].first = value;
+      return bounds(*access.subscript, trial);
+    };
+    constexpr int64_t far = 1 << 20;
+    const std::optional<ir::Range> start = at(0), next = at(1), before = at(-far), after = at(far);
+    if (!start || !next || !before || !after) return std::nullopt;
+    const int64_t slope = next->low - start->low;
+    if (slope == 0 || std::abs(slope) > far || after->low != start->low + slope * far ||
+        before->low != start->low - slope * far)
+      return std::nullopt;
+    const int64_t outside = slope > 0 ? -start->low : start->high - (access.size - 1);
+    return std::clamp(outside > 0 ? ceil_div(outside, std::abs(slope)) : outside / std::abs(slope),
+                      -longest_range, longest_range);
+  }
+
+  // For how many steps of `index` the access stays inside; nothing if it never leaves.
+  std::optional<int64_t> steps_inside(const Access& access, int index, int64_t start) const {
+    std::vector<LoopIndex> trial = indices_;
+    trial[index].first = start;
     const auto within = [&](int64_t steps) {
       trial[index].count = steps;
       return bounds(*access.subscript, trial);
@@ -147,7 +208,9 @@ class Inference {
     if (!first || fits(longest_range)) return std::nullopt;
     // A window that is longer than its axis has no places. One that starts outside and would come in later is
     // a mistake, which `check` reports.
-    if (!fits(1)) return access.size == 0 || (first->low >= 0 && (!all || all->low >= 0)) ? 0 : 1;
+    if (!fits(1))
+      return access.size == 0 || entry_of(access, index) || (first->low >= 0 && (!all || all->low >= 0)) ? 0
+                                                                                                         : 1;
     int64_t inside = 1;
     while (fits(2 * inside)) inside *= 2;
     for (int64_t more = inside / 2; more > 0; more /= 2) inside += fits(inside + more) ? more : 0;
@@ -157,15 +220,29 @@ class Inference {
   bool infer_from_shifts() {
     const uint64_t before = known();
     std::vector<LoopIndex> inferred = indices_;
+    std::vector<std::pair<Access, int>> limits;
     for (const Access& access : accesses_) {
       const uint64_t unknown = access.subscript->uses & ~before;
-      if (!std::has_single_bit(unknown) || is_boundary_rule(*access.subscript)) continue;
-      const int which = std::countr_zero(unknown);
-      const std::optional<int64_t> steps = steps_inside(access, which);
+      if (std::has_single_bit(unknown) && !is_boundary_rule(*access.subscript))
+        limits.emplace_back(access, std::countr_zero(unknown));
+    }
+    uint64_t may_go_back = rebased_;
+    for (const auto& [access, which] : limits) {
+      const std::optional<int64_t> entry = entry_of(access, which);
+      // A subscript that does not move evenly is followed from 0.
+      if (!entry && !steps_inside(access, which, 0)) continue;
+      int64_t& first = inferred[which].first;
+      first = (may_go_back >> which & 1) != 0 ? entry.value_or(0) : std::max(first, entry.value_or(0));
+      may_go_back &= ~(uint64_t{1} << which);
+    }
+    for (const auto& [access, which] : limits) {
+      const std::optional<int64_t> steps = steps_inside(access, which, inferred[which].first);
       LoopIndex& index = inferred[which];
       if (!steps || (index.count && *index.count <= *steps)) continue;
       index.count = steps;
-      index.origin = fmt::format("{} along {}", access.subscript->place.of(text_), access.axis_name());
+      index.origin = access.subscript->kind == Kind::index
+                         ? access.axis_name()
+                         : fmt::format("{} along {}", access.subscript->place.of(text_), access.axis_name());
     }
     indices_ = std::move(inferred);
     return known() != before;
@@ -218,6 +295,7 @@ class Inference {
   std::vector<LoopIndex>& indices_;
   const Symbols& symbols_;
   std::vector<Access> accesses_;
+  uint64_t rebased_ = 0;
 };
 
 }  // namespace

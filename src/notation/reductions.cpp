@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/check.hpp"
+#include "ir/composite.hpp"
 #include "ir/rounding.hpp"
 #include "ir/tabulate.hpp"
 #include "notation/products.hpp"
@@ -18,6 +19,10 @@ using ir::Op;
 
 Expr sum(const Reduced& over, Expr body, const Tables& tables) {
   if (tables.graph == nullptr) return body.builder->reduce(Op::add, over.indices, body);
+  if (is_complex(body.dtype())) {
+    const Expr real = tables.keep(sum(over, real_part(body), tables));
+    return complex_of(real, tables.keep(sum(over, imaginary_part(body), tables)));
+  }
   return sum_of_products(*tables.graph, over.indices, body, tables.largest);
 }
 

@@ -51,6 +51,7 @@ class Resolver {
   // A name that stands in some subscript may be an index, wherever else it stands.
   void collect(const Term& term, bool in_subscript) {
     if (term.kind == Kind::name && in_subscript) candidates_.insert(term.name);
+    if (term.is_ranked()) collect(term.arguments[1], true);
     for (const Term& argument : term.arguments) {
       collect(argument, term.kind == Kind::element || (in_subscript && !is_boundary_fill(term, argument)));
     }

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/check.hpp"
+#include "ir/composite.hpp"
 #include "weft/creation.hpp"
 
 namespace weft::detail {
@@ -16,7 +17,7 @@ class Promotion {
   void add(Scalar scalar) { literal_ = promote(literal_, scalar.dtype()); }
   void add(const Tensor& tensor) {
     if (tensor.state().weak) {
-      literal_ = float64;
+      literal_ = promote(literal_, tensor.dtype());
       has_weak_ = true;
     } else {
       strong_ = promote(strong_.value_or(bool_), tensor.dtype());
@@ -26,7 +27,8 @@ class Promotion {
   DType result() const {
     if (!strong_) return literal_;
     // A single integer or truth leaves a weak number what it is.
-    if (has_weak_ && !has_array_ && !is_floating(*strong_)) return float64;
+    if (has_weak_ && !has_array_ && !is_floating(*strong_)) return literal_;
+    if (is_complex(literal_)) return complex_type(floating_type(*strong_));
     if (is_floating(literal_)) return floating_type(*strong_);
     return *strong_ == bool_ ? literal_ : *strong_;
   }
@@ -115,6 +117,9 @@ void check_shape(std::string_view function, const Shape& shape) {
 }
 
 void check_floating(std::string_view function, std::string_view argument, const Tensor& x) {
+  if (is_complex(x.dtype()))
+    fail<TypeError>("{}: {} must be real, but it is {}. Take abs(), real() or imag() first.", function,
+                    argument, to_string(x.dtype()));
   if (is_floating(x.dtype())) return;
   fail<TypeError>("{}: {} must have a floating type, but it is {}. Convert it with astype.", function,
                   argument, to_string(x.dtype()));
@@ -147,6 +152,8 @@ DType common_type(const Tensors& tensors) {
 bool holds(DType dtype, Scalar scalar) {
   if (!is_integer(dtype)) return true;
   const IntegerInfo info = iinfo(dtype);
+  if (scalar.dtype() == uint64) return dtype == uint64;
+  if (dtype == uint64) return scalar.real() > -1 && scalar.real() < 0x1p64;
   if (!is_floating(scalar.dtype())) return scalar.integer() >= info.min && scalar.integer() <= info.max;
   const double whole = std::trunc(scalar.real());
   return whole >= static_cast<double>(info.min) && whole < static_cast<double>(info.max) + 1;
@@ -154,17 +161,24 @@ bool holds(DType dtype, Scalar scalar) {
 
 Number scalar_value(std::string_view function, Scalar scalar, DType dtype) {
   const bool real = is_floating(scalar.dtype());
+  if (is_complex(scalar.dtype()) && dtype == bool_)
+    return integer_number(scalar.real() != 0 || scalar.imag() != 0 ? 1 : 0);
+  if (is_complex(scalar.dtype()) && !is_complex(dtype)) refuse_real_type(scalar.dtype(), dtype);
   if (!holds(dtype, scalar)) {
     fail<ValueError>("{}: {} does not fit in {}. Use a wider type.", function,
-                     real ? fmt::format("{}", scalar.real()) : std::to_string(scalar.integer()),
+                     real || scalar.dtype() == uint64 ? fmt::format("{}", scalar.real())
+                                                      : std::to_string(scalar.integer()),
                      to_string(dtype));
   }
-  return real ? convert(real_number(scalar.real()), float64, dtype)
-              : convert(integer_number(scalar.integer()), int64, dtype);
+  return real ? convert(real_number(scalar.real()), float64, real_type(dtype))
+              : convert(integer_number(scalar.integer()), scalar.dtype(), real_type(dtype));
 }
 
 ir::Expr scalar_constant(ir::Builder& builder, std::string_view function, Scalar scalar, DType dtype) {
-  return builder.constant(scalar_value(function, scalar, compute_type(dtype)), compute_type(dtype));
+  const ir::Expr value =
+      builder.constant(scalar_value(function, scalar, compute_type(dtype)), compute_type(dtype));
+  return is_complex(dtype) ? complex_of(real_part(value), builder.real(scalar.imag(), real_type(dtype)))
+                           : value;
 }
 
 }  // namespace weft::detail

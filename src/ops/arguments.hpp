@@ -33,6 +33,7 @@ bool broadcasts_to(const Shape& from, const Shape& to);
 Shape around_axis(const Shape& shape, int64_t axis);
 
 void check_shape(std::string_view function, const Shape& shape);
+/// It must be real, too.
 void check_floating(std::string_view function, std::string_view argument, const Tensor& x);
 void check_integer(std::string_view function, std::string_view argument, const Tensor& x);
 
@@ -41,13 +42,16 @@ DType common_type(std::span<const Operand* const> operands);
 DType common_type(const Tensors& tensors);
 
 /// The type that sums and products of this type have by default.
-constexpr DType total_type(DType dtype) { return is_floating(dtype) ? dtype : int64; }
+constexpr DType total_type(DType dtype) {
+  if (is_floating(dtype)) return dtype;
+  return kind_of(dtype) == NumberKind::unsigned_integer && dtype != uint8 ? uint64 : int64;
+}
 /// The type itself if it is floating, or else the default.
 inline DType floating_type(DType dtype) { return is_floating(dtype) ? dtype : default_dtype(); }
 
 /// Whether the number, less any fraction, is within the type's range. Only integer types have one.
 bool holds(DType dtype, Scalar scalar);
-/// The number as an element of that type; an error if an integer type cannot hold it.
+/// The number as an element of that type, or as its real part; an error if the type cannot hold it.
 Number scalar_value(std::string_view function, Scalar scalar, DType dtype);
 /// The same as a constant, in the type's compute type. For a half type it is not rounded.
 ir::Expr scalar_constant(ir::Builder& builder, std::string_view function, Scalar scalar, DType dtype);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/check.hpp"
+#include "ir/composite.hpp"
 #include "ir/differentiate.hpp"
 #include "ir/merge_rule.hpp"
 #include "ir/steepness.hpp"
@@ -43,7 +44,8 @@ std::shared_ptr<const ir::Derivative> derivative_of(const ir::OperationPtr& oper
       return entry.derivative;
   }
   if (known.size() >= most_kept) known.clear();
-  auto derivative = std::make_shared<const ir::Derivative>(ir::differentiate(*operation, wanted, reach));
+  auto derivative =
+      std::make_shared<const ir::Derivative>(ir::differentiate(*with_stored_types(operation), wanted, reach));
   return known.emplace(operation->hash, Known{operation, wanted, reach, std::move(derivative)})
       ->second.derivative;
 }
@@ -155,9 +157,10 @@ Cotangents walk_back(const Tape& tape, const Tensors& results, const Cotangents&
   std::unordered_map<const TensorState*, Cotangent> flows;
   const auto add_flow = [&](const Tensor& to, const Cotangent& flow) {
     if (!flow.defined() || !tape.takes_gradient(to)) return;
-    expect(flow.value.dtype() == to.dtype() && flow.value.size() == to.size(),
+    expect(real_type(flow.value.dtype()) == real_type(to.dtype()) &&
+               type_of(flow.value).bytes() == type_of(to).bytes(),
            "a gradient has the type of what it is for");
-    add_to(flows[&to.state()], flow, to.shape(), with_reach.contains(&to.state()));
+    add_to(flows[&to.state()], flow, type_of(to), with_reach.contains(&to.state()));
   };
   for (size_t i = 0; i < results.size(); ++i) add_flow(results[i], cotangents[i]);
 
@@ -223,12 +226,13 @@ Tensors as_wide_as_met(const Tape& tape, Tensors derivatives, const Tensors& own
   for (const Tape::Entry& entry : tape.entries()) {
     for (const Tensor& output : entry.outputs) {
       if (is_floating(output.dtype()) && !output.state().weak)
-        met = promote(met.value_or(float32), output.dtype());
+        met = promote(met.value_or(float32), real_type(output.dtype()));
     }
   }
   for (size_t i = 0; i < owners.size(); ++i) {
     if (owners[i].state().weak)
-      derivatives[i] = met ? converted(derivatives[i], *met) : weakened(derivatives[i]);
+      derivatives[i] =
+          met ? converted(derivatives[i], of_kind(owners[i].dtype(), *met)) : weakened(derivatives[i]);
   }
   return derivatives;
 }
@@ -260,7 +264,9 @@ Tensors checked_flows(const FlowNames& names, Tensors flows, const Tensors& owne
       fail<ShapeError>("{}: {} {} has shape {}, but its {} has shape {}.", names.function, names.owner, i,
                        shape_text(owner.shape()), names.flow, shape_text(flow.shape()));
     }
-    if (owner.state().weak || may_be_converted(flow)) flow = astype(flow, owner.dtype());
+    if (owner.state().weak || may_be_converted(flow) ||
+        (is_complex(owner.dtype()) && flow.dtype() == real_type(owner.dtype())))
+      flow = astype(flow, owner.dtype());
     flow = autocast_to(flow, owner.dtype());
     if (flow.dtype() != owner.dtype()) {
       fail<TypeError>("{}: {} {} is {}, but its {} is {}. Convert it with astype().", names.function,

@@ -190,20 +190,29 @@ class Batcher {
     return flagged(tensors, out);
   }
 
-  // It becomes a labelled call, so that no back end bids for shapes that it does not expect.
-  Elements call(const ir::Call& call, const Elements& inputs) const {
+  // Most become labelled calls, so that no back end bids for shapes that it does not expect.
+  Elements call(const ir::Call& call, Elements inputs) const {
+    const bool keeps_kind = ir::takes_batch_axes(call.kind);
+    // To one matrix that all elements share, their right-hand sides are further columns.
+    const auto* solve = std::get_if<ir::calls::TriangularSolve>(&call.kind);
+    const bool shares_matrix =
+        solve != nullptr && !inputs[0].batched && inputs[0].tensor.ndim() == (solve->is_complex ? 3 : 2);
+    for (size_t i = 0; i < inputs.size() && keeps_kind && !shares_matrix; ++i)
+      inputs[i] = {with_batch_axis(inputs[i], size_), true};
     const Flags in = flags_of(inputs);
     const bool has_vjp = call.rules != nullptr && call.rules->vjp;
     // Even where the elements' results are equal, a rule may treat their cotangents differently.
     Flags out;
     for (const Type& type : call.definition->types_of(call.definition->outputs)) {
-      out.push_back(has_vjp && is_floating(type.dtype));
+      out.push_back(keeps_kind || (has_vjp && is_floating(type.dtype)));
     }
-    ir::Call batched{ir::calls::Labelled{"vmap of " + call.name()},
+    ir::Call batched{keeps_kind ? call.kind : ir::calls::Labelled{"vmap of " + call.name()},
                      std::make_shared<const ir::Graph>(graph(*call.definition, in, out)), call.rules};
     if (has_vjp) {
       ir::CallRules rules = batched_rules(call.rules, in, out);
       rules.arguments = call.rules->arguments;
+      rules.stands_alone = call.rules->stands_alone;
+      rules.skips_zeros = call.rules->skips_zeros;
       batched.rules = std::make_shared<const ir::CallRules>(std::move(rules));
     }
     return flagged(apply_call(std::move(batched), tensors_of(inputs), placement_), out);

@@ -1,4 +1,5 @@
 // Elementwise functions of two or three operands.
+#include "ir/composite.hpp"
 #include "ops/elementwise.hpp"
 #include "tensor/autocast.hpp"
 #include "weft/creation.hpp"
@@ -102,22 +103,14 @@ Tensor minimum(const Operand& a, const Operand& b) {
   return binary<Op::min>("minimum", Takes::anything, a, b);
 }
 
-Tensor divide(const Operand& a, const Operand& b) { return binary<Op::div>("divide", Takes::reals, a, b); }
+Tensor divide(const Operand& a, const Operand& b) { return binary<Op::div>("divide", Takes::floating, a, b); }
 Tensor atan2(const Operand& a, const Operand& b) { return binary<Op::atan2>("atan2", Takes::reals, a, b); }
 Tensor copysign(const Operand& a, const Operand& b) {
   return binary<Op::copysign>("copysign", Takes::reals, a, b);
 }
 
 Tensor hypot(const Operand& a, const Operand& b) {
-  const auto formula = [](Expr u, Expr v) {
-    // The unit keeps the squares in range; the result does not depend on it.
-    const Expr larger = apply(Op::stop_gradient, apply(Op::max, apply(Op::abs, u), apply(Op::abs, v)));
-    const Expr unit = select(larger == 0, 1, larger);
-    const Expr p = u / unit;
-    const Expr q = v / unit;
-    return select(is_infinite(u) | is_infinite(v), detail::infinity, unit * apply(Op::sqrt, p * p + q * q));
-  };
-  return elementwise("hypot", Takes::reals, formula, a, b);
+  return elementwise("hypot", Takes::reals, [](Expr u, Expr v) { return hypotenuse(u, v); }, a, b);
 }
 
 Tensor logaddexp(const Operand& a, const Operand& b) {

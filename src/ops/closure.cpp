@@ -50,6 +50,28 @@ Tensors apply_call(ir::Call call, const Tensors& inputs, Placement placement) {
                        inputs, placement);
 }
 
+ir::Graph graph_from(std::span<const Tape::Entry> entries, Tensors& inputs, const Tensors& outputs) {
+  ir::Graph graph;
+  std::unordered_map<const TensorState*, ir::ValueId> values;
+  for (const Tensor& input : inputs) values[&input.state()] = graph.add_input(type_of(input));
+  const auto values_of = [&](const Tensors& tensors) {
+    ir::ValueIds ids;
+    for (const Tensor& tensor : tensors) {
+      const auto [place, is_new] = values.try_emplace(&tensor.state());
+      if (is_new) place->second = graph.add_input(type_of(inputs.emplace_back(tensor)));
+      ids.push_back(place->second);
+    }
+    return ids;
+  };
+  for (const Tape::Entry& entry : entries) {
+    ir::ValueIds results = values_of(entry.inputs);
+    if (entry.operation != nullptr) results = graph.add({entry.operation, results});
+    for (size_t i = 0; i < results.size(); ++i) values[&entry.outputs[i].state()] = results[i];
+  }
+  graph.outputs = values_of(outputs);
+  return graph;
+}
+
 Tensor zeros_for(const Tensor& tensor) { return filled(type_of(tensor), 0, placement_of(tensor)); }
 
 Tensors part(const Tensors& tensors, size_t first, size_t count) {

@@ -27,6 +27,9 @@ Tensors deliver(const Traced& traced, Tensors outputs);
 /// Applies the call to tensors with the types of its definition's inputs.
 Tensors apply_call(ir::Call call, const Tensors& inputs, Placement placement);
 
+/// The graph of what some entries of a tape did to `inputs`, which gains every other tensor that they used.
+ir::Graph graph_from(std::span<const Tape::Entry> entries, Tensors& inputs, const Tensors& outputs);
+
 Tensor zeros_for(const Tensor& tensor);
 
 /// tensors[first], ..., tensors[first + count - 1].

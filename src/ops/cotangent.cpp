@@ -21,12 +21,18 @@ Tensors values_of(const Cotangents& cotangents) {
 
 Tensor reach_tensor(const Cotangent& flow, const Tensor& like) {
   if (flow.defined() && !flow.is_everywhere()) return flow.is_followed ? flow.reach : flow.value;
-  return filled(type_of(like), flow.defined() ? 1 : 0, placement_of(like));
+  return reinterpreted(filled(stored_type(type_of(like)), flow.defined() ? 1 : 0, placement_of(like)),
+                       type_of(like));
 }
 
-void add_to(Cotangent& total, const Cotangent& more, const Shape& shape, bool keeps_reach) {
-  Cotangent part{with_shape(more.value, shape), {}, keeps_reach && more.is_followed};
-  if (part.is_followed && more.reach.defined()) part.reach = with_shape(more.reach, shape);
+Tensor either_reach(const Tensor& a, const Tensor& b) {
+  const Type parts = stored_type(type_of(a));
+  return reinterpreted(maximum(abs(reinterpreted(a, parts)), abs(reinterpreted(b, parts))), type_of(a));
+}
+
+void add_to(Cotangent& total, const Cotangent& more, const Type& type, bool keeps_reach) {
+  Cotangent part{reinterpreted(more.value, type), {}, keeps_reach && more.is_followed};
+  if (part.is_followed && more.reach.defined()) part.reach = reinterpreted(more.reach, type);
   if (!total.defined()) {
     total = part;
   } else if (!total.is_followed && !part.is_followed) {
@@ -34,7 +40,7 @@ void add_to(Cotangent& total, const Cotangent& more, const Shape& shape, bool ke
   } else if (total.is_everywhere() || part.is_everywhere()) {
     total = {total.value + part.value};
   } else {
-    const Tensor reach = abs(reach_tensor(total, total.value)) + abs(reach_tensor(part, part.value));
+    const Tensor reach = either_reach(reach_tensor(total, total.value), reach_tensor(part, part.value));
     total = {total.value + part.value, reach};
   }
 }

@@ -32,7 +32,11 @@ Tensor reach_tensor(const Cotangent& flow, const Tensor& like);
 Cotangents as_given(const Tensors& cotangents);
 Tensors values_of(const Cotangents& cotangents);
 
-/// Adds `more`, which is as large as `shape`. Unless `keeps_reach`, the reach of the sum will not be used.
-void add_to(Cotangent& total, const Cotangent& more, const Shape& shape, bool keeps_reach);
+/// What either of two reaches of one type reaches.
+Tensor either_reach(const Tensor& a, const Tensor& b);
+
+/// Adds `more`, which has the bytes of that type. Unless `keeps_reach`, the reach of the sum will not be
+/// used.
+void add_to(Cotangent& total, const Cotangent& more, const Type& type, bool keeps_reach);
 
 }  // namespace weft::detail

@@ -29,11 +29,19 @@ Tensor from_literals(std::span<const Scalar> values, const Shape& shape, const C
   check_count(shape, std::ssize(values));
   DType widest = values.empty() ? default_dtype() : bool_;
   for (const Scalar value : values) widest = promote(widest, value.dtype());
-  const bool weak = !options.dtype && std::ranges::any_of(values, &Scalar::is_double_variable);
-  HostArray array = HostArray::zeros({options.dtype.value_or(weak ? float64 : widest), shape});
+  // Beside a number past int64's range, the other integers are unsigned too.
+  if (std::ranges::none_of(values, is_floating, &Scalar::dtype) && is_floating(widest) && !values.empty())
+    widest = uint64;
+  const auto is_plain = [](Scalar value) { return value.is_double_variable() || is_complex(value.dtype()); };
+  const bool weak = !options.dtype && std::ranges::any_of(values, is_plain);
+  HostArray array =
+      HostArray::zeros({options.dtype.value_or(weak ? of_kind(widest, float64) : widest), shape});
   const DType dtype = array.type.dtype;
   for (int64_t i = 0; i < std::ssize(values); ++i) {
-    store(array.bytes.data(), dtype, i, detail::scalar_value("asarray", values[i], dtype));
+    const int64_t place = is_complex(dtype) ? 2 * i : i;
+    store(array.bytes.data(), real_type(dtype), place, detail::scalar_value("asarray", values[i], dtype));
+    if (is_complex(dtype))
+      store(array.bytes.data(), real_type(dtype), place + 1, real_number(values[i].imag()));
   }
   Tensor result = detail::from_host(array.bytes.data(), array.type, placement_for(options.device));
   if (!weak) return result;
@@ -158,19 +166,26 @@ Tensor arange(Scalar start, Scalar stop, const CreationOptions& options) {
 }
 
 Tensor arange(Scalar start, Scalar stop, Scalar step, const CreationOptions& options) {
+  if (is_complex(promote(promote(start.dtype(), stop.dtype()), step.dtype())))
+    fail<TypeError>("arange: takes real numbers. For complex ones, scale its result.");
   if (step.real() == 0) fail<ValueError>("arange: the step must not be zero.");
   const bool real = is_floating(start.dtype()) || is_floating(stop.dtype()) || is_floating(step.dtype());
+  const bool is_unsigned = start.dtype() == uint64 || stop.dtype() == uint64;
+  const auto ordered = [&](Scalar bound) {
+    return is_unsigned ? bound.integer() ^ INT64_MIN : bound.integer();
+  };
   const double steps = real ? std::ceil((stop.real() - start.real()) / step.real())
-                            : whole_steps(start.integer(), stop.integer(), step.integer());
+                            : whole_steps(ordered(start), ordered(stop), step.integer());
   if (!(steps < 0x1p53)) {
     fail<ValueError>("arange: the steps of {} from {} to {} cannot be counted.", step.real(), start.real(),
                      stop.real());
   }
   const auto count = static_cast<int64_t>(std::max(steps, 0.0));
-  const DType dtype = options.dtype.value_or(real ? default_dtype() : int64);
+  const DType dtype = options.dtype.value_or(real ? default_dtype() : is_unsigned ? uint64 : int64);
   if (count > 0 && dtype != int64) {
     detail::scalar_value("arange", start, dtype);
-    detail::scalar_value("arange", start.real() + (steps - 1) * step.real(), dtype);
+    if (dtype != uint64 || step.real() < 0)
+      detail::scalar_value("arange", start.real() + (steps - 1) * step.real(), dtype);
   }
   TensorNest nest("arange");
   const Expr i = nest.loop(count);

@@ -1,7 +1,6 @@
 // The function becomes a named call whose inputs are its arguments, then whatever it closed over. The
 // arguments take their gradients from `backward`, and the rest from the function itself.
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 
 #include "core/check.hpp"
@@ -44,9 +43,9 @@ ArgumentRule checked_rule(FlatBackward backward, size_t arguments, const std::ve
 }
 
 Tensors apply_with_rule(ir::Graph graph, ArgumentRule rule, size_t arguments, const Tensors& inputs,
-                        Placement placement) {
+                        Placement placement, FlatForward forward = {}) {
   const auto definition = std::make_shared<const ir::Graph>(std::move(graph));
-  ir::CallRules rules{.arguments = arguments};
+  ir::CallRules rules{.arguments = arguments, .jvp = std::move(forward)};
   rules.vjp = [rule = std::move(rule)](const Tensors& given, const Tensors& outputs,
                                        const Tensors& cotangents, const std::vector<bool>& /*wanted*/) {
     Tensors gradients = followed_through(cotangents, [&] { return rule(given, outputs, cotangents); });
@@ -109,32 +108,10 @@ Tensors while_tracing(const FlatFunction& function, const FlatBackward& backward
       traced, apply_with_rule(std::move(traced.graph), std::move(rule), count, inputs, placement_of(traced)));
 }
 
-// The graph of what some entries of a tape did to `inputs`, which gains every other tensor that they used.
-ir::Graph graph_from(std::span<const Tape::Entry> entries, Tensors& inputs, const Tensors& outputs) {
-  ir::Graph graph;
-  std::unordered_map<const TensorState*, ir::ValueId> values;
-  for (const Tensor& input : inputs) values[&input.state()] = graph.add_input(type_of(input));
-  const auto values_of = [&](const Tensors& tensors) {
-    ir::ValueIds ids;
-    for (const Tensor& tensor : tensors) {
-      const auto [place, is_new] = values.try_emplace(&tensor.state());
-      if (is_new) place->second = graph.add_input(type_of(inputs.emplace_back(tensor)));
-      ids.push_back(place->second);
-    }
-    return ids;
-  };
-  for (const Tape::Entry& entry : entries) {
-    ir::ValueIds results = values_of(entry.inputs);
-    if (entry.operation != nullptr) results = graph.add({entry.operation, results});
-    for (size_t i = 0; i < results.size(); ++i) values[&entry.outputs[i].state()] = results[i];
-  }
-  graph.outputs = values_of(outputs);
-  return graph;
-}
-
 // The function sees real values, so it may leave weft. Unless a gradient is also being taken by something
 // that it closed over, the call only has to hand its results on.
-Tensors at_once(const FlatFunction& function, const FlatBackward& backward, const Tensors& arguments) {
+Tensors at_once(const FlatFunction& function, const FlatBackward& backward, const Tensors& arguments,
+                const FlatForward& forward = {}) {
   Tape tape;
   Tensors inputs;
   for (const Tensor& argument : arguments) {
@@ -152,7 +129,7 @@ Tensors at_once(const FlatFunction& function, const FlatBackward& backward, cons
   std::ranges::copy(arguments, inputs.begin());
   Tensors results =
       apply_with_rule(std::move(graph), checked_rule(backward, arguments.size(), stand_ins_for(outputs)),
-                      arguments.size(), inputs, common_placement(transform, outputs));
+                      arguments.size(), inputs, common_placement(transform, outputs), forward);
   for (size_t i = 0; i < results.size(); ++i) {
     if (outputs[i].state().weak) results[i] = weakened(results[i]);
   }
@@ -164,6 +141,34 @@ Tensors at_once(const FlatFunction& function, const FlatBackward& backward, cons
 Tensors custom_gradient(const FlatFunction& function, const FlatBackward& backward, const Tensors& inputs) {
   if (!is_transforming()) return function(inputs);
   return is_tracing() ? while_tracing(function, backward, inputs) : at_once(function, backward, inputs);
+}
+
+// The rule is linear, so its own gradient, at any tangent, is the function's. While tracing, the forward
+// derivative is in turn that gradient's transpose, and the compiler drops the steps between.
+Tensors custom_jvp(const FlatFunction& function, const FlatForward& forward, const Tensors& inputs) {
+  if (!is_transforming()) return function(inputs);
+  const FlatForward checked = [forward](const Tensors& arguments, const Tensors& outputs,
+                                        const Tensors& tangents) {
+    Tensors flows =
+        checked_flows({"custom_jvp", "tangent", "result"}, forward(arguments, outputs, tangents), outputs);
+    for (size_t i = 0; i < flows.size(); ++i)
+      flows[i] = flows[i].defined() ? flows[i] : zeros_for(outputs[i]);
+    return flows;
+  };
+  const FlatBackward backward = [checked](const Tensors& arguments, const Tensors& outputs,
+                                          const Tensors& cotangents) {
+    Tape tape;
+    Tensors zeros, flows;
+    for (const Tensor& argument : arguments)
+      zeros.push_back(is_floating(argument.dtype()) ? tape.watch(zeros_for(argument)) : zeros_for(argument));
+    tape.record([&] {
+      const InsideBackward inside;
+      flows = checked(arguments, outputs, zeros);
+    });
+    return flow_back(tape, flows, as_given(cotangents), zeros);
+  };
+  return is_tracing() ? while_tracing(function, backward, inputs)
+                      : at_once(function, backward, inputs, checked);
 }
 
 }  // namespace weft::detail

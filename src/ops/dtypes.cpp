@@ -39,8 +39,8 @@ bool isdtype(DType dtype, std::string_view kind) {
   if (kind == "signed integer") return kind_of(dtype) == NumberKind::signed_integer;
   if (kind == "unsigned integer") return kind_of(dtype) == NumberKind::unsigned_integer;
   if (kind == "integral") return is_integer(dtype);
-  if (kind == "real floating") return is_floating(dtype);
-  if (kind == "complex floating") return false;
+  if (kind == "real floating") return kind_of(dtype) == NumberKind::real;
+  if (kind == "complex floating") return is_complex(dtype);
   if (kind == "numeric") return dtype != bool_;
   fail<ValueError>(
       "isdtype: \"{}\" is not a kind. Use \"bool\", \"signed integer\", \"unsigned integer\", \"integral\", "
@@ -51,6 +51,7 @@ bool isdtype(DType dtype, std::string_view kind) {
 FloatInfo finfo(DType dtype) {
   if (!is_floating(dtype))
     fail<TypeError>("finfo: {} is not a floating type. For integers, use iinfo.", to_string(dtype));
+  dtype = real_type(dtype);
   const detail::DTypeTraits& traits = detail::traits_of(dtype);
   const double eps = std::ldexp(1.0, -traits.fraction_bits);
   const double largest = std::ldexp(2 - eps, traits.largest_exponent);

@@ -21,11 +21,12 @@ DType own_type(const Operand& operand) {
 
 DType comparison_type(Operands operands, DType common) {
   if (is_floating(common)) return common;
-  const DType dtype = promote(common, uint8);
-  const auto fits = [&](const Operand* operand) {
-    return !operand->is_scalar() || holds(dtype, operand->scalar());
-  };
-  return std::ranges::all_of(operands, fits) ? dtype : int64;
+  DType dtype = common == bool_ ? uint8 : common;
+  for (const Operand* operand : operands) {
+    if (operand->is_scalar() && !holds(dtype, operand->scalar()))
+      dtype = promote(dtype, operand->scalar().dtype());
+  }
+  return dtype;
 }
 
 DType choice_type(std::string_view function, Operands operands) {
@@ -42,14 +43,15 @@ DType operand_type(std::string_view function, Takes takes, Operands operands) {
   const DType common = common_type(operands);
   const auto require = [&](bool accepted, std::string_view wanted) {
     if (accepted) return common;
-    fail<TypeError>("{}: takes {}, but was given {}. Convert with astype.", function, wanted,
-                    to_string(common));
+    fail<TypeError>("{}: takes {}, but was given {}. {}.", function, wanted, to_string(common),
+                    is_complex(common) ? "Take abs(), real() or imag() first" : "Convert with astype");
   };
   switch (takes) {
     case Takes::numbers: return require(common != bool_, "numbers");
     case Takes::integers: return require(is_integer(common), "integers");
     case Takes::bits: return require(!is_floating(common), "integers or bool");
-    case Takes::reals: return floating_type(common);
+    case Takes::reals: return floating_type(require(!is_complex(common), "real numbers"));
+    case Takes::floating: return floating_type(common);
     case Takes::truths: return bool_;
     case Takes::comparands: return comparison_type(operands, common);
     case Takes::choices: return choice_type(function, operands);
@@ -74,8 +76,13 @@ ir::Node build_nest(InputNest& nest, std::string_view function, Takes takes, Ele
     const bool rounded = takes == Takes::comparands && own_type(*operand) != seen;
     values.push_back(nest.cast(value, rounded ? seen : compute_type(seen)));
   }
-  const ir::Expr result = formula(values.data());
-  return nest.store(indices, result, {result.dtype() == bool_ ? bool_ : dtype, shape});
+  try {
+    const ir::Expr result = formula(values.data());
+    return nest.store(indices, result,
+                      {result.dtype() == bool_ ? bool_ : of_kind(result.dtype(), dtype), shape});
+  } catch (const TypeError& error) {
+    fail<TypeError>("{}: {}", function, error.what());
+  }
 }
 
 }  // namespace

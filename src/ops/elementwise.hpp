@@ -24,6 +24,7 @@ enum class Takes : uint8_t {
   integers,    // only integers
   bits,        // integers and bool
   reals,       // integers and bool take the default floating type
+  floating,    // the same, and complex numbers too
   truths,      // everything becomes bool
   comparands,  // numbers are rounded as the tensors' elements are, and need not fit an integer type
   choices,     // a bool condition, then anything
@@ -35,7 +36,7 @@ Tensor apply_elementwise(std::string_view function, Takes takes, ElementFormula 
                          std::initializer_list<const Operand*> operands);
 
 /// Applies `formula` to at most six tensors, Variables or numbers, broadcast and promoted. The result has
-/// their common type, or bool if that is what the formula gives.
+/// their common type, unless the formula makes it bool, real or complex.
 template <class Formula, class... Operands>
 Tensor elementwise(std::string_view function, Takes takes, Formula /*formula*/, const Operands&... operands) {
   static_assert(std::is_empty_v<Formula>, "nests are remembered by formula: pass parameters as operands");

@@ -24,6 +24,13 @@ Tensor gather_rows(const Tensor& x, const Tensor& rows) {
 }
 
 Tensor scatter_rows(std::string_view function, const Tensor& rows, const Tensor& updates, int64_t height) {
+  if (const DType dtype = updates.dtype(); is_composite(dtype)) {
+    if (!is_complex(dtype))
+      return converted(scatter_rows(function, rows, converted(updates, int64), height), dtype);
+    const int64_t width = updates.shape()[1];
+    const Tensor parts = reinterpreted(updates, {real_type(dtype), {rows.size(), 2 * width}});
+    return reinterpreted(scatter_rows(function, rows, parts, height), {dtype, {height, width}});
+  }
   const FunctionName name(function);
   const std::array inputs{rows, updates};
   const ir::OperationPtr operation = ir::make_operation(ir::ScatterAdd{}, {type_of(rows), type_of(updates)},

@@ -73,6 +73,12 @@ detail::Differentiated detail::value_and_grad(const std::function<Tensor(const T
         "mean().",
         shape_text(value.shape()));
   }
+  if (is_complex(value.dtype())) {
+    fail<TypeError>(
+        "grad: the function must return a real scalar, but its result is {}. Take abs() or real() of it, or "
+        "use vjp.",
+        to_string(value.dtype()));
+  }
   if (!is_floating(value.dtype())) {
     fail<TypeError>("grad: the function must return a floating scalar, but its result is {}.",
                     to_string(value.dtype()));

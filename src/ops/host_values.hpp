@@ -18,7 +18,8 @@ inline Tensor host_zeros(const Type& type) {
 
 /// The value of a scalar that can be read without a wait, and without any trace or tape taking note.
 inline std::optional<double> plain_value(const Tensor& tensor) {
-  if (is_traced(tensor) || tensor.ndim() != 0 || tensor.device() != Device()) return std::nullopt;
+  if (is_traced(tensor) || tensor.ndim() != 0 || tensor.device() != Device() || is_composite(tensor.dtype()))
+    return std::nullopt;
   const Number number = load(tensor.state().buffer->data(), tensor.dtype(), 0);
   return is_floating(tensor.dtype()) ? number.real : static_cast<double>(number.integer);
 }

@@ -220,7 +220,7 @@ Tensor pad(const Tensor& x, const std::vector<std::pair<int64_t, int64_t>>& pad_
     if (grows) inside = inside & (place >= 0) & (place < size);
   }
   Expr value = nest.at(x, subscripts, {.padded = constant});
-  if (constant && options.constant_values.real() != 0) {
+  if (constant && (options.constant_values.real() != 0 || options.constant_values.imag() != 0)) {
     value = select(inside, value, detail::scalar_constant(nest, "pad", options.constant_values, x.dtype()));
   }
   return nest.run(indices, value, {x.dtype(), shape}, detail::placement_of(x));

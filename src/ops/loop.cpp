@@ -141,7 +141,7 @@ Cotangents through_loop(const Tape::Entry& entry, const Cotangents& arrived, con
       if (!needs_reach(i)) continue;
       const Tensor own = moved(reach_tensor(found[i], arguments[i]), placement);
       next.carry.push_back(i < carries ? own
-                                       : maximum(moved(step.carry[next.carry.size()], placement), abs(own)));
+                                       : either_reach(moved(step.carry[next.carry.size()], placement), own));
     }
     for (const size_t i : stacked) next.slices.push_back(gradient(i));
     for (const size_t i : stacked) {

@@ -8,6 +8,8 @@
 #include "ops/memo.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/narrowing.hpp"
+#include "weft/complex.hpp"
+#include "weft/elementwise.hpp"
 #include "weft/manipulation.hpp"
 
 namespace weft {
@@ -42,6 +44,19 @@ struct Product {
 template <class Arrange>
 Tensor sum_of_products(std::string_view function, const Tensor& a, const Tensor& b, int64_t terms,
                        detail::MemoKey& key, const Arrange& arrange) {
+  // Real products are what the kernels are for.
+  if (is_complex(a.dtype()) || is_complex(b.dtype())) {
+    const detail::Autocast as_written(std::nullopt);
+    const auto of = [&](const Tensor& left, const Tensor& right) {
+      detail::MemoKey own = key;
+      return sum_of_products(function, left, right, terms, own, arrange);
+    };
+    if (!is_complex(a.dtype())) return complex(of(a, real(b)), of(a, imag(b)));
+    const Tensor x = real(a), y = imag(a), u = real(b);
+    if (!is_complex(b.dtype())) return complex(of(x, u), of(y, u));
+    const Tensor v = imag(b);
+    return complex(of(x, u) - of(y, v), of(x, v) + of(y, u));
+  }
   std::array operands{a, b};
   detail::narrow_batch(operands);
   for (Tensor& operand : operands) operand = detail::lowered(operand, terms);
@@ -146,7 +161,7 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const TensordotOptions& optio
 Tensor vecdot(const Tensor& a, const Tensor& b, const LastAxisOptions& options) {
   detail::MemoKey key{options.axis};
   const int64_t terms = a.shape()[detail::normalize_axis("vecdot", options.axis, a.shape())];
-  return sum_of_products("vecdot", a, b, terms, key, [&](InputNest& nest) {
+  return sum_of_products("vecdot", conj(a), b, terms, key, [&](InputNest& nest) {
     std::array batches{a.shape(), b.shape()};
     std::array<int64_t, 2> axes{};
     for (const int side : {0, 1}) {

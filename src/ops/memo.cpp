@@ -46,6 +46,7 @@ MemoKey& MemoKey::add(const Axes& axes) { return axes.list() ? add(*axes.list())
 
 MemoKey& MemoKey::add_scalar(Scalar scalar) {
   add(scalar.dtype());
+  if (is_complex(scalar.dtype())) add(std::bit_cast<int64_t>(scalar.imag()));
   return add(is_floating(scalar.dtype()) ? std::bit_cast<int64_t>(scalar.real()) : scalar.integer());
 }
 

@@ -7,6 +7,8 @@
 #include "ops/arguments.hpp"
 #include "ops/random_bits.hpp"
 #include "tensor/random_state.hpp"
+#include "weft/complex.hpp"
+#include "weft/elementwise.hpp"
 #include "weft/reduction.hpp"
 
 namespace weft::random {
@@ -32,6 +34,8 @@ Tensor draw(std::string_view function, const Type& type, std::optional<Device> d
 }
 
 DType floating_dtype(std::string_view function, std::optional<DType> dtype) {
+  if (dtype && is_complex(*dtype))
+    fail<TypeError>("{}: dtype must be real. Join two draws with complex().", function);
   if (!dtype || is_floating(*dtype)) return dtype.value_or(default_dtype());
   fail<TypeError>("{}: dtype must be floating, but it is {}. For whole numbers, use random::integers.",
                   function, to_string(*dtype));
@@ -73,6 +77,10 @@ void seed(int64_t value) {
 }
 
 Tensor normal(const Shape& shape, const CreationOptions& options) {
+  if (options.dtype && is_complex(*options.dtype)) {
+    const Tensor first = normal(shape, {real_type(*options.dtype), options.device});
+    return complex(first, normal(shape, {first.dtype(), options.device})) * std::sqrt(0.5);
+  }
   const DType dtype = floating_dtype("random::normal", options.dtype);
   return draw("random::normal", {dtype, shape}, options.device, [&](Expr word) {
     // The Box-Muller transform: the upper half gives the radius, and the lower half the angle.

@@ -32,10 +32,12 @@ Expr rotated(Expr place, Expr length, Expr seed) {
   return select(moved < length, moved, moved - length);
 }
 
+thread_local const Variable* own_state = nullptr;
+
 /// The state before this draw.
 Tensor advance_state(Device device) {
   const RandomTurn turn = random_turn();
-  const Variable state = random::state();
+  const Variable state = own_state != nullptr ? *own_state : random::state();
   const Tensor before = state.value();
   const auto count_one = [](InputNest& nest) {
     const Expr i = nest.loop(2);
@@ -47,6 +49,9 @@ Tensor advance_state(Device device) {
 }
 
 }  // namespace
+
+DrawingFrom::DrawingFrom(const Variable& state) { own_state = &state; }
+DrawingFrom::~DrawingFrom() { own_state = nullptr; }
 
 Expr draw_key(TensorNest& nest, Device device) {
   const Tensor state = advance_state(device);

@@ -9,7 +9,16 @@ namespace weft::detail {
 /// Takes one draw, and gives the state of a new stream that it seeds.
 Tensor branched_random_state();
 
-/// Takes one draw from the global stream, for work on `device`, and gives its int64 key. The key differs
+/// While it lives, this thread draws from that state and not from the global one.
+class DrawingFrom {
+ public:
+  explicit DrawingFrom(const Variable& state);
+  DrawingFrom(const DrawingFrom&) = delete;
+  DrawingFrom& operator=(const DrawingFrom&) = delete;
+  ~DrawingFrom();
+};
+
+/// Takes one draw from the stream, for work on `device`, and gives its int64 key. The key differs
 /// between the elements of a vmap. The nest reads the random state, which is never placed.
 ir::Expr draw_key(TensorNest& nest, Device device);
 

@@ -13,7 +13,9 @@
 #include "tensor/apply.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
+#include "weft/complex.hpp"
 #include "weft/creation.hpp"
+#include "weft/elementwise.hpp"
 #include "weft/manipulation.hpp"
 
 namespace weft {
@@ -59,9 +61,25 @@ Tensor reduction(std::string_view function, std::span<const Tensor> inputs, cons
   });
 }
 
+/// A nest's reductions are real, so each axis is halved until one element is left.
+Tensor complex_product(Tensor x, const SumOptions& options) {
+  const std::vector<int64_t> axes = detail::normalize_axes("prod", options.axis, x.shape());
+  for (const int64_t axis : axes) {
+    while (x.shape()[axis] != 1) {
+      const int64_t half = x.shape()[axis] / 2;
+      if (half == 0) return ones_like(sum(x, options));
+      x = concat({detail::narrow(x, axis, 0, half) * detail::narrow(x, axis, half, half),
+                  detail::narrow(x, axis, 2 * half, x.shape()[axis] % 2)},
+                 {.axis = axis});
+    }
+  }
+  return options.keepdims ? x : squeeze(x, axes);
+}
+
 Tensor total(std::string_view function, Op combine, const Tensor& x, const SumOptions& options) {
   const DType dtype = options.dtype.value_or(detail::widened(detail::total_type(x.dtype())));
   if (dtype == bool_) fail<TypeError>("{}: dtype must be a number's. For bool, use any or all.", function);
+  if (combine == Op::mul && is_complex(dtype)) return complex_product(astype(x, dtype), options);
   return reduction(
       function, {&x, 1}, options.axis, options.keepdims, dtype, {static_cast<int64_t>(combine)},
       [&](const Split& split) { return split.reduce(combine, cast(split.element(), compute_type(dtype))); });
@@ -109,6 +127,11 @@ Tensor mean_as(std::string_view function, DType dtype, const Tensor& x, const Ax
 }
 
 Tensor spread(std::string_view function, const Tensor& x, const VarianceOptions& options, bool root) {
+  if (is_complex(x.dtype())) {
+    const Tensor variance =
+        spread(function, real(x), options, false) + spread(function, imag(x), options, false);
+    return root ? sqrt(variance) : variance;
+  }
   const DType dtype = real_total_type(x);
   const auto formula = [&](const Split& split) {
     const Expr squares =
@@ -168,6 +191,7 @@ Tensor mean(const Tensor& x, const ReduceOptions& options) {
 }
 
 Tensor logsumexp(const Tensor& x, const ReduceOptions& options) {
+  if (is_complex(x.dtype())) detail::check_floating("logsumexp", "x", x);
   std::vector<int64_t> axes = detail::normalize_axes("logsumexp", options.axis, x.shape());
   std::ranges::sort(axes);
   const auto define = [&](const Tensors& inputs) { return Tensors{define_logsumexp(inputs[0], axes)}; };

@@ -58,7 +58,8 @@ Traced trace_step(std::string_view function, const LoopBody& body, const Scanned
     }
     for (size_t i = 0; i < carries; ++i) {
       Tensor& carry = step.carry[i];
-      const bool takes_type = carry.state().weak && !given[i].state().weak && is_floating(given[i].dtype());
+      const bool takes_type =
+          carry.state().weak && !given[i].state().weak && kind_of(given[i].dtype()) >= kind_of(carry.dtype());
       carry = takes_type ? astype(carry, given[i].dtype()) : autocast_to(carry, given[i].dtype());
     }
     // They are stacked, so they cannot stay plain numbers.
@@ -78,10 +79,12 @@ Traced settle_carry(std::string_view function, const LoopBody& body, Scanned& in
     for (size_t i = 0; i < inputs.carry.size(); ++i) {
       Tensor& carry = inputs.carry[i];
       const TensorState& next = traced.results[i];
-      const bool differs =
-          carry.state().weak ? !next.weak : carry.dtype() != next.type.dtype && is_floating(next.type.dtype);
+      const bool differs = carry.state().weak
+                               ? !next.weak || is_complex(next.type.dtype) > is_complex(carry.dtype())
+                               : carry.dtype() != next.type.dtype && is_floating(next.type.dtype);
       if (!differs || !may_be_converted(carry)) continue;
       carry = converted(carry, next.type.dtype);
+      if (next.weak && is_complex(next.type.dtype)) carry = weakened(carry);
       changed = true;
     }
     if (!changed) break;

@@ -10,6 +10,7 @@
 #include "tensor/apply.hpp"
 #include "tensor/call.hpp"
 #include "tensor/context.hpp"
+#include "weft/complex.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
 #include "weft/indexing.hpp"
@@ -25,6 +26,13 @@ using ir::Exprs;
 using ir::Op;
 
 Tensor sort_along(const Tensor& x, int64_t axis, ir::calls::Sort sort) {
+  if (is_complex(x.dtype())) detail::check_floating("sort", "x", x);
+  if (is_composite(x.dtype())) {
+    // The kernels take a signed type with the same order.
+    const auto flipped = [&](const Tensor& keys) { return x.dtype() == uint64 ? keys ^ INT64_MIN : keys; };
+    const Tensor sorted = sort_along(flipped(astype(x, itemsize(x.dtype()) < 4 ? int32 : int64)), axis, sort);
+    return sort.gives_values ? astype(flipped(sorted), x.dtype()) : sorted;
+  }
   if (x.size() == 0 || x.shape()[axis] == 1) return sort.gives_values ? x : zeros_like(x, {.dtype = int64});
   const Tensor lines = moveaxis(x, axis, -1);
   return moveaxis(reshape(detail::sort_rows(reshape(lines, {-1, x.shape()[axis]}), sort), lines.shape()), -1,
@@ -53,6 +61,17 @@ Tensor count_preceding(const Tensor& sorted, const Tensor& values, bool right) {
     count = select(right ? !ir::sorts_before(value, last) : ir::sorts_before(last, value), more, count);
   }
   return nest.run(indices, count, {int64, values.shape()});
+}
+
+/// These bring equal elements together. Complex ones go by their real parts, and then by the imaginary.
+Tensor grouping_order(const Tensor& flat) {
+  if (!is_complex(flat.dtype())) return argsort(flat);
+  const Tensor order = argsort(imag(flat));
+  return detail::gather_rows(order, argsort(detail::gather_rows(real(flat), order)));
+}
+Tensor grouped(const Tensor& x) {
+  const Tensor flat = reshape(x, {x.size()});
+  return is_complex(x.dtype()) ? detail::gather_rows(flat, grouping_order(flat)) : sort(flat);
 }
 
 /// The runs of equal elements in a sorted vector.
@@ -129,25 +148,23 @@ Tensor searchsorted(const Tensor& sorted, const Operand& values, const SearchOpt
 }
 
 UniqueAll unique_all(const Tensor& x) {
-  const Tensor flat = reshape(x, {x.size()}), order = argsort(flat);
+  const Tensor flat = reshape(x, {x.size()}), order = grouping_order(flat);
   const EqualRuns runs("unique_all", detail::gather_rows(flat, order));
   return {runs.values, detail::gather_rows(order, runs.starts), runs.numbers(order, x.shape()),
           runs.counts()};
 }
 
 UniqueCounts unique_counts(const Tensor& x) {
-  const EqualRuns runs("unique_counts", sort(reshape(x, {x.size()})));
+  const EqualRuns runs("unique_counts", grouped(x));
   return {runs.values, runs.counts()};
 }
 
 UniqueInverse unique_inverse(const Tensor& x) {
-  const Tensor flat = reshape(x, {x.size()}), order = argsort(flat);
+  const Tensor flat = reshape(x, {x.size()}), order = grouping_order(flat);
   const EqualRuns runs("unique_inverse", detail::gather_rows(flat, order));
   return {runs.values, runs.numbers(order, x.shape())};
 }
 
-Tensor unique_values(const Tensor& x) {
-  return EqualRuns("unique_values", sort(reshape(x, {x.size()}))).values;
-}
+Tensor unique_values(const Tensor& x) { return EqualRuns("unique_values", grouped(x)).values; }
 
 }  // namespace weft

@@ -105,7 +105,7 @@ Cotangents through_rule(const Tape::Entry& entry, const Cotangents& cotangents, 
   }
 
   std::vector<bool> followed(inputs.size());
-  if (!wanted.reach.empty() && std::ranges::any_of(cotangents, &Cotangent::has_reach))
+  if (!rules.stands_alone && !wanted.reach.empty() && std::ranges::any_of(cotangents, &Cotangent::has_reach))
     std::copy_n(wanted.reach.begin(), stated, followed.begin());
   Cotangents gradients;
   const auto run_rule = [&] {

@@ -4,6 +4,7 @@
 #include "ops/elementwise.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/state.hpp"
+#include "weft/complex.hpp"
 #include "weft/elementwise.hpp"
 
 namespace weft {
@@ -16,9 +17,9 @@ using detail::widened;
 using ir::Expr;
 using ir::Op;
 
-template <Op op>
+template <Op op, Takes takes = Takes::floating>
 Tensor real_function(const Tensor& x) {
-  return elementwise(ir::name(op), Takes::reals, primitive<op>, x);
+  return elementwise(ir::name(op), takes, primitive<op>, x);
 }
 
 template <Op op>
@@ -30,6 +31,7 @@ Tensor rounded(const Tensor& x) {
 /// working in float64 is enough; in float64, the nearest whole result is tested.
 template <int base>
 Tensor logarithm(std::string_view function, const Tensor& x) {
+  if (is_complex(x.dtype())) return log(x) / (base == 2 ? std::numbers::ln2 : std::numbers::ln10);
   const auto formula = [](Expr v) {
     const Expr quotient =
         apply(Op::log, cast(v, float64)) / (base == 2 ? std::numbers::ln2 : std::numbers::ln10);
@@ -51,6 +53,7 @@ Tensor positive(const Tensor& x) { return x; }
 
 Tensor sign(const Tensor& x) {
   const auto formula = [](Expr v) {
+    if (is_complex(v.dtype())) return select(v == 0, 0.0, v / cast(apply(Op::abs, v), v.dtype()));
     const Expr value = cast(v > 0, v.dtype()) - cast(v < 0, v.dtype());
     return select(detail::is_nan(v), v, value);
   };
@@ -67,7 +70,7 @@ Tensor trunc(const Tensor& x) { return rounded<Op::trunc>(x); }
 Tensor round(const Tensor& x) { return rounded<Op::round>(x); }
 
 Tensor reciprocal(const Tensor& x) {
-  return elementwise("reciprocal", Takes::reals, [](Expr v) { return 1 / v; }, widened(x));
+  return elementwise("reciprocal", Takes::floating, [](Expr v) { return 1 / v; }, widened(x));
 }
 
 Tensor sqrt(const Tensor& x) { return real_function<Op::sqrt>(x); }
@@ -94,11 +97,13 @@ Tensor atanh(const Tensor& x) { return real_function<Op::atanh>(x); }
 Tensor erf(const Tensor& x) { return real_function<Op::erf>(x); }
 
 Tensor isfinite(const Tensor& x) {
+  if (is_complex(x.dtype())) return isfinite(real(x)) & isfinite(imag(x));
   return elementwise(
       "isfinite", Takes::reals, [](Expr v) { return apply(Op::abs, v) < detail::infinity; }, x);
 }
 
 Tensor isinf(const Tensor& x) {
+  if (is_complex(x.dtype())) return isinf(real(x)) | isinf(imag(x));
   return elementwise("isinf", Takes::reals, [](Expr v) { return detail::is_infinite(v); }, x);
 }
 

@@ -40,8 +40,9 @@ Moments moments_of(UpdateRule& rule, const char* name, const Options& options) {
 using Change = std::function<Tensor(const Tensor& slope, const Tensor& mean, const Tensor& mean_square)>;
 
 UpdateRule moment_rule(UpdateRule rule, const Moments& m, bool decoupled,
-                       const std::function<Change(const Scalars&)>& change_for) {
+                       const std::function<Change(const Scalars&)>& change_for, bool amsgrad = false) {
   rule.slots = {"exp_avg", "exp_avg_sq"};
+  if (amsgrad) rule.slots.emplace_back("max_exp_avg_sq");
   rule.begin = [=](const Scalars& s) -> UpdateRule::Step {
     const Change change = change_for(s);
     const Tensor shrink = 1 - s.rate * s[m.weight_decay];
@@ -49,8 +50,9 @@ UpdateRule moment_rule(UpdateRule rule, const Moments& m, bool decoupled,
       const Tensor slope = decoupled ? gradient : s.with_penalty(gradient, parameter, m.weight_decay);
       slots[0] = s.blend(slots[0], m.first, slope);
       slots[1] = s.blend(slots[1], m.second, slope * slope);
+      if (amsgrad) slots[2] = maximum(slots[2], slots[1]);
       const Tensor start = decoupled ? shrink * parameter : parameter;
-      return start - change(slope, slots[0], slots[1]);
+      return start - change(slope, slots[0], slots.back());
     };
   };
   return rule;
@@ -61,14 +63,15 @@ UpdateRule adam_rule(const Options& options) {
   constexpr bool decoupled = std::is_same_v<Options, AdamWOptions>;
   UpdateRule rule;
   const Moments m = moments_of(rule, decoupled ? "AdamW" : "Adam", options);
-  return moment_rule(rule, m, decoupled, [m](const Scalars& s) -> Change {
+  const auto change_for = [m](const Scalars& s) -> Change {
     const Tensor root = sqrt(bias_correction(s[m.log_second], s.count));
     const Tensor step_size = s.rate * root / bias_correction(s[m.log_first], s.count);
     const Tensor offset = s[m.eps] * root;
     return [=](const Tensor& /*slope*/, const Tensor& mean, const Tensor& mean_square) {
       return step_size * mean / (sqrt(mean_square) + offset);
     };
-  });
+  };
+  return moment_rule(rule, m, decoupled, change_for, options.amsgrad);
 }
 
 /// The product of beta * (1 - q^i / 2) for i up to `count`. Each factor's logarithm is a power series, whose
@@ -132,7 +135,29 @@ UpdateRule adamax_rule(const AdamaxOptions& options) {
   return rule;
 }
 
+UpdateRule adabelief_rule(const AdaBeliefOptions& options) {
+  UpdateRule rule{{"exp_avg", "exp_avg_var"}};
+  const Moments m = moments_of(rule, "AdaBelief", options);
+  rule.begin = [m](const Scalars& s) -> UpdateRule::Step {
+    const Tensor root = sqrt(bias_correction(s[m.log_second], s.count));
+    const Tensor step_size = s.rate * root / bias_correction(s[m.log_first], s.count);
+    const Tensor offset = s[m.eps] * root, shrink = 1 - s.rate * s[m.weight_decay];
+    return [=](const Tensor& parameter, const Tensor& gradient, Tensors& slots) {
+      slots[0] = s.blend(slots[0], m.first, gradient);
+      slots[1] = s.blend(slots[1], m.second, square(gradient - slots[0])) + s[m.eps];
+      return shrink * parameter - step_size * slots[0] / (sqrt(slots[1]) + offset);
+    };
+  };
+  return rule;
+}
+
 }  // namespace
+
+AdaBelief::AdaBelief(const Parameters& params, const AdaBeliefOptions& options)
+    : AdaBelief(std::vector<Group<AdaBeliefOptions>>{{params, options}}) {}
+
+AdaBelief::AdaBelief(const std::vector<Group<AdaBeliefOptions>>& groups)
+    : Optimizer(detail::make_optimizer("AdaBelief", groups, adabelief_rule)) {}
 
 Adam::Adam(const Parameters& params, const AdamOptions& options)
     : Adam(std::vector<Group<AdamOptions>>{{params, options}}) {}

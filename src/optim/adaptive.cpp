@@ -99,6 +99,31 @@ UpdateRule lion_rule(const LionOptions& options) {
   return rule;
 }
 
+UpdateRule rprop_rule(const RpropOptions& options) {
+  const auto [down, up] = options.etas;
+  const auto [least, most] = options.step_sizes;
+  if (!(down > 0 && down < 1 && up > 1))
+    fail<ValueError>("Rprop: etas must be one factor in (0, 1) and one above 1, but they are {} and {}.",
+                     down, up);
+  if (!(least >= 0 && least <= most))
+    fail<ValueError>("Rprop: step_sizes must be the least and the greatest step, but they are {} and {}.",
+                     least, most);
+  UpdateRule rule{{"prev", "step_size"}};
+  const auto shrink = rule.number(down), grow = rule.number(up), low = rule.number(least),
+             high = rule.number(most);
+  rule.begin = [=](const Scalars& s) -> UpdateRule::Step {
+    const Tensor is_first = s.count == 1;
+    return [=](const Tensor& parameter, const Tensor& gradient, Tensors& slots) {
+      const Tensor agreement = sign(gradient) * sign(slots[0]);
+      const Tensor factor = where(agreement > 0, s[grow], where(agreement < 0, s[shrink], 1));
+      slots[1] = clip(where(is_first, s.rate, slots[1]) * factor, s[low], s[high]);
+      slots[0] = where(agreement < 0, 0, gradient);
+      return parameter - sign(slots[0]) * slots[1];
+    };
+  };
+  return rule;
+}
+
 /// Newton-Schulz steps, which bring the singular values near 1. They work with the smaller Gram matrix.
 struct NewtonSchulz {
   UpdateRule::Number a, b, c, eps;
@@ -173,12 +198,20 @@ Lion::Lion(const Parameters& params, const LionOptions& options)
 Lion::Lion(const std::vector<Group<LionOptions>>& groups)
     : Optimizer(detail::make_optimizer("Lion", groups, lion_rule)) {}
 
+Rprop::Rprop(const Parameters& params, const RpropOptions& options)
+    : Rprop(std::vector<Group<RpropOptions>>{{params, options}}) {}
+
+Rprop::Rprop(const std::vector<Group<RpropOptions>>& groups)
+    : Optimizer(detail::make_optimizer("Rprop", groups, rprop_rule)) {}
+
 Muon::Muon(const Parameters& params, const MuonOptions& options)
     : Muon(std::vector<Group<MuonOptions>>{{params, options}}) {}
 
 Muon::Muon(const std::vector<Group<MuonOptions>>& groups)
     : Optimizer(detail::make_optimizer("Muon", groups, muon_rule)) {
   for (size_t i = 0; i < parameters().size(); ++i) {
+    if (is_complex(parameters()[i].dtype()))
+      fail<TypeError>("Muon: parameter {} is complex. Give it to another optimiser, such as AdamW.", i);
     if (parameters()[i].ndim() == 2) continue;
     fail<ShapeError>(
         "Muon: parameter {} must be a matrix, but it has shape {}. Give it to another optimiser, such as "

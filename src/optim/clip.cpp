@@ -3,6 +3,7 @@
 #include "core/check.hpp"
 #include "core/type.hpp"
 #include "ops/host_values.hpp"
+#include "tensor/pairs.hpp"
 #include "tensor/state.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
@@ -16,7 +17,7 @@ std::tuple<Gradients, Tensor> clipped_to(const Gradients& gradients, const Opera
   if (gradients.size() == 0) return {gradients, zeros({})};
   Tensor squares;
   for (const Tensor& gradient : gradients) {
-    const Tensor part = sum(square(astype(gradient, compute_type(gradient.dtype()))));
+    const Tensor part = sum(square(detail::in_pairs(astype(gradient, compute_type(gradient.dtype())))));
     squares = squares.defined() ? squares + part : part;
   }
   const Tensor norm = sqrt(squares);
@@ -25,7 +26,7 @@ std::tuple<Gradients, Tensor> clipped_to(const Gradients& gradients, const Opera
   Gradients clipped = gradients;
   for (Tensor& gradient : clipped.leaves()) {
     if (gradient.state().unreached) continue;
-    gradient = astype(gradient * astype(factor, compute_type(gradient.dtype())), gradient.dtype());
+    gradient = astype(gradient * astype(factor, real_type(compute_type(gradient.dtype()))), gradient.dtype());
   }
   return {clipped, norm};
 }
@@ -35,6 +36,17 @@ std::tuple<Gradients, Tensor> clipped_to(const Gradients& gradients, const Opera
 std::tuple<Gradients, Tensor> optim::clip_grad_norm(const Gradients& gradients, double max_norm) {
   if (!(max_norm > 0)) fail<ValueError>("clip_grad_norm: max_norm must be positive, but it is {}.", max_norm);
   return clipped_to(gradients, max_norm);
+}
+
+Gradients optim::clip_grad_value(const Gradients& gradients, double clip_value) {
+  if (!(clip_value > 0))
+    fail<ValueError>("clip_grad_value: clip_value must be positive, but it is {}.", clip_value);
+  Gradients clipped = gradients;
+  for (Tensor& gradient : clipped.leaves()) {
+    if (gradient.state().unreached) continue;
+    gradient = detail::out_of_pairs(clip(detail::in_pairs(gradient), -clip_value, clip_value), gradient);
+  }
+  return clipped;
 }
 
 namespace detail {

@@ -64,7 +64,7 @@ UpdateRule::Step custom_step(const Rule& rule, const Names& names, const TensorD
 }
 
 UpdateRule custom_rule(const Rule& custom, const Names& names, const NamedOptions& options) {
-  UpdateRule rule{names};
+  UpdateRule rule{.slots = names, .takes_complex = true};
   struct Place {
     std::string name;
     bool is_scalar;

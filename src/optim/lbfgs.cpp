@@ -10,6 +10,7 @@
 #include "core/check.hpp"
 #include "nn/checks.hpp"
 #include "optim/optimizer.hpp"
+#include "tensor/pairs.hpp"
 #include "weft/ops.hpp"
 
 namespace weft {
@@ -40,16 +41,17 @@ template <class Read>
 Tensor flattened(const std::vector<Variable>& parameters, const Read& read) {
   Tensors parts;
   for (const Variable& parameter : parameters)
-    parts.push_back(astype(reshape(read(parameter), {parameter.size()}), float64));
+    parts.push_back(astype(reshape(detail::in_pairs(read(parameter)), {-1}), float64));
   return concat(parts);
 }
 
 void assign_all(const std::vector<Variable>& parameters, const Tensor& flat) {
   int64_t start = 0;
   for (const Variable& parameter : parameters) {
-    const Tensor part = flat(slice(start, start + parameter.size()));
-    parameter.assign(astype(reshape(part, parameter.shape()), parameter.dtype()));
-    start += parameter.size();
+    const Type stored = stored_type(detail::type_of(parameter));
+    const Tensor part = reshape(flat(slice(start, start + stored.size())), stored.shape);
+    parameter.assign(detail::out_of_pairs(astype(part, stored.dtype), parameter));
+    start += stored.size();
   }
 }
 

@@ -9,6 +9,7 @@
 #include "ops/host_values.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/naming.hpp"
+#include "tensor/pairs.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
 #include "weft/indexing.hpp"
@@ -48,12 +49,17 @@ Tensors own_gradients(const OptimizerState& state, const Gradients& gradients) {
 }
 
 void update_parameter(const UpdateRule::Step& step, const Variable& parameter, const Tensor& gradient,
-                      const std::vector<Variable>& slots) {
+                      const std::vector<Variable>& slots, bool takes_complex) {
   const DType dtype = compute_type(parameter.dtype());
-  Tensors values(slots.begin(), slots.end());
-  parameter.assign(
-      astype(step(astype(parameter, dtype), astype(gradient, dtype), values), parameter.dtype()));
-  for (size_t i = 0; i < slots.size(); ++i) slots[i].assign(values[i]);
+  const auto given = [&](const Tensor& x) { return takes_complex ? x : detail::in_pairs(x); };
+  const auto taken = [&](const Tensor& x) {
+    return x.dtype() == dtype ? x : detail::out_of_pairs(x, parameter);
+  };
+  Tensors values;
+  for (const Variable& slot : slots) values.push_back(given(slot));
+  const Tensor next = step(given(astype(parameter, dtype)), given(astype(gradient, dtype)), values);
+  parameter.assign(astype(taken(next), parameter.dtype()));
+  for (size_t i = 0; i < slots.size(); ++i) slots[i].assign(taken(values[i]));
 }
 
 void update_all(const OptimizerState& state, const Tensors& gradients) {
@@ -67,7 +73,7 @@ void update_all(const OptimizerState& state, const Tensors& gradients) {
         unreached.push_back(i);
         continue;
       }
-      const DType dtype = compute_type(state.parameters[i].dtype());
+      const DType dtype = real_type(compute_type(state.parameters[i].dtype()));
       const bool lags = state.lags[i].get() != 0;
       UpdateRule::Step own;
       UpdateRule::Step& step = lags ? own : steps[dtype];
@@ -75,7 +81,7 @@ void update_all(const OptimizerState& state, const Tensors& gradients) {
         const Tensor own_count = lags ? count - state.skipped.value()(static_cast<int64_t>(i)) : count;
         step = group.rule.begin({state.rate_of(group, dtype), astype(own_count, dtype), group.numbers});
       }
-      update_parameter(step, state.parameters[i], gradients[i], state.slots[i]);
+      update_parameter(step, state.parameters[i], gradients[i], state.slots[i], group.rule.takes_complex);
     }
   }
   state.leave_out(unreached, detail::host_scalar(int64_t{1}));

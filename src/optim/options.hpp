@@ -31,6 +31,9 @@ void visit_options(auto& options, const auto& visit) {
   WEFT_OPTION(ns_coefficients);
   WEFT_OPTION(ns_steps);
   WEFT_OPTION(adjust_lr_fn);
+  WEFT_OPTION(amsgrad);
+  WEFT_OPTION(etas);
+  WEFT_OPTION(step_sizes);
 #undef WEFT_OPTION
 }
 

@@ -62,6 +62,8 @@ struct UpdateRule {
   std::vector<double> numbers;
   /// Computes once what a group's parameters share.
   std::function<Step(const Scalars& scalars)> begin;
+  /// Otherwise it is given a complex parameter as pairs of real numbers, as in PyTorch.
+  bool takes_complex = false;
 };
 
 void check_not_negative(std::string_view function, std::string_view argument, double value);

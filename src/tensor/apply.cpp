@@ -41,8 +41,12 @@ Tensor moved(const Tensor& tensor, Placement placement) {
 }
 
 Tensor with_shape(const Tensor& tensor, const Shape& shape) {
-  if (tensor.shape() == shape) return tensor;
-  const ir::Node node = ir::copy_node(0, type_of(tensor), shape);
+  return tensor.shape() == shape ? tensor : reinterpreted(tensor, {tensor.dtype(), shape});
+}
+
+Tensor reinterpreted(const Tensor& tensor, const Type& type) {
+  if (type_of(tensor) == type) return tensor;
+  const ir::Node node = ir::reinterpret_node(0, type_of(tensor), type);
   return apply(node.operation, {&tensor, node.inputs.size()}, placement_of(tensor), tensor.state().weak)[0];
 }
 
@@ -57,7 +61,7 @@ Tensor converted(const Tensor& tensor, DType dtype) {
 }
 
 Tensor strengthened(const Tensor& tensor) {
-  return tensor.state().weak ? converted(tensor, default_dtype()) : tensor;
+  return tensor.state().weak ? converted(tensor, of_kind(tensor.dtype(), default_dtype())) : tensor;
 }
 
 Tensor weakened(const Tensor& tensor) {
@@ -69,15 +73,18 @@ Tensor weakened(const Tensor& tensor) {
 bool stays_weak(DType result, std::span<const Tensor> inputs) {
   const auto is_weak = [](const Tensor& input) { return input.state().weak; };
   const auto has_width = [&](const Tensor& input) { return is_floating(input.dtype()) && !is_weak(input); };
-  return result == float64 && std::ranges::any_of(inputs, is_weak) && std::ranges::none_of(inputs, has_width);
+  return real_type(result) == float64 && std::ranges::any_of(inputs, is_weak) &&
+         std::ranges::none_of(inputs, has_width);
 }
 
 Tensors with_widths(Tensors results, const Tensors& arguments) {
-  const auto is_wide = [](const Tensor& tensor) { return tensor.dtype() == float64 && !tensor.state().weak; };
+  const auto is_wide = [](const Tensor& tensor) {
+    return real_type(tensor.dtype()) == float64 && !tensor.state().weak;
+  };
   const bool meets_float64 = std::ranges::any_of(results, is_wide) || std::ranges::any_of(arguments, is_wide);
   for (Tensor& result : results) {
     if (result.state().weak && (meets_float64 || result.ndim() > 0))
-      result = converted(result, meets_float64 ? float64 : default_dtype());
+      result = converted(result, of_kind(result.dtype(), meets_float64 ? float64 : default_dtype()));
   }
   return results;
 }
@@ -95,7 +102,7 @@ Tensors replay(const ir::Graph& graph, std::span<const Tensor> inputs, Placement
         return detail::apply(operation, arguments, placement);
       });
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].defined()) outputs[i] = with_shape(outputs[i], graph.values[graph.outputs[i]].shape);
+    if (outputs[i].defined()) outputs[i] = reinterpreted(outputs[i], graph.values[graph.outputs[i]]);
   }
   return outputs;
 }

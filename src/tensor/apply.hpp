@@ -26,6 +26,9 @@ Tensor moved(const Tensor& tensor, Placement placement);
 /// The same elements in a shape of equal size.
 Tensor with_shape(const Tensor& tensor, const Shape& shape);
 
+/// The same bytes in a type with the same stored one, such as complex numbers as pairs of real ones.
+Tensor reinterpreted(const Tensor& tensor, const Type& type);
+
 /// The elements in that type. The result is not weak.
 Tensor converted(const Tensor& tensor, DType dtype);
 

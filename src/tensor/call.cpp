@@ -1,5 +1,6 @@
 #include "tensor/call.hpp"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "core/check.hpp"
@@ -26,8 +27,15 @@ ir::OperationPtr define(const NamedFunction& function, const Tensors& inputs) {
   expect(traced.captures.empty() && traced.reads.empty(), "a named function uses only its arguments");
   std::vector<Type> output_types;
   for (const TensorState& result : traced.results) output_types.push_back(result.type);
-  ir::Call named{function.kind, std::make_shared<const ir::Graph>(std::move(traced.graph)),
-                 function.rules.vjp ? std::make_shared<const ir::CallRules>(function.rules) : nullptr};
+  // Kernels and rules are written for the stored types.
+  const auto any_is = [&](bool (*test)(DType)) {
+    return std::ranges::any_of(input_types, test, &Type::dtype) ||
+           std::ranges::any_of(output_types, test, &Type::dtype);
+  };
+  const bool keeps_rule = function.rules.vjp && (function.rules.stands_alone || !any_is(is_complex));
+  ir::Call named{any_is(is_composite) ? ir::calls::Labelled{name} : function.kind,
+                 std::make_shared<const ir::Graph>(std::move(traced.graph)),
+                 keeps_rule ? std::make_shared<const ir::CallRules>(function.rules) : nullptr};
   return ir::make_operation(std::move(named), std::move(input_types), std::move(output_types));
 }
 

@@ -26,6 +26,11 @@ struct CallRules {
   std::optional<size_t> arguments;
   /// Marks a mean for a Trainer, and changes nothing: see nn/loss_notes.hpp.
   bool states_count = false;
+  /// Whether the vjp is all there is to know: it holds for complex numbers, and the definition is never
+  /// differentiated, even for the reach. Any other vjp is dropped where an operand is complex.
+  bool stands_alone = false;
+  /// The outputs' tangents, given those of `arguments`. Without it, the vjp is transposed.
+  std::function<Tensors(const Tensors& inputs, const Tensors& outputs, const Tensors& tangents)> jvp;
 };
 
 }  // namespace weft::ir

@@ -21,6 +21,21 @@ class Pushed {
   ~Pushed() { Context::frames().pop_back(); }
 };
 
+/// While it lives, the frames from that one on are off the stack.
+class Lifted {
+ public:
+  explicit Lifted(size_t first)
+      : lifted_(Context::frames().begin() + static_cast<ptrdiff_t>(first), Context::frames().end()) {
+    Context::frames().resize(first);
+  }
+  Lifted(const Lifted&) = delete;
+  Lifted& operator=(const Lifted&) = delete;
+  ~Lifted() { Context::frames().insert(Context::frames().end(), lifted_.begin(), lifted_.end()); }
+
+ private:
+  std::vector<Frame> lifted_;
+};
+
 Trace* current_trace() {
   for (const Frame& frame : std::views::reverse(Context::frames())) {
     if (frame.trace != nullptr) return frame.trace;
@@ -55,9 +70,9 @@ std::vector<Frame>& Context::frames() {
   return stack;
 }
 
-void Context::note(const ir::OperationPtr& operation, std::span<const Tensor> inputs,
-                   const Tensors& outputs) {
-  for (const Frame& frame : current_tapes()) {
+void Context::note(const ir::OperationPtr& operation, std::span<const Tensor> inputs, const Tensors& outputs,
+                   size_t first_frame) {
+  for (const Frame& frame : current_tapes() | std::views::take(frames().size() - first_frame)) {
     Tape& tape = *frame.tape;
     if (tape.log_ != nullptr)
       tape.log_->entries.push_back({operation, {inputs.begin(), inputs.end()}, outputs});
@@ -76,9 +91,35 @@ void Context::note(const ir::OperationPtr& operation, std::span<const Tensor> in
   }
 }
 
+std::optional<Tensors> Context::pushed(const ir::OperationPtr& operation, std::span<const Tensor> inputs,
+                                       Placement placement, bool weak) {
+  size_t position = frames().size();
+  for (const Frame& frame : current_tapes()) {
+    --position;
+    const Tape& tape = *frame.tape;
+    if (tape.push_ == nullptr ||
+        std::ranges::none_of(inputs, [&](const Tensor& input) { return tape.depends(input); }))
+      continue;
+    Duals duals{{inputs.begin(), inputs.end()}};
+    for (const Tensor& input : inputs) duals.tangents.push_back(tape.tangent_of(input));
+    {
+      const Lifted outside(position);
+      duals = tape.push_(operation, duals, placement, weak);
+    }
+    for (size_t i = 0; i < duals.values.size(); ++i) {
+      if (is_floating(duals.values[i].dtype()))
+        duals.values[i].state().tangents.emplace_back(tape.number_, duals.tangents[i]);
+    }
+    note(operation, inputs, duals.values, position + 1);
+    return std::move(duals.values);
+  }
+  return std::nullopt;
+}
+
 Tensors Context::apply(const ir::OperationPtr& operation, std::span<const Tensor> inputs, Placement placement,
                        bool weak) {
   if (frames().empty()) return run_eagerly(operation, inputs, placement, weak);
+  if (std::optional<Tensors> outputs = pushed(operation, inputs, placement, weak)) return std::move(*outputs);
   Trace* trace = current_trace();
   Tensors outputs = trace != nullptr ? trace->add(operation, inputs, placement, weak)
                                      : run_eagerly(operation, inputs, placement, weak);
@@ -88,6 +129,8 @@ Tensors Context::apply(const ir::OperationPtr& operation, std::span<const Tensor
 }
 
 Tensor Context::rename(const Tensor& tensor, Placement placement) {
+  if (const std::optional<Tensors> outputs = pushed(nullptr, {&tensor, 1}, placement, false))
+    return outputs->front();
   Trace* trace = current_trace();
   Tensor renamed;
   if (trace != nullptr) {
@@ -192,6 +235,29 @@ Tensor Tape::watch(const Tensor& tensor) {
   const Tensor& watched = watched_.emplace_back(Context::rename(tensor, placement_of(tensor)));
   dependent_.insert(&watched.state());
   return watched;
+}
+
+Tape::Tape(Push push) : push_(push) {
+  static std::atomic<uint64_t> started;
+  number_ = ++started;
+}
+
+Tensor Tape::watch(const Tensor& tensor, const Tensor& tangent) const {
+  Tensor watched = Context::rename(tensor, placement_of(tensor));
+  watched.state().tangents.emplace_back(number_, tangent);
+  return watched;
+}
+
+const Tensor* Tape::find_tangent(const Tensor& tensor) const {
+  for (const auto& [number, tangent] : tensor.state().tangents) {
+    if (number == number_) return &tangent;
+  }
+  return nullptr;
+}
+
+Tensor Tape::tangent_of(const Tensor& tensor) const {
+  const Tensor* tangent = find_tangent(tensor);
+  return tangent != nullptr ? *tangent : Tensor();
 }
 
 Tensor Tape::watch(const Variable& variable) {

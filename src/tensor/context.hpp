@@ -61,7 +61,7 @@ Device device_of(const Traced& traced);
 bool is_tracing();
 /// Whether operations are being traced or noted on a tape.
 bool is_transforming();
-/// Whether a gradient is being taken, however far out.
+/// Whether a gradient is being taken in reverse mode, however far out.
 bool is_differentiating();
 /// Whether a gradient that is being taken around this code can reach the tensor.
 bool is_on_tape(const Tensor& tensor);
@@ -80,7 +80,13 @@ class EagerScope {
   std::vector<Frame> saved_;
 };
 
-/// The operations that depend on some watched tensors, with their real or traced values.
+/// Values and their tangents. An undefined tangent is zero.
+struct Duals {
+  Tensors values, tangents;
+};
+
+/// The operations that depend on some watched tensors, with their real or traced values. A forward tape keeps
+/// none of them: it gives each result its tangent at once.
 class Tape {
  public:
   struct Entry {
@@ -100,9 +106,16 @@ class Tape {
 
   Tape() = default;
   explicit Tape(Log& log) : log_(&log) {}
+  /// Applies an operation, which is null as in an Entry, and gives tensors that nothing else holds. It runs
+  /// outside the forward tape that calls it.
+  using Push = Duals (*)(const ir::OperationPtr& operation, const Duals& inputs, Placement placement,
+                         bool weak);
+  explicit Tape(Push push);
 
   /// A new name for `tensor`. Only uses of that name are noted.
   Tensor watch(const Tensor& tensor);
+  /// The same on a forward tape.
+  Tensor watch(const Tensor& tensor, const Tensor& tangent) const;
   /// The same for reads of a Variable while recording, up to its next assignment.
   Tensor watch(const Variable& variable);
   /// While recording, reads and assignments of the Variable go to `value` instead.
@@ -112,15 +125,24 @@ class Tape {
   void record(const std::function<void()>& function);
 
   bool watches_any() const { return !watched_.empty(); }
-  bool depends(const Tensor& tensor) const { return dependent_.contains(&tensor.state()); }
+  bool depends(const Tensor& tensor) const {
+    return push_ != nullptr ? find_tangent(tensor) != nullptr : dependent_.contains(&tensor.state());
+  }
   /// Whether it depends on what is watched by some way other than through stop_gradient.
   bool takes_gradient(const Tensor& tensor) const {
-    return depends(tensor) && !stopped_.contains(&tensor.state());
+    return push_ != nullptr ? tangent_of(tensor).defined()
+                            : depends(tensor) && !stopped_.contains(&tensor.state());
   }
+  /// On a forward tape.
+  Tensor tangent_of(const Tensor& tensor) const;
   const std::vector<Entry>& entries() const { return entries_; }
 
  private:
   friend class Context;
+  const Tensor* find_tangent(const Tensor& tensor) const;
+
+  Push push_ = nullptr;
+  uint64_t number_ = 0;
   Log* log_ = nullptr;
   std::vector<Entry> entries_;
   Tensors watched_;

@@ -26,8 +26,8 @@ Tensor renamed_as(const Tensor& x, Lineage lineage) {
 DType narrowest_type(const std::vector<Variable>& weights) {
   DType narrowest = float64;
   for (const Variable& weight : weights) {
-    if (is_floating(weight.dtype()) && itemsize(weight.dtype()) < itemsize(narrowest))
-      narrowest = weight.dtype();
+    const DType dtype = real_type(weight.dtype());
+    if (is_floating(dtype) && itemsize(dtype) < itemsize(narrowest)) narrowest = dtype;
   }
   return narrowest;
 }
@@ -67,11 +67,11 @@ void narrow_batch(std::span<Tensor> operands) {
   std::optional<DType> met;
   for (const Tensor& operand : operands) {
     if (lineage_of(operand) == Lineage::weights)
-      met = promote(met.value_or(current_loss->narrowest()), operand.dtype());
+      met = promote(met.value_or(current_loss->narrowest()), real_type(operand.dtype()));
   }
   for (Tensor& operand : operands) {
-    if (met && lineage_of(operand) == Lineage::batch && itemsize(operand.dtype()) > itemsize(*met))
-      operand = converted(operand, *met);
+    if (met && lineage_of(operand) == Lineage::batch && itemsize(real_type(operand.dtype())) > itemsize(*met))
+      operand = converted(operand, of_kind(operand.dtype(), *met));
   }
 }
 

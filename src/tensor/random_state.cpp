@@ -13,6 +13,10 @@ const Variable& random_state() {
   return *variable;
 }
 
+bool is_random_state(const Variable& variable) {
+  return variable.state().roaming && variable.dtype() == int64 && variable.size() == 2;
+}
+
 Tensor random_state_at_start(int64_t seed) {
   const std::array<int64_t, 2> words{seed, 0};
   return from_host(words.data(), {int64, {2}}, {});
@@ -24,9 +28,7 @@ RandomTurn random_turn() {
 }
 
 RandomTurn random_turn(std::span<const Variable> writes) {
-  const Variable& state = random_state();
-  const bool draws = std::ranges::any_of(writes, [&](const Variable& written) { return written.is(state); });
-  return draws ? random_turn() : RandomTurn();
+  return std::ranges::any_of(writes, is_random_state) ? random_turn() : RandomTurn();
 }
 
 }  // namespace weft::detail

@@ -1,4 +1,4 @@
-// The one stream of random numbers that all threads draw from.
+// The stream of random numbers that all threads draw from, unless they use a generator.
 #pragma once
 
 #include <mutex>
@@ -11,6 +11,8 @@ namespace weft::detail {
 /// int64 [seed, draws so far].
 const Variable& random_state();
 Tensor random_state_at_start(int64_t seed);
+/// Whether it is that Variable, or a generator's.
+bool is_random_state(const Variable& variable);
 
 /// Hold it from reading the state until the next one is assigned or queued, so that no draw repeats.
 using RandomTurn = std::unique_lock<std::recursive_mutex>;

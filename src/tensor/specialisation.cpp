@@ -34,7 +34,7 @@ Specialisation::Specialisation(const ProgramCache::Call& call) : fixed_(call.fix
     const size_t writes = options_.updates.size();
     const bool written = writes < traced_.writes.size() && traced_.writes[writes].is(variable);
     variables_.push_back({variable.state().type, variable.device(), written});
-    draws_ |= written && variable.is(random_state());
+    draws_ |= written && is_random_state(variable);
     if (written) options_.updates.push_back(static_cast<int>(first_variable + i));
   }
   device_ = device_of(traced_);

@@ -41,6 +41,9 @@ struct TensorState {
   mutable Lineage lineage = Lineage::other;
   /// The zeros that stand for the gradient of what a loss does not reach. An optimiser skips that parameter.
   mutable bool unreached = false;
+  /// For each forward tape that it depends on, the tape's number and the tangent, which is undefined if it is
+  /// zero. They are set as the tensor is made, and go with it, so a tape holds on to nothing.
+  mutable std::vector<std::pair<uint64_t, Tensor>> tangents;
   /// Only set on a traced tensor, as it is made.
   mutable std::shared_ptr<const Recipe> recipe;
 };

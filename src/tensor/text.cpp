@@ -27,19 +27,23 @@ class Printer {
   }
 
  private:
+  std::string number_text(DType dtype, int64_t position) const {
+    const Number number = load(array_.bytes.data(), dtype, position);
+    if (dtype == bool_) return number.integer != 0 ? "True" : "False";
+    if (dtype == uint64) return std::to_string(static_cast<uint64_t>(number.integer));
+    if (!is_floating(dtype)) return std::to_string(number.integer);
+    if (std::isnan(number.real)) return "nan";
+    const std::string text =
+        fmt::format("{:.{}g}", number.real, is_half(dtype) ? 4 : (dtype == float32 ? 6 : 9));
+    return text.find_first_of(".en") == std::string::npos ? text + '.' : text;
+  }
+
   std::string element(int64_t position) {
     const DType dtype = array_.type.dtype;
-    const Number number = load(array_.bytes.data(), dtype, position);
-    std::string text;
-    if (dtype == bool_) {
-      text = number.integer != 0 ? "True" : "False";
-    } else if (!is_floating(dtype)) {
-      text = std::to_string(number.integer);
-    } else {
-      text = std::isnan(number.real)
-                 ? "nan"
-                 : fmt::format("{:.{}g}", number.real, is_half(dtype) ? 4 : (dtype == float32 ? 6 : 9));
-      if (text.find_first_of(".en") == std::string::npos) text += '.';
+    std::string text = number_text(real_type(dtype), is_complex(dtype) ? 2 * position : position);
+    if (is_complex(dtype)) {
+      const std::string imaginary = number_text(real_type(dtype), 2 * position + 1);
+      text += (imaginary[0] == '-' ? "" : "+") + imaginary + "j";
     }
     width_ = std::max(width_, text.size());
     return std::string(width_ - text.size(), ' ') + text;

@@ -64,7 +64,12 @@ class Context {
   static void write(const Variable& variable, const Tensor& value);
 
  private:
-  static void note(const ir::OperationPtr& operation, std::span<const Tensor> inputs, const Tensors& outputs);
+  /// On the tapes from that frame on.
+  static void note(const ir::OperationPtr& operation, std::span<const Tensor> inputs, const Tensors& outputs,
+                   size_t first_frame = 0);
+  /// The results, if a forward tape follows an input.
+  static std::optional<Tensors> pushed(const ir::OperationPtr& operation, std::span<const Tensor> inputs,
+                                       Placement placement, bool weak);
 };
 
 /// Raises the error for a stand-in that is used after its trace has ended, unless the tensor can be used.

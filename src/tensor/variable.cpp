@@ -32,7 +32,8 @@ Duplicates*& current_duplicates() {
 std::byte* VariableState::claim(Device device) {
   const TensorState& state = value.state();
   const bool is_own = value.state_.use_count() == 1 && state.buffer.use_count() == 1 &&
-                      !state.buffer->is_borrowed() && !state.logarithm && !state.unreached;
+                      !state.buffer->is_borrowed() && !state.logarithm && !state.unreached &&
+                      state.tangents.empty();
   if (is_own && state.placement.device == device) return state.buffer->data();
   std::shared_ptr<Buffer> own = buffer_on(value, device);
   if (own == state.buffer) {

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "tensor/call.hpp"
+#include "tensor/pairs.hpp"
 #include "weft/creation.hpp"
 #include "weft/elementwise.hpp"
 #include "weft/random.hpp"
@@ -107,14 +108,15 @@ void Averaging::finish(Measured& measured, const std::vector<std::pair<Variable,
   for (size_t i = 0; i < places.size(); ++i) {
     const auto& [value, weight, count] = places[i];
     const bool is_count = i + 1 < places.size() && places[i + 1].count == value;
-    const Tensor wide = astype(*value, is_count ? count_type : value->dtype() == float64 ? float64 : float32);
+    const Tensor own = in_pairs(*value);
+    const Tensor wide = astype(own, is_count ? count_type : own.dtype() == float64 ? float64 : float32);
     sums.push_back(count != nullptr ? times_count(wide, *count * weight) : wide * weight);
   }
   sum_over_processes(sums);
   // Each count comes before what it divides.
   for (size_t i = 0; i < places.size(); ++i) {
     const auto& [value, weight, count] = places[i];
-    const Tensor whole = count != nullptr ? over_count(sums[i], *count) : sums[i];
+    const Tensor whole = out_of_pairs(count != nullptr ? over_count(sums[i], *count) : sums[i], *value);
     *value = is_floating(value->dtype()) ? astype(whole, value->dtype()) : whole;
   }
   for (const auto& [variable, value] : averaged) variable.assign(value);

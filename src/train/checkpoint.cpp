@@ -186,7 +186,8 @@ void check_not_spoilt(const std::string& path, const TrainerState& trainer, cons
 }  // namespace
 
 bool detail::is_worth_saving(const HostArray& values) {
-  const auto [dtype, count] = std::pair(values.type.dtype, values.type.size());
+  const Type stored = stored_type(values.type);
+  const auto [dtype, count] = std::pair(stored.dtype, stored.size());
   std::array<double, 1024> wide{};
   for (int64_t done = 0; done < count; done += std::ssize(wide)) {
     const int64_t part = std::min(count - done, std::ssize(wide));

@@ -55,12 +55,14 @@ std::vector<DType> resident_types(const std::vector<TensorState>& batch, const F
   ProgramCache::Call call{.fixed = {static_cast<int64_t>(narrowest_weight)}};
   for (const TensorState& part : batch) {
     const auto& [dtype, shape] = part.type;
-    types.push_back(is_floating(dtype) ? promote(dtype, narrowest_weight) : dtype);
+    types.push_back(is_floating(dtype) && !is_complex(dtype) ? promote(dtype, narrowest_weight) : dtype);
     call.fixed.insert(call.fixed.end(), shape.begin(), shape.end());
     call.fixed.push_back(-1 - static_cast<int64_t>(dtype));
   }
   add_form(call, form);
-  const auto is_wide = [&](DType dtype) { return is_floating(dtype) && dtype != narrowest_weight; };
+  const auto is_wide = [&](DType dtype) {
+    return is_floating(dtype) && !is_complex(dtype) && dtype != narrowest_weight;
+  };
   if (std::ranges::none_of(types, is_wide)) return types;
   call.function = [&](const Tensors& /*none*/) {
     const Traced traced = trace("Trainer", batch, step);

@@ -147,7 +147,7 @@ TensorDict measure(const TrainerState& trainer, const Tensors& batch, const Form
   for (const Tensor& part : batch) arguments.push_back(in_loss.admitted(part));
   const InLayer root(trainer.model);
   auto [loss, values] = trainer.loss.on({arguments, form});
-  if (loss.size() != 1 || !is_floating(loss.dtype())) {
+  if (loss.size() != 1 || !is_floating(loss.dtype()) || is_complex(loss.dtype())) {
     fail<ValueError>("Trainer: the loss must be a floating scalar, but it is {}. Reduce it with mean or sum.",
                      to_string(type_of(loss)));
   }

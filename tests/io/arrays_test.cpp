@@ -87,24 +87,24 @@ TEST(Npy, ReadsFortranOrderBigEndianAndNarrowIntegers) {
       read(npy("'<i4'", "(2, 3, 2)", raw<int32_t>({0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11}), true));
   EXPECT_THAT(elements<int32_t>(turned), ElementsAre(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11));
   EXPECT_THAT(elements<float>(read(npy("'>f4'", "(1,)", big(0x3fc00000, 4)))), ElementsAre(1.5));
-  EXPECT_THAT(elements<int32_t>(read(npy("'>i2'", "(2,)", big(0xfffe, 2) + big(300, 2)))),
+  EXPECT_THAT(elements<int16_t>(read(npy("'>i2'", "(2,)", big(0xfffe, 2) + big(300, 2)))),
               ElementsAre(-2, 300));
-  EXPECT_THAT(elements<int64_t>(read(npy("'<u4'", "()", little(4'000'000'000, 4)))),
+  EXPECT_THAT(elements<uint32_t>(read(npy("'<u4'", "()", little(4'000'000'000, 4)))),
               ElementsAre(4'000'000'000));
   EXPECT_THAT(elements<uint8_t>(read(npy("'|b1'", "(2,)", little(0x0700, 2)))), ElementsAre(0, 1));
 }
 
 TEST(Npy, NamesWhatItCannotRead) {
   const ScratchFolder folder;
-  for (const auto& [bytes, cause] : std::vector<std::pair<std::string, std::string>>{
-           {npy("'|O'", "(1,)", "\x80\x04."), "pickled"},
-           {npy("'<U3'", "(0,)", ""), "text"},
-           {npy("'<c8'", "(0,)", ""), "<c8"},
-           {npy("[('a', '<f4')]", "(0,)", ""), "record array"},
-           {npy("'<u8'", "(1,)", little(UINT64_MAX, 8)), "too large for int64"},
-           {npy("'<f8'", "(1000000000000,)", ""), "truncated"},
-           {npy("'<f8'", "(-1,)", ""), "negative"},
-           {npy("'|u1'", "(1,)", "12"), "more data"}}) {
+  for (const auto& [bytes, cause] :
+       std::vector<std::pair<std::string, std::string>>{{npy("'|O'", "(1,)", "\x80\x04."), "pickled"},
+                                                        {npy("'<U3'", "(0,)", ""), "text"},
+                                                        {npy("'<c32'", "(0,)", ""), "<c32"},
+                                                        {npy("[('a', '<f4')]", "(0,)", ""), "record array"},
+
+                                                        {npy("'<f8'", "(1000000000000,)", ""), "truncated"},
+                                                        {npy("'<f8'", "(-1,)", ""), "negative"},
+                                                        {npy("'|u1'", "(1,)", "12"), "more data"}}) {
     const std::string path = folder.write("a.npy", bytes);
     EXPECT_TRUE(raises<ValueError>([&] { io::read_npy(path); }, {path, cause}));
   }

@@ -16,6 +16,22 @@ WEFT_DEVICE_SUITE(Sequence);
 
 Tensor flattened(const Tensors& tensors) { return concat(tensors, {.axis = std::nullopt}); }
 
+TEST_P(Sequence, AStackRunsCopiesOfItsLayerInTurn) {
+  const nn::TransformerDecoderLayer layer(4, 2, {.dim_feedforward = 3, .dropout = 0});
+  const nn::TransformerDecoder stack(layer, 2);
+  const Tensor target = random::normal({3, 4}), memory = random::normal({5, 4});
+  const nn::DecodeOptions causal{.tgt_is_causal = true};
+  EXPECT_TRUE(
+      close(stack.clone()(target, memory, causal), layer(layer(target, memory, causal), memory, causal)));
+  EXPECT_EQ(stack.parameters().size(), 2 * layer.parameters().size());
+  EXPECT_TRUE(stack.state_dict().contains("layers.1.multihead_attn.in_proj_weight"));
+
+  const nn::WeightNorm normed(nn::Linear(4, 4, {.bias = false}));
+  const Tensor before = normed(target);
+  normed.find_parameter("g")->assign(2 * normed.find_parameter("g")->value());
+  EXPECT_TRUE(close(normed(target), 2 * before));
+}
+
 TEST_P(Sequence, AFullyMaskedRowOfAttentionGivesZerosAndNoGradient) {
   const Tensor mask = asarray({{true, true}, {false, false}});
   const auto attend = [&](const Tensor& all) {

@@ -8,6 +8,8 @@
 #include <weft/batch.hpp>
 #include <weft/cache.hpp>
 #include <weft/compile.hpp>
+#include <weft/complex.hpp>
+#include <weft/control.hpp>
 #include <weft/creation.hpp>
 #include <weft/data.hpp>
 #include <weft/derivatives.hpp>
@@ -16,11 +18,13 @@
 #include <weft/dtype.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/error.hpp>
+#include <weft/fft.hpp>
 #include <weft/formula.hpp>
 #include <weft/grad.hpp>
 #include <weft/indexing.hpp>
 #include <weft/io.hpp>
 #include <weft/lbfgs.hpp>
+#include <weft/linalg.hpp>
 #include <weft/loops.hpp>
 #include <weft/manipulation.hpp>
 #include <weft/math_mode.hpp>
@@ -31,6 +35,7 @@
 #include <weft/nn/activations.hpp>
 #include <weft/nn/applying.hpp>
 #include <weft/nn/attention.hpp>
+#include <weft/nn/bilinear.hpp>
 #include <weft/nn/convolution.hpp>
 #include <weft/nn/embedding.hpp>
 #include <weft/nn/functional.hpp>
@@ -39,9 +44,12 @@
 #include <weft/nn/losses.hpp>
 #include <weft/nn/module.hpp>
 #include <weft/nn/normalization.hpp>
+#include <weft/nn/patches.hpp>
 #include <weft/nn/pooling.hpp>
 #include <weft/nn/recurrent.hpp>
 #include <weft/nn/spatial.hpp>
+#include <weft/nn/transformer.hpp>
+#include <weft/nn/weight_norm.hpp>
 #include <weft/numerics.hpp>
 #include <weft/ops.hpp>
 #include <weft/optim.hpp>
@@ -50,6 +58,7 @@
 #include <weft/random.hpp>
 #include <weft/reduction.hpp>
 #include <weft/sorting.hpp>
+#include <weft/special.hpp>
 #include <weft/tensor.hpp>
 #include <weft/trainer.hpp>
 #include <weft/tree.hpp>

@@ -70,7 +70,9 @@ class Line:
 
     @property
     def operands(self):
-        names = compile(self.ours, "<line>", "eval").co_names
+        names = dict.fromkeys(
+            node.id for node in ast.walk(ast.parse(self.ours)) if isinstance(node, ast.Name)
+        )
         return [name for name in names if name in OPERANDS]
 
 
@@ -175,6 +177,28 @@ def check(line, mode, dtype, device):
     for name, wanted in zip(varied, expected_gradients, strict=True):
         assert gradients[name].dtype == by[name].dtype
         assert_close(gradients[name], wanted, f"the gradient by {name}", coarsest)
+
+
+def check_tangent(line, device):
+    """Forward mode along one direction gives that direction's product with PyTorch's gradient."""
+    arrays = {name: OPERANDS[name] for name in line.operands}
+    varied = [name for name, array in arrays.items() if array.dtype.kind == "f" and np.isfinite(array).all()]
+    _, gradients = _reference(line, "float64", varied)
+    directions = [cotangent(arrays[name].shape, "float64") - 1 for name in varied]
+    fixed = {name: wf.asarray(array, device=device) for name, array in arrays.items()}
+
+    def outputs(*by):
+        return _evaluate(line.ours, wf, fixed | dict(zip(varied, by, strict=True)))
+
+    with default_device(device):
+        _, tangents = wf.jvp(outputs, [fixed[name] for name in varied], [wf.asarray(d) for d in directions])
+    ours = sum(np.sum(tangent.numpy() * cotangent(tangent.shape, "float64")) for tangent in tangents)
+    theirs = sum(np.sum(g.numpy() * d) for g, d in zip(gradients, directions, strict=True))
+    coarsest = min(
+        ["float64", *(t.numpy().dtype.name for t in tangents if t.numpy().dtype.kind == "f")],
+        key=lambda name: np.dtype(name).itemsize,
+    )
+    np.testing.assert_allclose(ours, theirs, rtol=100 * TOLERANCES[coarsest], atol=100 * TOLERANCES[coarsest])
 
 
 def check_second_derivative(line, device):

@@ -131,6 +131,35 @@ def test_cublaslt():
     assert errors(nvidia("cublasLt.h", *RUNTIME), [file, "cublasLt.h"], claims) == ""
 
 
+def test_cusolver():
+    file = "backends/cuda/cusolver/api.hpp"
+    claims = functions(file, "cuda::Cusolver") + constants(
+        source(file),
+        """lower CUBLAS_FILL_MODE_LOWER  upper CUBLAS_FILL_MODE_UPPER  on_the_left CUBLAS_SIDE_LEFT
+        as_it_is CUBLAS_OP_N  adjoint CUBLAS_OP_C  own_diagonal CUBLAS_DIAG_NON_UNIT
+        unit_diagonal CUBLAS_DIAG_UNIT  values_only CUSOLVER_EIG_MODE_NOVECTOR
+        with_vectors CUSOLVER_EIG_MODE_VECTOR""",
+    )
+    typed = re.findall(r'(\w+) =\s+typed\("(\S+)"(?:,\s+"(\S+)")?\)', source(file))
+    assert len(typed) == source(file).count('typed("')
+    for ours, real, complex_name in typed:
+        for letter, name in zip("SDCZ", [real] * 2 + [complex_name or real] * 2, strict=True):
+            theirs = name.replace("?", letter)
+            claims.append(f"same_abi<decltype(cuda::Cusolver::{ours}), decltype({theirs}), false>")
+    assert errors(nvidia("cusolverDn.h", "cublas_v2.h", *RUNTIME), [file, "cusolverDn.h"], claims) == ""
+
+
+def test_cufft():
+    file = "backends/cuda/cufft/api.hpp"
+    claims = functions(file, "cuda::Cufft") + constants(
+        source(file),
+        """from_real32 CUFFT_R2C  to_real32 CUFFT_C2R  complex32 CUFFT_C2C  from_real64 CUFFT_D2Z
+        to_real64 CUFFT_Z2D  complex64 CUFFT_Z2Z  backward CUFFT_INVERSE""",
+    )
+    claims += ["CUFFT_FORWARD == -CUFFT_INVERSE"]
+    assert errors(nvidia("cufftXt.h", *RUNTIME), [file, "cufftXt.h"], claims) == ""
+
+
 def test_cudnn():
     files = ["backends/cuda/cudnn/api.hpp", "backends/cuda/cudnn/recurrent_api.hpp"]
     claims = functions(files[0], "cuda::Cudnn") + functions(files[1], "cuda::dnn::RnnFunctions")

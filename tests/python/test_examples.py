@@ -39,6 +39,19 @@ def test_the_neural_ode_learns_the_pendulum(device):
     assert 3 < steps < 50
 
 
+def test_the_gaussian_process_finds_the_noise_and_doubts_far_away(device):
+    (_, _, noise), (x, mean, spread), (_, _, spread_far_away) = figures_of("gaussian_process.py", 100, device)
+    assert noise == pytest.approx(0.1, rel=0.2)
+    assert mean == pytest.approx(math.sin(3 * x), abs=0.08)
+    assert 0 < 10 * spread < spread_far_away
+
+
+def test_the_fourier_operator_carries_over_to_a_finer_grid(device):
+    coarse, fine = figures_of("fourier_operator.py", 200, device)
+    for error, unchanged in (coarse, fine):
+        assert error < unchanged / 4
+
+
 def test_a_resnet_learns_its_batch(device):
     ((first, last, _),) = figures_of("resnet.py", 3, device, "--size=40", "--batch-size=4")
     assert last < first / 2

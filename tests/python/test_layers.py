@@ -16,8 +16,8 @@ CPP = {
     "src/backends": "",
     "src/distributed": "",
     "src/tensor": "cache compile memory methods numerics profile tensor tree",
-    "src/ops": "creation derivatives elementwise grad indexing loops manipulation matmul ops random "
-    "reduction sorting control",
+    "src/ops": "complex creation derivatives elementwise fft grad indexing linalg loops manipulation matmul "
+    "ops random reduction sorting special control",
     "src/notation": "formula",
     "src/nn": "nn",
     "src/optim": "lbfgs optim",
@@ -34,8 +34,9 @@ BACKENDS = {"cpu": [], "gpu": [], "cuda": ["gpu"], "vulkan": ["gpu"]}
 
 # The modules of the package, lowest first. Within a subpackage there must only be no cycle.
 PYTHON = """
-    _core _arguments _types _process _convert _tree _batches _inspection _sets _numerics _profile
-    cache memory random _state _compile _derivatives _loops nn optim _ragged data distributed _trainer
+    _core _arguments _types _process _convert _tree _batches _inspection _sets _factors _numerics _profile
+    cache fft linalg memory random _state _compile _derivatives _loops nn optim _ragged data distributed
+    _trainer
     _torch _from_torch _habits _signatures _other_libraries __init__ __main__
 """.split()
 

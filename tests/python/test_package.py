@@ -82,7 +82,7 @@ def test_the_build_gathers_a_licence_for_each_library_in_the_wheel():
     lists = (ROOT / "CMakeLists.txt").read_text() + (ROOT / "cli/CMakeLists.txt").read_text()
     # The wheel leaves zlib and iconv to the system.
     linked = set(re.findall(r"weft_require\(.* BREW (\S+)\)", lists)) - {"zlib", "libiconv"}
-    linked |= {"nanobind", "robin-map"}
+    linked |= {"kissfft", "nanobind", "robin-map"}
     if (gathered.parent / "libweft_glslang.so").exists():
         linked |= {"glslang", "spirv-headers", "spirv-tools", "vulkan-headers"}
     assert {folder.name for folder in gathered.iterdir()} == linked

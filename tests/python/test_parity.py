@@ -3,8 +3,9 @@
 import inspect
 
 import pytest
-from parity import check, check_second_derivative, runs
+from parity import OPERANDS, check, check_second_derivative, check_tangent, runs
 from parity_lines import ARITHMETIC, MOVEMENT
+from parity_science import SCIENCE
 from parity_spatial import SPATIAL_FUNCTIONS
 
 import weft as wf
@@ -13,7 +14,7 @@ from weft.nn import functional as F
 # These do not compute arrays from arrays, and have tests of their own.
 EXEMPT = {
     *("compile", "grad", "value_and_grad", "vjp", "jvp", "vmap", "scan"),
-    *("recompute", "custom_gradient", "from_torch"),
+    *("recompute", "custom_gradient", "custom_jvp", "jacobian", "hessian", "tree_map", "from_torch"),
     *("devices", "default_device", "set_default_device", "synchronize"),
     *("set_math_mode", "math_mode", "current_math_mode"),
     *("precision", "current_precision", "default_dtype", "set_default_dtype"),
@@ -24,18 +25,33 @@ EXEMPT = {
 
 
 @pytest.mark.parametrize(
-    ("line", "mode", "dtype"), [*runs(ARITHMETIC + SPATIAL_FUNCTIONS), *runs(MOVEMENT, float32=False)]
+    ("line", "mode", "dtype"),
+    [*runs(ARITHMETIC + SPATIAL_FUNCTIONS + SCIENCE), *runs(MOVEMENT, float32=False)],
 )
 def test_value_and_gradient_match_pytorch(line, mode, dtype, device):
     check(line, mode, dtype, device)
 
 
+WITH_TANGENTS = [
+    line
+    for line in ARITHMETIC + SPATIAL_FUNCTIONS + MOVEMENT + SCIENCE
+    if "special" not in line.operands and any(OPERANDS[name].dtype.kind == "f" for name in line.operands)
+]
+
+
+@pytest.mark.parametrize("line", WITH_TANGENTS, ids=lambda line: line.ours)
+def test_forward_mode_agrees_with_pytorchs_gradient(line, device):
+    check_tangent(line, device)
+
+
+# PyTorch has no second derivative for these.
+ONCE = {"F.multi_margin_loss", "F.grid_sample", "F.embedding_bag", "F.ctc_loss"}
 LAYER_FUNCTIONS = [
     line
-    for line in ARITHMETIC + SPATIAL_FUNCTIONS
-    if any(name.startswith("F.") for name in line.calls)
+    for line in ARITHMETIC + SPATIAL_FUNCTIONS + SCIENCE
+    if any(name.startswith(("F.", "linalg.", "fft.")) for name in line.calls)
     and "special" not in line.operands
-    and "F.multi_margin_loss" not in line.calls  # PyTorch has no second derivative for it
+    and not ONCE.intersection(line.calls)
 ]
 
 
@@ -46,7 +62,7 @@ def test_second_derivative_matches_pytorch(line, device):
 
 @pytest.mark.parametrize(("module", "prefix"), [(wf, ""), (F, "F.")], ids=["weft", "functional"])
 def test_every_public_function_has_a_line(module, prefix):
-    called = {name for line in ARITHMETIC + SPATIAL_FUNCTIONS + MOVEMENT for name in line.calls}
+    called = {name for line in ARITHMETIC + SPATIAL_FUNCTIONS + MOVEMENT + SCIENCE for name in line.calls}
     public = {
         name
         for name, value in vars(module).items()

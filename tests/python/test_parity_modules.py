@@ -55,6 +55,24 @@ CALLS = [
         "TransformerEncoderLayer(7, 1, 5, 0.0, 'gelu', norm_first=True, bias=False)",
         Line("m(cube, is_causal=True)", f"m(cube, {_CAUSAL})"),
     ),
+    (
+        Line("TransformerEncoder(TransformerEncoderLayer(7, 1, 3, 0.0, batch_first=True), 2, LayerNorm(7))"),
+        Line("m(cube, y[:, :3])"),
+    ),
+    (
+        Line("TransformerDecoder(TransformerDecoderLayer(7, 1, 3, 0.0, batch_first=True), 2)"),
+        Line("m(x, weight, y[:, :3], memory_key_padding_mask=four)"),
+    ),
+    sequence("TransformerDecoderLayer(7, 1, 3, 0.0, norm_first=True)", "m(x, weight, memory_mask=y[:, :4])"),
+    same("Bilinear(7, 7, 2)", "m(x, y)"),
+    same("EmbeddingBag(7, 3, padding_idx=2)", "m(small)"),
+    (Line("FocalLoss(0.0, weight=seven)", "CrossEntropyLoss(seven)"), Line("m(x, labels)")),
+    (Line("BinaryFocalLoss(0.0)", "BCEWithLogitsLoss()"), Line("m(x, positive_x / 2)")),
+    (
+        Line("DiceLoss(0.0)", "MSELoss(reduction='sum')"),
+        Line("m(x[0], row)", "m(x[0], row) / (x[0] @ x[0] + row @ row)"),
+    ),
+    (Line("CTCLoss(5)"), Line("m(nn.LogSoftmax(1)(x), picks[:2], picks[0] + 1, picks[0])")),
     same("Embedding(7, 3, padding_idx=2)", "m(small)"),
     (Line("Hardsigmoid()", "ReLU6()"), Line("m(3 * x)", "m(3 * x + 3) / 6")),
     *(same(f"{name}(reduction='sum')", "m(x, y)") for name in "MSELoss L1Loss PoissonNLLLoss".split()),
@@ -107,17 +125,22 @@ def test_value_and_two_derivatives_match_pytorch(module, call, wrap, device):
 
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
         outputs = flat(
-            eval(call.theirs or call.ours, {"m": theirs, "packed": packed, "torch": torch, **values})
+            eval(
+                call.theirs or call.ours,
+                {"m": theirs, "packed": packed, "torch": torch, "nn": torch.nn, **values},
+            )
         )
     expected = [outputs, their_gradients(outputs)]
-    if not module.ours.startswith("MultiMargin"):  # PyTorch has no second derivative for it
+    # PyTorch has no second derivative for the first three. The others repeat an encoder layer's parts.
+    once = ("MultiMargin", "EmbeddingBag", "CTC", "TransformerEncoder(", "TransformerDecoder")
+    if not module.ours.startswith(once):
         expected.append(their_gradients(expected[1]))
 
     operands = {name: wf.Variable(wf.asarray(OPERANDS[name], device=device)) for name in call.operands}
     variables = [*(operands[name] for name in varied), *ours.parameters()]
 
     def forward():
-        return flat(eval(call.ours, {"m": ours, **{name: v.value for name, v in operands.items()}}))
+        return flat(eval(call.ours, {"m": ours, "nn": nn, **{name: v.value for name, v in operands.items()}}))
 
     def gradients_of(function):
         def total():
@@ -145,7 +168,7 @@ def test_a_duplicate_gives_the_same(module, call, duplicate):
     for parameter in ours.parameters():
         assert not any(parameter is theirs for theirs in other.parameters())
     operands = {name: wf.asarray(OPERANDS[name]) for name in call.operands}
-    first, second = (flat(eval(call.ours, {"m": m, **operands})) for m in (ours, other))
+    first, second = (flat(eval(call.ours, {"m": m, "nn": nn, **operands})) for m in (ours, other))
     for a, b in zip(first, second, strict=True):
         np.testing.assert_array_equal(a.numpy(), b.numpy())
     assert repr(other) == repr(ours)
@@ -202,6 +225,32 @@ def test_module_starts_with_pytorchs_distribution(text):
     ours, theirs = (eval(text, dict(vars(package))).state_dict() for package in (nn, torch.nn))
     for name, value in theirs.items():
         assert_same_distribution(ours[name], value, name)
+
+
+def test_weight_norm_trains_as_pytorchs(device):
+    torch.manual_seed(0)
+    plain = torch.nn.Conv1d(4, 3, 2).double()
+    layer = nn.Conv1d(4, 3, 2, device=device, dtype=wf.float64)
+    layer.load_state_dict(plain.state_dict())
+    ours, theirs = nn.WeightNorm(layer), torch.nn.utils.parametrizations.weight_norm(plain)
+    x = OPERANDS["signal"]
+    our_sgd, their_sgd = wf.optim.SGD(ours.parameters(), 0.1), torch.optim.SGD(theirs.parameters(), 0.1)
+    step = wf.compile(lambda: our_sgd.minimize(lambda: wf.mean(ours(wf.asarray(x, device=device)) ** 2)))
+    for _ in range(3):
+        their_sgd.zero_grad()
+        (loss := theirs(torch.tensor(x)).square().mean()).backward()
+        their_sgd.step()
+        assert_close(step(), loss, "the loss")
+    assert_close(ours.g, theirs.parametrizations.weight.original0, "g")
+
+
+def test_alpha_dropout_has_pytorchs_outcomes_and_keeps_the_moments(device):
+    wf.random.seed(0)
+    layer = nn.AlphaDropout(0.3)
+    ours, theirs = layer(wf.ones(99, device=device)), torch.nn.AlphaDropout(0.3)(torch.ones(99))
+    np.testing.assert_allclose(np.unique(ours.numpy()), theirs.unique(), rtol=1e-5)
+    dropped = layer(wf.random.normal((40000,), device=device)).numpy()
+    np.testing.assert_allclose([dropped.mean(), dropped.std()], [0, 1], atol=0.02)
 
 
 def test_sequences_are_always_batch_first():

@@ -47,6 +47,10 @@ OPTIMISERS = [
     Line("Adam(params)"),
     Line("Adam(params, lr=0.1, betas=(0.8, 0.9), eps=1e-3, weight_decay=0.1)"),
     Line("AdamW(params)"),
+    Line("Adam(params, 0.1, (0.8, 0.5), amsgrad=True)"),
+    Line("AdamW(params, 0.1, (0.8, 0.5), amsgrad=True)"),
+    Line("Rprop(params)"),
+    Line("Rprop(params, 0.1, (0.3, 1.5), (0.05, 0.2))"),
     *(Line(f"{name}(params)") for name in "Adamax RMSprop Adagrad Adadelta".split()),
     Line("Adamax(params, 0.1, (0.8, 0.9), 1e-3, 0.1)"),
     Line("RAdam(params, 0.1, weight_decay=0.1)"),
@@ -153,17 +157,49 @@ def test_optimiser_matches_pytorch(line, wrap, device):
     assert_same_course(line, wrap, device)
 
 
-def test_lion_matches_optax(device):
+@pytest.mark.parametrize("name", ["Lion", "AdaBelief"])
+def test_optimiser_matches_optax(name, device):
     optax = pytest.importorskip("optax")
     theirs, gradients = np.float32(OPERANDS["row"]), np.float32(OPERANDS["weight"])
     ours = nn.Parameter(wf.asarray(theirs, device=device))
-    lion, their_lion = optim.Lion([ours], 0.1, (0.8, 0.9), 0.3), optax.lion(0.1, 0.8, 0.9, weight_decay=0.3)
-    state = their_lion.init(theirs)
+    our_rule, their_rule = {
+        "Lion": (optim.Lion([ours], 0.1, (0.8, 0.9), 0.3), optax.lion(0.1, 0.8, 0.9, weight_decay=0.3)),
+        "AdaBelief": (
+            optim.AdaBelief([ours], 0.1, (0.8, 0.9), 1e-3),
+            optax.adabelief(0.1, 0.8, 0.9, 1e-3, 1e-3),
+        ),
+    }[name]
+    state = their_rule.init(theirs)
     for gradient in gradients:
-        lion.minimize(lambda slope: wf.sum(ours * slope), gradient)
-        change, state = their_lion.update(gradient, state, theirs)
+        our_rule.minimize(lambda slope: wf.sum(ours * slope), gradient)
+        change, state = their_rule.update(gradient, state, theirs)
         theirs = theirs + np.asarray(change)
         np.testing.assert_allclose(ours.numpy(), theirs, atol=1e-6)
+
+
+@in_both_modes
+@pytest.mark.parametrize("text", ["AdamW(p, 0.1, amsgrad=True)", "RMSprop(p, momentum=0.5)", "Rprop(p)"])
+def test_a_complex_parameter_is_updated_and_clipped_as_in_pytorch(text, wrap, device):
+    start, goal = OPERANDS["x"] + 1j * OPERANDS["y"], OPERANDS["row"] * (1 + 2j)
+    ours, theirs = nn.Parameter(wf.asarray(start, device=device)), torch.tensor(start, requires_grad=True)
+    our_rule, their_rule = (
+        eval(text, {**vars(optim), "p": [ours]}),
+        eval(text, {**vars(torch.optim), "p": [theirs]}),
+    )
+
+    @wrap
+    def step():
+        gradients = wf.grad(lambda: wf.sum(abs(ours * ours - goal)), wrt=[ours])()
+        our_rule.update(optim.clip_grad_norm(optim.clip_grad_value(gradients, 2.0), 5.0)[0])
+
+    for _ in range(4):
+        step()
+        their_rule.zero_grad()
+        abs(theirs * theirs - torch.tensor(goal)).sum().backward()
+        torch.view_as_real(theirs.grad).clamp_(-2, 2)
+        torch.nn.utils.clip_grad_norm_([theirs], 5.0)
+        their_rule.step()
+    np.testing.assert_allclose(ours.numpy(), theirs.detach(), atol=1e-10)
 
 
 @in_both_modes
@@ -252,5 +288,5 @@ def test_every_public_class_has_a_line(module, base, lines):
         for name, value in vars(module).items()
         if inspect.isclass(value) and issubclass(value, base) and value is not base
     }
-    public -= {"Lion"}  # PyTorch has none
+    public -= {"Lion", "AdaBelief", "Custom", "WeightNorm"}  # PyTorch has no such classes
     assert public == {name for line in lines for name in line.calls if name[0].isupper()}

@@ -18,6 +18,8 @@ LISTERS = {"python": python_surface, "cpp": cpp_surface}
 # Names that only one language needs.
 ONLY_CPP = {"itemsize", "slice", "subscript", "to_string", "nn.clone", "nn.to_string"}
 ONLY_PYTHON = {"from_dlpack", "from_torch"}
+# In C++ these are using-declarations.
+ONLY_PYTHON |= {f"linalg.{name}" for name in ("matmul", "matrix_transpose", "tensordot", "vecdot")}
 
 
 def record_of(language):

@@ -41,7 +41,7 @@ def test_literals_are_not_rounded_on_their_way_to_float64():
 
 
 @pytest.mark.parametrize(
-    "value", ["12", None, {1: 2}, object(), [1j], ["a"], np.ma.masked_equal([1, 2], 1)], ids=type
+    "value", ["12", None, {1: 2}, object(), ["1j"], ["a"], np.ma.masked_equal([1, 2], 1)], ids=type
 )
 def test_asarray_refuses_what_is_not_real_numbers(value):
     with pytest.raises(TypeError):
@@ -49,8 +49,8 @@ def test_asarray_refuses_what_is_not_real_numbers(value):
 
 
 def test_asarray_refuses_to_lose_values():
-    with pytest.raises(TypeError, match="no int16.*dtype="):
-        wf.asarray(np.ones(2, np.int16))
+    with pytest.raises(TypeError, match="not NumPy.s datetime64"):
+        wf.asarray(np.ones(2, "datetime64[s]"))
     assert wf.asarray(np.int16([-3]), dtype=wf.int32).tolist() == [-3]
     with pytest.raises(ValueError):
         wf.asarray([[1], [1, 2]])
@@ -185,7 +185,7 @@ def test_functions_on_types():
     assert wf.result_type(wf.int32, wf.ones(1, dtype=wf.float16), 1.0) == wf.float16
     assert wf.finfo(wf.ones(1)).eps == np.finfo(np.float32).eps and wf.iinfo(wf.uint8).max == 255
     assert wf.isdtype(wf.int32, ("bool", wf.int32)) and not wf.can_cast(wf.int64, wf.int32)
-    assert list(wf.__array_namespace_info__().dtypes(kind="integral")) == ["uint8", "int32", "int64"]
+    assert list(wf.__array_namespace_info__().dtypes(kind="complex floating")) == ["complex64", "complex128"]
     assert wf.ones(1).__array_namespace__() is wf
 
 

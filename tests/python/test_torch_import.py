@@ -351,14 +351,45 @@ def test_one_error_lists_all_that_is_missing_with_its_lines():
     def f(x):
         torch.linalg.inv(x)  # which nothing needs
         y = torch.i0(x)
-        return torch.fft.fft(y).abs() + torch.igamma(x, y)
+        return torch.linalg.eigvals(y).abs() + torch.igamma(x, y)
 
     with pytest.raises(NotImplementedError) as caught:
         wf.from_torch(Function(f), torch.ones(2, 2))
     line, text = inspect.getsourcelines(f)[1], str(caught.value)
     assert f"aten.i0.default, at {__file__}:{line + 2}: y = torch.i0(x)" in text
     assert f"aten.igamma.default, at {__file__}:{line + 3}" in text
-    assert "fft" in text and "complex64" in text and "inv" not in text
+    assert "eig" in text and "inv" not in text
+
+
+class Spectral(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(4, 4, 3, dtype=torch.complex64))
+
+    def forward(self, x):
+        spectrum = torch.zeros(4, 4, dtype=torch.complex64)
+        spectrum[:, :3] = torch.einsum("ik,iok->ok", torch.fft.rfft(x)[:, :3], self.weight.conj())
+        spectrum.imag.mul_(2)
+        turned = torch.view_as_complex(x.reshape(4, 3, 2)) * torch.polar(torch.ones(3), torch.arange(3.0))
+        return torch.fft.irfft(spectrum, norm="ortho") + torch.view_as_real(turned).flatten(1)
+
+
+def solved(x):
+    covariance = x @ x.T + torch.eye(4)
+    lower = torch.linalg.cholesky(covariance)
+    spread = torch.logdet(covariance) + torch.linalg.eigvalsh(covariance)[0] + torch.linalg.svdvals(x)[0]
+    return torch.cholesky_solve(x, lower) + torch.linalg.solve(lower, x) + torch.lgamma(spread)
+
+
+def rare_layers(x):
+    blocks = F.fold(F.unfold(x[None], 2), (4, 6), 2)[0] + F.bilinear(x, x, x[:1, :, None] * x[1])
+    return blocks + F.ctc_loss(x.log_softmax(1)[:, None], torch.tensor([[1, 2]]), [4], [2])
+
+
+@pytest.mark.parametrize("make", [Spectral, lambda: Function(solved), lambda: Function(rare_layers)])
+def test_scientific_operators(make):
+    module, x = make(), torch.randn(4, 6)
+    assert_same_with_gradient(module, wf.from_torch(module, x), x)
 
 
 @pytest.mark.parametrize(

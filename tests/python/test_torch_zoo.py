@@ -48,8 +48,8 @@ def test_some_of_pytorchs_samples(dtype, count):
 
 
 def test_all_of_core_aten_has_a_rule_or_a_decomposition():
-    # Gradients are weft's own, a size is no step, and nothing here is complex or has a size that changes.
-    meaningless = ("backward", "aten.sym_", "_fft_", "aten.nonzero.", "aten.resize_.")
+    # Gradients are weft's own, a size is no step, and nothing here has a size that changes.
+    meaningless = ("backward", "aten.sym_", "aten.nonzero.", "aten.resize_.")
     names = {name.removeprefix("aten::").partition(".")[0] for name in torch._C._dispatch_get_all_op_names()}
     packets = [getattr(torch.ops.aten, name) for name in names if "::" not in name]
     core = [

@@ -240,7 +240,7 @@ def test_a_childs_own_train_is_called():
 
 
 @pytest.mark.parametrize("dtype", ["uint16", "int16", "int8", "uint32"])
-def test_a_loader_takes_integers_that_weft_lacks_and_leaves_them_in_their_file(dtype, tmp_path):
+def test_a_loader_takes_narrow_integers_and_leaves_them_in_their_file(dtype, tmp_path):
     limits = np.iinfo(dtype)
     values = np.linspace(limits.min, limits.max, 60).astype(dtype).reshape(20, 3)
     values.tofile(tmp_path / "tokens.bin")

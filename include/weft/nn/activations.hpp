@@ -57,7 +57,25 @@ Tensor glu(const Tensor& input, const LastAxisOptions& options = {});
 /// softmax(-x).
 Tensor softmin(const Tensor& input, const LastAxisOptions& options = {});
 
+struct AlphaDropoutOptions {
+  double p = 0.5;
+  bool training = false;
+};
+/// The dropout that goes with `selu`: it keeps a mean of 0 and a variance of 1.
+Tensor alpha_dropout(const Tensor& input, const AlphaDropoutOptions& options = {});
+
 }  // namespace functional
+
+/// Does nothing in eval mode.
+class AlphaDropout : public detail::Layer<AlphaDropout> {
+ public:
+  explicit AlphaDropout(const DropoutOptions& options = {});
+  explicit AlphaDropout(double p) : AlphaDropout(DropoutOptions{p}) {}
+  Tensor operator()(const Tensor& input) const { return functional::alpha_dropout(input, {p_, training()}); }
+
+ private:
+  double p_;
+};
 
 struct LeakyReLU : detail::Applying<LeakyReLU, functional::leaky_relu, functional::LeakyReluOptions> {
   explicit LeakyReLU(const functional::LeakyReluOptions& options = {})

@@ -90,7 +90,60 @@ struct MultiMarginOptions {
 /// The hinge loss for many classes: the sum of max(0, margin - x[label] + x[other])^p, divided by C.
 Tensor multi_margin_loss(const Tensor& input, const Tensor& target, const MultiMarginOptions& options = {});
 
+struct FocalOptions {
+  double gamma = 2;
+  Tensor weight;  ///< of each class
+  int64_t ignore_index = -100;
+  std::string reduction = "mean";
+};
+/// `cross_entropy` of logits, with the term of a class of probability p multiplied by (1 - p)^gamma.
+Tensor focal_loss(const Tensor& input, const Tensor& target, const FocalOptions& options = {});
+
+struct BinaryFocalOptions {
+  double gamma = 2;
+  std::optional<double> alpha;  ///< weighs the positive examples, and 1 - alpha the others
+  std::string reduction = "mean";
+};
+/// The same for `binary_cross_entropy_with_logits`.
+Tensor binary_focal_loss(const Tensor& input, const Tensor& target, const BinaryFocalOptions& options = {});
+
+struct DiceOptions {
+  double smooth = 1;
+  std::string reduction = "mean";
+};
+/// 1 - (2 sum(x y) + smooth) / (sum(x^2) + sum(y^2) + smooth) for each sample of probabilities (N, ...). A
+/// vector is one sample.
+Tensor dice_loss(const Tensor& input, const Tensor& target, const DiceOptions& options = {});
+
+struct CtcOptions {
+  int64_t blank = 0;
+  std::string reduction = "mean";  ///< the mean first divides each loss by its target's length
+  bool zero_infinity = false;      ///< whether a target that no alignment gives has the loss 0
+};
+/// Connectionist temporal classification. `log_probs` is (T, N, C) or (T, C), with time first as in PyTorch.
+/// `targets` is (N, S), or all of them joined in one vector.
+Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, const Tensor& input_lengths,
+                const Tensor& target_lengths, const CtcOptions& options = {});
+
 }  // namespace functional
+
+struct FocalLoss : detail::Applying<FocalLoss, functional::focal_loss, functional::FocalOptions> {
+  explicit FocalLoss(const functional::FocalOptions& options = {}) : Applying("FocalLoss", "", options) {}
+};
+
+struct BinaryFocalLoss
+    : detail::Applying<BinaryFocalLoss, functional::binary_focal_loss, functional::BinaryFocalOptions> {
+  explicit BinaryFocalLoss(const functional::BinaryFocalOptions& options = {})
+      : Applying("BinaryFocalLoss", "", options) {}
+};
+
+struct DiceLoss : detail::Applying<DiceLoss, functional::dice_loss, functional::DiceOptions> {
+  explicit DiceLoss(const functional::DiceOptions& options = {}) : Applying("DiceLoss", "", options) {}
+};
+
+struct CTCLoss : detail::Applying<CTCLoss, functional::ctc_loss, functional::CtcOptions> {
+  explicit CTCLoss(const functional::CtcOptions& options = {}) : Applying("CTCLoss", "", options) {}
+};
 
 struct MSELoss : detail::Applying<MSELoss, functional::mse_loss, functional::LossOptions> {
   explicit MSELoss(const functional::LossOptions& options = {}) : Applying("MSELoss", "", options) {}

@@ -29,6 +29,18 @@ Tensor avg_pool1d(const Tensor& input, const Sizes& kernel_size, const AvgPoolOp
 Tensor avg_pool2d(const Tensor& input, const Sizes& kernel_size, const AvgPoolOptions& options = {});
 Tensor avg_pool3d(const Tensor& input, const Sizes& kernel_size, const AvgPoolOptions& options = {});
 
+struct LPPoolOptions {
+  Sizes stride;  ///< by default the kernel's size
+  bool ceil_mode = false;
+};
+/// sum(x^p)^(1/p) over each window, for p = norm_type. Where the sum is 0, so is the gradient.
+Tensor lp_pool1d(const Tensor& input, double norm_type, const Sizes& kernel_size,
+                 const LPPoolOptions& options = {});
+Tensor lp_pool2d(const Tensor& input, double norm_type, const Sizes& kernel_size,
+                 const LPPoolOptions& options = {});
+Tensor lp_pool3d(const Tensor& input, double norm_type, const Sizes& kernel_size,
+                 const LPPoolOptions& options = {});
+
 /// These choose the windows that give `output_size`.
 Tensor adaptive_max_pool1d(const Tensor& input, const Sizes& output_size);
 Tensor adaptive_max_pool2d(const Tensor& input, const Sizes& output_size);
@@ -79,6 +91,21 @@ class AvgPool : public detail::Layer<AvgPool<Rank>> {
 using AvgPool1d = AvgPool<1>;
 using AvgPool2d = AvgPool<2>;
 using AvgPool3d = AvgPool<3>;
+
+template <int Rank>
+class LPPool : public detail::Layer<LPPool<Rank>> {
+ public:
+  LPPool(double norm_type, const Sizes& kernel_size, const functional::LPPoolOptions& options = {});
+  Tensor operator()(const Tensor& input) const;
+
+ private:
+  double norm_type_;
+  Sizes kernel_size_;
+  functional::LPPoolOptions options_;
+};
+using LPPool1d = LPPool<1>;
+using LPPool2d = LPPool<2>;
+using LPPool3d = LPPool<3>;
 
 template <int Rank>
 class AdaptiveMaxPool : public detail::Layer<AdaptiveMaxPool<Rank>> {

@@ -63,7 +63,7 @@ def _assign(target: Variable, value: Tensor) -> list[Tensor]:
 
 def _unnoticed(old: Tensor, new: Tensor) -> Tensor:
     """PyTorch's gradient passes through a write that it does not record."""
-    if not ops.isdtype(old.dtype, "real floating"):
+    if not ops.isdtype(old.dtype, ("real floating", "complex floating")):
         return new
     replaced = custom_gradient(lambda old, new: new, lambda inputs, output, cotangent: (cotangent, None))
     return replaced(old, ops.astype(new, old.dtype))

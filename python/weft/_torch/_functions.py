@@ -23,7 +23,7 @@ from ._program import Run, Sizes, Slot, Step
 
 
 def _is_floating(item: Any) -> bool:
-    return isinstance(item, torch.Tensor) and item.is_floating_point()
+    return isinstance(item, torch.Tensor) and (item.is_floating_point() or item.is_complex())
 
 
 class _Context:

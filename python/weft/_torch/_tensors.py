@@ -21,7 +21,7 @@ _WITHOUT_PARTS = (type, FunctionType, MethodType, ModuleType, Enum, torch.nn.Mod
 
 
 def as_array(tensor: Any) -> Any:
-    tensor = tensor.detach().cpu()
+    tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy().copy()
 
 
@@ -36,9 +36,10 @@ def to_weft(tensor: Any) -> Tensor:
         raise TypeError(
             f"weft has no tensors of {what}. Its are dense, of {', '.join(map(str, TORCH_DTYPES))}."
         )
+    tensor = tensor.detach().resolve_conj().resolve_neg()
     if tensor.device.type == "cuda":
-        return from_dlpack(tensor.detach().contiguous())
-    tensor = tensor.detach().cpu()
+        return from_dlpack(tensor.contiguous())
+    tensor = tensor.cpu()
     return asarray(
         (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(), DTYPES[tensor.dtype]
     )

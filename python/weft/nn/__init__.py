@@ -23,11 +23,13 @@ from ._activations import (
     Softsign,
     Tanhshrink,
 )
-from ._attention import MultiheadAttention, TransformerEncoderLayer
+from ._attention import MultiheadAttention
+from ._bilinear import Bilinear
 from ._convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
-from ._embedding import Embedding
+from ._embedding import Embedding, EmbeddingBag
 from ._layers import (
     GELU,
+    AlphaDropout,
     Dropout,
     Dropout1d,
     Dropout2d,
@@ -46,7 +48,11 @@ from ._layers import (
 from ._losses import (
     BCELoss,
     BCEWithLogitsLoss,
+    BinaryFocalLoss,
     CrossEntropyLoss,
+    CTCLoss,
+    DiceLoss,
+    FocalLoss,
     HingeEmbeddingLoss,
     HuberLoss,
     KLDivLoss,
@@ -79,15 +85,27 @@ from ._pooling import (
     AvgPool1d,
     AvgPool2d,
     AvgPool3d,
+    Fold,
+    LPPool1d,
+    LPPool2d,
+    LPPool3d,
     MaxPool1d,
     MaxPool2d,
     MaxPool3d,
     PixelShuffle,
     PixelUnshuffle,
+    Unfold,
     Upsample,
 )
 from ._recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
 from ._sequential import Sequential
+from ._transformer import (
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
+from ._weight_norm import WeightNorm
 
 __all__ = [
     "CELU",
@@ -104,6 +122,7 @@ __all__ = [
     "AdaptiveMaxPool1d",
     "AdaptiveMaxPool2d",
     "AdaptiveMaxPool3d",
+    "AlphaDropout",
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
@@ -112,6 +131,9 @@ __all__ = [
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
+    "Bilinear",
+    "BinaryFocalLoss",
+    "CTCLoss",
     "Conv1d",
     "Conv2d",
     "Conv3d",
@@ -119,12 +141,16 @@ __all__ = [
     "ConvTranspose2d",
     "ConvTranspose3d",
     "CrossEntropyLoss",
+    "DiceLoss",
     "Dropout",
     "Dropout1d",
     "Dropout2d",
     "Dropout3d",
     "Embedding",
+    "EmbeddingBag",
     "Flatten",
+    "FocalLoss",
+    "Fold",
     "GRUCell",
     "GroupNorm",
     "Hardshrink",
@@ -140,6 +166,9 @@ __all__ = [
     "InstanceNorm3d",
     "KLDivLoss",
     "L1Loss",
+    "LPPool1d",
+    "LPPool2d",
+    "LPPool3d",
     "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
@@ -176,9 +205,14 @@ __all__ = [
     "Softsign",
     "Tanh",
     "Tanhshrink",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
     "TransformerEncoderLayer",
     "Unflatten",
+    "Unfold",
     "Upsample",
+    "WeightNorm",
     "functional",
     "functional_call",
     "init",

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .. import _core
 from .._core import Parameter, Tensor
 from ._configured import Configured
 from ._layer import check_batch_first
-from ._layers import GELU, Dropout, LayerNorm, Linear, ReLU
-from ._module import Module
+from ._layers import Linear
 
 if TYPE_CHECKING:
     from .._types import DTypeLike, TensorLike
@@ -74,65 +72,3 @@ class MultiheadAttention(Configured):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._synced()
-
-
-class TransformerEncoderLayer(Configured):
-    """Self-attention and then two dense layers, each part with a residual connection and a LayerNorm."""
-
-    norm_first: bool
-    self_attn: MultiheadAttention
-    linear1: Linear
-    linear2: Linear
-    norm1: LayerNorm
-    norm2: LayerNorm
-    dropout: Dropout
-    dropout1: Dropout
-    dropout2: Dropout
-
-    def __init__(
-        self,
-        d_model: int,
-        nhead: int,
-        dim_feedforward: int = 2048,
-        dropout: float = 0.1,
-        activation: str | Callable[[Tensor], Tensor] = "relu",
-        layer_norm_eps: float = 1e-5,
-        batch_first: bool = True,
-        norm_first: bool = False,
-        bias: bool = True,
-        device: str | None = None,
-        dtype: DTypeLike | None = None,
-    ) -> None:
-        check_batch_first(self, batch_first)
-        if isinstance(activation, str):
-            if activation not in ("relu", "gelu"):
-                raise ValueError(
-                    f"activation must be 'relu', 'gelu' or a function, but it is {activation!r}."
-                )
-            activation = ReLU() if activation == "relu" else GELU()
-        super().__init__(norm_first=norm_first)
-        makers: dict[str, Callable[[int, int], Module]] = {
-            "attention": lambda n, _: MultiheadAttention(n, nhead, dropout, bias, device=device, dtype=dtype),
-            "linear": lambda inputs, outputs: Linear(inputs, outputs, bias, device, dtype),
-            "norm": lambda n, _: LayerNorm(n, layer_norm_eps, True, bias, device, dtype),
-            "dropout": lambda *_: Dropout(dropout),
-        }
-        for name, kind, inputs, outputs in _core.encoder_parts(d_model, dim_feedforward):
-            setattr(self, name, makers[kind](inputs, outputs))
-        self.activation = activation
-
-    def forward(
-        self,
-        src: TensorLike,
-        src_mask: TensorLike | None = None,
-        src_key_padding_mask: TensorLike | None = None,
-        is_causal: bool = False,
-    ) -> Tensor:
-        """The masks are those of MultiheadAttention."""
-
-        def apply(name: str, x: Tensor) -> Any:
-            if name != "self_attn":
-                return getattr(self, name)(x)
-            return self.self_attn(x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal)[0]
-
-        return _core.encode(src, self.norm_first, apply)

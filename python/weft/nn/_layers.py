@@ -62,6 +62,10 @@ class Dropout(_Dropout):
     """Zeroes each element with probability p, and divides the others by 1 - p. Does nothing in eval mode."""
 
 
+class AlphaDropout(_Dropout):
+    """The dropout that goes with SELU: it keeps a mean of 0 and a variance of 1."""
+
+
 class Dropout1d(_Dropout):
     """Dropout of whole channels of (N, C, L) or (C, L)."""
 

@@ -167,3 +167,46 @@ class MultiMarginLoss(Loss):
         self, p: int = 1, margin: float = 1.0, weight: TensorLike | None = None, *, reduction: str = "mean"
     ) -> None:
         super().__init__(p=p, margin=margin, weight=weight, reduction=reduction)
+
+
+class FocalLoss(Loss):
+    """CrossEntropyLoss, with the term of a class of probability p multiplied by (1 - p) ** gamma."""
+
+    _function = staticmethod(F.focal_loss)
+
+    def __init__(
+        self,
+        gamma: float = 2.0,
+        *,
+        weight: TensorLike | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__(gamma=gamma, weight=weight, ignore_index=ignore_index, reduction=reduction)
+
+
+class BinaryFocalLoss(Loss):
+    """The focal loss of sigmoid(input). alpha weighs the positive examples, and 1 - alpha the others."""
+
+    _function = staticmethod(F.binary_focal_loss)
+
+    def __init__(self, gamma: float = 2.0, *, alpha: float | None = None, reduction: str = "mean") -> None:
+        super().__init__(gamma=gamma, alpha=alpha, reduction=reduction)
+
+
+class DiceLoss(Loss):
+    """One minus the overlap of each sample's probabilities with its target."""
+
+    _function = staticmethod(F.dice_loss)
+
+    def __init__(self, smooth: float = 1.0, *, reduction: str = "mean") -> None:
+        super().__init__(smooth=smooth, reduction=reduction)
+
+
+class CTCLoss(Loss):
+    """The connectionist temporal classification loss of log-probabilities (T, N, C), with time first."""
+
+    _function = staticmethod(F.ctc_loss)
+
+    def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> None:
+        super().__init__(blank=blank, reduction=reduction, zero_infinity=zero_infinity)

@@ -120,3 +120,38 @@ class PixelUnshuffle(Layer):
 
     def __init__(self, downscale_factor: int) -> None:
         super().__init__(**arguments(locals()))
+
+
+class _LPPool(Layer):
+    def __init__(
+        self, norm_type: float, kernel_size: Ints, stride: Ints | None = None, ceil_mode: bool = False
+    ) -> None:
+        super().__init__(**arguments(locals()))
+
+
+class LPPool1d(_LPPool):
+    """sum(x ** p) ** (1 / p) over each window of (N, C, L)."""
+
+
+class LPPool2d(_LPPool):
+    """sum(x ** p) ** (1 / p) over each window of (N, C, H, W)."""
+
+
+class LPPool3d(_LPPool):
+    """sum(x ** p) ** (1 / p) over each window of (N, C, D, H, W)."""
+
+
+class Unfold(Layer):
+    """The blocks of (N, C, H, W) as the columns of (N, C * kernel elements, blocks)."""
+
+    def __init__(self, kernel_size: Ints, dilation: Ints = 1, padding: Ints = 0, stride: Ints = 1) -> None:
+        super().__init__(**arguments(locals()))
+
+
+class Fold(Layer):
+    """The way back from Unfold, in which blocks that overlap add up."""
+
+    def __init__(
+        self, output_size: Ints, kernel_size: Ints, dilation: Ints = 1, padding: Ints = 0, stride: Ints = 1
+    ) -> None:
+        super().__init__(**arguments(locals()))

@@ -1,7 +1,21 @@
 """Optimisers, with PyTorch's arguments and defaults."""
 
-from .._core import clip_grad_norm
-from ._algorithms import SGD, Adadelta, Adagrad, Adam, Adamax, AdamW, Lion, Muon, NAdam, RAdam, RMSprop
+from .._core import clip_grad_norm, clip_grad_value
+from ._algorithms import (
+    SGD,
+    AdaBelief,
+    Adadelta,
+    Adagrad,
+    Adam,
+    Adamax,
+    AdamW,
+    Lion,
+    Muon,
+    NAdam,
+    RAdam,
+    RMSprop,
+    Rprop,
+)
 from ._custom import Custom, Rule
 from ._lbfgs import LBFGS
 from ._optimizer import Optimizer
@@ -10,6 +24,7 @@ from ._schedules import cosine, exponential, linear, one_cycle, step
 __all__ = [
     "LBFGS",
     "SGD",
+    "AdaBelief",
     "Adadelta",
     "Adagrad",
     "Adam",
@@ -22,8 +37,10 @@ __all__ = [
     "Optimizer",
     "RAdam",
     "RMSprop",
+    "Rprop",
     "Rule",
     "clip_grad_norm",
+    "clip_grad_value",
     "cosine",
     "exponential",
     "linear",

@@ -35,6 +35,7 @@ class Adam(Optimizer):
     betas = Option()
     eps = Option()
     weight_decay = Option()
+    amsgrad = Option()
 
     def __init__(
         self,
@@ -43,6 +44,7 @@ class Adam(Optimizer):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0,
+        amsgrad: bool = False,
     ) -> None:
         super().__init__(**arguments(locals()))
 
@@ -54,6 +56,7 @@ class AdamW(Optimizer):
     betas = Option()
     eps = Option()
     weight_decay = Option()
+    amsgrad = Option()
 
     def __init__(
         self,
@@ -62,6 +65,7 @@ class AdamW(Optimizer):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 1e-2,
+        amsgrad: bool = False,
     ) -> None:
         super().__init__(**arguments(locals()))
 
@@ -229,4 +233,40 @@ class Muon(Optimizer):
         adjust_lr_fn: str | None = None,
     ) -> None:
         adjust_lr_fn = adjust_lr_fn or "original"
+        super().__init__(**arguments(locals()))
+
+
+class AdaBelief(Optimizer):
+    """Adam with the gradient's variance in place of its mean square. Its weight decay is decoupled."""
+
+    _make = _core.Optimizer.AdaBelief
+    betas = Option()
+    eps = Option()
+    weight_decay = Option()
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Rate = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-16,
+        weight_decay: float = 0,
+    ) -> None:
+        super().__init__(**arguments(locals()))
+
+
+class Rprop(Optimizer):
+    """Gives each element a step that grows while its gradient keeps its sign. `lr` is the first step."""
+
+    _make = _core.Optimizer.Rprop
+    etas = Option()
+    step_sizes = Option()
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Rate = 1e-2,
+        etas: tuple[float, float] = (0.5, 1.2),
+        step_sizes: tuple[float, float] = (1e-6, 50),
+    ) -> None:
         super().__init__(**arguments(locals()))

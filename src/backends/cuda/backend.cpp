@@ -2,6 +2,8 @@
 
 #include "backends/cuda/cublas/blas.hpp"
 #include "backends/cuda/cudnn/session.hpp"
+#include "backends/cuda/cufft/transform.hpp"
+#include "backends/cuda/cusolver/solver.hpp"
 #include "backends/cuda/run/fallback.hpp"
 #include "backends/cuda/run/schedule.hpp"
 #include "backends/cuda/run/staging.hpp"
@@ -64,7 +66,10 @@ DeviceReport report(int index, bool in_full) {
   };
   result.usable = add("NVRTC", find_nvrtc(card), "Kernels cannot be compiled. ");
   add("cuBLASLt", find_cublaslt(card), "Large matrix products will be slower. ");
-  if (in_full) add("cuDNN", find_cudnn(card), "Large convolutions and attention will be slower. ");
+  if (!in_full) return result;
+  add("cuDNN", find_cudnn(card), "Large convolutions and attention will be slower. ");
+  add("cuSOLVER", find_cusolver(card), "Factorisations of large matrices will be slower. ");
+  add("cuFFT", find_cufft(card), "Fourier transforms will be slower. ");
   return result;
 }
 

@@ -7,8 +7,10 @@ from . import (
     _layers as _layers,
     _pooling as _pooling,
     _products as _products,
+    _rare_layers as _rare_layers,
     _reductions as _reductions,
     _resampling as _resampling,
+    _science as _science,
     _views as _views,
 )
 from ._table import DTYPES as DTYPES, RULES as RULES, Rule as Rule, find_rule as find_rule

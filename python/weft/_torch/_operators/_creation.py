@@ -17,7 +17,8 @@ def _shape_and_type(result: Any, *_: Any) -> dict[str, Any]:
 def _full(value: Any, shape: list[int], dtype: DType) -> Tensor:
     if isinstance(value, Tensor):
         return ops.broadcast_to(ops.astype(value, dtype), shape)
-    kind = bool if dtype == DType.bool else float if ops.isdtype(dtype, "real floating") else int
+    kinds = {"bool": bool, "integral": int, "real floating": float, "complex floating": complex}
+    kind = next(kind for name, kind in kinds.items() if ops.isdtype(dtype, name))
     return ops.full(shape, kind(value), dtype=dtype)
 
 

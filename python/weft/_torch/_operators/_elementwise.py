@@ -7,10 +7,10 @@ from typing import Any
 
 from ..._core import DType, Tensor, ops
 from ...nn import functional as F
-from ._table import is_floating, result_type, rule, rules
+from ._table import is_complex, is_floating, result_type, rule, rules
 
 _SAME_NAMES = """
-    abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift
+    acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift
     bitwise_xor ceil copysign cos cosh erf exp expm1 floor floor_divide hypot log log10 log1p log2 logaddexp
     maximum minimum nextafter reciprocal remainder round sin sinh sqrt square tan tanh trunc
 """
@@ -111,6 +111,8 @@ def _fill(value: Any, dtype: DType) -> Any:
     """Under a half precision, float32's lowest number, as in a mask, must not become -inf."""
     if isinstance(value, Tensor):
         return ops.astype(value, dtype)
+    if is_complex(dtype):
+        return complex(value)
     if not ops.isdtype(dtype, "real floating"):
         return bool(value) if dtype == DType.bool else int(value)
     most = ops.finfo(dtype).max
@@ -120,7 +122,7 @@ def _fill(value: Any, dtype: DType) -> Any:
 @rule("where.self where.ScalarSelf where.ScalarOther where.Scalar", facts=result_type)
 def _where(condition: Tensor, a: Any, b: Any, *, dtype: DType) -> Tensor:
     tensors = [x for x in (a, b) if isinstance(x, Tensor) and is_floating(x)]
-    dtype = ops.result_type(*tensors) if tensors else dtype
+    dtype = ops.result_type(*tensors) if tensors and not is_complex(dtype) else dtype
     return ops.where(_truth(condition), _fill(a, dtype), _fill(b, dtype))
 
 
@@ -145,4 +147,6 @@ rules(
     facts=result_type,
 )
 def _converted(x: Tensor, *_: Any, dtype: DType, non_blocking: bool = False, copy: bool = False) -> Tensor:
-    return ops.astype(x, dtype)
+    return ops.astype(
+        x if is_complex(dtype) or dtype == DType.bool or not is_complex(x) else ops.real(x), dtype
+    )

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._core import DType, Tensor, ops
 from ..._derivatives import custom_gradient
-from ._table import along, is_floating, on_axis, rule, with_axis
+from ._table import along, is_complex, is_floating, on_axis, rule, with_axis
 
 
 def _subscripts(indices: list[Tensor | None]) -> tuple[Any, ...]:
@@ -103,7 +103,9 @@ def _extreme(x: Tensor, places: tuple[Any, ...], source: Tensor, is_max: bool) -
         share = cotangent / ops.astype(kept, x.dtype).at[places].add(ops.astype(won, x.dtype))
         return ops.where(kept, share, 0), ops.where(won, share[places], 0), None
 
-    return (custom_gradient(forward, backward) if is_floating(x) else forward)(x, source, places)
+    return (custom_gradient(forward, backward) if is_floating(x) or is_complex(x) else forward)(
+        x, source, places
+    )
 
 
 def _product(x: Tensor, places: tuple[Any, ...], source: Tensor) -> Tensor:
@@ -131,7 +133,7 @@ def _reduce_into(x: Tensor, places: tuple[Any, ...], source: Tensor, how: str, i
     if how != "mean":
         return total
     counts = ops.astype(ops.maximum(counts + int(include_self), 1), x.dtype)
-    return total / counts if is_floating(x) else total // counts
+    return total / counts if is_floating(x) or is_complex(x) else total // counts
 
 
 @rule(

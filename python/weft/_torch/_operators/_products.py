@@ -101,7 +101,8 @@ def _einsum(equation: str, operands: list[Tensor], *, path: Any = None) -> Tenso
 
 rules(
     {
-        "matmul mm bmm mv dot vdot": ops.matmul,
+        "matmul mm bmm mv dot": ops.matmul,
+        "vdot": lambda a, b: ops.conj(a) @ b,
         "addbmm": lambda bias, a, b, beta=1, alpha=1: (
             alpha * einsum("bik,bkj->ij", a, b) + (beta * bias if beta else 0)
         ),

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..._core import DType, Tensor, ops
 from ...nn import functional as F
-from ._table import along, is_floating, on_axis, rule, rules, with_axis
+from ._table import along, is_complex, is_floating, on_axis, rule, rules, with_axis
 
 
 def _axes(x: Tensor, dims: int | list[int] | None) -> tuple[int, ...] | None:
@@ -63,6 +63,8 @@ def _root(x: Tensor, degree: float = 2) -> Tensor:
 @rule("linalg_vector_norm")
 def _norm(x: Tensor, p: float, dims: Any, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     x, axes = _typed(x, dtype), _axes(x, dims)
+    if is_complex(x):
+        x = abs(x)
     if x.dtype in (DType.float16, DType.bfloat16):
         x = ops.astype(x, DType.float32)
     if p == 0:
@@ -177,7 +179,9 @@ rules(
         "cdist _cdist_forward": lambda a, b, p, mode: _norm(a[..., :, None, :] - b[..., None, :, :], p, -1),
         "nansum": _reduction(
             lambda x, axes, keepdims: ops.sum(
-                ops.where(ops.isnan(x), 0, x) if is_floating(x) else x, axes, keepdims=keepdims
+                ops.where(ops.isnan(x), 0, x) if is_floating(x) or is_complex(x) else x,
+                axes,
+                keepdims=keepdims,
             )
         ),
     }

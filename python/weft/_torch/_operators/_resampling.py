@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..._core import DType, Tensor, ops
+from ..._core import Tensor, ops
 from ...nn import functional as F
 from ._table import result_shape, rule, rules
 
@@ -19,10 +17,10 @@ def _triangle(distance: Any) -> Any:
     return np.maximum(0, 1 - distance)
 
 
-def _cubic(a: float, distance: Any, where: Callable[..., Any] = np.where) -> Any:
+def _cubic(a: float, distance: Any) -> Any:
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
     far = (((distance - 5) * distance + 8) * distance - 4) * a
-    return where(distance < 1, near, where(distance < 2, far, 0))
+    return np.where(distance < 1, near, np.where(distance < 2, far, 0))
 
 
 def _step(size: int, count: int, corners: bool, factor: float | None) -> float:
@@ -79,41 +77,7 @@ rules(
 )
 
 
-def _brought_inside(place: Tensor, size: int, padding: int, corners: bool) -> Tensor:
-    """The padding is zeros, the border or a reflection."""
-    if padding == 2:
-        low, span = (0, size - 1) if corners else (-0.5, size)
-        place = low + span - abs(abs(place - low) % (2 * span) - span) if span else place * 0
-    return ops.where(place <= 0, 0, ops.where(place >= size - 1, size - 1, place)) if padding else place
-
-
-def _taps(point: Tensor, size: int, mode: int, padding: int, corners: bool) -> list[tuple[Tensor, Any]]:
-    """The places along one axis that a point reads, with their weights: linear, nearest or cubic."""
-    place = (point + 1) / 2 * (size - 1) if corners else ((point + 1) * size - 1) / 2
-    if mode != 2:
-        place = _brought_inside(place, size, padding, corners)
-    if mode == 1:
-        return [(ops.round(place), 1)]
-    below = ops.floor(place)
-    part = place - below
-    if mode == 0:
-        return [(below, 1 - part), (below + 1, part)]
-    distances = {-1: 1 + part, 0: part, 1: 1 - part, 2: 2 - part}
-    return [
-        (_brought_inside(below + step, size, padding, corners), _cubic(-0.75, distance, ops.where))
-        for step, distance in distances.items()
-    ]
-
-
 @rule("grid_sampler grid_sampler_2d grid_sampler_3d")
-def _grid_sample(x: Tensor, grid: Tensor, *options: Any) -> Tensor:
-    sizes, rows = x.shape[2:], ops.reshape(ops.arange(len(x)), (-1, *[1] * (x.ndim - 2)))
-    axes = [_taps(grid[..., -1 - axis], size, *options) for axis, size in enumerate(sizes)]
-    x, terms = ops.moveaxis(x, 1, -1), []
-    for taps in itertools.product(*axes):
-        places = [ops.astype(place, DType.int64) for place, _ in taps]
-        kept = [ops.clip(place, 0, size - 1) for place, size in zip(places, sizes, strict=True)]
-        is_inside = ops.all(ops.stack(places) == ops.stack(kept), 0)
-        weight = math.prod((weight for _, weight in taps), start=ops.ones(is_inside.shape, dtype=grid.dtype))
-        terms.append(ops.where(is_inside[..., None], x[(rows, *kept)], 0) * weight[..., None])
-    return ops.moveaxis(sum(terms[1:], terms[0]), -1, 1)
+def _grid_sample(x: Tensor, grid: Tensor, mode: int, padding: int, corners: bool) -> Tensor:
+    modes, paddings = ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection")
+    return F.grid_sample(x, grid, modes[mode], paddings[padding], corners)

@@ -33,6 +33,8 @@ class Rule(NamedTuple):
 
 
 RULES: dict[str, Rule] = {}
+#: The views that change the elements, each with the function that undoes it.
+INVERSE_VIEWS: dict[Callable[..., Any], Callable[[Tensor], Tensor]] = {}
 
 
 def rule(names: str, **options: Any) -> Callable[[F], F]:
@@ -73,6 +75,10 @@ def result_shape(result: Any, *_: Any) -> dict[str, Any]:
 
 def is_floating(x: Tensor) -> bool:
     return ops.isdtype(x.dtype, "real floating")
+
+
+def is_complex(x: Tensor | DType) -> bool:
+    return ops.isdtype(x if isinstance(x, DType) else x.dtype, "complex floating")
 
 
 def with_axis(x: Tensor) -> Tensor:

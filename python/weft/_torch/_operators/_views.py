@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._core import Tensor, ops
-from ._table import along, on_axis, result_shape, rule, rules, with_axis
+from ._table import INVERSE_VIEWS, along, on_axis, result_shape, rule, rules, with_axis
 
 
 @rule(
@@ -142,6 +142,8 @@ rule("stack", operands="result")(ops.stack)
 def written_back(base: Tensor, value: Tensor, view: Callable[..., Any], *args: Any, **kwargs: Any) -> Tensor:
     """The base, after `view(base, *args)` has become the value. `part` picks among several views."""
     part = kwargs.pop("part")
+    if view in INVERSE_VIEWS:
+        return INVERSE_VIEWS[view](value)
     if view is _slice:
         return _slice_scatter(base, value, *args)
     if view is _select:

@@ -7,12 +7,15 @@
 #include <functional>
 
 #include "backends/cpu/kernels/convolution/convolve.hpp"
+#include "backends/cpu/kernels/fourier.hpp"
 #include "backends/cpu/kernels/row_calls.hpp"
 #include "backends/cpu/kernels/scatter.hpp"
 #include "backends/cpu/kernels/sort.hpp"
+#include "backends/cpu/lapack/kernels.hpp"
 #include "backends/cpu/run/threads.hpp"
 #include "core/check.hpp"
 #include "core/overloaded.hpp"
+#include "ir/matrices.hpp"
 
 namespace weft::cpu {
 namespace {
@@ -127,6 +130,9 @@ bool bids_for(const ir::Operation& operation, const compiler::Numerics& /*numeri
                  [&](const ir::calls::Sort&) { return operation.inputs[0].shape[1] <= UINT32_MAX; },
                  [&](const ir::calls::RunningSum&) { return !is_half(operation.inputs[0].dtype); },
                  [&](const ir::calls::ScatterExtremes&) { return bids_for_row_winners(operation); },
+                 [&](const ir::calls::Factorisation&) { return lapack::bids_for(operation); },
+                 [&](const ir::calls::TriangularSolve&) { return lapack::bids_for(operation); },
+                 [](const ir::calls::Fourier& kind) { return bids_for_fourier(kind); },
                  [](const ir::calls::Attention&) { return false; },
                  [](const ir::calls::Recurrence&) { return false; },
                  [](const ir::calls::Collective&) { return false; },
@@ -141,6 +147,8 @@ RoutinePtr named_call(const PlacedNest& placed, Resources& resources) {
   if (bids_for_convolution(operation)) return convolve(placed, resources);
   if (operation.call_to<ir::calls::UpdateRows>() != nullptr) return update_rows(placed, resources);
   if (bids_for_row_winners(operation)) return row_winners(placed, resources);
+  if (ir::matrices_of(operation)) return lapack::make_routine(placed, resources);
+  if (operation.call_to<ir::calls::Fourier>() != nullptr) return fourier_routine(placed, resources);
   const Operand input = placed.inputs[0], output = placed.outputs[0];
   const std::string name = operation.call()->name();
   const Type& type = operation.inputs[0];

@@ -75,12 +75,12 @@ std::string remedy(const ToolkitLibrary& library, const Card& card) {
                        library.title, library.stem, library.own_major, library.package, major,
                        library.own_major, needs_older ? "," + library.before_turing : "");
   }
-  const std::string package = major == 12 ? "-cu12" : fmt::format("=={}.*", major);
+  const std::string package = major == 12 ? "-cu12" : fmt::format("=={}.*", major - library.major_lag);
   return fmt::format(
-      "No usable {0} (lib{1}.so.{2}) was found. Install the CUDA {2} toolkit and set CUDA_HOME to its "
+      "No usable {0} (lib{1}.so.{5}) was found. Install the CUDA {2} toolkit and set CUDA_HOME to its "
       "folder, "
       "or run: pip install \"{3}{4}\"",
-      library.title, library.stem, major, library.package, package);
+      library.title, library.stem, major, library.package, package, major - library.major_lag);
 }
 
 }  // namespace
@@ -117,7 +117,7 @@ Found find_library(const ToolkitLibrary& library, const Card& card, const Inspec
   // `locate` says where a file of some name would be.
   const auto find_with = [&](const auto& locate) {
     for (int major = newest_sought; major >= oldest_sought; --major) {
-      const int number = library.own_major != 0 ? library.own_major : major;
+      const int number = library.own_major != 0 ? library.own_major : major - library.major_lag;
       const std::string path = real_path(locate(fmt::format("lib{}.so.{}", library.stem, number)));
       if (path.empty() || !seen.insert(path).second) continue;
       try {

@@ -24,6 +24,7 @@ struct ToolkitLibrary {
   std::string package;        // "nvidia-cuda-nvrtc", on PyPI
   int own_major = 0;          // in its file's name, unless that has CUDA's major version
   std::string before_turing;  // the versions that run on older cards, such as "<9.11", if not all do
+  int major_lag = 0;          // by how much the major version in its file's name is behind CUDA's
 };
 
 struct Found {

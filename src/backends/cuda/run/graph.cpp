@@ -7,7 +7,25 @@
 namespace weft::cuda {
 
 StepGraph::StepGraph(Queue& queue, std::span<const Step> steps, int runs)
-    : queue_(queue), steps_(steps), runs_(runs) {}
+    : queue_(queue),
+      steps_(steps),
+      runs_(runs),
+      can_be_recorded_(std::ranges::all_of(
+          steps, [](const Step& step) { return !step.library || step.library->can_be_recorded(); })) {}
+
+void StepGraph::launch_unrecorded(Slots slots) const {
+  const cu::Stream stream = queue_.context().stream();
+  try {
+    for (int run = 0; run < runs_; ++run) {
+      for (const Step& step : steps_)
+        step.mark != nullptr ? driver().record_event(step.mark, stream)
+                             : step.launch(stream, slots, queue_.fault());
+    }
+  } catch (const Refusal& refusal) {
+    throw DeviceError(refusal.what());  // earlier steps have run, so the program must not start again
+  }
+  counters().launches += runs_ * std::ssize(steps_);
+}
 
 // A library does not say what it launches, so its launches are recorded.
 StepGraph::OwnedGraph StepGraph::capture(const Step& step, Slots slots) const {
@@ -90,6 +108,7 @@ bool StepGraph::patch_moved(Slots slots) {
 }
 
 void StepGraph::launch(Slots slots) {
+  if (!can_be_recorded_) return launch_unrecorded(slots);
   if (!instance_ || !std::ranges::equal(slots, slots_)) {
     try {
       if (!instance_ || !patch_moved(slots)) build(slots);

@@ -19,6 +19,7 @@ class StepGraph {
   // The driver lets launches in flight finish.
   using OwnedGraph = std::unique_ptr<cu::GraphObject, ReleaseHandle>;
 
+  void launch_unrecorded(Slots slots) const;
   void build(Slots slots);
   cu::Node append(const Step& step, Slots slots, bool follows_kernel);
   bool patch(size_t step, Slots slots);
@@ -28,6 +29,7 @@ class StepGraph {
   Queue& queue_;
   std::span<const Step> steps_;
   int runs_;
+  bool can_be_recorded_;
 
   OwnedGraph graph_;  // an instance's nodes are named by those of its graph
   std::unique_ptr<cu::GraphExecObject, ReleaseHandle> instance_;

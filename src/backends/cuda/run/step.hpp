@@ -22,6 +22,8 @@ class LibraryKernel {
   /// nor allocate. Launches take turns.
   virtual void launch(cu::Stream stream, std::span<std::byte* const> addresses) const = 0;
   virtual std::string description() const = 0;
+  /// Otherwise `launch` may do both, and its program runs without a graph.
+  virtual bool can_be_recorded() const { return true; }
 };
 
 /// A library would not launch its kernel.

@@ -1,5 +1,7 @@
 #include "backends/cuda/cudnn/suppliers.hpp"
 #include "backends/cuda/cublas/blas.hpp"
+#include "backends/cuda/cufft/transform.hpp"
+#include "backends/cuda/cusolver/solver.hpp"
 #include "backends/cuda/run/loops.hpp"
 #include "backends/cuda/run/runtime.hpp"
 #include "backends/cuda/run/tiles.hpp"
@@ -17,6 +19,8 @@ std::vector<std::unique_ptr<Supplier>> make_suppliers(Runtime& runtime) {
   Supplier& loops = *suppliers.emplace_back(make_loop_supplier(runtime));
   suppliers.push_back(dnn::make_recurrent_supplier(cudnn, loops));
   suppliers.push_back(make_tile_supplier(runtime));
+  suppliers.push_back(make_matrix_supplier(runtime.context));
+  suppliers.push_back(make_fourier_supplier(runtime.context));
   return suppliers;
 }
 

@@ -9,7 +9,7 @@
 namespace weft::gpu {
 namespace {
 
-std::string_view stored_type(DType dtype) {
+std::string_view type_in_memory(DType dtype) {
   if (is_half(dtype)) return "unsigned short";
   return value_type(dtype == bool_ ? uint8 : dtype);
 }
@@ -19,7 +19,7 @@ std::string parameters_of(const Kernel& kernel) {
   for (size_t i = 0; i < kernel.operands.size(); ++i) {
     const compiler::Operand& operand = kernel.operands[i];
     if (operand.local) continue;
-    text += fmt::format(",\n    {}{}* {}", operand.written ? "" : "const ", stored_type(operand.dtype),
+    text += fmt::format(",\n    {}{}* {}", operand.written ? "" : "const ", type_in_memory(operand.dtype),
                         operand_name(i));
   }
   for (int i = 0; i < std::ssize(kernel.scalars); ++i) text += fmt::format(", Long a{}", i);
@@ -60,8 +60,8 @@ class CudaDialect final : public Dialect {
   std::string_view exact() const override { return ""; }
 
   std::string pack_type(DType dtype, int width) const override {
-    if (width == 1) return std::string(stored_type(dtype));
-    return fmt::format("Pack<{}, {}>", stored_type(dtype), width);
+    if (width == 1) return std::string(type_in_memory(dtype));
+    return fmt::format("Pack<{}, {}>", type_in_memory(dtype), width);
   }
   std::string empty_pack() const override { return "{}"; }
   std::string load(const Pointer& pointer, const std::string& address, int width) const override {
@@ -90,7 +90,7 @@ class CudaDialect final : public Dialect {
     return fmt::format("{}{{{{{}}}}}", pack_type(dtype, static_cast<int>(values.size())), list);
   }
   std::string allocate(const Pointer& pointer, const std::string& offset) const override {
-    return fmt::format("{0}* const {1} = ({0}*)(weft_shared + {2});", stored_type(pointer.dtype),
+    return fmt::format("{0}* const {1} = ({0}*)(weft_shared + {2});", type_in_memory(pointer.dtype),
                        pointer.name, offset);
   }
 
