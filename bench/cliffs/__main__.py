@@ -7,6 +7,7 @@ import json
 import multiprocessing
 import os
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -15,7 +16,11 @@ from bench.cliffs.draws import KINDS, Draw, draw
 from bench.cliffs.libraries import Jax, Library, Torch, Weft
 from bench.cliffs.race import measure_bounds, race, warm_up
 
-PEERS = {"torch": Torch, "jax": Jax, "torch-compile": lambda device: Torch(device, compiles=True)}
+PEERS: dict[str, Callable[[str], Library]] = {
+    "torch": Torch,
+    "jax": Jax,
+    "torch-compile": lambda device: Torch(device, compiles=True),
+}
 
 
 def _describe(found: Draw) -> str:

@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
@@ -77,7 +79,17 @@ def test_the_graph_network_beats_the_best_guess_without_edges(device):
     assert with_edges > without_edges + 0.15
 
 
+def on_the_hub(model):
+    """The option that names it. Without a network, and without a copy in the cache, the test is skipped."""
+    try:
+        hf_hub_download(model, "model.safetensors")
+    except LocalEntryNotFoundError:
+        pytest.skip(f"{model} cannot be downloaded")
+    return f"--model={model}"
+
+
 def test_a_pretrained_encoder_learns_to_tell_two_files_apart(device, tmp_path):
+    model = on_the_hub("sentence-transformers/all-MiniLM-L6-v2")
     places = "house", "garden", "river", "market", "school", "harbour", "station", "forest", "bridge", "farm"
     for name, things in [
         ("animals", "cat dog horse goat duck fox"),
@@ -85,11 +97,12 @@ def test_a_pretrained_encoder_learns_to_tell_two_files_apart(device, tmp_path):
     ]:
         lines = (f"There is a {thing} near the {place}." for thing in things.split() for place in places)
         (tmp_path / name).write_text("\n".join(lines))
-    (guessing,), (tuned,) = figures_of("fine_tune.py", 15, device, *tmp_path.iterdir())
+    (guessing,), (tuned,) = figures_of("fine_tune.py", 15, device, model, *tmp_path.iterdir())
     assert tuned > guessing + 0.2
 
 
 def test_lora_lowers_the_loss_of_a_pretrained_decoder(device):
-    options = "--context=16", "--batch-size=4", EXAMPLES / "data/penguins.csv"
+    model = on_the_hub("distilbert/distilgpt2")
+    options = model, "--context=16", "--batch-size=4", EXAMPLES / "data/penguins.csv"
     (before,), (after,), *_ = figures_of("lora.py", 6, device, *options)
     assert after < before - 0.2

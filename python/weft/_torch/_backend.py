@@ -58,7 +58,12 @@ class _Compiled:
 
 def _lent(tensor: Any, device: Any) -> Tensor:
     """Shares the memory of a tensor on the graph's device. Any other is copied, and follows those."""
-    if tensor.ndim == 0 or tensor.numel() == 0 or tensor.device != device or device.type not in ("cpu", "cuda"):
+    if (
+        tensor.ndim == 0
+        or tensor.numel() == 0
+        or tensor.device != device
+        or device.type not in ("cpu", "cuda")
+    ):
         return to_weft(tensor)
     tensor = tensor.detach().contiguous()
     return from_dlpack(tensor, copy=None if tensor.data_ptr() % 16 else False)
@@ -99,7 +104,11 @@ class _Call(torch.autograd.Function):
     def backward(context: Any, *cotangents: Any) -> tuple[Any, ...]:
         compiled, tensors = context.compiled, context.saved_tensors
         wanted = [at for at, is_needed in enumerate(context.needs_input_grad[1:]) if is_needed]
-        given = {at: _lent(cotangent, compiled.device) for at, cotangent in enumerate(cotangents) if cotangent is not None}
+        given = {
+            at: _lent(cotangent, compiled.device)
+            for at, cotangent in enumerate(cotangents)
+            if cotangent is not None
+        }
         used = compiled.exported.program.inputs
         wanted = [at for at in wanted if at in used and given]
         found = (
