@@ -12,6 +12,7 @@ import random
 import sys
 import warnings
 from collections import Counter
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -88,9 +89,14 @@ def is_random(sample: Sample) -> bool:
     return results[0] != results[1]
 
 
-def compare(name: str, sample: Sample, model: Any) -> None:
+def in_float64(sample: Sample, *tensors: Any) -> list[Any]:
+    results = sample(*(x.double() if x.dtype == torch.float32 else x for x in tensors))
+    return [x.float() if getattr(x, "dtype", None) == torch.float64 else x for x in results]
+
+
+def compare(name: str, sample: Sample, model: Any, is_wide: bool = False) -> None:
     tensors = [x.clone().requires_grad_(at in sample.varied) for at, x in enumerate(sample.tensors)]
-    expected = sample(*(x.clone() for x in tensors))
+    expected = (partial(in_float64, sample) if is_wide else sample)(*(x.clone() for x in tensors))
     given = [wf.from_dlpack(x.resolve_conj().resolve_neg().contiguous()) for x in sample.tensors]
     results = model(*given)
     assert len(results) == len(expected), "the number of results"
@@ -148,7 +154,10 @@ def check(operator: Any, dtype: Any, most: int | None = None, seed: int = 0) -> 
         try:
             compare(operator.name, sample, model)
         except AssertionError as error:
-            return "wrong", f"{error} {each.summary()}"
+            try:  # PyTorch's float32 may be the less accurate, as in the gradient of logcumsumexp
+                compare(operator.name, sample, model, is_wide=True)
+            except Exception:
+                return "wrong", f"{error} {each.summary()}"
         except Exception as error:
             refusals.append(f"when run, {type(error).__name__}: {error} {each.summary()}")
     if refusals or not samples:
