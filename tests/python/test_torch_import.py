@@ -306,6 +306,15 @@ def test_pytorchs_own_layers(make, exports):
     assert len(exports) == 1
 
 
+def test_pytorchs_transformer_takes_a_mask_without_a_hint():
+    module, x = nn.Transformer(4, 2, 1, 1, 8, dropout=0, batch_first=True), torch.randn(2, 3, 4)
+    causal = nn.Transformer.generate_square_subsequent_mask(3)
+    model = wf.from_torch(module, x, x, src_mask=causal, tgt_mask=causal)
+    for mask in (causal, causal.T):
+        options = {"src_mask": mask, "tgt_mask": mask}
+        torch.testing.assert_close(torch.from_dlpack(model(x, x, **options)), module(x, x, **options))
+
+
 def test_trees_go_in_and_come_out():
     Pair = namedtuple("Pair", "rows text")
 

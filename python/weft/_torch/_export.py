@@ -11,6 +11,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 import torch
@@ -107,6 +108,15 @@ def _quietly() -> Iterator[None]:
         logging.disable(level)
 
 
+def _trusting_the_causal_hint() -> Any:
+    """PyTorch's Transformers would read a mask's values for it. Without the hint they apply the mask."""
+    return mock.patch.object(
+        torch.nn.modules.transformer,
+        "_detect_is_causal_mask",
+        lambda mask, is_causal=None, size=None: is_causal is True,
+    )
+
+
 def export(module: Any, call: Callable[..., Any], arguments: Any, examples: list[Any]) -> Exported:
     """Every size is symbolic, unless the module's code needs plain numbers."""
     results: list[Any] = []
@@ -115,7 +125,7 @@ def export(module: Any, call: Callable[..., Any], arguments: Any, examples: list
     for dynamic_shapes in ((free,), None):
         generators = _host_generators()
         try:
-            with _quietly():
+            with _quietly(), _trusting_the_causal_hint():
                 exported = torch.export.export(flat, (examples,), dynamic_shapes=dynamic_shapes, strict=False)
             break
         except VALUE_ERRORS as error:
