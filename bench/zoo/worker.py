@@ -22,6 +22,7 @@ from bench.zoo.networks import LocalAttention
 
 CHECKED_STEPS = 10
 PROFILED_STEPS = 3
+ROUNDS = 2
 RATE = 1e-4
 
 
@@ -140,7 +141,9 @@ def serve(contender: str, name: str, device: str, size: str) -> None:
     gc.collect()
     emit(stage="ready", losses=[float(f"{loss:.6g}") for loss in losses], **runner.facts)
     sys.stdin.readline()
-    emit(stage="timed", **time_steps(back_to_back(runner.step, runner.wait)))
+    # A process that is ending can still hold the card for a moment.
+    rounds = [time_steps(back_to_back(runner.step, runner.wait)) for _ in range(ROUNDS)]
+    emit(stage="timed", **min(rounds, key=lambda figures: figures["median_us"]))
     emit(stage="done", kernels=runner.kernels())
 
 
