@@ -98,7 +98,10 @@ std::optional<Gemm> as_large_gemm(const ir::Operation& operation, const compiler
   if (!match || !match->outer_k.empty()) return std::nullopt;
   const DType dtype = operation.inputs[match->a_input].dtype;
   const bool tf32 = numerics.tf32 && dtype == float32;
-  if (match->multiplications() < fewest_multiplications(tf32 || is_half(dtype))) return std::nullopt;
+  // Generated kernels also read a long sum with few results poorly, as a narrow layer's gradient is.
+  const bool is_long = match->k.extent >= 1 << 14 && std::min(match->m.extent, match->n.extent) > 1;
+  if (match->multiplications() * (is_long ? 4 : 1) < fewest_multiplications(tf32 || is_half(dtype)))
+    return std::nullopt;
 
   const std::optional<int> bias = bias_of(operation, *match);
   if (match->has_epilogue && !bias) return std::nullopt;
