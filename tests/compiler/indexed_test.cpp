@@ -87,6 +87,39 @@ TEST_P(Indexed, RunningSumsAndTheirGradients) {
   }
 }
 
+TEST_P(Indexed, TheFirstExtremeOfARowTakesItsGradient) {
+  constexpr int64_t count = 5000, height = 300, width = 2;
+  const Positions rows = skewed_rows(count, height, 3);
+  Numbers updates = whole_numbers(count * width, 40, 4);
+  updates[4001] = NAN;
+  for (const bool largest : {true, false}) {
+    Numbers extremes(height * width, largest ? -1000 : 1000), shares(updates.size());
+    Positions winners(extremes.size(), -1);
+    for (int64_t i = 0; i < count * width; ++i) {
+      const int64_t place = rows[i / width] * width + i % width;
+      if (std::isnan(extremes[place]) ||
+          (largest ? updates[i] <= extremes[place] : updates[i] >= extremes[place]))
+        continue;
+      extremes[place] = updates[i];
+      winners[place] = i;
+    }
+    for (const int64_t winner : winners) shares[std::max<int64_t>(winner, 0)] += winner >= 0 ? 1 : 0;
+    const Tensors found = compile([&](const Tensors& given) {
+      const auto [y, pull_back] = vjp(
+          [&](const Tensor& x) {
+            const Tensor start = full({height, width}, largest ? -1000.0 : 1000.0, {.dtype = float32});
+            return largest ? start.at(given[1]).max(x) : start.at(given[1]).min(x);
+          },
+          given[0]);
+      return Tensors{y, std::get<0>(pull_back(ones_like(y)))};
+    })(Tensors{tensor_of(updates, {count, width}), asarray(rows)});
+    EXPECT_TRUE(std::ranges::equal(found[0].to_vector<double>(), extremes, [](double a, double b) {
+      return a == b || (std::isnan(a) && std::isnan(b));
+    }));
+    EXPECT_EQ(found[1].to_vector<double>(), shares);
+  }
+}
+
 TEST_P(Indexed, MessagesAreSummedAlongEdgesOfAnyDistribution) {
   const auto pass = compile([](const Tensors& x) { return Tensors{x[0].at(x[1]).add(x[0](x[2]) * x[3])}; });
   // The last has few entries for its height, and so is added in place.

@@ -68,10 +68,12 @@ int streamed_loops(const Operation& operation, ExprId read) {
 ExprId bound_of(const Nest& nest) {
   if (nest.reductions.size() != 1) return no_expr;
   const Reduction& sum = nest.reductions[0];
-  if (sum.combine != Op::add || sum.rule || sum.loops.size() != 1) return no_expr;
+  if (sum.rule || sum.loops.size() != 1) return no_expr;
   const Instruction& body = nest.code[std::ranges::find(nest.code, Op::reduce, &Instruction::op)->args[0]];
-  if (body.op != Op::select || nest.code[body.args[2]] != Instruction{Op::constant, body.dtype})
-    return no_expr;
+  const Instruction nothing{.op = Op::constant,
+                            .dtype = body.dtype,
+                            .payload = std::bit_cast<int64_t>(identity(sum.combine, body.dtype))};
+  if (body.op != Op::select || nest.code[body.args[2]] != nothing) return no_expr;
   const Instruction& test = nest.code[body.args[0]];
   if (test.op != Op::lt || nest.code[test.args[0]].op != Op::index ||
       nest.code[test.args[0]].payload != sum.loops[0])

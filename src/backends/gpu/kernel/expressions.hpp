@@ -26,8 +26,9 @@ int vector_width(const ir::Nest& nest, const std::vector<ir::LoopSet>& free, con
 /// The indices of a tile's steps from `first` on. Where they do not divide the loop, they stop at its last.
 Values tile_indices(KernelBuilder& b, const Tiled& tiled, const Value& first, const Value& end);
 
-/// Where a nest's one reduction is `sum(k: select(k < bound, term, 0))` and the term is found through data,
-/// as a segment's entries are: that bound, at which its loop can stop. Otherwise no_expr.
+/// Where a nest's one reduction is `sum(k: select(k < bound, term, 0))`, or the like for an extreme, and the
+/// term is found through data, as a segment's entries are: that bound, at which its loop can stop. Otherwise
+/// no_expr.
 ir::ExprId bound_of(const ir::Nest& nest);
 
 /// Over how many of the domain's last loops, one or two, that read of a large input runs through a row that

@@ -74,7 +74,8 @@ bool gains_from_one_pass(const ir::OperationPtr& operation, const Target& target
 [[nodiscard]] Shape other_row_counts(const ir::Graph& graph);
 
 /// Restates each scatter-add as a sort and sums over segments, which keep a fixed order. Likewise for each
-/// `calls::UpdateRows`, which then only stores rows, and has the same update for all entries with one row.
+/// `calls::UpdateRows`, which then only stores rows, and has the same update for all entries with one row,
+/// and for each `calls::ScatterExtremes`.
 ///
 /// Needs:     producers inlined.
 [[nodiscard]] ir::Graph sum_segments(ir::Graph graph, const Target& target);

@@ -93,6 +93,10 @@ Graph running_sums(const std::vector<Type>& inputs, bool reverse) {
 
 bool has_strategy(const Operation& call, const Target& target) {
   if (call.call_to<calls::UpdateRows>() != nullptr) return true;
+  // A value's rank and its place must fit one key.
+  if (call.call_to<calls::ScatterExtremes>() != nullptr)
+    return compute_type(call.inputs[1].dtype) == float32 && call.inputs[0].size() >= 1024 &&
+           call.inputs[0].size() <= INT32_MAX && call.outputs[0].size() > 0;
   if (const auto* tiles = call.call_to<calls::Tiles>()) return tiles->rows > 0;
   const auto* sort = call.call_to<calls::Sort>();
   if (sort == nullptr && call.call_to<calls::RunningSum>() == nullptr) return false;

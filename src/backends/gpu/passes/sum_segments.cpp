@@ -65,6 +65,25 @@ class SegmentSums {
     return sums(height_, of_row);
   }
 
+  // Each update becomes a positive key that ranks it, so that the first of equals and then a NaN come out on
+  // top. The greatest key of a segment names its winner.
+  ValueId winners(bool largest) {
+    constexpr int64_t places = int64_t{1} << 31, sign = int64_t{1} << 31;
+    TableBuilder b(graph_, type_.shape);
+    const Expr value = b.at(updates_, b.i, {type_.shape}),
+               size = cast(apply(Op::bits, apply(Op::abs, value)), int64);
+    const Expr rank =
+        select(value == value, select(largest ? value < 0.0 : value > 0.0, sign - size, sign + size),
+               b.integer(2 * sign - 1));
+    updates_ = b.store(rank * places + (places - 1 - b.i[0]));
+    type_.dtype = int64;
+    combine_ = Op::max;
+    const ValueId keys = for_each_row();
+    TableBuilder named(graph_, {height_, width_});
+    const Expr key = named.at(keys, named.i);
+    return named.store(select(key > 0, places - 1 - (key & named.integer(places - 1)), -1));
+  }
+
   // What each entry's row holds in the end. Entries with one row agree, so their stores need no order.
   ValueId for_each_entry(ValueId matrix, bool adds) {
     TableBuilder bounds(graph_, {count_});
@@ -109,10 +128,12 @@ class SegmentSums {
   }
 
   // Steps past the length read a place that the sum has read already.
-  static Expr bounded_sum(TableBuilder& b, ValueId values, int64_t most, Expr length,
-                          const std::function<Expr(Expr)>& place) {
+  Expr bounded_sum(TableBuilder& b, ValueId values, int64_t most, Expr length,
+                   const std::function<Expr(Expr)>& place) const {
     const Expr k = b.loop(most), counts = k < length;
-    return b.reduce(Op::add, {k}, select(counts, b.at(values, {place(select(counts, k, 0.0)), b.i[1]}), 0.0));
+    const Expr term = b.at(values, {place(select(counts, k, 0.0)), b.i[1]});
+    return b.reduce(combine_, {k},
+                    select(counts, term, b.constant(identity(combine_, term.dtype()), term.dtype())));
   }
 
   // Each row of `values` is the sum of `size` entries.
@@ -147,7 +168,8 @@ class SegmentSums {
     const Expr outside = bounded_sum(b, values, 2 * chunk, own.end - own.begin - skipped, [&](Expr k) {
       return inside(own.begin + k + select(k < head, 0.0, skipped));
     });
-    return b.store(outside + b.at(rest, {select(skipped > 0, whole.begin, -1), b.i[1]}, {.padded = true}),
+    return b.store(apply(combine_, outside,
+                         b.at(rest, {select(skipped > 0, whole.begin, -1), b.i[1]}, {.padded = true})),
                    dtype);
   }
 
@@ -156,6 +178,7 @@ class SegmentSums {
   Type type_;
   int64_t count_, height_, width_;
   ValueId order_, sorted_, terms_ = no_value;
+  Op combine_ = Op::add;
   SegmentOf covering_;  // the segment in which an entry lies
 };
 
@@ -207,14 +230,15 @@ Graph sum_segments(Graph graph, const Target& target) {
   std::set<ValueId> terms;
   for (Node& node : std::exchange(graph.nodes, {})) {
     const auto* update = node.operation->call_to<calls::UpdateRows>();
-    if (update == nullptr && node.operation->scatter() == nullptr) {
+    const auto* extremes = node.operation->call_to<calls::ScatterExtremes>();
+    if (update == nullptr && extremes == nullptr && node.operation->scatter() == nullptr) {
       graph.nodes.push_back(std::move(node));
       continue;
     }
     const auto first_new = static_cast<ValueId>(graph.values.size());
     SegmentSums sums(graph, node, target);
     if (update == nullptr) {
-      replace_with(graph, node, sums.for_each_row());
+      replace_with(graph, node, extremes != nullptr ? sums.winners(extremes->largest) : sums.for_each_row());
     } else {
       const ValueId rows = sums.for_each_entry(node.inputs[0], update->adds);
       graph.nodes.push_back(
