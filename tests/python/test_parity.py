@@ -14,6 +14,7 @@ from weft.nn import functional as F
 # These do not compute arrays from arrays, and have tests of their own.
 EXEMPT = {
     *("compile", "grad", "value_and_grad", "vjp", "jvp", "vmap", "scan"),
+    *("cond", "while_loop"),
     *("recompute", "custom_gradient", "custom_jvp", "jacobian", "hessian", "tree_map", "from_torch"),
     *("devices", "default_device", "set_default_device", "synchronize"),
     *("set_math_mode", "math_mode", "current_math_mode"),

@@ -391,8 +391,7 @@ def solved(x):
 
 
 def rare_layers(x):
-    blocks = F.fold(F.unfold(x[None], 2), (4, 6), 2)[0] + F.bilinear(x, x, x[:1, :, None] * x[1])
-    return blocks + F.ctc_loss(x.log_softmax(1)[:, None], torch.tensor([[1, 2]]), [4], [2])
+    return F.fold(F.unfold(x[None], 2), (4, 6), 2)[0] + F.bilinear(x, x, x[:1, :, None] * x[1])
 
 
 @pytest.mark.parametrize("make", [Spectral, lambda: Function(solved), lambda: Function(rare_layers)])

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 MISTAKES = [
-    "grad([](const Tensor&) { return 1.0; })(x)",
+    "grad([](const Tensor& a) { return std::tuple(a, a); })(x)",
     "grad([](const Tensor& a, const Tensor&) { return a; })(x)",
     "vmap([](std::string) { return Tensor(); })(x)",
     "compile([](const Tensor&, const Tensor& b) { return b; })(x)",
