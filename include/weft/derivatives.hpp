@@ -39,6 +39,10 @@ Tensors custom_gradient(const FlatFunction& function, const FlatBackward& backwa
 using FlatForward = FlatBackward;
 Tensors custom_jvp(const FlatFunction& function, const FlatForward& forward, const Tensors& inputs);
 
+// In a namespace of its own, or a call such as `vjp(custom, x)` would find the flat functions by its
+// argument.
+namespace ruled {
+
 /// The function of some arguments that `flat` gives, with a rule between their tensors.
 template <auto flat, bool IsForward, class Function, class Rule>
 auto with_rule(Function f, Rule rule) {
@@ -68,6 +72,7 @@ auto with_rule(Function f, Rule rule) {
   };
 }
 
+}  // namespace ruled
 }  // namespace detail
 
 /// Gives `(f(primals...), pull_back)`. `pull_back(cotangent)` takes a tree like the result, and gives a tuple
@@ -140,14 +145,14 @@ auto recompute(Function f) {
 /// arguments as a tuple, and gives one gradient for each tensor among them; `Tensor()` stands for zero.
 template <class Function, class Backward>
 auto custom_gradient(Function f, Backward backward) {
-  return detail::with_rule<detail::custom_gradient, false>(std::move(f), std::move(backward));
+  return detail::ruled::with_rule<detail::custom_gradient, false>(std::move(f), std::move(backward));
 }
 
 /// The same function with a forward derivative of your own, from which its gradient follows too.
 /// `forward(inputs, output, tangents)` receives two tuples, and gives the output's tangent, linear in theirs.
 template <class Function, class Forward>
 auto custom_jvp(Function f, Forward forward) {
-  return detail::with_rule<detail::custom_jvp, true>(std::move(f), std::move(forward));
+  return detail::ruled::with_rule<detail::custom_jvp, true>(std::move(f), std::move(forward));
 }
 
 }  // namespace weft
