@@ -63,11 +63,11 @@ TEST(Mistakes, InRanges) {
   EXPECT_TRUE(points<ShapeError>("y[i] := A[i,k] * b[k]",
                                  "                   ^", {"3 along axis 1 of A", "2 along axis 0 of b"}));
   EXPECT_TRUE(points<IndexError>("y[i] := x[i] - x[i - 1]",
-                                 "                 ^^^^^", {"reaches -1", "pad(i - 1)"}));
+                                 "  ^", {"until i is 1", "y[i + _]", "pad("}));
   EXPECT_TRUE(points<IndexError>("y[i] := x[i + 1] where i in 0:3",
                                  "          ^^^^^", {"reaches 3", "pad("}));
   EXPECT_TRUE(points<IndexError>("y[i] := x[5 - i]",
-                                 "          ^^^^^", {"reaches 5"}));
+                                 "  ^", {"until i is 3"}));
   EXPECT_TRUE(points<IndexError>("y[i - j] := x[i] * b[j]",
                                  "  ^^^^^", {"before the start of y"}));
   EXPECT_TRUE(points("y[i] := x[pad(i - 1)]",
