@@ -33,12 +33,14 @@ weft_require(hwy VERSION 1.0.3 APT libhwy-dev BREW highway)
 weft_require(Iconv APT libc6-dev BREW libiconv)
 weft_require(nlohmann_json VERSION 3.10 APT nlohmann-json3-dev BREW nlohmann-json)
 weft_require(PNG APT libpng-dev BREW libpng)
+weft_require(protozero APT libprotozero-dev BREW protozero)
 weft_require(turbojpeg APT libturbojpeg0-dev BREW jpeg-turbo)
 weft_require(uchardet APT libuchardet-dev BREW uchardet)
 weft_require(utf8proc APT libutf8proc-dev BREW utf8proc)
 weft_require(ZLIB APT zlib1g-dev BREW zlib)
 
 file(GLOB_RECURSE weft_sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER weft_sources EXCLUDE REGEX "/src/c/[^/]*$")
 include(cmake/vulkan.cmake)
 add_library(weft ${weft_sources})
 add_library(weft::weft ALIAS weft)
@@ -51,6 +53,7 @@ target_compile_options(weft PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-inter
 target_include_directories(weft
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE src)
+target_include_directories(weft SYSTEM PRIVATE ${protozero_INCLUDE_DIR})
 target_link_libraries(weft PRIVATE
   fmt::fmt hwy::hwy hwy::hwy_contrib nlohmann_json::nlohmann_json utf8proc::utf8proc ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS}
   Iconv::Iconv PNG::PNG turbojpeg::turbojpeg uchardet::uchardet)
@@ -58,6 +61,7 @@ if(weft_has_vulkan)
   target_link_libraries(weft PRIVATE $<BUILD_INTERFACE:weft_vulkan_headers>)
   add_dependencies(weft ${weft_modules})
 endif()
+add_subdirectory(src/c)
 include(cmake/install.cmake)
 add_subdirectory(cli)
 

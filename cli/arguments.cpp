@@ -76,6 +76,14 @@ CLI::App* add_predict(CLI::App& app, PredictArguments& arguments) {
   return &predict;
 }
 
+CLI::App* add_export(CLI::App& app, ExportArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("export", "Write a saved model as ONNX, with its scaling");
+  command.add_option("MODEL", arguments.model, "A model that `weft train --out` saved")->required();
+  command.add_option("OUT", arguments.out, "The file to write, such as model.onnx")->required();
+  command.add_flag("--overwrite", arguments.overwrite, "Replace a file that exists");
+  return &command;
+}
+
 void check_device(const std::string& name) {
   if (name != "auto") static_cast<void>(Device(name));
 }
@@ -113,12 +121,14 @@ void check_train(const TrainArguments& arguments) {
 Command parse_arguments(const std::vector<std::string>& arguments) {
   TrainArguments train;
   PredictArguments predict;
+  ExportArguments exported;
   DevicesArguments devices;
   CLI::App app("Trains neural networks on tables and images, on the CPU or a GPU.", "weft");
   app.set_version_flag("--version", "weft " WEFT_VERSION);
   app.require_subcommand(0, 1);
   const CLI::App* train_command = add_train(app, train);
   const CLI::App* predict_command = add_predict(app, predict);
+  const CLI::App* export_command = add_export(app, exported);
   CLI::App* devices_command = app.add_subcommand("devices", "List the devices, and why any cannot be used");
   devices_command->add_flag("--json", devices.json, "Print them as JSON");
   CLI::App* cache_command =
@@ -135,6 +145,7 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
       check_device(predict.device);
       return predict;
     }
+    if (*export_command) return exported;
     if (*devices_command) return devices;
     if (*cache_command) return CacheArguments{.clear = clear_command->parsed()};
   } catch (const CLI::CallForHelp&) {
@@ -147,7 +158,7 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
   } catch (const ValueError& error) {
     throw UsageError(error.what());
   }
-  fail<UsageError>("give a command: train, predict, devices or cache. See `weft --help`.");
+  fail<UsageError>("give a command: train, predict, export, devices or cache. See `weft --help`.");
 }
 
 }  // namespace weft::cli

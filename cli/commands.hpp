@@ -55,6 +55,12 @@ struct PredictArguments {
   std::string device = "auto";
 };
 
+struct ExportArguments {
+  std::string model;
+  std::string out;
+  bool overwrite = false;
+};
+
 struct DevicesArguments {
   bool json = false;
 };
@@ -68,13 +74,15 @@ struct Text {
   std::string text;
 };
 
-using Command = std::variant<Text, TrainArguments, PredictArguments, DevicesArguments, CacheArguments>;
+using Command =
+    std::variant<Text, TrainArguments, PredictArguments, ExportArguments, DevicesArguments, CacheArguments>;
 
 /// A UsageError for a wrong call.
 Command parse_arguments(const std::vector<std::string>& arguments);
 
 void execute(TrainArguments arguments, const Console& console);
 void execute(const PredictArguments& arguments, const Console& console);
+void execute(const ExportArguments& arguments, const Console& console);
 void execute(const DevicesArguments& arguments, const Console& console);
 void execute(const CacheArguments& arguments, const Console& console);
 

@@ -82,6 +82,13 @@ void check_outputs(const TrainArguments& arguments) {
   }
 }
 
+void check_outputs(const ExportArguments& arguments) {
+  const std::string& path = arguments.out;
+  check_spares(path, {arguments.model});
+  if (!arguments.overwrite && holds_something(path))
+    fail<UsageError>("\"{}\" exists. Pass --overwrite to replace it, or choose another name.", path);
+}
+
 void check_outputs(const PredictArguments& arguments, const model::Schema& schema) {
   if (!arguments.out) return;
   const std::string& path = *arguments.out;

@@ -13,6 +13,9 @@ void check_outputs(const TrainArguments& arguments);
 /// The same for --out, which may replace earlier predictions.
 void check_outputs(const PredictArguments& arguments, const model::Schema& schema);
 
+/// The same for OUT, which replaces nothing without --overwrite.
+void check_outputs(const ExportArguments& arguments);
+
 /// Whether there is something to lose: a regular file that is not empty.
 bool holds_something(const std::string& path);
 

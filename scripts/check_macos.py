@@ -20,8 +20,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # Only these are taken from the system's headers, so that one of Linux's own cannot slip in.
 PORTABLE = """
-    CLI fmt glslang gmock gtest hwy nlohmann png.h pngconf.h pnglibconf.h spirv spirv_cross turbojpeg.h
-    uchardet utf8proc.h vk_video vulkan zconf.h zlib.h
+    CLI fmt glslang gmock gtest hwy nlohmann png.h pngconf.h pnglibconf.h protozero spirv spirv_cross
+    turbojpeg.h uchardet utf8proc.h vk_video vulkan zconf.h zlib.h
 """.split()
 # The emulator is only built on Linux.
 NEVER = r"^tests/emulator/"

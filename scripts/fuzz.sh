@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Fuzzes the parser of formulas and the readers of files with libFuzzer. The readers need a built library.
-# Usage: scripts/fuzz.sh [SECONDS_EACH] [parser safetensors npy npz idx shards image table json layers schema]
+# Usage: scripts/fuzz.sh [SECONDS_EACH] [parser safetensors npy npz idx shards image table json layers schema onnx]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 [[ -n ${FUZZ_CXX:-} ]] || scripts/setup.sh fuzz
 seconds=${1:-120}
 targets=("${@:2}")
-((${#targets[@]} > 0)) || targets=(parser safetensors npy npz idx shards image table json layers schema)
+((${#targets[@]} > 0)) || targets=(parser safetensors npy npz idx shards image table json layers schema onnx)
 build=$(realpath -m "${WEFT_BUILD_DIR:-build}")
 folder=$build/fuzz
 compile=("${FUZZ_CXX:-clang++-19}" -std=c++20 -O1 -g1 "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all
@@ -23,6 +23,12 @@ build_readers() {
   printf '#include "%s"\n' src/model/{categories,columns,network,scaling,schema}.cpp tests/fuzz/readers.cpp >"$folder/model.cpp"
   "${compile[@]}" "$folder"/{io,model}.cpp -L"$build" -Wl,-rpath,"$build" -lweft -lfmt -lutf8proc -lz \
     -lpng -lturbojpeg -luchardet -o "$folder/readers"
+}
+
+build_onnx() {
+  for part in format operators import; do printf '#include "%s"\n' src/onnx/$part/*.cpp >"$folder/$part.cpp"; done
+  "${compile[@]}" "$folder"/{format,operators,import}.cpp tests/fuzz/onnx.cpp -L"$build" -Wl,-rpath,"$build" -lweft -lfmt \
+    -o "$folder/onnx"
 }
 
 npy() { printf '\x93NUMPY\1\0\x46\0%-70s%s' "{'descr': '$1', 'fortran_order': $2, 'shape': (2, 3), }" "$3"; }
@@ -69,6 +75,12 @@ seed() {
         "decimal_comma":true,"day_first":true}],"encoding":"","takes_images":false,"numbering":[3,1],
         "row_shape":[],"row_scales":[],"classes":[],"target_scales":[[0,1]]}' >table
       ;;
+    onnx)
+      "$("$root/scripts/python.sh")" -W ignore -c "
+from onnx.backend.test.case.node import collect_testcases
+for case in collect_testcases(None):
+    if case.model.ByteSize() < 9000: open(case.name, 'wb').write(case.model.SerializeToString())"
+      ;;
     *) echo "fuzz: there is no target $1" >&2 && exit 2 ;;
   esac
 }
@@ -79,7 +91,7 @@ mkdir -p "$folder/shards"
 for target in "${targets[@]}"; do
   mkdir -p "$folder/corpus-$target"
   (cd "$folder/corpus-$target" && seed "$target")
-  program=$([[ $target == parser ]] && echo parser || echo readers)
+  program=$([[ $target == parser || $target == onnx ]] && echo "$target" || echo readers)
   [[ $built == *$program* ]] || "build_$program"
   built+=$program
   WEFT_FUZZ_READER=$target WEFT_FUZZ_FOLDER=$folder/shards "$folder/$program" -max_total_time="$seconds" -max_len=9000 -timeout=2 \

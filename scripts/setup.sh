@@ -26,6 +26,9 @@ brew_needed+=(jpeg-turbo libpng uchardet)
 # For Fourier transforms.
 apt_needed+=(libkissfft-dev)
 brew_needed+=(kissfft)
+# For ONNX files.
+apt_needed+=(libprotozero-dev)
+brew_needed+=(protozero)
 # For Vulkan, and through MoltenVK for Metal. Linux gets its driver with the GPU's own packages.
 apt_optional=(glslang-dev glslang-tools libvulkan-dev spirv-headers spirv-tools)
 brew_optional=(glslang molten-vk spirv-headers vulkan-headers vulkan-loader)
@@ -41,7 +44,7 @@ for group in "$@"; do
       apt_needed+=(libgtest-dev libgmock-dev python3-dev python3-venv)
       brew_needed+=(googletest python)
       # The names of the libraries change with each release, but those of their headers do not.
-      apt_optional+=(iproute2 libdnnl-dev libmpich-dev libopenmpi-dev mpich openmpi-bin)
+      apt_optional+=(gfortran pkg-config iproute2 libdnnl-dev libmpich-dev libopenmpi-dev mpich openmpi-bin)
       apt_optional+=(libspirv-cross-c-shared-dev mesa-vulkan-drivers vulkan-validationlayers)
       brew_optional+=(onednn open-mpi spirv-cross vulkan-validationlayers)
       ;;

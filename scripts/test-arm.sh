@@ -15,7 +15,7 @@ root=$packages/root
 if [[ ! -d $root ]]; then
   apt=(-o APT::Architecture=arm64 -o APT::Architectures=arm64 -o "Dir::State::Lists=$packages"
     -o Dir::State::status=/dev/null -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o "APT::Sandbox::User=$(id -un)")
-  wanted=(libfmt-dev libhwy-dev libpng-dev libturbojpeg0-dev libuchardet-dev libutf8proc-dev zlib1g-dev libgtest-dev libgmock-dev)
+  wanted=(libfmt-dev libhwy-dev libpng-dev libprotozero-dev libturbojpeg0-dev libuchardet-dev libutf8proc-dev zlib1g-dev libgtest-dev libgmock-dev)
   apt-get "${apt[@]}" update -q
   mapfile -t libraries < <(apt-cache "${apt[@]}" depends "${wanted[@]}" |
     awk '$1 == "Depends:" && $2 ~ /^(libfmt|libhwy|libpng|libturbojpeg|libuchardet|libutf8proc|zlib1g)/ { print $2 }')

@@ -30,6 +30,7 @@ foreach(folder IN LISTS folders)
   add_test(NAME ${folder} COMMAND ${folder}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 target_link_libraries(io_tests PRIVATE ZLIB::ZLIB)
+target_link_libraries(onnx_tests PRIVATE weft_c)
 target_link_libraries(cli_tests PRIVATE weft_cli nlohmann_json::nlohmann_json ZLIB::ZLIB)
 add_dependencies(cli_tests weft_command)
 

@@ -70,6 +70,7 @@ void bind_profile(nb::module_& core);
 void bind_resources(nb::module_& core);
 void bind_numerics(nb::module_& core);
 void bind_files(nb::module_& core);
+void bind_onnx(nb::module_& core);
 void bind_predictor(nb::module_& core);
 void bind_command(nb::module_& core);
 

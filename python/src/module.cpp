@@ -112,6 +112,7 @@ NB_MODULE(_core, core) {
   bind_loader(core);
   bind_trainer(core);
   bind_files(core);
+  bind_onnx(core);
   bind_predictor(core);
   bind_command(core);
   for (const nb::handle scope :

@@ -71,6 +71,7 @@ from ._loops import (
     while_loop as while_loop,
 )
 from ._numerics import math_mode as math_mode, precision as precision
+from ._onnx import OnnxModule as OnnxModule, OnnxPort as OnnxPort, export as export, from_onnx as from_onnx
 from ._profile import (
     KernelProfile as KernelProfile,
     Profile as Profile,

@@ -122,8 +122,7 @@ void refuse_recognised(const std::string& path, std::string_view start, std::str
     damaged(path, fmt::format("it is {}, not {}. {}", format->name, wanted, format->advice));
   // ONNX has no signature.
   if (has_extension(path, ".onnx") && !starts_safetensors(start)) {
-    damaged(path,
-            fmt::format("it is an ONNX model, not {}. Its weights can be saved with numpy.savez.", wanted));
+    damaged(path, fmt::format("it is an ONNX model, not {}. from_onnx reads it.", wanted));
   }
 }
 

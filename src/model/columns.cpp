@@ -14,7 +14,6 @@ namespace weft::model {
 namespace {
 
 constexpr std::array<std::string_view, 4> role_names{"ignore", "number", "category", "date"};
-constexpr std::array periods{365.2425 * 86400, 7 * 86400.0, 86400.0};
 constexpr size_t max_categories = 10'000;
 // A few flags cost less than looking up, since they join the first layer's product.
 constexpr size_t max_stored_flags = 16;
@@ -44,7 +43,7 @@ double feature_of(const Column& column, double value, size_t feature) {
   if (std::isnan(value)) return value;
   if (column.role == Role::category) return value == static_cast<double>(feature) ? 1 : 0;
   if (feature == 0) return value;
-  const double period = periods.at((feature - 1) / 2);
+  const double period = date_periods.at((feature - 1) / 2);
   const double angle = 2 * std::numbers::pi * (value / period - std::floor(value / period));
   return feature % 2 == 1 ? std::sin(angle) : std::cos(angle);
 }
@@ -136,7 +135,7 @@ std::optional<Role> role_named(std::string_view name) {
 
 size_t Column::features() const {
   if (role == Role::category) return categories.size();
-  return role == Role::date ? 1 + 2 * periods.size() : 1;
+  return role == Role::date ? 1 + 2 * date_periods.size() : 1;
 }
 
 bool Column::is_looked_up() const {

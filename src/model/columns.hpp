@@ -1,6 +1,7 @@
 // From the columns of a table to the inputs of a network.
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "io/dates.hpp"
@@ -14,6 +15,9 @@ enum class Role : uint8_t { ignore, number, category, date };
 
 std::string_view name_of(Role role);
 std::optional<Role> role_named(std::string_view name);
+
+/// In seconds.
+inline constexpr std::array date_periods{365.2425 * 86400, 7 * 86400.0, 86400.0};
 
 /// A number is one feature, and a category one for each value. A date is the time itself, and the sine and
 /// cosine of its place in the year, the week and the day.

@@ -20,6 +20,7 @@ class Model {
   Model(const std::string& path, Device device);
 
   const Schema& schema() const { return schema_; }
+  const nn::Sequential& network() const { return network_; }
 
   /// `encoding` is that of a table, or empty if it is to be found.
   Inputs read(const std::string& path, const std::string& encoding = "") const;

@@ -7,6 +7,7 @@
 #include "nn/layer_name.hpp"
 #include "nn/module_state.hpp"
 #include "nn/softmax.hpp"
+#include "ops/standard.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
 #include "weft/creation.hpp"
@@ -79,6 +80,14 @@ Tensor by_layer(std::string_view function, const Tensor& given, const Shape& nor
   Tensor input = detail::layer_input(given, options.weight.defined() ? options.weight : options.bias);
   detail::check_layer_norm(function, input, normalized_shape, options);
   if (input.size() == 0) return input;
+  if (detail::StandardFunctions::are_marked()) {
+    using Kind = detail::StandardFunction::Kind;
+    return detail::StandardFunctions::mark(
+        {centres ? Kind::layer_norm : Kind::rms_norm, normalized_shape, options.eps},
+        {input, options.weight, options.bias}, [&](const Tensors& all) {
+          return by_layer(function, all[0], normalized_shape, {all[1], all[2], options.eps}, centres);
+        });
+  }
   const int64_t width = element_count(normalized_shape);
   const double eps = options.eps;
   const DType dtype = detail::widened(input.dtype());

@@ -9,6 +9,7 @@
 #include "nn/layer_name.hpp"
 #include "nn/module_state.hpp"
 #include "ops/arguments.hpp"
+#include "ops/standard.hpp"
 #include "tensor/autocast.hpp"
 #include "weft/grad.hpp"
 #include "weft/ops.hpp"
@@ -19,6 +20,10 @@ namespace {
 using detail::Grouping;
 using detail::Moments;
 using detail::optional_parameter;
+using detail::StandardFunctions;
+
+Tensor by_group(std::string_view function, const Tensor& given, int64_t groups,
+                const functional::LayerNormOptions& options);
 
 void check_channels(std::string_view function, const Tensor& input,
                     const functional::LayerNormOptions& options) {
@@ -47,6 +52,13 @@ Tensor by_statistics(std::string_view function, const Tensor& given, const Momen
   check_channels(function, input, affine);
   check_statistics(function, input, running);
   if (input.size() == 0) return input;
+  if (StandardFunctions::are_marked()) {
+    return StandardFunctions::mark(
+        {detail::StandardFunction::Kind::batch_norm, {}, affine.eps},
+        {input, affine.weight, affine.bias, running.mean, running.variance}, [&](const Tensors& all) {
+          return by_statistics(function, all[0], {all[3], all[4]}, {all[1], all[2], affine.eps});
+        });
+  }
   return detail::normalize({input.shape(), input.shape()[1], true}, input, running, false, affine);
 }
 
@@ -74,6 +86,8 @@ Tensor by_channel(std::string_view function, const Tensor& given, bool whole_bat
                      function, shape_text(input.shape()),
                      whole_batch ? " Use larger batches, drop_last for the last one, or eval()." : "");
   }
+  if (!whole_batch && !tracks && StandardFunctions::are_marked())
+    return astype(by_group(function, input, channels, affine), input.dtype());
   const Moments own = moments(grouping, input);
   Tensor result = normalize(grouping, input, own, true, affine);
   if (tracks) {
@@ -92,6 +106,12 @@ Tensor by_group(std::string_view function, const Tensor& given, int64_t groups,
                      shape_text(input.shape()), groups);
   }
   if (input.size() == 0) return input;
+  if (StandardFunctions::are_marked()) {
+    return StandardFunctions::mark({detail::StandardFunction::Kind::group_norm, {groups}, options.eps},
+                                   {input, options.weight, options.bias}, [&](const Tensors& all) {
+                                     return by_group(function, all[0], groups, {all[1], all[2], options.eps});
+                                   });
+  }
   const Grouping grouping(input.shape(), groups, false);
   const Tensor wide = detail::widened(input);
   return normalize(grouping, wide, moments(grouping, wide), true, options);

@@ -6,6 +6,7 @@
 #include "core/check.hpp"
 #include "nn/spatial.hpp"
 #include "ops/arguments.hpp"
+#include "ops/standard.hpp"
 #include "weft/manipulation.hpp"
 #include "weft/nn/pooling.hpp"
 
@@ -63,6 +64,20 @@ Tensor resize_axis(std::string_view function, const Tensor& input, int64_t axis,
   return nest.run({outer, i, inner}, element(left) * (1 - part) + element(within(left + 1)) * part, type);
 }
 
+/// Empty where runtimes round the places in ways of their own.
+std::optional<detail::StandardFunction> standard_resize(const InterpolateOptions& options, int64_t rank) {
+  using Kind = detail::StandardFunction::Kind;
+  Shape factors;
+  for (const double factor : options.scale_factor.values) {
+    if (!(factor >= 1 && factor < 1024) || factor != std::floor(factor)) return std::nullopt;
+    factors.push_back(std::lround(factor));
+  }
+  if (factors.size() == 1) factors.resize(rank, factors[0]);
+  if (options.mode == "nearest" && factors.empty()) return std::nullopt;
+  const Kind linear = options.align_corners ? Kind::stretch_corners : Kind::stretch;
+  return {{options.mode == "nearest" ? Kind::repeat : linear, factors}};
+}
+
 Tensor resize(std::string_view function, const Tensor& input, const InterpolateOptions& options) {
   check_options(function, options);
   const int64_t rank = input.ndim() - 2;
@@ -80,6 +95,11 @@ Tensor resize(std::string_view function, const Tensor& input, const InterpolateO
     fail<ValueError>(
         "{}: scale_factor must be one number, or one for each of {} spatial axes, but it has {}.", function,
         rank, factors.size());
+  }
+  if (const auto standard = standard_resize(options, rank);
+      standard && detail::StandardFunctions::are_marked()) {
+    return detail::StandardFunctions::mark(
+        *standard, {input}, [&](const Tensors& all) { return resize(function, all[0], options); });
   }
   Tensor result = input;
   for (int64_t axis = rank - 1; axis >= 0; --axis) {

@@ -5,6 +5,7 @@
 
 #include "core/check.hpp"
 #include "ops/arguments.hpp"
+#include "ops/standard.hpp"
 #include "ops/view.hpp"
 #include "tensor/apply.hpp"
 #include "tensor/call.hpp"
@@ -95,7 +96,13 @@ TopK top_k(const Tensor& x, int64_t k, const LastAxisOptions& options) {
     shape.back() = k;
     return Tensors{moveaxis(reshape(leading_positions(reshape(lines, {-1, n}), k), shape), -1, axis)};
   };
-  const Tensor positions = detail::call({"top_k", {k, axis}, define}, {x})[0];
+  const auto find = [&](const Tensors& inputs) {
+    return detail::call({"top_k", {k, axis}, define}, inputs)[0];
+  };
+  const Tensor positions =
+      detail::StandardFunctions::are_marked()
+          ? detail::StandardFunctions::mark({detail::StandardFunction::Kind::top_k, {axis}}, {x}, find)
+          : find({x});
   return {take_along_axis(x, positions, {axis}), positions};
 }
 

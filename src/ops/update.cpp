@@ -3,6 +3,7 @@
 #include "ops/arguments.hpp"
 #include "ops/gather.hpp"
 #include "ops/selection.hpp"
+#include "ops/standard.hpp"
 #include "ops/winners.hpp"
 #include "tensor/call.hpp"
 #include "tensor/narrowing.hpp"
@@ -110,6 +111,11 @@ Tensor last_updates(const Tensor& numbers, const Tensor& wanted) {
 }
 
 Tensor set_rows(const Tensor& matrix, const Tensor& numbers, const Tensor& updates) {
+  if (detail::StandardFunctions::are_marked()) {
+    return detail::StandardFunctions::mark(
+        {detail::StandardFunction::Kind::set_rows}, {matrix, numbers, updates},
+        [](const Tensors& all) { return set_rows(all[0], all[1], all[2]); });
+  }
   const auto define = [](const Tensors& inputs) {
     const Tensor last = last_updates(inputs[1], arange(inputs[0].shape()[0]));
     TensorNest nest("at.set");
@@ -167,8 +173,9 @@ Tensor updated(std::string_view function, Update update, const Tensor& original,
   }
   if (element_count(selection.shape) == 0) return x;
   // A small part of a large tensor is worth updating in place.
-  const bool is_sparse =
-      x.size() >= ir::calls::UpdateRows::least_elements && element_count(selection.shape) <= x.size() / 256;
+  const bool is_sparse = !detail::StandardFunctions::are_marked() &&
+                         x.size() >= ir::calls::UpdateRows::least_elements &&
+                         element_count(selection.shape) <= x.size() / 256;
   if (!selection.has_positions() && !(is_sparse && detail::is_tracing() && update <= Update::add))
     return update_slices(function, update, x, selection, values);
 

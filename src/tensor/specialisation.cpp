@@ -18,6 +18,7 @@ Specialisation::Specialisation(const ProgramCache::Call& call) : fixed_(call.fix
     arguments_.back().unreached = input.state().unreached;
   }
   const auto function = [&](const Tensors& inputs) {
+    const ArgumentValues readable(inputs, call.inputs, read_arguments_);
     ProgramCache::Result result = call.function(inputs);
     structure_ = std::move(result.structure);
     return with_widths(std::move(result.tensors), inputs);
@@ -77,6 +78,7 @@ const char* Specialisation::mismatch(const ProgramCache::Call& call) const {
     if (given.placement != arguments_[i].placement) return "an argument's device";
     if (given.unreached != arguments_[i].unreached) return "which parameters have a gradient";
   }
+  if (!have_same_elements(read_arguments_, call.inputs)) return "an argument that decides a shape";
   if (NumericModes() != modes_) return "the math mode, the precision or the default type";
   for (const auto& [setting, value] : traced_.settings) {
     if (setting.peek() != value) return "a module's training flag or another mode";

@@ -1,6 +1,7 @@
 // A compiled function for one kind of arguments: its trace, its program, and when they may be used.
 #pragma once
 
+#include "tensor/argument_values.hpp"
 #include "tensor/context.hpp"
 #include "tensor/numerics.hpp"
 #include "tensor/shared_program.hpp"
@@ -50,6 +51,7 @@ class Specialisation {
   std::vector<int64_t> fixed_, objects_;
   NumericModes modes_;  // of the caller
   std::vector<TensorState> arguments_;
+  ReadArguments read_arguments_;
   Traced traced_;
   std::shared_ptr<const std::atomic<Validity>> validity_;
   std::string cause_;

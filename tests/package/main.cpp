@@ -20,6 +20,7 @@
 #include <weft/error.hpp>
 #include <weft/fft.hpp>
 #include <weft/formula.hpp>
+#include <weft/frozen.hpp>
 #include <weft/grad.hpp>
 #include <weft/indexing.hpp>
 #include <weft/io.hpp>
@@ -51,6 +52,7 @@
 #include <weft/nn/transformer.hpp>
 #include <weft/nn/weight_norm.hpp>
 #include <weft/numerics.hpp>
+#include <weft/onnx.hpp>
 #include <weft/ops.hpp>
 #include <weft/optim.hpp>
 #include <weft/predictor.hpp>

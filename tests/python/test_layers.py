@@ -18,15 +18,21 @@ CPP = {
     "src/tensor": "cache compile memory methods numerics profile tensor tree",
     "src/ops": "complex creation derivatives elementwise fft grad indexing linalg loops manipulation matmul "
     "ops random reduction sorting special control",
+    "src/frozen": "frozen",
     "src/notation": "formula",
     "src/nn": "nn",
     "src/optim": "lbfgs optim",
     "src/io": "io",
     "src/data": "batch data",
     "src/train": "distributed trainer",
+    "src/onnx/format": "",
+    "src/onnx/operators": "",
+    "src/onnx/import": "onnx",
+    "src/onnx/export": "",
     "src/model": "predictor",
     "src/flat": "",
     "cli": "weft",
+    "src/c": "",
     "python/src": "",
 }
 # What a back end may import from the others. The files beside their folders choose among them.
@@ -37,7 +43,7 @@ PYTHON = """
     _core _arguments _types _process _convert _tree _batches _inspection _sets _factors _numerics _profile
     cache fft linalg memory random _state _compile _derivatives _loops nn optim _ragged data distributed
     _trainer
-    _torch _from_torch _habits _signatures _other_libraries __init__ __main__
+    _onnx _torch _from_torch _habits _signatures _other_libraries __init__ __main__
 """.split()
 
 
