@@ -31,6 +31,10 @@ class Product final : public Tiled {
         slice_depth_(even_piece(shape().depth.extent, most_slice_depth, lanes_)),
         packed_a_at_(slice_depth_ * kernels_.panel_columns * size_) {
     find_streams(placed);
+    const int64_t pitch = shape().depth.b * size_;
+    fetches_b_ = streams_.empty() && shape().b.dtype == shape().dtype && shape().columns.b == 1 &&
+                 pitch > kernels_.panel_columns * size_ &&
+                 pitch * shape().depth.extent > resources.target.cache(0.5);
     const bool widens_a = shape().a.dtype != shape().dtype;
     prepare(placed,
             {.column_unit = kernels_.panel_columns,
@@ -81,7 +85,9 @@ class Product final : public Tiled {
   void fill(const Block& block, Table table, std::byte* memory) const override {
     std::array<intptr_t, most_slice_depth> lines;
     if (!streams_.empty()) list_lines(table, block.position, std::span(lines).first(slice_depth_));
-    sum_block(block, shape().outer_depth, false, {memory, streams_.empty() ? nullptr : lines.data()});
+    for (int64_t k = 0; fetches_b_ && k < slice_depth_; ++k) lines[k] = k * shape().depth.b * size_;
+    sum_block(block, shape().outer_depth, false,
+              {memory, streams_.empty() && !fetches_b_ ? nullptr : lines.data()});
   }
 
   void sum_block(Block block, std::span<const ir::Contraction::Axis> outer, bool accumulate,
@@ -107,7 +113,7 @@ class Product final : public Tiled {
                 .rows = block.rows,
                 .depth = depth,
                 .accumulate = accumulate,
-                .lines = accumulate ? nullptr : aids.lines,
+                .lines = accumulate || fetches_b_ ? nullptr : aids.lines,
                 .lines_row = shape().rows.out * size_};
     if (shape().a.dtype != shape().dtype) {
       // The copy keeps the order of the original, so that it needs no transposing.
@@ -126,8 +132,28 @@ class Product final : public Tiled {
       panel.c = block.values + column * size_;
       panel.lines_offset = column * size_;
       prepare_b(panel, block.b + column * shape().columns.b * itemsize(shape().b.dtype), aids.memory);
-      kernels_.multiply(panel);
+      const int64_t next =
+          column + panel.columns < block.columns ? column + panel.columns : depth * shape().depth.b;
+      fetches_b_ ? multiply_fetching(panel, aids.lines, reinterpret_cast<intptr_t>(block.b) + next * size_)
+                 : kernels_.multiply(panel);
     }
+  }
+
+  // The rows of a large b lie too far apart for the processor to foresee. So each of the first tiles fetches
+  // one cache line of every row of the next panel.
+  void multiply_fetching(Panel panel, const intptr_t* rows_of_b, intptr_t next) const {
+    const int tile = kernels_.tile_rows;
+    for (int64_t byte = 0; byte < kernels_.panel_columns * size_ && panel.rows >= tile; byte += 64) {
+      Panel first = panel;
+      first.rows = tile;
+      first.lines = rows_of_b;
+      first.lines_offset = next + byte;
+      kernels_.multiply(first);
+      panel.rows -= tile;
+      panel.a = static_cast<const std::byte*>(panel.a) + tile * panel.a_row * size_;
+      panel.c = static_cast<std::byte*>(panel.c) + tile * panel.c_row * size_;
+    }
+    kernels_.multiply(panel);
   }
 
   void prepare_b(Panel& panel, const std::byte* b, std::byte* packed) const {
@@ -148,6 +174,7 @@ class Product final : public Tiled {
   decltype(ProductKernels::pack) pack_a_;
   int64_t size_, lanes_, slice_depth_, packed_a_at_;
   std::vector<Operand> streams_;
+  bool fetches_b_ = false;
 };
 
 // Whether one axis is contiguous, and the other's steps do not overlap.
