@@ -125,7 +125,7 @@ def test_every_elementwise_function_matches(path):
         a, b = i[:, None], i
         return a // b, a % b, a << b, a >> b, a ^ ~b, wf.maximum(a, -b), abs(a) * b, wf.any(a > b, axis=0)
 
-    for dtype in (np.int64, np.int32, np.uint8):
+    for dtype in (np.int64, np.int32, np.uint8, np.int8, np.int16, np.uint16, np.uint32):
         check_export(whole, path, (wf.asarray(np.array([-7, -1, 0, 1, 3, 64, 100]).astype(dtype)),))
 
 
@@ -142,6 +142,12 @@ def test_branches_and_loops_follow_the_data(path):
     compiled = wf.compile(wf.from_onnx(path))
     for (x,) in arguments:
         assert_same(compiled(x), both(x))
+
+
+def test_complex_numbers_may_stay_inside(path):
+    check_export(lambda x: wf.abs(wf.fft.rfft(x)), path, (normal(2, 8),), (normal(5, 8),), varying={0: 0})
+    with pytest.raises(TypeError, match="real and imaginary parts"):
+        wf.export(wf.fft.rfft, path, normal(8))
 
 
 def test_half_and_double_types_keep_their_width(path):

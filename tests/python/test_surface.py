@@ -16,7 +16,16 @@ TESTS = Path(__file__).parents[1]
 LISTERS = {"python": python_surface, "cpp": cpp_surface}
 
 # Names that only one language needs.
-ONLY_CPP = {"itemsize", "slice", "subscript", "to_string", "nn.clone", "nn.to_string", "export_onnx", "freeze"}
+ONLY_CPP = {
+    "itemsize",
+    "slice",
+    "subscript",
+    "to_string",
+    "nn.clone",
+    "nn.to_string",
+    "export_onnx",
+    "freeze",
+}
 ONLY_PYTHON = {"from_dlpack", "from_torch", "export"}
 # In C++ these are using-declarations.
 ONLY_PYTHON |= {f"linalg.{name}" for name in ("matmul", "matrix_transpose", "tensordot", "vecdot")}

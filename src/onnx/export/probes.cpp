@@ -7,6 +7,8 @@
 #include "io/file.hpp"
 #include "io/text.hpp"
 #include "ir/analysis.hpp"
+#include "ir/composite.hpp"
+#include "onnx/export/stored.hpp"
 #include "onnx/import/program.hpp"
 #include "ops/closure.hpp"
 #include "tensor/apply.hpp"
@@ -156,7 +158,8 @@ Draft Prober::draft_of(const detail::Traced& traced, const detail::StandardFunct
     inputs.push_back(draft.declare(detail::type_of(value), unused(name)));
     draft.graph.initializers.push_back({inputs.back().name, value, std::string(note)});
   };
-  for (const Tensor& capture : traced.captures) {
+  for (const Tensor& given : traced.captures) {
+    const Tensor capture = as_exportable(given);
     if (capture.size() > most_numbers || capture.size() == 0) {
       add_weight(capture, fmt::format("table_{}", draft.graph.initializers.size()), fixed_note);
       continue;
@@ -175,12 +178,14 @@ Draft Prober::draft_of(const detail::Traced& traced, const detail::StandardFunct
     const auto& [name, note] =
         known.try_emplace(&variable.state(), fmt::format("weight_{}", draft.graph.initializers.size()), "")
             .first->second;
-    add_weight(variable.value(), name, note);
+    add_weight(as_exportable(variable.value()), name, note);
   }
-  const Arrays results = Lowering{draft, standard, rounding_up}.graph(traced.graph, inputs);
+  for (Array& input : inputs) input = to_stored(draft, input);
+  const Arrays results =
+      Lowering{draft, standard, rounding_up}.graph(ir::with_stored_types(traced.graph), inputs);
   for (size_t i = 0; i < results.size(); ++i) {
     const Type& type = traced.results[i].type;
-    const Array result = draft.cast(draft.reshape(results[i], type.shape), type.dtype);
+    const Array result = from_stored(draft, results[i], type);
     draft.graph.nodes.push_back({"Identity", {result.name}, {draft.declare(type, outputs[i]).name}});
     draft.graph.outputs.push_back({outputs[i], type.dtype});
   }
