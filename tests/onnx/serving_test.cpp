@@ -57,7 +57,7 @@ class Serving : public testing::OnDevice {
 TEST_P(Serving, AnImportedModuleHasTheWeightsAndTheResults) {
   const OnnxModule again = from_onnx(exported(), {device()});
   EXPECT_EQ(again.inputs().at(0).shape, (Shape{-1, 4}));
-  EXPECT_EQ(again.named_parameters().at(2).first, "2.weight");
+  EXPECT_EQ(again.state_dict().at("2.weight").shape(), (Shape{4, 64}));
   const OnnxModule twin = nn::clone(again);
   again.parameters()[0].assign(zeros_like(again.parameters()[0]));
   const TensorDict results = twin(TensorDict{{"input", asarray(x, Shape{1, 4})}});
