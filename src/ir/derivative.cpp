@@ -166,7 +166,8 @@ Expr pull_back(Op op, int which, const std::array<Expr, 3>& arguments, Expr y, E
 }
 
 // A scalar slope is its own transpose, so nearly every rule serves both directions.
-Expr push_forward(Op op, const std::array<Expr, 3>& arguments, Expr y, const std::array<Expr, 3>& tangents) {
+Expr push_forward(Op op, const std::array<Expr, 3>& arguments, Expr y, const std::array<Expr, 3>& tangents,
+                  const std::array<Expr, 3>& reached) {
   const auto& [a, b, c] = arguments;
   if (op == Op::cast) return tangents[0] ? cast(tangents[0], y.dtype()) : Expr{};
   if (op == Op::select && tangents[1] && tangents[2]) return select(a, tangents[1], tangents[2]);
@@ -175,8 +176,8 @@ Expr push_forward(Op op, const std::array<Expr, 3>& arguments, Expr y, const std
   for (int i = 0; i < arity(op); ++i) {
     if (tangents[i].empty()) continue;
     // A factor of zero must not hide an infinite tangent.
-    const Expr term =
-        op == Op::mul ? times(tangents[i], arguments[1 - i]) : pull_back(op, i, arguments, y, tangents[i]);
+    const Expr term = op == Op::mul ? times(tangents[i], arguments[1 - i])
+                                    : pull_back(op, i, arguments, y, tangents[i], reached[i]);
     if (term) total = total ? total + term : term;
   }
   return total;

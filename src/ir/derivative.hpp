@@ -9,8 +9,10 @@ namespace weft::ir {
 /// `reached` holds (see reach.hpp), a zero in `g` times an infinite slope is NaN. Elsewhere, it is zero.
 Expr pull_back(Op op, int which, const std::array<Expr, 3>& arguments, Expr y, Expr g, Expr reached = {});
 
-/// The tangent of y = op(a, b, c), from those of its arguments. An empty one is zero.
-Expr push_forward(Op op, const std::array<Expr, 3>& arguments, Expr y, const std::array<Expr, 3>& tangents);
+/// The tangent of y = op(a, b, c), from those of its arguments. An empty one is zero. Where an argument
+/// is `reached`, a zero in its tangent times an infinite slope is NaN.
+Expr push_forward(Op op, const std::array<Expr, 3>& arguments, Expr y, const std::array<Expr, 3>& tangents,
+                  const std::array<Expr, 3>& reached);
 
 /// What flows to `a` in a * a, as one term and not two.
 Expr pull_back_square(Expr a, Expr g);

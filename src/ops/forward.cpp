@@ -22,13 +22,32 @@ std::vector<bool> which_are_defined(const Tensors& tensors) {
   return flags;
 }
 
+Tensors marked(Tensors tangents, ir::Zeros zeros) {
+  for (const Tensor& tangent : tangents) {
+    if (tangent.defined()) tangent.state().zeros = std::max(tangent.state().zeros, zeros);
+  }
+  return tangents;
+}
+
+// For tangents whose making was not followed.
+Duals with_any_zeros(Duals duals) {
+  return {std::move(duals.values), marked(duals.tangents, ir::Zeros::any)};
+}
+
 // An eager loop meets the same operations at every step.
-std::shared_ptr<const ir::Graph> tangent_of(const ir::OperationPtr& operation,
-                                            const std::vector<bool>& given) {
+std::shared_ptr<const ir::TangentGraph> tangent_of(const ir::OperationPtr& operation, const Duals& inputs) {
+  ir::GivenTangents given;
+  const auto address = [](const Tensor& value) { return &value.state(); };
+  for (size_t i = 0; i < inputs.values.size(); ++i) {
+    const Tensor& tangent = inputs.tangents[i];
+    const auto first = std::ranges::find(inputs.values, address(inputs.values[i]), address);
+    given.push_back({tangent.defined(), tangent.defined() ? tangent.state().zeros : ir::Zeros::left_out,
+                     static_cast<int>(first - inputs.values.begin())});
+  }
   struct Known {
     ir::OperationPtr operation;
-    std::vector<bool> given;
-    std::shared_ptr<const ir::Graph> graph;
+    ir::GivenTangents given;
+    std::shared_ptr<const ir::TangentGraph> graph;
   };
   constexpr size_t most_kept = 4096;
   thread_local std::unordered_multimap<uint64_t, Known> known;
@@ -37,7 +56,8 @@ std::shared_ptr<const ir::Graph> tangent_of(const ir::OperationPtr& operation,
       return found->second.graph;
   }
   if (known.size() >= most_kept) known.clear();
-  auto graph = std::make_shared<const ir::Graph>(ir::tangent_graph(*with_stored_types(operation), given));
+  auto graph =
+      std::make_shared<const ir::TangentGraph>(ir::tangent_graph(*with_stored_types(operation), given));
   return known.emplace(operation->hash, Known{operation, given, std::move(graph)})->second.graph;
 }
 
@@ -49,10 +69,12 @@ Tensors nest_tangents(const ir::OperationPtr& operation, const Duals& inputs, co
                       Placement placement) {
   if (has_rule(*operation)) return push_graph(with_plain_reductions(operation), inputs, placement).tangents;
   if (!is_floating(outputs[0].dtype()) || outputs[0].size() == 0) return Tensors(1);
-  if (ir::is_reshape(*operation)) return detail::apply(operation, inputs.tangents, placement);
+  if (ir::is_reshape(*operation))
+    return marked(detail::apply(operation, inputs.tangents, placement), inputs.tangents[0].state().zeros);
   Tensors arguments = joined(inputs.values, outputs);
   std::ranges::copy_if(inputs.tangents, std::back_inserter(arguments), &Tensor::defined);
-  return replay(*tangent_of(operation, which_are_defined(inputs.tangents)), arguments, placement);
+  const auto tangent = tangent_of(operation, inputs);
+  return marked(replay(tangent->graph, arguments, placement), tangent->zeros);
 }
 
 /// The values of some places, each group followed by the tangents of those that have one.
@@ -99,7 +121,7 @@ Duals push_loop(ir::Loop loop, const Duals& inputs, Placement placement) {
     std::vector<TensorState> arguments;
     in.for_each([&](size_t i, bool /*is_tangent*/) { arguments.push_back({body.values[body.inputs[i]]}); });
     step = trace("jvp", arguments, [&](const Tensors& given) {
-      const Duals results = push_graph(body, in.split(given), {});
+      const Duals results = push_graph(body, with_any_zeros(in.split(given)), {});
       out.has_tangent = which_are_defined(results.tangents);
       has_grown = false;
       for (size_t i = 0; i < carries; ++i) {
@@ -114,7 +136,8 @@ Duals push_loop(ir::Loop loop, const Duals& inputs, Placement placement) {
       static_cast<int>(std::count(flags + loop.carries, flags + loop.carries + loop.sliced_inputs, true));
   loop.carries += static_cast<int>(std::count(flags, flags + loop.carries, true));
   loop.body = std::make_shared<const ir::Graph>(std::move(step.graph));
-  return out.split(apply_loop(std::move(loop), closed_inputs(step, in.flat(inputs)), placement));
+  return with_any_zeros(
+      out.split(apply_loop(std::move(loop), closed_inputs(step, in.flat(inputs)), placement)));
 }
 
 // For whatever has only a gradient. That is linear in the cotangents, and its transpose is the forward
@@ -127,7 +150,8 @@ Duals push_by_transposing(const ir::OperationPtr& operation, const Duals& inputs
   for (size_t i = 0; i < values.size(); ++i) {
     if (!inputs.tangents[i].defined()) continue;
     values[i] = watched.emplace_back(forward.watch(values[i]));
-    tangents.push_back(by_its_zeros(inputs.tangents[i]));
+    const Tensor& tangent = inputs.tangents[i];
+    tangents.push_back(tangent.state().zeros == ir::Zeros::any ? Cotangent{tangent} : by_its_zeros(tangent));
   }
   forward.record([&] { outputs = detail::apply(operation, values, placement, weak); });
   for (const Tensor& output : outputs) {
@@ -136,7 +160,7 @@ Duals push_by_transposing(const ir::OperationPtr& operation, const Duals& inputs
     unreached.push_back(by_its_zeros(zeros.back()));
   }
   backward_pass.record([&] { gradients = backward(forward, outputs, unreached, watched); });
-  return {outputs, transposed(backward_pass, gradients, tangents, zeros)};
+  return with_any_zeros({outputs, transposed(backward_pass, gradients, tangents, zeros)});
 }
 
 Duals push_call(const ir::OperationPtr& operation, const Duals& inputs, Placement placement, bool weak) {
@@ -154,7 +178,7 @@ Duals push_call(const ir::OperationPtr& operation, const Duals& inputs, Placemen
     return push_by_transposing(operation, inputs, placement, weak);
   const Tensors outputs = detail::apply(operation, inputs.values, placement, weak);
   const Tensors all = Interleaving{{count}, std::vector(count, true)}.flat(inputs);
-  return {outputs, call.rules->jvp(part(all, 0, count), outputs, part(all, count, count))};
+  return with_any_zeros({outputs, call.rules->jvp(part(all, 0, count), outputs, part(all, count, count))});
 }
 
 Duals push_operation(const ir::OperationPtr& operation, const Duals& inputs, Placement placement, bool weak) {
@@ -168,14 +192,16 @@ Duals push_operation(const ir::OperationPtr& operation, const Duals& inputs, Pla
     return push_by_transposing(operation, inputs, placement, weak);
   const Tensors outputs = detail::apply(operation, inputs.values, placement, weak);
   if (operation->nest() != nullptr) return {outputs, nest_tangents(operation, inputs, outputs, placement)};
-  return {outputs, detail::apply(operation, Tensors{inputs.values[0], inputs.tangents[1]}, placement)};
+  const Tensor& updates = inputs.tangents[1];
+  return {outputs, marked(detail::apply(operation, Tensors{inputs.values[0], updates}, placement),
+                          updates.state().zeros)};
 }
 
 Duals push(const ir::OperationPtr& operation, const Duals& inputs, Placement placement, bool weak) {
   if (operation == nullptr) {
     const Tensor& tangent = inputs.tangents[0];
     return {{Context::rename(inputs.values[0], placement)},
-            {tangent.defined() ? moved(tangent, placement) : tangent}};
+            tangent.defined() ? marked({moved(tangent, placement)}, tangent.state().zeros) : Tensors(1)};
   }
   const Autocast as_written(std::nullopt);
   Duals results = push_operation(operation, inputs, placement, weak);
@@ -183,7 +209,7 @@ Duals push(const ir::OperationPtr& operation, const Duals& inputs, Placement pla
     Tensor& tangent = results.tangents[i];
     results.values[i] = reinterpreted(results.values[i], operation->outputs[i]);
     tangent = tangent.defined() && is_floating(operation->outputs[i].dtype)
-                  ? reinterpreted(tangent, operation->outputs[i])
+                  ? marked({reinterpreted(tangent, operation->outputs[i])}, tangent.state().zeros)[0]
                   : Tensor();
     // A tensor that held itself would never be freed.
     if (tangent.defined() && &tangent.state() == &results.values[i].state())

@@ -8,6 +8,7 @@
 #include "core/host_array.hpp"
 #include "core/pool.hpp"
 #include "ir/graph.hpp"
+#include "ir/tangent.hpp"
 #include "weft/tensor.hpp"
 
 namespace weft::detail {
@@ -41,6 +42,8 @@ struct TensorState {
   mutable Lineage lineage = Lineage::other;
   /// The zeros that stand for the gradient of what a loss does not reach. An optimiser skips that parameter.
   mutable bool unreached = false;
+  /// Only set on a tangent, as it is made.
+  mutable ir::Zeros zeros = ir::Zeros::left_out;
   /// For each forward tape that it depends on, the tape's number and the tangent, which is undefined if it is
   /// zero. They are set as the tensor is made, and go with it, so a tape holds on to nothing.
   mutable std::vector<std::pair<uint64_t, Tensor>> tangents;

@@ -95,6 +95,12 @@ SCALAR_CASES = [
     ("wf.exp(wf.log(a))", 0, NAN),
     ("wf.log(wf.exp(a))", -1000, NAN),
     ("1 / (1 / a)", 0, NAN),
+    ("wf.sqrt(wf.maximum(1 - wf.cos(a), -1))", 0, NAN),
+    ("wf.sqrt(wf.sum(1 - wf.cos(a * wf.ones(3))))", 0, NAN),
+    ("wf.formula('y := sqrt(1 - cos(a))', a=a)", 0, NAN),
+    ("wf.sqrt(in_a_scan(lambda b: 1 - wf.cos(b))(a))", 0, NAN),
+    ("in_a_scan(wf.sqrt)(1 - wf.cos(a))", 0, NAN),
+    ("wf.sqrt(1 - wf.cos(a) ** 2)", 0, NAN),
     ("wf.sqrt(1 - wf.cos(a))", 0, NAN),
     ("wf.formula('y := cos(sqrt(a))', a=a)", 0, NAN),
     ("wf.formula('y := where(a < 1, cos(sqrt(a)), 0)', a=a)", 0, NAN),
@@ -135,6 +141,7 @@ SCALAR_CASES = [
     ("norm(a * wf.arange(3))", 0, 0),
     ("wf.sqrt(wf.sum((pair(a) - wf.asarray([0, 4])) ** 2))", 0, 0),
     ("wf.hypot(a, a)", 0, 0),
+    ("norm(wf.tanh(a * wf.arange(3)))", 0, 0),
     ("(lambda v: wf.sqrt(v @ v))(a * wf.arange(3))", 0, 0),
     ("(lambda v: wf.sqrt(wf.vecdot(v, v)))(a * wf.arange(3))", 0, 0),
     ("(lambda v: wf.sqrt(wf.einsum('i,i', v, v)))(a * wf.arange(3))", 0, 0),
@@ -147,12 +154,6 @@ SCALAR_CASES = [
 @pytest.mark.parametrize("derivative", [wf.grad, backward, forward])
 @pytest.mark.parametrize(("text", "point", "expected"), SCALAR_CASES)
 def test_an_infinite_slope_is_not_hidden(text, point, expected, derivative, wrap, device):
-    if derivative is forward and text in (
-        "(a ** 3) ** (1 / 3)",
-        "wf.log(wf.exp(a))",
-        "wf.sqrt(1 - wf.cos(a))",
-    ):
-        pytest.xfail("forward mode takes every tangent of zero for one that was left out")
     f = eval(f"lambda a: {text}", globals() | {"F": functional})
     found = wrap(derivative(f))(wf.asarray(float(point), device=device)).item()
     assert found == pytest.approx(expected, nan_ok=True)
