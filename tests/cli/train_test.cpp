@@ -168,7 +168,7 @@ TEST(Holdout, TakesTheSameShareOfEachClassAndLeavesEachARow) {
 }
 
 TEST(Command, EndsWithStatus2AfterAWrongCall) {
-  EXPECT_TRUE(refuses(2, {}, {"train, predict, devices or cache"}));
+  EXPECT_TRUE(refuses(2, {}, {"train, predict, export, devices or cache"}));
   EXPECT_TRUE(refuses(2, {"train"}, {"DATA"}));
   for (const Arguments& wrong : std::vector<Arguments>{{"--epochs", "0", "--epochs"},
                                                        {"--epochs", "many", "many"},

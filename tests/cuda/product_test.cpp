@@ -122,7 +122,7 @@ TEST_P(LibraryProducts, InAGraphWhoseSlotsMove) {
   EXPECT_EQ(counters().graphs_built, graphs + 1);
 }
 
-TEST_P(LibraryProducts, TakeABiasButNoOtherEpilogue) {
+TEST_P(LibraryProducts, TakeABiasOnlyAlongTheColumns) {
   const auto layer =
       compile([](const Tensor& x, const Tensor& w, const Tensor& b) { return matmul(x, w) + b; });
   for (const DType dtype : {float32, float64}) {
@@ -131,7 +131,8 @@ TEST_P(LibraryProducts, TakeABiasButNoOtherEpilogue) {
     EXPECT_THAT(layer.explain(x, w, bias), HasSubstr("1 launches"));
     EXPECT_THAT(layer.explain({.stage = "source"}, x, w, bias), HasSubstr("cuBLASLt"));
     EXPECT_EQ(layer(x, w, bias)(511).to_vector<float>(), (bias + 528).to_vector<float>());
-    EXPECT_THAT(layer.explain(x, w, ones({512, 1}, options)), HasSubstr("2 launches"));
+    const Tensor by_row = arange(512, options).reshape({512, 1});
+    EXPECT_EQ(layer(x, w, by_row)(511).to_vector<float>(), std::vector<float>(520, 528 + 511));
   }
 }
 
