@@ -204,6 +204,10 @@ def record(paths: list[Path]) -> str:
     CURRENT.write_text("".join(lines))
     runs = load(CURRENT)
     CURRENT.with_suffix(".md").write_text(page(runs))
+    return overview(runs)
+
+
+def overview(runs: Runs) -> str:
     return join(
         "## PyTorch's models",
         f"These are [imported](pytorch.md) and raced against `torch.compile` in a CUDA graph. {set_up(runs)}",

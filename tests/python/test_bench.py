@@ -11,6 +11,7 @@ from bench.cases import VARIED
 from bench.chart import chart
 from bench.process import ROOT
 from bench.results import Results
+from bench.zoo import report as zoo_report
 
 CARD = {"device": "cuda", "gpu": "Card <1> & co", "driver": "1", "cpu": "Host"}
 
@@ -117,7 +118,9 @@ def test_rounds_keep_each_contenders_best_and_any_failure_of_wefts():
 
 
 def test_the_page_shows_the_current_figures():
-    expected = report.page(results.load(results.CURRENT), "performance.svg")
+    zoo = zoo_report.load(zoo_report.CURRENT)
+    assert (ROOT / "bench/zoo/results.md").read_text() == zoo_report.page(zoo)
+    expected = report.page(results.load(results.CURRENT), "performance.svg", zoo_report.overview(zoo))
     assert (ROOT / "docs/performance.md").read_text() == expected, "Run `python -m bench record`."
     tables = report.tables(results.load(results.CURRENT))
     assert (ROOT / "bench/results.md").read_text() == tables

@@ -16,7 +16,14 @@ SPELLINGS |= {"functional::relu": "relu"}
 # Where PyTorch's default is None, which stands for this.
 MEANINGS_OF_NONE = {"align_corners": False, "adjust_lr_fn": "original"}
 # In C++ these take their one optional argument by position.
-WITHOUT_A_STRUCT = ["weft.nn.functional.linear", "weft.nn.init.calculate_gain"]
+WITHOUT_A_STRUCT = [
+    "weft.nn.TransformerDecoder.__init__",
+    "weft.nn.TransformerEncoder.__init__",
+    "weft.nn.functional.bilinear",
+    "weft.nn.functional.linear",
+    "weft.nn.functional.weight_norm",
+    "weft.nn.init.calculate_gain",
+]
 
 
 def cpp_value(text):
