@@ -35,7 +35,7 @@ class Run:
             if not average:
                 return value
             self.average.assign(0.5 * self.average + 0.5 * wf.stop_gradient(value))
-            return value / self.average
+            return wf.weighted(value / self.average, len(x))
 
         order = -1 if reverse else 1
         groups = [{"params": model.parameters()[::order]}, {"params": [self.scale], "lr": 0.2}]

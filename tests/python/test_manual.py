@@ -136,7 +136,8 @@ def test_the_environment_variables_are_those_that_weft_reads():
 
 def test_the_passes_are_those_of_the_pipeline():
     table = read(ROOT / "docs/architecture.md").partition("| Pass |")[2].partition("\n\n")[0]
-    described = dict(re.findall(r"^\| `(\w+)` \| (\w+) ", table, re.MULTILINE))
+    rows = re.findall(r"^\| (`[\w`, ]+`) \| (\w+) ", table, re.MULTILINE)
+    described = {name: device for names, device in rows for name in re.findall(r"\w+", names)}
     cpu, gpu = (
         set(re.findall(r'\{"(\w+)",', read(ROOT / f"src/backends/{kind}/passes/pipeline.cpp")))
         for kind in ("cpu", "gpu")

@@ -40,7 +40,7 @@ Tensor masked(const Tensor& scores, const Tensor& mask) {
 }
 
 Tensor mask_of(const Step& s, int64_t queries, int64_t keys, bool is_causal) {
-  const Tensor reach = reach_of(s, queries, keys, is_causal);
+  Tensor reach = reach_of(s, queries, keys, is_causal);
   if (!s.has(3)) return reach;
   Tensor mask = s.ranked(3, 1, 4);
   const bool is_bool = mask.dtype() == bool_;
