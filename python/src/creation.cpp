@@ -122,6 +122,7 @@ struct GlobalStream {
 };
 
 GlobalStream stream_of() { return {}; }
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): Python holds the generator
 const random::Generator& stream_of(const random::Generator& generator) { return generator; }
 
 /// As functions, or with a `Self` as methods.

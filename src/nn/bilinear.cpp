@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/check.hpp"
+#include "core/type.hpp"
 #include "nn/checks.hpp"
 #include "nn/layer_name.hpp"
 #include "weft/ops.hpp"

@@ -1,5 +1,6 @@
 // Draws by rejection. Each element has a fixed number of tries, of which all fail less than once in 10^9
 // times.
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 

@@ -30,6 +30,7 @@ MathModeScope::~MathModeScope() { detail::exchange_thread_mode(outer_); }
 MathModeScope math_mode(std::string_view mode) { return MathModeScope(detail::math_mode_named(mode)); }
 
 PrecisionScope::PrecisionScope(std::string_view name) : outer_(detail::enter_precision(name)) {}
+// NOLINTNEXTLINE(bugprone-exception-escape): the outer name was valid
 PrecisionScope::~PrecisionScope() { detail::exchange_precision(outer_); }
 
 std::string_view current_precision() {

@@ -100,7 +100,7 @@ def _judge(tracer: _core.Tracer, calls: Calls, walk: Walk) -> None:
     if calls.outside:
         raise ValueError(
             f"the function reads {calls.outside}, and a compiled program would keep the first answer for "
-            "ever. Read it outside and pass the value in."
+            "ever. Read it outside and pass the value in. For random numbers, use wf.random."
         )
     drawn = walk.places.drawn()
     changed = [change.name for change in walk.places.changes(strict=True) if _recurs(change)]

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "backends/gpu/kernel/totals.hpp"
 #include "backends/gpu/strategies/choices.hpp"

@@ -255,9 +255,9 @@ class ProductStrategy final : public Strategy {
     Value excess = literal({}, Scalar::float32);
     for (Value& total : totals.values) {
       total = b_.variable(Scalar::float32, total, "total");
-      excess = b_.let(excess + (total - total));
+      excess = b_.let(excess + (total - total));  // NOLINT(misc-redundant-expression): NaN unless finite
     }
-    b_.when(excess != excess, [&] {
+    b_.when(excess != excess, [&] {  // NOLINT(misc-redundant-expression)
       values.write({form_.sum});
       for (const Point& point : points_within(totals.steps))
         b_.assign(totals.at(point), values.at(form_.sum, point));
