@@ -116,7 +116,7 @@ class Joiner {
 
 void tidy(Draft& draft) {
   drop_unused(draft.graph);
-  Joiner(draft.graph, draft);
+  const Joiner joined(draft.graph, draft);
   drop_unused(draft.graph);
 }
 

@@ -76,7 +76,8 @@ class Inliner {
   static size_t size_of(const Attribute& value) {
     return std::visit(Overloaded{[](const Names& names) {
                                    size_t total = 0;
-                                   for (const std::string& name : names) total += sizeof(name) + name.size();
+                                   for (const std::string& name : names)
+                                     total += sizeof(std::string) + name.size();
                                    return total;
                                  },
                                  [](const auto& other) -> size_t {

@@ -10,7 +10,7 @@ Tensor unit_of(const Tensor& matrices) {
   return where(largest == 0, 1, largest);
 }
 
-Tensors cholesky_steps(Tensor a) {
+Tensors cholesky_steps(const Tensor& a) {
   const Tensor failed = zeros(batch_and(a, {1, 1}), {int32});
   const Tensors last = stepped(width_of(a), {a, failed}, [](const Tensors& carry, const Tensor& k) {
     const Tensor &rest = carry[0], column = picked(rest, -1, k), pivot = real(picked(column, -2, k));

@@ -51,7 +51,7 @@ Tensors factorised(ir::calls::Factorisation::Method method, const Tensor& x, boo
 Tensor substituted(ir::calls::TriangularSolve form, const Tensor& a, const Tensor& b);
 
 /// Their definitions, which take a step for each column, with all the matrices at once.
-Tensors cholesky_steps(Tensor a);
+Tensors cholesky_steps(const Tensor& a);
 Tensors lu_steps(const Tensor& a);
 Tensors qr_steps(const Tensor& a);
 Tensor substitution_steps(ir::calls::TriangularSolve form, Tensor a, const Tensor& b);
