@@ -53,7 +53,8 @@ include(${PROJECT_SOURCE_DIR}/cmake/licences.cmake)
 
 if(WEFT_BUILD_TESTS)
   add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
+  # The longest test, so it starts first.
+  set_tests_properties(python PROPERTIES COST 1000 ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
 endif()
 
 if(SKBUILD)

@@ -19,7 +19,7 @@ EXEMPT = {
     *("devices", "default_device", "set_default_device", "synchronize"),
     *("set_math_mode", "math_mode", "current_math_mode"),
     *("precision", "current_precision", "default_dtype", "set_default_dtype"),
-    *("save", "load", "from_dlpack"),
+    *("save", "load", "from_dlpack", "export", "from_onnx"),
     *("detect_nan", "profile", "weighted"),
     *("can_cast", "finfo", "iinfo", "isdtype", "result_type"),
 }

@@ -12,8 +12,11 @@ import weft as wf
 from bench.process import ROOT
 from bench.zoo import check, report
 from bench.zoo.models import MODELS
-from scripts import torch_operators
 from weft._torch._operators import RULES, find_rule
+
+# PyTorch's samples would forbid every later test to set a flag of torch.backends.
+with torch.backends.__allow_nonbracketed_mutation():
+    from scripts import torch_operators
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
