@@ -9,7 +9,7 @@ namespace {
 
 /// While it lives, `on_call(frame)` is told of each Python function that this thread enters. Where it
 /// answers True, it is not told of what that function calls. `on_call(frame, builtin)` is told of the calls
-/// of `builtins`. A profiler that is running goes on.
+/// of `builtins`, and of methods in C, but for those of plain values. A profiler that is running goes on.
 class CallHook {
  public:
   CallHook(const CallHook&) = delete;
@@ -53,12 +53,18 @@ class CallHook {
   Py_tracefunc outer_ = PyThreadState_Get()->c_profilefunc;
 #endif
 
+  static bool is_method(PyObject* builtin) {
+    PyObject* const self = PyCFunction_Check(builtin) ? PyCFunction_GetSelf(builtin) : nullptr;
+    return self != nullptr && !(PyModule_Check(self) || PyType_Check(self) || PyList_Check(self) ||
+                                PyDict_Check(self) || PyTuple_Check(self) || PyUnicode_Check(self));
+  }
+
   /// False if `on_call` has raised an exception.
   bool note(PyObject* frame, bool is_builtin, bool enters, PyObject* argument) {
     if (is_builtin) {
       // What a stream does to print is not the function's state.
       if (argument == print_.ptr()) muted_ += enters ? 1 : -1;
-      if (enters && muted_ == 0 && PySet_Contains(builtins_.ptr(), argument) == 1)
+      if (enters && muted_ == 0 && (is_method(argument) || PySet_Contains(builtins_.ptr(), argument) == 1))
         return nb::steal(PyObject_CallFunctionObjArgs(on_call_.ptr(), frame, argument, nullptr)).is_valid();
     } else if (muted_ > 0) {
       muted_ += enters ? 1 : -1;

@@ -1,6 +1,8 @@
 """Reads of Python state that no bytecode of the function shows."""
 
 import builtins
+import decimal
+import functools
 import logging
 import os
 import sys
@@ -13,7 +15,8 @@ import pytest
 import weft as wf
 
 IMPORTS = (
-    "import dataclasses, datetime, json, operator, os, pickle, pprint, secrets, string, time, numpy as np"
+    "import dataclasses, datetime, decimal, hashlib, io, json, mmap, operator, os, pickle, pprint, secrets, "
+    "sqlite3, string, time, numpy as np"
 )
 
 
@@ -59,11 +62,47 @@ CASES = [
         "wf.save(path, {'k': v * wf.ones(())})",
     ),
     ("o = np.ones(1, [('k', 'f8')])[0]", "float(o['k'])", "o['k'] = v"),
+    ("path.write_text('1'); o = path.open()", "o.seek(0) + float(o.read())", "path.write_text(str(v))"),
+    ("path.write_text('1234'); o = path.open('rb')", "len(o.peek())", "o.read(1)"),
+    (
+        "np.savez(path, k=1); o = np.load(f'{path}.npz')",
+        "int(o['k'])",
+        "np.savez(path, k=v); o = np.load(f'{path}.npz')",
+    ),
+    ("o = io.StringIO('1')", "float(o.getvalue())", "o.seek(0); o.write(str(v))"),
+    ("o = [io.BytesIO(b'1')]", "float(o[len(o) - 1].getvalue())", "o[0].seek(0); o[0].write(b'%d' % v)"),
+    (
+        "w = np.memmap(path, 'f8', 'w+', shape=1); w[0] = 1; o = np.memmap(path, 'f8', 'r')",
+        "float(o[0])",
+        "w[0] = v",
+    ),
+    (
+        "path.write_text('1'); f = path.open('r+b', 0); o = mmap.mmap(f.fileno(), 1, prot=mmap.PROT_READ)",
+        "o[0]",
+        "f.seek(0); f.write(b'%d' % v)",
+    ),
+    ("w = bytearray([1]); o = np.frombuffer(memoryview(w).toreadonly(), 'u1')", "int(o[0])", "w[0] = v"),
+    ("o = decimal.Context(1)", "len(str(o.divide(1, 3)))", "o.prec = v"),
+    ("o = decimal.Decimal(1)", "len(str(o / 3))", "decimal.getcontext().prec = v"),
+    (
+        "o = logging.Logger.manager.getLogger('level'); o.setLevel(1)",
+        "1 + o.isEnabledFor(2)",
+        "o.setLevel(v)",
+    ),
+    (
+        "o = logging.getLogger('above.below')",
+        "o.getEffectiveLevel()",
+        "logging.getLogger('above').setLevel(v)",
+    ),
+    ("", "len(os.getcwd())", "os.mkdir(str(v)); os.chdir(str(v))"),
+    ("o = types.MemberDescriptorType; k = 1", "k + isinstance(k, o)", "k = v"),
 ]
 
 
 @pytest.mark.parametrize(("setup", "number", "change"), CASES, ids=[number for _, number, _ in CASES])
-def test_a_change_is_followed(setup, number, change, tmp_path):
+def test_a_change_is_followed(setup, number, change, tmp_path, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    request.addfinalizer(functools.partial(decimal.setcontext, decimal.getcontext().copy()))
     scope = {**globals(), "path": tmp_path / "gain"}
     exec(f"{IMPORTS}\n{setup}\ndef function(x): return x * ({number})", scope)
     compiled, results = wf.compile(scope["function"]), []
@@ -100,6 +139,43 @@ def test_what_cannot_be_watched_is_refused_although_two_traces_agree(number, cau
     exec(f"{IMPORTS}\ndef function(x): return x * float({number})", scope)
     with pytest.raises(ValueError, match=f"{cause}.*pass the value in"):
         wf.compile(scope["function"])(1.0)
+
+
+@pytest.mark.parametrize(
+    ("setup", "number", "method"),
+    [
+        (
+            "r, w = os.pipe(); os.write(w, b'1'); o = {1: open(r, 'rb')}; k = 1",
+            "len(o[k].peek())",
+            "Reader.peek",
+        ),
+        ("o = hashlib.sha256()", "o.digest()[0]", "digest"),
+        ("o = sqlite3.connect(':memory:')", "o.execute('select 1').fetchone()[0]", "Connection.execute"),
+        ("from PIL import Image; o = Image.new('L', (1, 1))", "o.getpixel((0, 0))", "ImagingCore"),
+        ("from PIL import Image; o = Image.new('L', (1, 1))", "np.asarray(o).sum()", "ImagingCore"),
+    ],
+)
+def test_an_object_that_hides_its_state_is_refused_unless_it_only_fills_a_cache(
+    setup, number, method, tmp_path
+):
+    scope = {"path": tmp_path / "gain", "cache": []}
+    exec(f"{IMPORTS}\n{setup}\ndef function(x): return x * float({number})", scope)
+    with pytest.raises(ValueError, match=f"hidden in C.*{method}.*pass the value in"):
+        wf.compile(scope["function"])(1.0)
+    exec(f"def cached(x): return x * (cache or cache.append(float({number})) or cache)[0]", scope)
+    assert wf.compile(scope["cached"])(1.0).item() == scope["function"](1.0)
+
+
+def test_streams_that_are_only_written_to_and_objects_that_are_not_used_do_no_harm(tmp_path):
+    with (tmp_path / "log").open("w") as log, (tmp_path / "log").open() as unused:
+        things = {"gain": 2, "file": unused}
+
+        def function(x):
+            log.write("traced")
+            sys.stderr.flush()
+            return x * things[min(things, key=lambda key: key != "gain")]
+
+        assert wf.compile(function)(1.0).item() == 2
 
 
 def test_a_log_may_read_the_clock(caplog):

@@ -15,8 +15,9 @@ from contextlib import nullcontext
 
 from .. import _core
 from ._calls import Calls
+from ._opaque import called_method
 from ._places import Change, Places
-from ._unseen import OUTSIDE, noting_files
+from ._unseen import GETTERS, OUTSIDE, noting_files
 from ._values import Sealed as Sealed, alike, holds_stand_in, is_light, new_numbers
 from ._walk import Walk
 
@@ -33,6 +34,7 @@ def trace(tracer: _core.Tracer, roots: object, watches: list[Places]) -> tuple[P
     walk = Walk(calls, roots)
     if known := len(calls.ran):
         calls.handover = calls.outside = ""  # the first trace may fill a cache in any way
+        calls.methods.clear()
         with noting_files(calls.files) if calls.may_open_files else nullcontext():
             _run(tracer, calls, roots)
         _judge(tracer, calls, walk)
@@ -69,7 +71,7 @@ def _run(tracer: _core.Tracer, calls: Calls, roots: object) -> None:
         gc.disable()
     try:
         # At a debugger's prompt, hooks are otherwise off.
-        sys.call_tracing(tracer.run, (calls.note, frozenset(OUTSIDE)))
+        sys.call_tracing(tracer.run, (calls.note, frozenset({*OUTSIDE, *GETTERS})))
     except ValueError as error:
         walk = Walk(calls, roots) if tracer.met_leftover else None
         if walk is None or not walk.leftovers:
@@ -97,9 +99,14 @@ def _judge(tracer: _core.Tracer, calls: Calls, walk: Walk) -> None:
             "compiled program would keep its first result for ever. Do that work in the function itself, or "
             "do it outside and pass the result in."
         )
-    if calls.outside:
+    hidden = (
+        f"{name}, whose state is hidden in C, through {type(value).__name__}.{method}()"
+        for value, name in walk.unwatched
+        if (method := called_method(value, calls.methods))
+    )
+    if outside := calls.outside or next(hidden, ""):
         raise ValueError(
-            f"the function reads {calls.outside}, and a compiled program would keep the first answer for "
+            f"the function reads {outside}, and a compiled program would keep the first answer for "
             "ever. Read it outside and pass the value in. For random numbers, use wf.random."
         )
     drawn = walk.places.drawn()

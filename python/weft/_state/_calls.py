@@ -12,7 +12,8 @@ import numpy as np
 
 from .._core import Tensor
 from ._bytecode import Use, Uses, uses_of
-from ._unseen import OUTSIDE, hands_over
+from ._opaque import receiver
+from ._unseen import GETTERS, OUTSIDE, hands_over
 from ._values import MISSING, PLAIN, Sealed, attributes_of
 
 _OWN = __name__.partition(".")[0]
@@ -20,6 +21,7 @@ _OWN = __name__.partition(".")[0]
 _LIBRARIES = {_OWN, "numpy"}
 # Nothing that these do is part of what a function computes.
 _MUTED = {"logging", "warnings", "importlib", "_frozen_importlib", "abc", "typing", "bdb", "pdb", "linecache"}
+_LEVELS = {"isEnabledFor", "getEffectiveLevel"}  # except where a function asks for its logger's level
 _OPENERS = {"open", "fromfile", "load"}
 _STANDARD_FOLDER = (sys.modules["os"].__file__ or "").removesuffix("os.py")
 
@@ -64,6 +66,8 @@ class Calls:
         self.handover = ""  # the function that gave work to another thread
         self.outside = ""  # the function that read what cannot be watched
         self.files: set[str] = set()
+        self.getters: set[Any] = set()
+        self.methods: defaultdict[int | None, set[str]] = defaultdict(set)  # those in C, by receiver
 
     @property
     def may_open_files(self) -> bool:
@@ -72,8 +76,7 @@ class Calls:
     def note(self, frame: FrameType, builtin: Any = None) -> bool:
         """Takes a frame that is about to run, or to call `builtin`. Gives True if its calls do not matter."""
         if builtin is not None:
-            if _serves_user(frame):
-                self.outside = f"{OUTSIDE[builtin]}, through {builtin.__name__}()"
+            self._note_builtin(frame, builtin)
             return False
         code = frame.f_code
         key = (id(code), id(frame.f_globals))
@@ -88,7 +91,8 @@ class Calls:
                 self.handover = f"{package}'s {code.co_name}()"
                 return True
             is_import = code.co_filename.startswith("<frozen importlib")
-            if package in _MUTED or is_import or (package, code.co_name) == ("functools", "update_wrapper"):
+            is_muted = package in _MUTED and code.co_name not in _LEVELS
+            if is_muted or is_import or (package, code.co_name) == ("functools", "update_wrapper"):
                 return True
             ran = self.ran[key] = Ran(
                 code, uses_of(code), None if package else frame.f_globals, package == _OWN
@@ -116,6 +120,14 @@ class Calls:
             if uses.assigned_attributes and (attributes := attributes_of(value)) is not None:
                 self._note_values(attributes, uses.assigned_attributes)
         return False
+
+    def _note_builtin(self, frame: FrameType, builtin: Any) -> None:
+        if builtin not in OUTSIDE and builtin not in GETTERS:
+            self.methods[receiver(builtin)].add(builtin.__name__)
+        elif _serves_user(frame) and builtin in GETTERS:
+            self.getters.add(builtin)
+        elif _serves_user(frame):
+            self.outside = f"{OUTSIDE[builtin]}, through {builtin.__name__}()"
 
     def _note_values(self, table: dict[str, Any], names: set[str]) -> None:
         for name in names:

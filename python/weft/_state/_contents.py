@@ -28,8 +28,13 @@ def is_fixed(kind: type) -> bool:
     return bool(kind.__flags__ & _IMMUTABLE_TYPE) or kind.__module__ == _core.__name__
 
 
-def _can_change(values: Any) -> bool:
-    return isinstance(values, np.ndarray) and (values.flags.writeable or _can_change(values.base))
+def _can_change(memory: Any) -> bool:
+    """A read-only view does not stop the owner of its memory, such as a mapped file, from changing."""
+    if isinstance(memory, np.ndarray):
+        return memory.flags.writeable or (memory.base is not None and _can_change(memory.base))
+    if isinstance(memory, memoryview):
+        return _can_change(memory.obj)
+    return not isinstance(memory, bytes | np.number | np.bool_ | np.character)
 
 
 def _flattened(values: Any) -> tuple[Any, ...]:
@@ -41,12 +46,12 @@ def _torch_bytes(tensor: Any) -> bytes:
     return bytes(elements.view(sys.modules["torch"].uint8).numpy())
 
 
-def _is_writeable_memory(value: Any) -> bool:
+def is_memory(value: Any) -> bool:
     try:
-        with memoryview(value) as view:
-            return not view.readonly
-    except (TypeError, ValueError):
-        return False
+        with memoryview(value):
+            return True
+    except (BufferError, TypeError, ValueError):
+        return isinstance(value, np.ndarray)
 
 
 def _is_constant(item: Any) -> bool:
@@ -78,7 +83,7 @@ def contents(value: Any, name: str, places: Places) -> list[tuple[str, Any]]:
         return _named(name, enumerate(places.probe(name, tuple, value)))
     if issubclass(kind, np.ndarray) and value.dtype.hasobject:
         return _named(name, enumerate(places.probe(name, _flattened, value)))
-    if _can_change(value) if issubclass(kind, np.ndarray) else _is_writeable_memory(value):
+    if is_memory(value) and _can_change(value):
         places.memory(name, value)
     elif issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ())):
         places.probe(name, _torch_bytes, value)

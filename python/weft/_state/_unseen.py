@@ -21,7 +21,7 @@ from ._contents import is_fixed
 # Their functions in C use an object only through its special methods, apart from those named next.
 _BLIND = {
     *"builtins types math cmath itertools operator functools collections bisect heapq".split(),
-    *"re time random weakref contextvars thread numpy torch weft".split(),
+    *"re time random weakref contextvars thread multiprocessing struct numpy torch weft".split(),
 }
 _BY_NAME = (getattr, hasattr, vars, dir, eval, exec, operator.attrgetter, operator.methodcaller)
 _METHODS_BY_NAME = {"format", "format_map", "__getattribute__", "__reduce__", "__reduce_ex__", "__getstate__"}
@@ -31,13 +31,21 @@ OUTSIDE: dict[Any, str] = {
     function: what
     for what, owner, names in [
         ("a clock", time, "time time_ns monotonic monotonic_ns perf_counter perf_counter_ns"),
+        ("a clock", time, "process_time process_time_ns thread_time thread_time_ns clock_gettime"),
+        ("a clock", os, "times"),
         ("a clock", datetime, "now utcnow today"),
         ("a clock", date, "today"),
         ("the system's random generator", os, "urandom"),
-        ("the state of the file system", os, "stat lstat access listdir scandir"),
+        ("the state of the file system", os, "stat lstat fstat statvfs access listdir scandir readlink"),
+        ("a file or a terminal", os, "read pread"),
+        ("a file or a terminal", builtins, "input"),
+        ("the load of the system", os, "getloadavg"),
     ]
     for function in (getattr(owner, name) for name in names.split())
 }
+
+#: These give a setting that C code keeps, and do nothing else, so a watch can call them again.
+GETTERS = {os.getcwd, os.getpid, sys.getrecursionlimit}
 
 _CONCURRENCY = {"threading", "concurrent", "queue", "multiprocessing", "subprocess"}
 _HANDOVERS = {"start", "submit", "join", "wait", "result", "get", "recv", "communicate"}
@@ -50,14 +58,18 @@ def may_search(value: Any) -> bool:
         return False
     if any(value is each or kind is each for each in _BY_NAME):
         return True
-    owner = getattr(value, "__objclass__", None)
+    owner = None if kind is value else getattr(value, "__objclass__", None)
     if kind is BuiltinFunctionType and not isinstance(value.__self__, ModuleType | None):
         owner = value.__self__ if isinstance(value.__self__, type) else type(value.__self__)
     if owner is not None and getattr(value, "__name__", None) in _METHODS_BY_NAME:
         return True
     if kind is not value and owner is None and not hasattr(value, "__nb_signature__"):
         owner = value if kind is BuiltinFunctionType else kind
-    return str((value if owner is None else owner).__module__).partition(".")[0].lstrip("_") not in _BLIND
+    return not is_familiar(value if owner is None else owner)
+
+
+def is_familiar(kind: Any) -> bool:
+    return str(kind.__module__).partition(".")[0].lstrip("_") in _BLIND
 
 
 def has_unseen_methods(kind: type) -> bool:
@@ -108,9 +120,13 @@ def noting_files(paths: set[str]) -> Iterator[None]:
 
 
 def file_state(path: str) -> tuple[Any, ...]:
-    """With its start, since two writes in quick succession can have one time."""
     if not os.path.isfile(path):
         return ()
     with open(path, "rb") as file:
-        status = os.fstat(file.fileno())
-        return status.st_ino, status.st_size, status.st_mtime_ns, file.read(4096)
+        return open_file_state(file.fileno())
+
+
+def open_file_state(descriptor: int) -> tuple[Any, ...]:
+    """With its start, since two writes in quick succession can have one time."""
+    status = os.fstat(descriptor)
+    return status.st_ino, status.st_size, status.st_mtime_ns, os.pread(descriptor, 4096, 0)

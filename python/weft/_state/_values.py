@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import weakref
 from enum import Enum
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
@@ -111,5 +112,7 @@ def alike(a: Any, b: Any, depth: int = 8) -> bool:
     if isinstance(a, dict):
         return alike(list(a.items()), list(b.items()), depth)
     if isinstance(a, list | tuple):
+        # A library may list weak references to the temporaries that share an object's memory.
+        a, b = ([x for x in items if type(x) is not weakref.ref or x() is not None] for items in (a, b))
         return len(a) == len(b) and all(alike(x, y, depth - 1) for x, y in zip(a, b, strict=True))
     return attributes_of(a) is not None and alike(attributes_of(a), attributes_of(b), depth - 1)

@@ -24,7 +24,8 @@ import numpy as np
 from .. import _core
 from ._bytecode import Use
 from ._calls import Calls, Ran
-from ._contents import contents, is_fixed
+from ._contents import contents, is_fixed, is_memory
+from ._opaque import is_opaque, state_of
 from ._places import Places, Table, cell_value
 from ._unseen import builtins_of, file_state, has_unseen_methods, is_patched, may_search
 from ._values import MISSING, PLAIN, Sealed, attributes_of, holds_members, is_generator
@@ -35,19 +36,30 @@ _ESCAPED = Use.of(escapes=True)
 _SEARCHED = Use.of(escapes=True, is_searched=True)
 
 
-def _slot(owner: object, member: MemberDescriptorType | GetSetDescriptorType) -> Any:
+def _slot(owner: object, member: Any) -> Any:
     try:
         return member.__get__(owner)
     except AttributeError:
         return MISSING
 
 
+def _call(function: Callable[[], Any]) -> Any:
+    return function()
+
+
+def _decimal_settings(decimal: Any) -> tuple[int, str]:
+    return decimal.getcontext().prec, decimal.getcontext().rounding
+
+
 def _is_stored(owner: object, member: object) -> bool:
     """Whether it is a field that C code keeps, and not one that it makes anew for each read."""
-    if not isinstance(member, MemberDescriptorType | GetSetDescriptorType):
+    is_bound_in_c = (
+        isinstance(member, property) and type(member.fget) is not FunctionType and is_opaque(owner)
+    )
+    if not (is_bound_in_c or isinstance(member, MemberDescriptorType | GetSetDescriptorType)):
         return False
     try:
-        return _core.same_value(member.__get__(owner), member.__get__(owner))
+        return _core.same_value(_slot(owner, member), _slot(owner, member))
     except Exception:
         return False
 
@@ -64,6 +76,7 @@ class Walk:
         self.places = Places()
         self.tables: dict[int, Table] = {}
         self.leftovers: list[str] = []  # the names of tensors without values
+        self.unwatched: list[tuple[Any, str]] = []  # objects that do not show their state, and their names
         self._calls = calls
         self._done: dict[tuple[int, object], object] = {}
         self._pending: deque[tuple[Any, Use, str, bool]] = deque()
@@ -78,6 +91,8 @@ class Walk:
             self._globals(ran)
         for path in calls.files:
             self.places.probe(path, file_state, path)
+        for getter in calls.getters:
+            self.places.probe(f"{getter.__name__}()", _call, getter)
         if id(os.environ) in calls.given:  # by `getenv`, whose globals are not followed
             self._follow(os.environ, _REACHED, "os.environ")
         for name in calls.imported:
@@ -202,6 +217,8 @@ class Walk:
             self._special_methods(value)
         elif kind is ModuleType and vars(value).get("__name__") == "torch":
             self._follow(vars(value).get("default_generator"), _ESCAPED, "torch")
+        if (value if issubclass(kind, type) else kind).__module__ == "decimal":
+            self.places.probe("the decimal context", _decimal_settings, sys.modules["decimal"])
         if not is_fixed(kind):
             self.places.identity(name, value)
             self._special_methods(kind)
@@ -276,6 +293,8 @@ class Walk:
             self._escape(value, name)  # as `self`
         elif not hasattr(type(member), "__get__"):
             self._follow_read(member, use, full)
+        elif isinstance(member, property) and _is_stored(value, member):
+            self._follow_read(self.places.probe(full, _slot, value, member), use, full)
         else:
             self._follow(member, _ESCAPED, full)
             self._follow(type(value), _ESCAPED, name)
@@ -308,6 +327,11 @@ class Walk:
             self._item_table(value, name).is_whole = True
         for inner_name, inner in contents(value, name, self.places):
             self._follow(inner, _ESCAPED, inner_name)
+        if is_opaque(value) and not is_memory(value):
+            if (state := state_of(value)) is None or state != state_of(value):
+                self.unwatched.append((value, name))
+            else:
+                self.places.probe(name, state_of, value)
         if type(value) is GeneratorType:
             self.places.probe(name, dict.get, self._calls.resumed, id(value.gi_frame))
         elif may_search(value):
