@@ -201,6 +201,9 @@ LinearReader::Found LinearReader::read(const Tensor& value) const {
     if (facts.wrapper == Facts::Wrapper::loop) found = {found.gain};
   } else if (entry.operation->scatter() != nullptr) {
     found.gain = static_cast<double>(entry.inputs[0].size()) * gain_of(entry.inputs[1]);
+  } else if (entry.operation->call_to<ir::calls::RunningSum>() != nullptr) {
+    found.gain =
+        static_cast<double>(value.shape()[1]) * gain_of(entry.inputs[0]);  // that of its last element
   }
   if (!facts.depends && value.ndim() > 0) {
     const ir::Nest* nest = nest_of(&entry);

@@ -93,6 +93,7 @@ void LossGraph::link(const Tape::Entry& entry) {
     own.is_trained = is_trained && is_floating(output.dtype());
     own.depends = own.note != nullptr && own.note->size == 0;
     for (const Tensor& input : entry.inputs) {
+      if ((*this)[input].depends) own.depth = std::max(own.depth, (*this)[input].depth + 1);
       own.depends |= (*this)[input].depends;
       own.reads_scalar |= (*this)[input].reads_scalar;
     }
@@ -166,6 +167,14 @@ bool LossGraph::reduces_rows(const Tensor& value, const LossGraph* doubled) cons
   return reduced_elements(*nest) != reduced_elements(*nest_of(twin));
 }
 
+/// Whether it is a step of a loop in the user's code that joins the rows one by one.
+bool LossGraph::is_unrolled(const Tensor& value, const LossGraph* doubled) const {
+  const Facts& own = (*this)[value];
+  if (!own.twin.defined() || (*doubled)[own.twin].depth <= own.depth) return false;
+  return std::ranges::count_if((*doubled)[own.twin].producer->inputs,
+                               [&](const Tensor& x) { return (*doubled)[x].depends; }) > 1;
+}
+
 void LossGraph::classify(const LossGraph* doubled) {
   for (const Tape::Entry* entry : entries_) {
     bool from_rows = false, from_totals = false, from_scalar = false, joins = true, compares = false;
@@ -181,10 +190,11 @@ void LossGraph::classify(const LossGraph* doubled) {
       Facts& own = facts_of(output);
       if (!own.depends) continue;
       const bool has_rows = own.twin.defined() && own.twin.size() != output.size();
+      const bool adds_row = from_rows && !has_rows && is_unrolled(output, doubled);
       if (has_rows || own.steps_are_rows) {
         own.stage = !has_rows && own.adds_steps ? Stage::reduced : Stage::rows;
       } else if (from_rows) {
-        own.stage = reduces_rows(output, doubled) ? Stage::reduced : Stage::rows;
+        own.stage = adds_row || reduces_rows(output, doubled) ? Stage::reduced : Stage::rows;
       } else {
         own.stage = from_scalar ? Stage::rows : Stage::combined;
       }
@@ -193,8 +203,8 @@ void LossGraph::classify(const LossGraph* doubled) {
       const bool is_statistic = own.stage == Stage::reduced && entry->operation != nullptr &&
                                 (entry->operation->call() != nullptr || has_rule(*entry->operation));
       const bool has_pairs = has_rows && own.twin.size() > 3 * output.size();
-      own.compares_rows = own.note == nullptr &&
-                          (compares || is_statistic || has_pairs || (from_totals && (from_rows || has_rows)));
+      own.compares_rows = own.note == nullptr && (compares || is_statistic || has_pairs ||
+                                                  (from_totals && !adds_row && (from_rows || has_rows)));
     }
   }
 }

@@ -30,6 +30,7 @@ struct Facts {
   bool is_total = false;       // it has no rows left
   bool compares_rows = false;  // through pairs of them, or a total that they meet again
   Stage stage = Stage::rows;
+  int64_t depth = 0;  // the most operations between it and the rows
 
   Wrapper wrapper = Wrapper::none;
   bool is_inner = false, is_in_loop = false;  // it was made up for a value inside a wrapper
@@ -63,6 +64,7 @@ class LossGraph {
   void open_loop(const Tape::Entry& entry);
   bool adds_to(const Tensor& sum, const Tensor& earlier) const;
   bool reduces_rows(const Tensor& value, const LossGraph* doubled) const;
+  bool is_unrolled(const Tensor& value, const LossGraph* doubled) const;
   void classify(const LossGraph* doubled);
 
   const LossRecord& record_;

@@ -89,7 +89,7 @@ bool Splitter::is_evident(const Summand& summand, Use use) const {
   const auto follows_rows = [&](double number) { return std::fmod(number, rows) == 0; };
   return (use == Use::report || (tried_doubling_ && doubled_ == nullptr)) && processes_ == 1 && rows > 1 &&
          !summand.count && summand.is_plain_mean && follows_rows(summand.size) &&
-         std::ranges::none_of(summand.factors, follows_rows);
+         !follows_rows(summand.gain) && std::ranges::none_of(summand.factors, follows_rows);
 }
 
 Weighting Splitter::weighting_of_noted(const Summand& summand) {
@@ -139,10 +139,33 @@ Weighting Splitter::weighting_of(const Summand& summand, const Summand* doubled,
   // A sum of one element does not show, and another process may have no more.
   if (doubled == nullptr) return {.is_sum = summand.is_plain_sum && info_.rows >= int64_t{2} * processes_};
   if (grows_by(2, summand, *doubled)) return {.is_sum = true};
+  if (!facts.compares_rows && summand.size < doubled->size && doubled->size < 2 * summand.size)
+    return {.obstacle = "reduced over the rows together with elements that belong to no row"};
   if (grows_by(1, summand, *doubled)) return {.size = size_from_factors(summand, doubled->factors)};
   // A term that is multiplied by 0 does not show how it grows, and counts for nothing.
   if (summand.gain == 0 || (facts.compares_rows && facts.is_in_loss)) return {};
   return {.obstacle = "a total that grows with the rows neither as a sum nor as a mean does"};
+}
+
+/// Of all the summands, where a loop in the user's code makes some for each row. They then have no twins.
+Weighting Splitter::weighting_of_unrolled(const std::vector<Summand>& summands,
+                                          const std::vector<Summand>& doubled) {
+  const auto total_gain = [](const std::vector<Summand>& all) {
+    Summand total{.gain = 0};
+    for (const Summand& each : all) total.gain += each.gain;
+    return total;
+  };
+  const auto is_plain = [&](const Summand& each) {
+    if (each.note == nullptr || !each.note->is_mean) return each.is_linear && !each.count;
+    const Weighting own = weighting_of_noted(each);
+    return own.size > 0 && !own.ignores_labels.defined();
+  };
+  // What is of one row may be any function of it.
+  if (doubled.size() == 2 * summands.size() || std::ranges::all_of(summands, is_plain)) {
+    if (grows_by(2, total_gain(summands), total_gain(doubled))) return {.is_sum = true};
+    if (grows_by(1, total_gain(summands), total_gain(doubled))) return {};
+  }
+  return {.obstacle = "made in a loop over the rows, and is neither one sum nor one mean of them"};
 }
 
 Split Splitter::split(const Tensor& value, Use use) {
@@ -157,7 +180,8 @@ Split Splitter::split(const Tensor& value, Use use) {
            });
   };
   const auto is_known = [&](const Summand& each) { return is_evident(each, use); };
-  if (!tried_doubling_ && (checks_offset() || !std::ranges::all_of(summands, is_known))) {
+  const bool may_be_unrolled = std::ssize(summands) >= batch_rows(record_.batch);
+  if (!tried_doubling_ && (checks_offset() || may_be_unrolled || !std::ranges::all_of(summands, is_known))) {
     trace_twice_the_rows();
     summands.clear();
     whole = reader_->read(value, summands);
@@ -170,9 +194,12 @@ Split Splitter::split(const Tensor& value, Use use) {
 
   std::vector<Weighting> weightings;
   Split result{.has_arguments = true};
+  std::optional<Weighting> unrolled;
+  if (doubled.size() > summands.size()) unrolled = weighting_of_unrolled(summands, doubled);
   for (size_t i = 0; i < summands.size(); ++i) {
     Weighting& own = weightings.emplace_back(
-        weighting_of(summands[i], doubled.size() == summands.size() ? &doubled[i] : nullptr, use));
+        unrolled ? *unrolled
+                 : weighting_of(summands[i], doubled.size() == summands.size() ? &doubled[i] : nullptr, use));
     if (use == Use::report) continue;
     if (own.ignores_labels.defined())
       result.ignores_labels = result.ignores_labels.defined()

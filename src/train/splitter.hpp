@@ -33,6 +33,7 @@ class Splitter {
   void trace_twice_the_rows();
   bool is_evident(const Summand& summand, Use use) const;
   Weighting weighting_of(const Summand& summand, const Summand* doubled, Use use);
+  Weighting weighting_of_unrolled(const std::vector<Summand>& summands, const std::vector<Summand>& doubled);
   Weighting weighting_of_noted(const Summand& summand);
   bool serves_as_count(const Summand& summand, const Summand* doubled, Use use);
 

@@ -57,6 +57,9 @@ class Terms:
         total, stacked = self.xp.scan(lambda total, slices: (total + f(*slices), f(*slices)), 0.0, arrays)
         return total if how == "carry" else stacked
 
+    def looped(self, f):
+        return sum(f(*row) for row in zip(self.out, self.labels, self.target, strict=True))
+
     def entropy_of(self, out):
         return self.F.cross_entropy(self.xp.moveaxis(out, 2, 1), self.labels)
 
@@ -96,6 +99,15 @@ LOSSES = {
     "sums in a vmap": lambda t: t.each(
         "vmap", 1, lambda o, y, _: t.F.cross_entropy(o, y, reduction="sum")
     ).sum(),
+    "a Python loop that adds": lambda t: t.looped(averaged),
+    "a Python loop that averages": lambda t: t.looped(summed) / t.rows,
+    "a Python loop of stated means": lambda t: t.looped(lambda o, _, w: t.F.mse_loss(o, w)) / t.rows,
+    "a Python loop of roots": lambda t: t.looped(lambda *row: t.xp.sqrt(summed(*row))),
+    "a Python loop of labels": lambda t: t.looped(lambda o, y, _: t.F.cross_entropy(o, y.clip(0))) / t.rows,
+    "a Python loop beside a mean": lambda t: t.mse() + t.looped(summed) / t.rows + t.model.bias.sum(),
+    "a Python loop and a penalty": lambda t: t.looped(summed) + (t.model.weight**2).sum(),
+    "the end of a running sum": lambda t: t.errors.cumsum(0)[-1].mean(),
+    "the end of a running mean": lambda t: t.errors.sum((1, 2)).cumsum(0)[-1] / t.rows,
     "a ratio of means": lambda t: (t.errors * t.target**2).mean() / (t.target**2).mean(),
     "weights that add up to one": lambda t: (t.errors * (t.target**2 / (t.target**2).sum())).sum(),
     "weights with the mean one": lambda t: (t.errors * (t.target**2 / (t.target**2).mean())).mean(),
@@ -154,6 +166,7 @@ FUNCTIONS = {
     "a mean over a sum": lambda t: t.mse() / (t.target**2).sum(),
     "the worst error": lambda t: t.errors.max() - t.out.min(),
     "a root in recompute": lambda t: t.wrapped("recompute", lambda out: t.xp.sqrt((out**2).mean())),
+    "the root of a Python loop": lambda t: t.xp.sqrt(t.looped(summed) / t.rows),
     "the root of a carry": lambda t: t.xp.sqrt(t.each("carry", 1, summed)),
     "functions of means in a vmap": lambda t: t.xp.exp(t.each("vmap", 1, averaged)).sum(),
 }
@@ -168,6 +181,9 @@ OBSTINATE = {
     "a penalty inside the mean": lambda t: (t.errors.sum() + (t.model.weight**2).sum()) / t.rows,
     "a constant for each row": lambda t: t.errors.sum() + t.rows * t.model.bias[0],
     "a sum over the root of the rows": lambda t: t.errors.sum() / t.rows**0.5,
+    "a sum in a Python loop beside a mean": lambda t: t.looped(summed) + t.mse(),
+    "a Python loop beside a count": lambda t: t.entropy() + t.looped(summed) / t.rows,
+    "rows and weights in one mean": lambda t: t.xp.concat([t.errors.sum((1, 2)), t.model.bias**2]).mean(),
     "a norm over the rows": lambda t: t.xp.sqrt(t.errors.sum()) / t.rows,
 }
 EVERY = LOSSES | FUNCTIONS | OBSTINATE
