@@ -85,7 +85,9 @@ class Product final : public Tiled {
   void fill(const Block& block, Table table, std::byte* memory) const override {
     std::array<intptr_t, most_slice_depth> lines;
     if (!streams_.empty()) list_lines(table, block.position, std::span(lines).first(slice_depth_));
-    for (int64_t k = 0; fetches_b_ && k < slice_depth_; ++k) lines[k] = k * shape().depth.b * size_;
+    const int64_t turns = fetching_tiles(block.rows);
+    for (int64_t k = 0; fetches_b_ && k < slice_depth_; ++k)
+      lines[k] = k / turns * turns * shape().depth.b * size_;
     sum_block(block, shape().outer_depth, false,
               {memory, streams_.empty() && !fetches_b_ ? nullptr : lines.data()});
   }
@@ -139,19 +141,27 @@ class Product final : public Tiled {
     }
   }
 
-  // The rows of a large b lie too far apart for the processor to foresee. So each of the first tiles fetches
-  // one cache line of every row of the next panel.
+  // How many tiles share the fetching of one cache line from each row of a panel.
+  int64_t fetching_tiles(int64_t rows) const {
+    const int64_t lines = ceil_div(kernels_.panel_columns * size_, 64);
+    return std::clamp<int64_t>((rows / kernels_.tile_rows - 1) / lines, 1, 8);
+  }
+
+  // The rows of a large b lie too far apart for the processor to foresee. So the first tiles take turns to
+  // fetch the next panel, slowly enough that they need not wait for memory.
   void multiply_fetching(Panel panel, const intptr_t* rows_of_b, intptr_t next) const {
-    const int tile = kernels_.tile_rows;
-    for (int64_t byte = 0; byte < kernels_.panel_columns * size_ && panel.rows >= tile; byte += 64) {
-      Panel first = panel;
-      first.rows = tile;
-      first.lines = rows_of_b;
-      first.lines_offset = next + byte;
-      kernels_.multiply(first);
-      panel.rows -= tile;
-      panel.a = static_cast<const std::byte*>(panel.a) + tile * panel.a_row * size_;
-      panel.c = static_cast<std::byte*>(panel.c) + tile * panel.c_row * size_;
+    const int64_t turns = fetching_tiles(panel.rows), tile = kernels_.tile_rows;
+    for (int64_t byte = 0; byte < kernels_.panel_columns * size_; byte += 64) {
+      for (int64_t turn = 0; turn < turns && panel.rows >= tile; ++turn) {
+        Panel first = panel;
+        first.rows = tile;
+        first.lines = rows_of_b;
+        first.lines_offset = next + byte + turn * shape().depth.b * size_;
+        kernels_.multiply(first);
+        panel.rows -= tile;
+        panel.a = static_cast<const std::byte*>(panel.a) + tile * panel.a_row * size_;
+        panel.c = static_cast<std::byte*>(panel.c) + tile * panel.c_row * size_;
+      }
     }
     kernels_.multiply(panel);
   }

@@ -69,7 +69,11 @@ void for_positions(int64_t n, const Visit& visit) {
   constexpr int64_t group = 16;
   int64_t first = 0;
   for (; first + group <= n; first += group) {
+#ifdef __clang__
+#pragma clang loop vectorize(assume_safety)
+#else
 #pragma GCC ivdep
+#endif
     for (int64_t i = 0; i < group; ++i) visit(first + i);
   }
   for (; first < n; ++first) visit(first);
