@@ -1,10 +1,12 @@
 """ONNX both ways, against ONNX Runtime.
 
     python -m bench.onnx zoo [--model NAME...] [--device cuda] [--real]
+    python -m bench.onnx examples [--device cuda]
     python -m bench.onnx encoder
 
 `zoo` exports each model with varying sizes, compares ONNX Runtime's outputs at two sizes, and times a
-training step before and after the round trip. `encoder` races a published model on one thread.
+training step before and after the round trip, as `examples` does for the examples' networks. `encoder`
+races a published model on one thread.
 """
 
 from __future__ import annotations
@@ -15,17 +17,19 @@ import os
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from time import perf_counter, process_time
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 import torch
 
 import weft as wf
+from bench.timing import least_seconds
 from bench.zoo.model import Model, Scale, WithLoss
 from bench.zoo.models import MODELS
+from examples import burgers, ensemble, gpt, graph, ppo, resnet
 
 
 class WithScores(WithLoss):
@@ -62,26 +66,36 @@ def open_session(path: Path | str) -> Any:
     return onnxruntime.InferenceSession(str(path), options)
 
 
-def least_seconds(
-    actions: Sequence[Callable[[], object]], seconds: float, is_gpu: bool = False
-) -> list[float]:
-    """They take turns, so that both meet the same disturbances. A CPU's time leaves out other processes."""
-    clock = perf_counter if is_gpu else process_time
-    best, end, rounds = [float("inf")] * len(actions), 0.0, 0
-    while rounds < 6 or perf_counter() < end:
-        for i, action in enumerate(actions):
-            start = clock()
-            action()
-            wf.synchronize()
-            best[i] = min(best[i], clock() - start)
-        end, rounds = end or perf_counter() + seconds, rounds + 1
-    return best
-
-
 def training_step(module: Any, batch: tuple[wf.Tensor, ...], device: str) -> Callable[[], object]:
-    optimizer = wf.optim.AdamW(module.parameters(), lr=1e-4)
-    trainer = wf.Trainer(module, lambda *batch: module(*batch)[0], optimizer, device)
-    return functools.partial(trainer.step, *(x.to(device) for x in batch))
+    def loss(*batch: wf.Tensor) -> Any:
+        result = module(*batch)
+        return result[0] if isinstance(result, tuple) else wf.mean(result**2)
+
+    trainer = wf.Trainer(module, loss, wf.optim.AdamW(module.parameters(), lr=1e-4), device)
+    on_device = [x.to(device) for x in batch]
+    return lambda: (trainer.step(*on_device), wf.synchronize())
+
+
+def round_trip(model: Any, path: Path, batch: tuple[wf.Tensor, ...], device: str) -> str:
+    steps = [training_step(each, batch, device) for each in (model, wf.from_onnx(path))]
+    own, again = least_seconds(steps, 0.5, device != "cpu")
+    return f"a step takes {own * 1e3:.2f} ms, and {again / own:.2f} times that after the round trip"
+
+
+def time_examples(path: Path, device: str) -> None:
+    normal, integers = wf.random.normal, wf.random.integers
+    edges = (integers((5000,), 0, graph.NODES) for _ in range(2))
+    networks = {
+        "burgers": (burgers.Solution(), (normal((burgers.POINTS,)), normal((burgers.POINTS,)))),
+        "ensemble": (ensemble.make_network(), (normal((256, 1)),)),
+        "gpt": (gpt.GPT(2, 128, 4, 64), (integers((8, 64), 0, 256),)),
+        "graph": (graph.Network(), (normal((graph.NODES, graph.FEATURES)), *edges)),
+        "ppo": (ppo.Agent().actor, (normal((256, 4)),)),
+        "resnet": (resnet.ResNet(18, 10), (normal((4, 3, 64, 64)),)),
+    }
+    for name, (model, batch) in networks.items():
+        wf.export(model.eval(), path, *batch)
+        print(f"{name}: {round_trip(model, path, batch, device)}", flush=True)
 
 
 def check_model(name: str, path: Path, args: argparse.Namespace) -> bool:
@@ -98,15 +112,7 @@ def check_model(name: str, path: Path, args: argparse.Namespace) -> bool:
             for theirs, ours in zip(found, model(*batch), strict=True):
                 gap = max(gap, float(np.abs(theirs - ours.numpy()).max() / np.abs(theirs).max()))
         line += f", ONNX Runtime differs by {gap:.1e}"
-    own, again = least_seconds(
-        [training_step(each, batches[0], args.device) for each in (model, wf.from_onnx(path))],
-        0.5,
-        args.device != "cpu",
-    )
-    print(
-        f"{line}, a step takes {own * 1e3:.2f} ms, and {again / own:.2f} times that after the round trip",
-        flush=True,
-    )
+    print(f"{line}, {round_trip(model, path, batches[0], args.device)}", flush=True)
     return gap < 1e-4
 
 
@@ -130,7 +136,7 @@ def race_encoder() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("job", choices=["zoo", "encoder"])
+    parser.add_argument("job", choices=["zoo", "examples", "encoder"])
     parser.add_argument("--model", nargs="+", default=list(MODELS), choices=MODELS, metavar="NAME")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--real", action="store_true", help="time the sizes for a GPU, which stay fixed")
@@ -139,6 +145,9 @@ def main() -> None:
     os.environ["WEFT_NUM_THREADS"] = "1"
     if args.job == "encoder":
         return race_encoder()
+    if args.job == "examples":
+        with tempfile.TemporaryDirectory() as folder:
+            return time_examples(Path(folder, "model.onnx"), args.device)
     verdicts = []
     for name in args.model:
         with tempfile.TemporaryDirectory() as folder:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import gc
 import math
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -86,6 +86,21 @@ def time_steps(
         "max_us": round(max(times), 3),
         "samples": len(times),
     }
+
+
+def least_seconds(
+    actions: Sequence[Callable[[], object]], seconds: float, is_gpu: bool = False
+) -> list[float]:
+    """They take turns, so that both meet the same disturbances. A CPU's time leaves out other processes."""
+    clock = perf_counter if is_gpu else process_time
+    best, end, rounds = [float("inf")] * len(actions), 0.0, 0
+    while rounds < 6 or perf_counter() < end:
+        for i, action in enumerate(actions):
+            start = clock()
+            action()
+            best[i] = min(best[i], clock() - start)
+        end, rounds = end or perf_counter() + seconds, rounds + 1
+    return best
 
 
 def measure(case: Timed, build: Callable[[], Bench], quick: bool) -> dict[str, Any]:

@@ -20,6 +20,8 @@ struct StandardFunction {
     stretch_corners,
     top_k,     // (input) gives the positions; `sizes` has the axis
     set_rows,  // as ir::calls::UpdateRows
+    max_rows,  // the same inputs; each element keeps the greatest
+    min_rows,
   };
 
   Kind kind;

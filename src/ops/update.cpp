@@ -139,6 +139,16 @@ Tensor set_rows(const Tensor& matrix, const Tensor& numbers, const Tensor& updat
 /// Each element reads the update that won it, so the gradient is that of a gather.
 Tensor keep_extremes(std::string_view function, Update update, const Tensor& x, const Rows& rows,
                      const Tensor& updates) {
+  if (detail::StandardFunctions::are_marked() && is_floating(x.dtype())) {
+    using Kind = detail::StandardFunction::Kind;
+    const auto define = [&](const Tensors& all) {
+      return keep_extremes(function, update, all[0], {all[1], rows.height, rows.width}, all[2]);
+    };
+    return reshape(detail::StandardFunctions::mark(
+                       {update == Update::max ? Kind::max_rows : Kind::min_rows},
+                       {reshape(x, {rows.height, rows.width}), rows.numbers, updates}, define),
+                   x.shape());
+  }
   const Tensor winners = detail::row_winners(update == Update::max, rows.numbers,
                                              astype(updates, compute_type(x.dtype())), rows.height);
   TensorNest nest(function);

@@ -94,6 +94,10 @@ FUNCTIONS = {
     "scan": running_mean,
     "sorting": lambda x: (wf.sort(x, axis=0), wf.argsort(-x), wf.cumulative_sum(x, axis=1), wf.top_k(x, 1)),
     "scatter": lambda x: (x.at[x.argmax(axis=0)].add(1.0), x.at[x.argmin(axis=0)].set(x.T @ x)),
+    "extremes": lambda x: (
+        x.at[x.argmax(axis=0)].max(x.T @ x - 1),
+        x.at[:, x.argmin(axis=1)].min(-x @ x.T / 9),
+    ),
     "loss": lambda x: F.cross_entropy(x, x.argmin(axis=1)),
     "attention": masked_attention,
 }
@@ -103,6 +107,15 @@ FUNCTIONS = {
 def test_a_function_holds_at_other_sizes(name, path):
     arguments = [(normal(*shape),) for shape in ((4, 4), (1, 6), (37, 2))]
     check_export(FUNCTIONS[name], path, *arguments, varying={0: (0, 1)}, tolerance=1e-4)
+
+
+def test_complex_numbers_and_narrow_integers_inside_a_function(path):
+    def function(x):
+        z = wf.exp(1j * x) / (x + 2j)
+        small = wf.astype(40 * x, wf.int8)
+        return abs(z), wf.imag(z), wf.real(wf.fft.rfft(x)), small * small, wf.astype(small, wf.uint16) + 1
+
+    check_export(function, path, (wf.tanh(normal(3, 8)),), tolerance=1e-4)
 
 
 def test_every_elementwise_function_matches(path):

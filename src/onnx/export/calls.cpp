@@ -225,6 +225,13 @@ struct CallLowering {
     return d.select(is_kept, matrix, d.gather(updates, 0, last));
   }
 
+  Array rows_combined(const char* reduction) const {
+    const Array matrix = input(0), updates = input(2);
+    const Array rows = d.expand(input(1, {updates.shape[0], 1}), updates.shape);
+    return d.add("ScatterElements", {matrix, rows, updates}, {matrix.dtype, matrix.shape},
+                 {{"reduction", reduction}});
+  }
+
   Array resized(const StandardFunction& function) const {
     using Kind = StandardFunction::Kind;
     std::vector<Number> scales(2, real_number(1));
@@ -277,6 +284,8 @@ struct CallLowering {
     using Kind = StandardFunction::Kind;
     switch (function.kind) {
       case Kind::set_rows: return {rows_set()};
+      case Kind::max_rows: return {rows_combined("max")};
+      case Kind::min_rows: return {rows_combined("min")};
       case Kind::top_k:
         return {first_positions(input(0), function.sizes[0], result().shape[function.sizes[0]], true)};
       case Kind::repeat:

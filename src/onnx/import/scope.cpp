@@ -95,6 +95,7 @@ Values Scope::compute(const Node& node, const Values& inputs) const {
     return input.tensor.defined() && &input.tensor.state() == &outputs[0].tensor.state();
   };
   if (outputs.size() == 1 && !inputs.empty() && is_same(inputs[0])) return {inputs[0]};
+  if (node.op == "Expand") outputs[0].unexpanded = step.unexpanded(0);
   // Dropout would draw other numbers the second time.
   if (detail::is_tracing() && node.op != "Dropout") add_recipes(*rule, node, context_, inputs, outputs);
   return outputs;

@@ -43,7 +43,15 @@ Tensor scattered(const Step& s, std::vector<Index> indices) {
 }
 
 Tensor scattered_elements(const Step& s) {
-  return scattered(s, element_subscripts(s.ranked(1, s[0].ndim(), s[0].ndim()), s.axis(0)));
+  const Tensor &positions = s.ranked(1, s[0].ndim(), s[0].ndim()), &column = s.unexpanded(1);
+  const int64_t axis = s.axis(0), count = positions.shape()[axis];
+  Shape whole = s[0].shape(), narrow(whole.size(), 1);
+  whole[axis] = narrow[axis] = count;
+  if (column.shape() != narrow || positions.shape() != whole)
+    return scattered(s, element_subscripts(positions, axis));
+  std::vector<Index> indices(axis, all);
+  indices.emplace_back(reshape(column, {count}));
+  return scattered(s, std::move(indices));
 }
 
 Tensor cache_update(const Step& s) {

@@ -64,7 +64,8 @@ Tensor Step::data_at(size_t input) const {
 std::string Step::choice(std::string_view name, std::initializer_list<std::string_view> choices) const {
   auto text = attribute<std::string>(name, std::string(*choices.begin()));
   if (std::ranges::count(choices, text) > 0) return text;
-  fail<ValueError>("{} is {}, but weft knows only {}.", name, io::quote(text), fmt::join(choices, ", "));
+  fail<ValueError>("{} is {}, but weft knows only {}.", name, io::quote(text),
+                   fmt::join(choices.begin(), choices.end(), ", "));
 }
 
 int64_t Step::count(std::string_view name, std::optional<int64_t> otherwise) const {

@@ -36,6 +36,10 @@ class Step {
   /// With at least `least` axes, and at most `most`.
   const Tensor& ranked(size_t input, int64_t least, int64_t most = most_axes) const;
   Tensors all_inputs() const;
+  /// The input as it was before any Expand.
+  const Tensor& unexpanded(size_t input) const {
+    return value(input).unexpanded.defined() ? value(input).unexpanded : (*this)[input];
+  }
   bool is_number(size_t input) const { return value(input).is_literal && (*this)[input].ndim() == 0; }
   /// A plain number if it is a literal scalar, and the input `beside` gives it its type.
   Operand operand(size_t input, size_t beside) const;

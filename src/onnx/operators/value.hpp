@@ -22,6 +22,8 @@ struct Value {
   std::shared_ptr<Recipe> recipe;
   /// A constant of the file. A scalar one is used as a plain number, which the compiler can fold.
   bool is_literal = false;
+  /// What Expand made it from. Positions that repeat along a row can then name the whole row.
+  Tensor unexpanded;
 
   /// Whether the elements follow without the arguments of a compiled function.
   bool is_known() const;
