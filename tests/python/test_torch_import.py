@@ -394,7 +394,14 @@ def rare_layers(x):
     return F.fold(F.unfold(x[None], 2), (4, 6), 2)[0] + F.bilinear(x, x, x[:1, :, None] * x[1])
 
 
-@pytest.mark.parametrize("make", [Spectral, lambda: Function(solved), lambda: Function(rare_layers)])
+def aligned(x):
+    scores, labels = x.reshape(4, 2, 3).log_softmax(-1), torch.tensor([[1, 2], [2, 0]])
+    return F.ctc_loss(scores, labels, torch.tensor([4, 3]), torch.tensor([2, 1]))
+
+
+@pytest.mark.parametrize(
+    "make", [Spectral, *(lambda f=f: Function(f) for f in (solved, rare_layers, aligned))]
+)
 def test_scientific_operators(make):
     module, x = make(), torch.randn(4, 6)
     assert_same_with_gradient(module, wf.from_torch(module, x), x)

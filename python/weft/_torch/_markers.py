@@ -32,3 +32,9 @@ RECURRENT = _define(
     "float dropout, bool train, bool bidirectional, bool batch_first) -> Tensor[]",
     _recurrent_results,
 )
+#: PyTorch's own reads the values of the lengths.
+CTC_LOSS = _define(
+    "ctc_loss(Tensor x, Tensor targets, Tensor steps, Tensor lengths, int blank, int reduction, "
+    "bool zero_infinity) -> Tensor",
+    lambda x, *options: x.new_empty(() if options[-2] else x.shape[1:-1]),
+)

@@ -11,7 +11,7 @@ import torch
 from torch.fx import traceback
 from torch.overrides import TorchFunctionMode
 
-from ._markers import RECURRENT
+from ._markers import CTC_LOSS, RECURRENT
 from ._problems import is_users
 
 _RECURRENT = (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
@@ -56,6 +56,8 @@ class Observer(TorchFunctionMode):
         if function in _RECURRENT and not kwargs and isinstance(args[3], bool):  # packed rows come otherwise
             starts = [args[1]] if torch.is_tensor(args[1]) else list(args[1])
             return tuple(RECURRENT(args[0], starts, args[2], name, *args[3:]))
+        if function is torch.nn.functional.ctc_loss:
+            return _ctc_loss(*args, **(kwargs or {}))
         result = function(*args, **(kwargs or {}))
         if function is torch.rand:
             self._draws[id(result)] = result
@@ -69,6 +71,11 @@ class Observer(TorchFunctionMode):
             del self._draws[id(result)]
         elif name in _COMPARISONS and type(args[-1]) in (int, float) and not 0 < args[-1] < 1:
             self._certain[id(result)] = result, (args[-1] >= 1) == _COMPARISONS[name].startswith("l")
+
+
+def _ctc_loss(x: Any, targets: Any, *lengths: Any, blank: int, reduction: str, zero_infinity: bool) -> Any:
+    how = torch.nn._reduction.get_enum(reduction)
+    return CTC_LOSS(x, targets, *map(torch.as_tensor, lengths), blank, how, zero_infinity)
 
 
 def _replace(target: Any, value: Any) -> None:

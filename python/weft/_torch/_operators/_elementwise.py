@@ -11,7 +11,7 @@ from ._table import is_complex, is_floating, result_type, rule, rules
 
 _SAME_NAMES = """
     acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift
-    bitwise_xor ceil copysign cos cosh erf exp expm1 floor floor_divide hypot log log10 log1p log2 logaddexp
+    bitwise_xor ceil copysign cos cosh erf exp expm1 floor hypot log log10 log1p log2 logaddexp
     maximum minimum nextafter reciprocal remainder round sin sinh sqrt square tan tanh trunc
 """
 rules({name: getattr(ops, name) for name in _SAME_NAMES.split()}, operands="result")
@@ -26,12 +26,19 @@ def _fmod(a: Tensor, b: Any) -> Tensor:
     return ops.where(a < 0, -ops.remainder(-a, abs(b)), ops.remainder(a, abs(b)))
 
 
+@rule("floor_divide", operands="result")
+def _floor_divide(a: Tensor, b: Any) -> Tensor:
+    whole = ops.floor_divide(a, b)
+    # Over an infinity of the other sign, PyTorch gives Python's -1 where the standard has -0.
+    return ops.where((whole == 0) & (a * b < 0), -1, whole) if is_floating(whole) else whole
+
+
 @rule("div div.Tensor_mode div.Scalar_mode true_divide", operands="result")
 def _divide(a: Tensor, b: Any, *, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode is None:
         return ops.divide(a, b)
     if rounding_mode == "floor":
-        return ops.floor_divide(a, b)
+        return _floor_divide(a, b)
     return ops.trunc(a / b) if is_floating(a) else (a - _fmod(a, b)) // b
 
 
