@@ -81,6 +81,15 @@ Tensor adjoint_fourier(ir::calls::Fourier kind, const Tensor& flow) {
   return where(is_mirrored(n), spectrum * 2, spectrum);
 }
 
+/// The frequencies of a real signal that have no mirror image have no imaginary part either.
+Tensor without_impossible_parts(const Tensor& pairs, int64_t n) {
+  const int64_t length = 2 * (n / 2 + 1);
+  const Tensor place = arange(length);
+  return reshape(
+      where(logical_or(place == 1, place == (n % 2 == 0 ? n + 1 : 1)), 0, reshape(pairs, {-1, length})),
+      pairs.shape());
+}
+
 Tensor as_pairs(const Tensor& x) { return reinterpreted(x, stored_type(type_of(x))); }
 Tensor from_pairs(const Tensor& x, bool has_pairs) {
   return has_pairs ? reinterpreted(x, {complex_type(x.dtype()), {x.shape().begin(), x.shape().end() - 1}})
@@ -104,8 +113,8 @@ Tensor fourier(ir::calls::Fourier kind, const Tensor& x) {
   rules.jvp = [=](const Tensors& /*inputs*/, const Tensors& /*outputs*/, const Tensors& tangents) {
     return Tensors{as_pairs(fourier(kind, from_pairs(tangents[0], takes_pairs)))};
   };
-  const Tensor input = gives_pairs ? x : where(is_mirrored(kind.length), x, real(x));
-  return from_pairs(call({kind, define, std::move(rules)}, {as_pairs(input)})[0], gives_pairs);
+  const Tensor input = gives_pairs ? as_pairs(x) : without_impossible_parts(as_pairs(x), kind.length);
+  return from_pairs(call({kind, define, std::move(rules)}, {input})[0], gives_pairs);
 }
 
 }  // namespace weft::detail

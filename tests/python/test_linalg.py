@@ -117,7 +117,21 @@ def test_vmap_and_scan_over_factorisations(wrap, device):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
-    ("rows", "length"), [(2, 1), (3, 7), (1, 64), (19, 360), (2, 251), (3, 1001), (9, 4096)]
+    ("rows", "length"),
+    [
+        (2, 1),
+        (2, 2),
+        (17, 4),
+        (3, 7),
+        (18, 45),
+        (2, 50),
+        (2, 675),
+        (1, 64),
+        (19, 360),
+        (2, 251),
+        (3, 1001),
+        (9, 4096),
+    ],
 )
 def test_transforms_of_any_length(rows, length, dtype, device):
     x = draw((rows, length), dtype)

@@ -12,7 +12,7 @@ namespace weft::cpu {
 namespace {
 
 // Short signals lie side by side on the lanes. A long one is a matrix, whose columns are transformed, turned
-// by twiddles, and transformed again as rows.
+// by twiddles, and transformed again as rows. A real signal of even length is a complex one half as long.
 template <class T>
 class FourierRoutine final : public Routine {
  public:
@@ -20,8 +20,14 @@ class FourierRoutine final : public Routine {
       : input_(placed.inputs[0]),
         output_(placed.outputs[0]),
         kind_(*placed.operation->call_to<ir::calls::Fourier>()) {
-    const int64_t n = kind_.length;
     const bool is_backward = kind_.form == Form::backward || kind_.form == Form::to_real;
+    const int64_t n = length_ = is_halved() ? kind_.length / 2 : kind_.length;
+    for (int64_t k = 0; k <= n / 2 && is_halved(); ++k) {
+      const double angle = std::numbers::pi * static_cast<double>(k) / static_cast<double>(n);
+      const double scale = is_backward ? 1 : 0.5;
+      mixing_.insert(mixing_.end(), {static_cast<T>(-scale * std::sin(angle)),
+                                     static_cast<T>((is_backward ? scale : -scale) * std::cos(angle))});
+    }
     signals_ = placed.operation->inputs[0].size() / reals_in(true);
     for (int64_t factor = 2; n >= least_long && factor * factor <= n; ++factor)
       width_ = n % factor == 0 ? factor : width_;
@@ -57,33 +63,39 @@ class FourierRoutine final : public Routine {
   using Form = ir::calls::Fourier::Form;
   static constexpr int64_t least_long = 256;
 
+  bool is_real() const { return kind_.form == Form::from_real || kind_.form == Form::to_real; }
+  bool is_halved() const { return is_real() && kind_.length % 2 == 0 && kind_.length > 2; }
+
   /// Of one signal, in the input or the output.
   int64_t reals_in(bool is_input) const {
-    if (kind_.form == Form::forward || kind_.form == Form::backward) return 2 * kind_.length;
+    if (!is_real()) return 2 * kind_.length;
     return (kind_.form == Form::from_real) == is_input ? kind_.length : 2 * (kind_.length / 2 + 1);
   }
 
+  static std::byte* bytes(const T* numbers) { return reinterpret_cast<std::byte*>(const_cast<T*>(numbers)); }
+
   void transform(T* in, T* out, int64_t count) const {
-    const int64_t n = kind_.length, height = n / width_, room = round_up(2 * n * count, 16);
-    const bool is_real = kind_.form == Form::from_real || kind_.form == Form::to_real;
+    const int64_t n = length_, height = n / width_, room = round_up(2 * (n + 1) * count, 16);
     auto* whole = reinterpret_cast<T*>(
         scratch_memory(Scratch::own, 2 * room * static_cast<int64_t>(sizeof(T)) + columns_->scratch_bytes()));
-    const auto bytes = [](T* numbers) { return reinterpret_cast<std::byte*>(numbers); };
-    std::byte *from = bytes(is_real ? whole : in), *to = bytes(is_real ? whole : out);
+    const bool expands = is_real() && !(is_halved() && kind_.form == Form::from_real);
+    const bool contracts = is_real() && !(is_halved() && kind_.form == Form::to_real);
+    std::byte *from = bytes(expands ? whole : in), *to = bytes(contracts ? whole : out);
     std::byte *turned = bytes(whole + room), *scratch = bytes(whole + 2 * room);
-    for (int64_t i = 0; i < count && is_real; ++i) expand(in + i * reals_in(true), whole + 2 * n * i);
+    for (int64_t i = 0; i < count && expands; ++i) expand(in + i * reals_in(true), whole + 2 * (n + 1) * i);
     if (width_ == 1) {
-      columns_->run({from, 1, n}, {to, 1, n}, count, nullptr, scratch);
+      columns_->run({from, 1, expands ? n + 1 : n}, {to, 1, contracts ? n + 1 : n}, count, nullptr, scratch);
     } else {
-      columns_->run({from, width_, 1}, {turned, 1, height}, width_,
-                    reinterpret_cast<const std::byte*>(twiddles_.data()), scratch);
+      columns_->run({from, width_, 1}, {turned, 1, height}, width_, bytes(twiddles_.data()), scratch);
       rows_->run({turned, height, 1}, {to, height, 1}, height, nullptr, scratch);
     }
-    for (int64_t i = 0; i < count && is_real; ++i) contract(whole + 2 * n * i, out + i * reals_in(false));
+    for (int64_t i = 0; i < count && contracts; ++i)
+      contract(whole + 2 * (n + 1) * i, out + i * reals_in(false));
   }
 
   void expand(const T* in, T* whole) const {
-    const int64_t n = kind_.length;
+    const int64_t n = length_;
+    if (is_halved()) return columns_->mix_mirrored(bytes(in), n, 1, bytes(mixing_.data()), bytes(whole));
     if (kind_.form == Form::from_real) {
       for (int64_t i = 0; i < n; ++i) whole[2 * i] = in[i], whole[2 * i + 1] = 0;
       return;
@@ -93,19 +105,24 @@ class FourierRoutine final : public Routine {
       whole[2 * i] = in[2 * (n - i)], whole[2 * i + 1] = -in[2 * (n - i) + 1];
   }
 
-  void contract(const T* whole, T* out) const {
-    if (kind_.form == Form::from_real) {
+  /// `whole` has room for one more number.
+  void contract(T* whole, T* out) const {
+    const int64_t n = length_;
+    if (is_halved()) {
+      std::memcpy(whole + 2 * n, whole, 2 * sizeof(T));
+      columns_->mix_mirrored(bytes(whole), n, 0.5, bytes(mixing_.data()), bytes(out));
+    } else if (kind_.form == Form::from_real) {
       std::memcpy(out, whole, reals_in(false) * sizeof(T));
-      return;
+    } else {
+      for (int64_t i = 0; i < n; ++i) out[i] = whole[2 * i];
     }
-    for (int64_t i = 0, n = kind_.length; i < n; ++i) out[i] = whole[2 * i];
   }
 
   Operand input_, output_;
   ir::calls::Fourier kind_;
-  int64_t signals_, width_ = 1, group_;
+  int64_t length_, signals_, width_ = 1, group_;
   std::unique_ptr<LineTransform> columns_, rows_;
-  std::vector<T> twiddles_;
+  std::vector<T> twiddles_, mixing_;
   int parts_;
 };
 

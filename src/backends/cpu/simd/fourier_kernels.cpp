@@ -12,7 +12,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/fourier_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/registers-inl.hpp"
+#include "backends/cpu/simd/transpose-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
@@ -107,23 +107,64 @@ class LaneByLane final : public LineTransform {
     Complex* out = in + length_;
     for (int64_t line = 0; line < count; line += lanes<T>) {
       const auto own = static_cast<int>(std::min<int64_t>(lanes<T>, count - line));
-      for (int64_t i = 0; i < length_; ++i)
-        in[i] = load(from.first + offset(from, line, i), from.line_stride, own);
+      load_lines(from, line, own, in);
       plan_.transform(in, out);
-      for (int64_t i = 0; i < length_; ++i) {
-        store(twiddles == nullptr ? out[i]
-                                  : out[i] * load(twiddles + offset(from, line, i), from.line_stride, own),
-              to.first + offset(to, line, i), to.line_stride, own);
-      }
+      for (int64_t i = 0; twiddles != nullptr && i < length_; ++i)
+        out[i] = out[i] * load(twiddles + offset(from, line, i), from.line_stride, own);
+      store_lines(out, to, line, own);
+    }
+  }
+
+  void mix_mirrored(const std::byte* from, int64_t last, double scale, const std::byte* factors,
+                    std::byte* to) const override {
+    const Each<T> weight(scale);
+    for (int64_t k = 0, count = last / 2 + 1; k < count; k += lanes<T>) {
+      const auto own = static_cast<int>(std::min<int64_t>(lanes<T>, count - k));
+      const Complex a = load(from + k * size, 1, own), mirrored = load(from + (last - k) * size, -1, own);
+      const Complex b(mirrored.x, -mirrored.y);
+      const Complex even = (a + b) * weight, odd = load(factors + k * size, 1, own) * (a - b);
+      store(even + odd, to + k * size, 1, own);
+      store({even.x - odd.x, odd.y - even.y}, to + (last - k) * size, -1, own);
     }
   }
 
  private:
   using Complex = kiss::std::complex<Each<T>>;
-  static constexpr int64_t size = 2 * sizeof(T);
+  static constexpr int64_t size = 2 * sizeof(T), per_square = (lanes<T> + 1) / 2;
 
   static int64_t offset(const Lines& lines, int64_t line, int64_t i) {
     return (line * lines.line_stride + i * lines.element_stride) * size;
+  }
+
+  /// How many elements of each line can go through whole squares of real numbers, transposed.
+  int64_t in_squares(const Lines& lines, int count) const {
+    return lanes<T> > 1 && lines.element_stride == 1 && count == lanes<T> ? length_ - length_ % per_square
+                                                                          : 0;
+  }
+
+  HWY_INLINE void load_lines(Lines from, int64_t line, int count, Complex* to) const {
+    int64_t i = 0;
+    for (const int64_t end = in_squares(from, count); i < end; i += per_square) {
+      Vec<T> rows[lanes<T>];
+      WEFT_UNROLL for (int j = 0; j < lanes<T>; ++j) rows[j] =
+          hn::LoadU(Tag<T>(), reinterpret_cast<const T*>(from.first + offset(from, line + j, i)));
+      transpose<T>(rows);
+      WEFT_UNROLL for (int j = 0; j < lanes<T> / 2; ++j) to[i + j] = {rows[2 * j], rows[2 * j + 1]};
+    }
+    for (; i < length_; ++i) to[i] = load(from.first + offset(from, line, i), from.line_stride, count);
+  }
+
+  HWY_INLINE void store_lines(const Complex* from, Lines to, int64_t line, int count) const {
+    int64_t i = 0;
+    for (const int64_t end = in_squares(to, count); i < end; i += per_square) {
+      Vec<T> rows[lanes<T>] = {};
+      WEFT_UNROLL for (int j = 0; j < lanes<T> / 2; ++j) rows[2 * j] = from[i + j].x.value,
+                                                                  rows[2 * j + 1] = from[i + j].y.value;
+      transpose<T>(rows);
+      WEFT_UNROLL for (int j = 0; j < lanes<T>; ++j)
+          hn::StoreU(rows[j], Tag<T>(), reinterpret_cast<T*>(to.first + offset(to, line + j, i)));
+    }
+    for (; i < length_; ++i) store(from[i], to.first + offset(to, line, i), to.line_stride, count);
   }
 
   static HWY_INLINE Complex load(const std::byte* from, int64_t stride, int count) {
@@ -131,6 +172,11 @@ class LaneByLane final : public LineTransform {
     if (stride == 1 && count == lanes<T>) {
       hn::LoadInterleaved2(Tag<T>(), reinterpret_cast<const T*>(from), z.x.value, z.y.value);
       return z;
+    }
+    if (stride == -1 && count == lanes<T>) {
+      hn::LoadInterleaved2(Tag<T>(), reinterpret_cast<const T*>(from - (count - 1) * size), z.x.value,
+                           z.y.value);
+      return {hn::Reverse(Tag<T>(), z.x.value), hn::Reverse(Tag<T>(), z.y.value)};
     }
     HWY_ALIGN T pairs[2 * lanes<T>] = {};
     for (int lane = 0; lane < count; ++lane) std::memcpy(pairs + 2 * lane, from + lane * stride * size, size);
@@ -141,6 +187,9 @@ class LaneByLane final : public LineTransform {
   static HWY_INLINE void store(const Complex& z, std::byte* to, int64_t stride, int count) {
     if (stride == 1 && count == lanes<T>)
       return hn::StoreInterleaved2(z.x.value, z.y.value, Tag<T>(), reinterpret_cast<T*>(to));
+    if (stride == -1 && count == lanes<T>)
+      return hn::StoreInterleaved2(hn::Reverse(Tag<T>(), z.x.value), hn::Reverse(Tag<T>(), z.y.value),
+                                   Tag<T>(), reinterpret_cast<T*>(to - (count - 1) * size));
     HWY_ALIGN T pairs[2 * lanes<T>];
     hn::StoreInterleaved2(z.x.value, z.y.value, Tag<T>(), pairs);
     for (int lane = 0; lane < count; ++lane) std::memcpy(to + lane * stride * size, pairs + 2 * lane, size);

@@ -20,6 +20,11 @@ class LineTransform {
   /// The results are multiplied by any `twiddles`, which are laid out as `from` is.
   virtual void run(Lines from, Lines to, int64_t count, const std::byte* twiddles,
                    std::byte* scratch) const = 0;
+  /// to[k] = scale * (a + b) + factors[k] * (a - b) for k <= last, where a = from[k] and b = conj(from[last -
+  /// k]). This leads between a real signal's spectrum and that of its samples in pairs. Only the first half
+  /// of the factors is read, since factors[last - k] is conj(factors[k]).
+  virtual void mix_mirrored(const std::byte* from, int64_t last, double scale, const std::byte* factors,
+                            std::byte* to) const = 0;
 };
 
 /// The length has no prime factor above 5. Null in a build without the library.

@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/stored-inl.hpp"
+#include "backends/cpu/simd/transpose-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
@@ -92,22 +93,6 @@ void multiply(const Panel& panel) {
     if (panel.columns <= (Vectors - 1) * lanes<T>) return multiply<T, Vectors - 1>(panel);
   }
   multiply_rows<T, Vectors>(panel);
-}
-
-template <class T>
-HWY_INLINE void transpose([[maybe_unused]] Vec<T>* rows) {
-#if HWY_TARGET != HWY_SCALAR
-  const Tag<T> d;
-  constexpr int half = lanes<T> / 2;
-  WEFT_UNROLL for (int round = 1; round < lanes<T>; round *= 2) {
-    Vec<T> next[lanes<T>];
-    WEFT_UNROLL for (int i = 0; i < half; ++i) {
-      next[i] = hn::ConcatEven(d, rows[2 * i + 1], rows[2 * i]);
-      next[i + half] = hn::ConcatOdd(d, rows[2 * i + 1], rows[2 * i]);
-    }
-    WEFT_UNROLL for (int i = 0; i < lanes<T>; ++i) rows[i] = next[i];
-  }
-#endif
 }
 
 template <class S, bool Whole, class T = typename S::Real>
