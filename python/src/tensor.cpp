@@ -118,11 +118,16 @@ void bind_properties(ArrayClass& array) {
 }
 
 void bind_values(ArrayClass& array) {
-  for (const char* name : {"to", "to_device"}) {
-    def(
-        array, name, [](const Tensor& x, Device device) { return x.to(device); }, "device"_a,
-        "The same values, placed on a device.");
-  }
+  def(
+      array, "to", [](const Tensor& x, Device device) { return x.to(device); }, "device"_a,
+      "The same values, placed on a device.");
+  def(
+      array, "to_device",
+      [](const Tensor& x, Device device, std::optional<int64_t> stream) {
+        if (stream) throw ValueError("to_device: weft orders its own copies, so stream must be None.");
+        return x.to(device);
+      },
+      "device"_a, nb::kw_only(), "stream"_a = nb::none(), "The same values, placed on a device.");
   array.def("item", item, nb::sig("def item(self) -> typing.Any"),
             "The only element, as a Python number. Waits for the device.");
   def(array, "__bool__", truth);

@@ -28,7 +28,8 @@ class Info:
     def dtypes(
         self, *, device: str | None = None, kind: str | tuple[str, ...] | None = None
     ) -> dict[str, DType]:
-        return {dtype.name: dtype for dtype in DType if kind is None or ops.isdtype(dtype, kind)}
+        standard = (dtype for dtype in DType if dtype not in (DType.float16, DType.bfloat16))
+        return {dtype.name: dtype for dtype in standard if kind is None or ops.isdtype(dtype, kind)}
 
 
 def __array_namespace_info__() -> Info:

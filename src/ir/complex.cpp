@@ -2,6 +2,7 @@
 // of zero. Both parts are written alike where they can be, so that `interleaved` computes them as one.
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "core/check.hpp"
 #include "ir/composite.hpp"
@@ -26,6 +27,10 @@ Expr on_each_part(Op op, Expr z, Expr first = {}, Expr second = {}) {
 Expr swapped(Expr z) { return complex_of(imaginary_part(z), real_part(z)); }
 Expr unless_zero(Expr x) { return select(x == 0, 1.0, x); }
 
+Expr is_unbounded(Expr x) { return apply(Op::abs, x) == unbounded; }
+Expr is_bounded(Expr x) { return apply(Op::abs, x) < unbounded; }
+Expr with_sign_of(Expr x, double size) { return apply(Op::copysign, x.like(size), x); }
+
 Expr complex_product(Expr a, Expr b) {
   if (is_known_real(a)) std::swap(a, b);
   const Expr x = real_part(a), y = imaginary_part(a), u = real_part(b), v = imaginary_part(b);
@@ -44,16 +49,19 @@ Expr complex_quotient(Expr a, Expr b) {
   return select((unit == 0) | (unit == unbounded), on_each_part(Op::div, a, unit, unit), usual);
 }
 
-/// length * (cosine + i sine), where an overflow along the real axis stays real.
-Expr polar(Expr first_length, Expr cosine, Expr second_length, Expr sine) {
-  return complex_of(first_length * cosine, select((sine == 0) & (apply(Op::abs, second_length) == unbounded),
-                                                  sine, second_length * sine));
+/// first cos(y) + i second sin(y), of two functions of x. An exact zero or an infinity outlasts a lost angle.
+Expr polar(Expr x, Expr y, Expr first, Expr second) {
+  const Expr is_exact = (x == 0) | is_unbounded(x), is_lost = is_exact & !is_bounded(y);
+  const Expr real = select(is_lost & ((first == 0) | is_unbounded(x)), first, first * apply(Op::cos, y));
+  const Expr imaginary = select(is_lost & (second == 0), second, second * apply(Op::sin, y));
+  return complex_of(real, select((y == 0) & !is_bounded(second), y, imaginary));
 }
 
 Expr complex_root(Expr x, Expr y) {
-  const Expr left = x < 0, side = apply(Op::copysign, y.like(1), y);
-  const Expr larger = apply(Op::sqrt, select(left, -x, x) * 0.5 + hypotenuse(x * 0.5, y * 0.5));
-  const Expr smaller = y / (unless_zero(larger) * 2);
+  const Expr left = x < 0, side = with_sign_of(y, 1);
+  const Expr mean = select(left, -x, x) * 0.5 + hypotenuse(x * 0.5, y * 0.5);
+  const Expr larger = select(is_unbounded(y), unbounded, apply(Op::sqrt, mean));
+  const Expr smaller = select(is_unbounded(y), y, y / (unless_zero(larger) * 2));
   return complex_of(select(left, smaller * side, larger), select(left, larger * side, smaller));
 }
 
@@ -83,6 +91,24 @@ Expr inverse_function(Op op, Expr x, Expr y) {
                     apply(Op::atan2, imaginary_part(first), real_part(second)) * 2);
 }
 
+/// Those and atanh, with their limits far from the origin, and what is known of them along the imaginary
+/// axis.
+Expr inverse_or_limit(Op op, Expr z) {
+  const Expr x = apply(Op::stop_gradient, real_part(z)), y = apply(Op::stop_gradient, imaginary_part(z));
+  const Expr is_along = (x == 0) & (y != y), is_far = is_unbounded(x) | is_unbounded(y) | is_along;
+  if (op == Op::atanh) {
+    const Expr limit =
+        complex_of(with_sign_of(x, 0), select(y != y, y, with_sign_of(y, std::numbers::pi / 2)));
+    return select(is_far, limit, (apply(Op::log1p, z) - apply(Op::log1p, -z)) * 0.5);
+  }
+  const Expr height = select(is_along, 1.0, apply(Op::abs, y)), angle = apply(Op::atan2, height, x);
+  const Expr length = select(is_along, y, with_sign_of(y, unbounded));
+  const Expr limit = op == Op::asin   ? complex_of(apply(Op::atan2, x, height), length)
+                     : op == Op::acos ? complex_of(angle, -length)
+                                      : complex_of(apply(Op::abs, length), apply(Op::copysign, angle, y));
+  return select(is_far, limit, inverse_function(op, real_part(z), imaginary_part(z)));
+}
+
 Expr complex_function(Op op, Expr z) {
   const Expr x = real_part(z), y = imaginary_part(z);
   const auto of_x = [&](Op function) { return apply(function, x); };
@@ -92,12 +118,15 @@ Expr complex_function(Op op, Expr z) {
     case Op::round: return on_each_part(op, z);
     case Op::abs: return hypotenuse(x, y);
     case Op::sqrt: return complex_root(x, y);
-    case Op::exp: return polar(of_x(Op::exp), of_y(Op::cos), of_x(Op::exp), of_y(Op::sin));
-    case Op::sinh: return polar(of_x(Op::sinh), of_y(Op::cos), of_x(Op::cosh), of_y(Op::sin));
-    case Op::cosh: return polar(of_x(Op::cosh), of_y(Op::cos), of_x(Op::sinh), of_y(Op::sin));
+    case Op::exp: return polar(x, y, of_x(Op::exp), of_x(Op::exp));
+    case Op::sinh: return polar(x, y, of_x(Op::sinh), of_x(Op::cosh));
+    case Op::cosh: return polar(x, y, of_x(Op::cosh), of_x(Op::sinh));
     case Op::expm1: {
       const Expr half = apply(Op::sin, y * 0.5);
-      return complex_of(of_x(Op::expm1) * of_y(Op::cos) - half * half * 2, imaginary_part(apply(Op::exp, z)));
+      const Expr whole = apply(Op::exp, z), real = of_x(Op::expm1) * of_y(Op::cos) - half * half * 2;
+      const Expr unsigned_zero = real - apply(Op::stop_gradient, real);
+      return complex_of(select(is_unbounded(x), real_part(whole) - 1, select(real == 0, unsigned_zero, real)),
+                        imaginary_part(whole));
     }
     case Op::log: return complex_of(apply(Op::log, hypotenuse(x, y)), apply(Op::atan2, y, x));
     case Op::log1p: {
@@ -108,12 +137,14 @@ Expr complex_function(Op op, Expr z) {
     case Op::tanh: {
       const Expr t = of_x(Op::tanh), u = of_y(Op::tan), secant = 1 / of_x(Op::cosh), both = t * u;
       const Expr divisor = both * both + 1;
-      return complex_of(t * (u * u + 1) / divisor, u * (secant * secant) / divisor);
+      const Expr is_lost = !is_bounded(divisor), imaginary = u * (secant * secant) / divisor;
+      return complex_of(select(is_lost & ((x == 0) | is_unbounded(x)), t, t * (u * u + 1) / divisor),
+                        select(is_unbounded(x) | (is_lost & (y == 0)), with_sign_of(y, 0), imaginary));
     }
-    case Op::atanh: return (apply(Op::log1p, z) - apply(Op::log1p, -z)) * 0.5;
+    case Op::atanh:
     case Op::asin:
     case Op::acos:
-    case Op::acosh: return inverse_function(op, x, y);
+    case Op::acosh: return inverse_or_limit(op, z);
     case Op::sin: return swapped(apply(Op::sinh, swapped(z)));
     case Op::tan: return swapped(apply(Op::tanh, swapped(z)));
     case Op::atan: return swapped(apply(Op::atanh, swapped(z)));

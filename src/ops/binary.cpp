@@ -91,7 +91,12 @@ Tensor pow(const Operand& a, const Operand& b) {
   return elementwise("pow", Takes::numbers, formula, wide(a), wide(b));
 }
 Tensor floor_divide(const Operand& a, const Operand& b) {
-  return binary<Op::floor_div>("floor_divide", Takes::numbers, a, b);
+  const auto formula = [](Expr u, Expr v) {
+    const Expr whole = apply(Op::floor_div, u, v);
+    // The primitive is Python's, which gives -1 for an infinite divisor of the other sign.
+    return is_floating(u.dtype()) ? select(detail::is_infinite(v), apply(Op::trunc, u / v), whole) : whole;
+  };
+  return elementwise("floor_divide", Takes::numbers, formula, a, b);
 }
 Tensor remainder(const Operand& a, const Operand& b) {
   return binary<Op::mod>("remainder", Takes::numbers, a, b);

@@ -71,6 +71,29 @@ def test_a_type_survives_files_pickle_and_dlpack(dtype, tmp_path):
         np.testing.assert_array_equal(np.from_dlpack(copy), values, strict=True)
 
 
+@in_both_modes
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_functions_at_zeros_infinities_and_nan(dtype, wrap, device):
+    parts = [0.0, -0.0, 0.5, -2.0, np.inf, -np.inf, np.nan]
+    z = np.array([complex(x, y) for x in parts for y in parts], dtype)
+    for (
+        name
+    ) in "sqrt exp log sinh cosh tanh sin cos tan arcsin arccos arctan arcsinh arccosh arctanh".split():
+        found = wrap(getattr(wf, name.replace("arc", "a")))(wf.asarray(z, device=device)).numpy()
+        with np.errstate(all="ignore"):
+            wanted = getattr(np, name)(z)
+        # C leaves the sign of an infinity open where the other part is NaN.
+        found, wanted = (np.stack([w.real, w.imag]) for w in (found, wanted))
+        is_open = np.isnan(wanted).any(axis=0)
+        found, wanted = (np.where(is_open, np.abs(w), w) for w in (found, wanted))
+        np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-6, err_msg=name)
+
+
+def test_floor_division_by_an_infinity_gives_a_zero(device):
+    whole = (wf.asarray([1.0, -1.0, 1.0], device=device) // wf.asarray([-np.inf, np.inf, np.inf])).numpy()
+    assert whole.tolist() == [0, 0, 0] and np.signbit(whole).tolist() == [True, True, False]
+
+
 def test_complex_numbers_mix_with_real_ones():
     x = wf.asarray([1.0, 2.0])
     z = x * 1j + 2
