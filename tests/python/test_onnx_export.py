@@ -109,6 +109,11 @@ def test_a_function_holds_at_other_sizes(name, path):
     check_export(FUNCTIONS[name], path, *arguments, varying={0: (0, 1)}, tolerance=1e-4)
 
 
+def test_a_mean_over_four_axes_that_vary(path):
+    arguments = [(normal(*shape),) for shape in ((2, 3, 4, 5), (3, 7, 2, 6))]
+    check_export(lambda x: (x.mean(), x.mean((1, 2, 3))), path, *arguments, varying={0: (0, 1, 2, 3)})
+
+
 def test_complex_numbers_and_narrow_integers_inside_a_function(path):
     def function(x):
         z = wf.exp(1j * x) / (x + 2j)

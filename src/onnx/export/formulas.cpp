@@ -157,7 +157,7 @@ std::optional<Array> SizeFormulas::linear(const Ints& values, const Known& first
 
 /// Simpler formulas are tried first.
 std::optional<Array> SizeFormulas::search(const Ints& values) {
-  for (const int degree : {1, 3}) {
+  for (const int degree : {1, 3, 4}) {
     for (const Known& term : products(degree)) {
       if (auto found = linear(values, term, nullptr)) return found;
     }
@@ -223,6 +223,14 @@ std::optional<Array> SizeFormulas::real(const Reals& values, DType dtype) {
     for (const Known& term : sizes) {
       for (const Known& divisor : sizes) {
         if (auto found = attempt(term, -(offsets / 2), 1, &divisor, -(offsets % 2))) return found;
+      }
+    }
+  }
+  // A mean, or a variance, over a batch of images or volumes.
+  for (const Known& term : products(4)) {
+    for (const int64_t offset : {0, -1}) {
+      for (const double power : {1.0, -1.0}) {
+        if (auto found = attempt(term, offset, power, nullptr, 0)) return found;
       }
     }
   }
