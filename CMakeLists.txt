@@ -47,7 +47,8 @@ add_library(weft::weft ALIAS weft)
 weft_compile_by_folder(weft EXCEPT "/backends/cpu/simd/")
 # The CPU interpreter's steps jump to each other. Unoptimised, each would take a large frame of the stack.
 file(GLOB simd_sources CONFIGURE_DEPENDS src/backends/cpu/simd/*.cpp)
-set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(${simd_sources} PROPERTIES
+  COMPILE_OPTIONS "-O2;$<$<CXX_COMPILER_ID:Clang,AppleClang>:-fenable-matrix;-DWEFT_MATRIX_TYPES>")
 target_compile_features(weft PUBLIC cxx_std_20)
 target_compile_options(weft PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
 target_include_directories(weft

@@ -163,6 +163,21 @@ template <class T>
 HWY_INLINE Bits to_bits(Vec<T> value) {
   return std::bit_cast<hwy::MakeUnsigned<T>>(hn::GetLane(value));
 }
+#elif (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && defined(WEFT_MATRIX_TYPES)
+// Clang passes a wide vector in memory unless the whole file is compiled for it, but a matrix in a register.
+using Bits = float __attribute__((matrix_type(lanes<float>, 1)));
+template <class T>
+HWY_INLINE Vec<T> from_bits(Bits bits) {
+  Vec<T> value;
+  std::memcpy(&value.raw, &bits, sizeof(bits));
+  return value;
+}
+template <class T>
+HWY_INLINE Bits to_bits(Vec<T> value) {
+  Bits bits;
+  std::memcpy(&bits, &value.raw, sizeof(bits));
+  return bits;
+}
 #elif HWY_TARGET < HWY_EMU128
 using Bits = decltype(Vec<float>::raw);  // GCC would copy Highway's wrapper to the stack
 template <class T>
@@ -195,9 +210,9 @@ HWY_INLINE void jump_to(const Step* step, Table table, WEFT_REGISTERS) {
 /// Whatever a register happens to hold, at no cost.
 HWY_INLINE Bits any_bits() {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  Bits bits;
-  asm volatile("" : "=v"(bits));
-  return bits;
+  decltype(Vec<float>::raw) raw;
+  asm volatile("" : "=v"(raw));
+  return to_bits<float>({raw});
 #else
   return to_bits<float>(hn::Zero(Tag<float>()));
 #endif
