@@ -82,9 +82,9 @@ TEST_P(Shapes, GradientOfALargeGatherScatters) {
   const auto gradient =
       grad([](const Tensors& x) { return sum(x[0]((arange(300) * arange(300)) % 211) * x[1]); });
   EXPECT_TRUE(agrees(gradient, {{211, 9}, {300, 9}}));
-  if (default_device() != Device()) return;  // a GPU sorts the entries and sums their segments
-  EXPECT_NE(compile(gradient).explain(Tensors{zeros({211, 9}), zeros({300, 9})}).find("scatter_add"),
-            std::string::npos);
+  const std::string plan = compile(gradient).explain(Tensors{zeros({211, 9}), zeros({300, 9})});
+  EXPECT_EQ(plan.find("scatter_add") != std::string::npos, default_device() == Device())
+      << "a GPU sorts the entries and sums their segments";
 }
 
 }  // namespace

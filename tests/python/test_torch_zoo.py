@@ -1,7 +1,6 @@
 """The zoo's models at their tiny sizes, PyTorch's samples of its operators, and the race's verdicts."""
 
 import json
-import random
 import subprocess
 import sys
 
@@ -41,13 +40,24 @@ def test_the_check_notices_a_wrong_gradient(monkeypatch):
         find_rule.cache_clear()
 
 
-@pytest.mark.parametrize(("dtype", "count"), [(torch.float32, 40), (torch.int64, 10)])
-def test_some_of_pytorchs_samples(dtype, count):
+SAMPLED = {
+    torch.float32: """addmm amax baddbmm cat clamp cumsum diagonal div.floor_rounding einsum fft.irfft
+        index_add index_put linalg.cholesky log_softmax logsumexp masked_fill nn.functional.avg_pool2d
+        nn.functional.conv2d nn.functional.cross_entropy nn.functional.ctc_loss nn.functional.gelu
+        nn.functional.group_norm nn.functional.interpolate.bilinear nn.functional.pad.reflect pow repeat roll
+        flip gather scatter_add sort split topk tril unfold var where""",
+    torch.int64: "__getitem__ __rmul__ addcmul bitwise_xor floor_divide remainder select_scatter sum vsplit",
+}
+
+
+@pytest.mark.parametrize("dtype", SAMPLED, ids=str)
+def test_some_of_pytorchs_samples(dtype):
     """`scripts/torch_operators.py` runs them all."""
-    operators = random.Random(0).sample(torch_operators.comparable(dtype), count)
-    outcomes = {each.name: torch_operators.check(each, dtype, most=2) for each in operators}
-    assert {name: reason for name, (outcome, reason) in outcomes.items() if outcome == "wrong"} == {}
-    assert sum(outcome == "passed" for outcome, _ in outcomes.values()) >= count / 2
+    operators = {torch_operators.name_of(each): each for each in torch_operators.comparable(dtype)}
+    outcomes = {
+        name: torch_operators.check(operators[name], dtype, most=2) for name in SAMPLED[dtype].split()
+    }
+    assert {name: reason for name, (outcome, reason) in outcomes.items() if outcome != "passed"} == {}
 
 
 def test_all_of_core_aten_has_a_rule_or_a_decomposition():
