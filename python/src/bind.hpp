@@ -13,7 +13,7 @@ using namespace nb::literals;
 /// Converts the arguments, and calls `function` without the GIL.
 template <class Result, class... Args>
 auto wrap(const char* name, Result (*function)(Args...)) {
-  return [name, function](Raw<std::decay_t<Args>>... raw) {
+  return [=](Raw<std::decay_t<Args>>... raw) {
     [[maybe_unused]] const std::array<nb::handle, sizeof...(Args)> all{raw.object...};
     return [function](const std::decay_t<Args>&... values) {
       const Unlocked scope;
