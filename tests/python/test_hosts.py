@@ -123,7 +123,7 @@ class Hosts:
             OMPI_MCA_plm_rsh_agent={self.shell} PRTE_MCA_plm_ssh_agent={self.shell}
             WEFT_NUM_THREADS=1 WEFT_DISTRIBUTED_TIMEOUT={self.PATIENCE}"""
         places = ",".join(f"{address}:2" for address in self.ADDRESSES)
-        launcher = ["mpirun", "--host", places, "--bind-to", "none", "-n", "4"]
+        launcher = f"mpirun --host {places} --map-by node:oversubscribe --bind-to none -n 4".split()
         return ["ip", "netns", "exec", self.names[0], "env", *settings.split(), *launcher, *command]
 
     def processes(self, host):

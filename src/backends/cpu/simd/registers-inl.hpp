@@ -33,6 +33,17 @@ HWY_INLINE Vec<T> splat(T value) {
   return hn::Set(Tag<T>(), value);
 }
 
+#if HWY_TARGET == HWY_EMU128
+// Highway's own gives 0 for a divisor of 0.
+template <class V>
+HWY_INLINE V each_divided(V a, V b) {
+  for (int i = 0; i < lanes<hn::TFromV<V>>; ++i) a.raw[i] /= b.raw[i];
+  return a;
+}
+HWY_INLINE Vec<float> operator/(Vec<float> a, Vec<float> b) { return each_divided(a, b); }
+HWY_INLINE Vec<double> operator/(Vec<double> a, Vec<double> b) { return each_divided(a, b); }
+#endif
+
 template <class T>
 HWY_INLINE Vec<T> load_scalar(const T* from) {
   T value;  // the bits may be an integer's
