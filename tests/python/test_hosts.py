@@ -185,7 +185,8 @@ def test_a_job_on_two_hosts_ends_when_one_is_lost_and_then_resumes(hosts, train,
     assert failure == "host" or f"has not answered for {hosts.PATIENCE} seconds" in log.read_text()
     # mpirun itself waits for its daemon on the other host, until TCP gives up.
     hosts.ip(1, "link set wire up")
-    assert job.wait(120) != 0
+    # That of Open MPI 5 reports a lost daemon, but exits with 0.
+    assert job.wait(120) != 0 or "lost communication" in log.read_text()
 
     size, first, losses = outcome(hosts.mpirun(train("model", 3)))
     assert size == 4 and first > 0
