@@ -73,7 +73,12 @@ def training_step(module: Any, batch: tuple[wf.Tensor, ...], device: str) -> Cal
 
     trainer = wf.Trainer(module, loss, wf.optim.AdamW(module.parameters(), lr=1e-4), device)
     on_device = [x.to(device) for x in batch]
-    return lambda: (trainer.step(*on_device), wf.synchronize())
+
+    def step() -> None:
+        trainer.step(*on_device)
+        wf.synchronize()
+
+    return step
 
 
 def round_trip(model: Any, path: Path, batch: tuple[wf.Tensor, ...], device: str) -> str:

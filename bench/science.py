@@ -34,6 +34,10 @@ def diffusion_tangent(xp: Any, scan: Callable[..., Any], jvp: Callable[..., Any]
     return jvp(lambda u: scan(step, u, None, length=2000)[0], (start,), (start,))[1]
 
 
+def finished(call: Callable[[], Any]) -> Any:
+    return call().block_until_ready()
+
+
 def main() -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     os.environ |= {"JAX_PLATFORMS": "cpu", "WEFT_NUM_THREADS": "1"}
@@ -60,7 +64,7 @@ def main() -> None:
         first, second = partial(wf.compile(ours), wf.asarray(x)), partial(jax.jit(theirs), jnp.asarray(x))
         wanted = np.asarray(second())
         np.testing.assert_allclose(first().numpy(), wanted, atol=1e-3 * np.abs(wanted).max())
-        own, peer = least_seconds([first, lambda second=second: second().block_until_ready()], 1)
+        own, peer = least_seconds([first, partial(finished, second)], 1)
         print(f"{name}: weft {own * 1e3:.2f} ms, JAX {peer * 1e3:.2f} ms, ratio {peer / own:.2f}", flush=True)
 
 

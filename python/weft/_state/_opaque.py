@@ -8,7 +8,6 @@ import pickle
 import struct
 import sys
 from contextlib import suppress
-from functools import lru_cache
 from types import BuiltinFunctionType, MemberDescriptorType
 from typing import Any
 
@@ -25,17 +24,17 @@ def _is_understood(kind: type) -> bool:
     return is_familiar(kind)
 
 
-@lru_cache(maxsize=1024)
 def _has_hidden_fields(kind: type) -> bool:
     """Whether a base that is written in C makes an object larger than its attributes account for."""
     if kind is object or _is_understood(kind):
         return False
     base: Any = kind.__base__
-    members = sum(type(member) is MemberDescriptorType for member in vars(kind).values())
     tables = (kind.__dictoffset__ > 0 >= base.__dictoffset__) + (
         kind.__weakrefoffset__ > 0 >= base.__weakrefoffset__
     )
-    return kind.__basicsize__ > base.__basicsize__ + (members + tables) * _POINTER or _has_hidden_fields(base)
+    fields = (kind.__basicsize__ - base.__basicsize__) // _POINTER - tables
+    members = (type(member) is MemberDescriptorType for member in vars(kind).values())
+    return (fields > 0 and fields > sum(members)) or _has_hidden_fields(base)
 
 
 def is_opaque(value: object) -> bool:
