@@ -10,14 +10,11 @@ namespace {
 
 constexpr int metal_buffers = 31;
 
-// The sum of the numbers that follow `mark`, and the largest of them.
-std::pair<int64_t, int64_t> numbers_after(const std::string& text, std::string_view mark) {
-  std::pair<int64_t, int64_t> found{0, 0};
-  for (size_t at = text.find(mark); at != std::string::npos; at = text.find(mark, at + 1)) {
-    const int64_t number = std::strtoll(&text[at + mark.size()], nullptr, 10);
-    found = {found.first + number, std::max(found.second, number)};
-  }
-  return found;
+int64_t largest_after(const std::string& text, std::string_view mark) {
+  int64_t largest = 0;
+  for (size_t at = text.find(mark); at != std::string::npos; at = text.find(mark, at + 1))
+    largest = std::max<int64_t>(largest, std::strtoll(&text[at + mark.size()], nullptr, 10));
+  return largest;
 }
 
 bool has_word(const std::string& text, std::string_view word) {
@@ -38,11 +35,12 @@ std::string broken_metal_limit(const std::string& msl) {
   for (const std::string_view type : {"atomic_ulong", "atomic_long", "atomic_float"}) {
     if (has_word(msl, type)) return fmt::format("it uses {}", type);
   }
-  if (numbers_after(msl, "[[buffer(").second >= metal_buffers)
+  if (largest_after(msl, "[[buffer(") >= metal_buffers)
     return fmt::format("it binds more than {} buffers", metal_buffers);
-  // SPIRV-Cross declares an array in one of these ways, depending on its version.
-  const int64_t words = numbers_after(msl, "threadgroup uint weft_shared[").first +
-                        numbers_after(msl, "threadgroup spvUnsafeArray<uint, ").first;
+  // SPIRV-Cross declares the one array in either way, depending on its version, and also passes it to
+  // functions.
+  const int64_t words = std::max(largest_after(msl, "threadgroup uint weft_shared["),
+                                 largest_after(msl, "threadgroup spvUnsafeArray<uint, "));
   if (words == 0 && has_word(msl, "weft_shared")) return "its threadgroup memory has no known size";
   if (4 * words > metal_shared_bytes)
     return fmt::format("it takes {} bytes of threadgroup memory, of {}", 4 * words, metal_shared_bytes);

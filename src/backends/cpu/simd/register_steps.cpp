@@ -1,6 +1,8 @@
 // The steps that load, store and do arithmetic on the registers.
+#include <algorithm>
 #include <array>
 #include <limits>
+#include <span>
 #include <utility>
 
 #include "backends/cpu/simd/kernels.hpp"
@@ -95,7 +97,12 @@ struct FoldLanes {
     if constexpr (Combine == add) {
       r[0] = hn::SumOfLanes(d, r[0]);
     } else if (hn::AllFalse(d, hn::IsNaN(r[0]))) {
+#if HWY_TARGET == HWY_EMU128  // whose own folds start from a finite number
+      const auto all = std::span(r[0].raw, lanes<T>);
+      r[0] = splat(Combine == max ? std::ranges::max(all) : std::ranges::min(all));
+#else
       r[0] = Combine == max ? hn::MaxOfLanes(d, r[0]) : hn::MinOfLanes(d, r[0]);
+#endif
     } else {
       r[0] = splat(std::numeric_limits<T>::quiet_NaN());
     }
