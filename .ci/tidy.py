@@ -1,9 +1,8 @@
 """Runs clang-tidy on the given C++ files, quickly.
 
-Most of clang-tidy's time goes into the standard library's and GoogleTest's headers, so the sources of one
-folder are checked as one translation unit. A group that fails, as when two files use one private name, is
-divided until it passes or a single file is at fault. A pass is remembered by the content of the file and of
-the project's headers that it includes.
+Most of clang-tidy's time goes into parsing the standard library's and GoogleTest's headers, so the sources of
+one folder are checked as one translation unit. A group that does not compile, as when two files use one private
+name, is halved. A pass is remembered by the content of the file and of the project's headers that it includes.
 """
 
 import argparse
@@ -22,8 +21,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CONFIG = ROOT / ".clang-tidy"
-TIDY = "clang-tidy-19"
-GROUP_SIZE = 12
+# From this version on, the checks skip the system's headers, which more than halves their time.
+TIDY = "clang-tidy-22"
 INCLUDE_FOLDERS = [ROOT / name for name in ("include", "src", "cli", "tests")]
 PLAIN_FLAGS = ("-std=c++20", *(f"-I{folder}" for folder in INCLUDE_FOLDERS))
 
@@ -73,37 +72,29 @@ def cache_key(path: Path, flags: Flags) -> str:
     return digest.hexdigest()
 
 
-def run_tidy(files: list[Path], flags: Flags, *options: str) -> str | None:
+def run_tidy(files: list[Path], flags: Flags) -> str | None:
     """The findings, or None if there are none."""
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as unit:
         unit.writelines(f'#include "{file}"  // NOLINT(bugprone-suspicious-include)\n' for file in files)
         unit.flush()
         source = str(files[0]) if len(files) == 1 and files[0].suffix == ".cpp" else unit.name
         command = [TIDY, "--quiet", f"--config-file={CONFIG}", f"--header-filter=^{re.escape(str(ROOT))}/"]
-        command += [*options, source, "--", *flags, "-ferror-limit=0"]
+        command += [source, "--", *flags, "-ferror-limit=0"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     return None if result.returncode == 0 else result.stdout + result.stderr
 
 
 def check(files: list[Path], flags: Flags, cache: Path) -> list[Path]:
-    """Prints the findings and returns the files that have any."""
-    # Parsing alone, with one cheap check, finds clashing names in a fraction of the time.
-    findings = run_tidy(files, flags, "--checks=-*,misc-unused-alias-decls") if len(files) > 1 else None
-    findings = findings or run_tidy(files, flags)
+    """Prints the findings and returns the files of each group that has any."""
+    findings = run_tidy(files, flags)
     if findings is None:
         for file in files:
             (cache / cache_key(file, flags)).touch()
         return []
-    named = set(re.findall(r"^(.+?):\d+:\d+: error", findings, re.MULTILINE))
-    suspects = [file for file in files if str(file) in named]
-    only_in_headers = named and not suspects and "clang-diagnostic-error" not in findings
-    if len(files) == 1 or only_in_headers:
-        print(findings, flush=True)
-        return files
-    if len(suspects) in (0, len(files)):
-        suspects = files[::2]
-    others = [file for file in files if file not in suspects]
-    return check(others, flags, cache) + check(suspects, flags, cache)
+    if len(files) > 1 and "clang-diagnostic-error" in findings:
+        return check(files[::2], flags, cache) + check(files[1::2], flags, cache)
+    print(findings, flush=True)
+    return files
 
 
 def stands_alone(path: Path) -> bool:
@@ -129,17 +120,13 @@ def main() -> int:
         if not (arguments.cache / cache_key(file, flags)).exists():
             groups[file if stands_alone(file) else file.parent, flags].append(file)
 
-    jobs = []
-    for (_, flags), members in groups.items():
-        parts = -(-len(members) // GROUP_SIZE)
-        jobs += [(members[part::parts], flags) for part in range(parts)]
-    jobs.sort(key=lambda job: -len(job[0]))
+    jobs = sorted(((members, flags) for (_, flags), members in groups.items()), key=lambda job: -len(job[0]))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = pool.map(lambda job: check(job[0], job[1], arguments.cache), jobs)
         failed = [file for result in results for file in result]
 
     checked = sum(map(len, groups.values()))
-    print(f"clang-tidy checked {checked} changed files, and {len(failed)} of them have findings.")
+    print(f"clang-tidy checked {checked} changed files, and {len(failed)} of them are in groups with findings.")
     return 1 if failed else 0
 
 

@@ -51,7 +51,7 @@ for group in "$@"; do
     demo) apt_optional+=(dataset-fashion-mnist fortunes) ;;
     arm) apt_needed+=(g++-aarch64-linux-gnu libgtest-dev qemu-user) ;;
     fuzz) apt_needed+=(clang-19 libclang-rt-19-dev) ;;
-    lint) apt_needed+=(ccache clang-format-19 clang-tidy-19 git python3 python3-venv) ;;
+    lint) apt_needed+=(ccache clang-format-19 clang-tidy-22 git python3 python3-venv) ;;
     *)
       echo "usage: scripts/setup.sh [python] [test] [demo] [arm] [fuzz] [lint]" >&2
       exit 2
