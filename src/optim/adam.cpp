@@ -43,12 +43,11 @@ UpdateRule moment_rule(UpdateRule rule, const Moments& m, bool decoupled,
                        const std::function<Change(const Scalars&)>& change_for, bool amsgrad = false) {
   rule.slots = {"exp_avg", "exp_avg_sq"};
   if (amsgrad) rule.slots.emplace_back("max_exp_avg_sq");
-  const UpdateRule::Penalty penalty = decoupled ? std::nullopt : rule.penalty(m.weight_decay);
   rule.begin = [=](const Scalars& s) -> UpdateRule::Step {
     const Change change = change_for(s);
     const Tensor shrink = 1 - s.rate * s[m.weight_decay];
     return [=](const Tensor& parameter, const Tensor& gradient, Tensors& slots) {
-      const Tensor slope = s.with_penalty(gradient, parameter, penalty);
+      const Tensor slope = decoupled ? gradient : s.with_penalty(gradient, parameter, m.weight_decay);
       slots[0] = s.blend(slots[0], m.first, slope);
       slots[1] = s.blend(slots[1], m.second, slope * slope);
       if (amsgrad) slots[2] = maximum(slots[2], slots[1]);
@@ -124,10 +123,10 @@ UpdateRule radam_rule(const RAdamOptions& options) {
 UpdateRule adamax_rule(const AdamaxOptions& options) {
   UpdateRule rule{{"exp_avg", "exp_inf"}};
   const Moments m = moments_of(rule, "Adamax", options);
-  rule.begin = [m, penalty = rule.penalty(m.weight_decay)](const Scalars& s) -> UpdateRule::Step {
+  rule.begin = [m](const Scalars& s) -> UpdateRule::Step {
     const Tensor step_size = s.rate / bias_correction(s[m.log_first], s.count);
     return [=](const Tensor& parameter, const Tensor& gradient, Tensors& slots) {
-      const Tensor slope = s.with_penalty(gradient, parameter, penalty);
+      const Tensor slope = s.with_penalty(gradient, parameter, m.weight_decay);
       slots[0] = s.blend(slots[0], m.first, slope);
       slots[1] = maximum(s[m.second.kept] * slots[1], abs(slope) + s[m.eps]);
       return parameter - step_size * slots[0] / slots[1];

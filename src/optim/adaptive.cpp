@@ -25,8 +25,7 @@ UpdateRule rmsprop_rule(const RMSpropOptions& options) {
   if (options.centered) rule.slots.emplace_back("grad_avg");
   if (options.momentum != 0) rule.slots.emplace_back("momentum_buffer");
   const auto alpha = rule.decay(options.alpha);
-  const auto eps = rule.number(options.eps);
-  const auto decay = rule.penalty(rule.number(options.weight_decay));
+  const auto eps = rule.number(options.eps), decay = rule.number(options.weight_decay);
   const auto momentum = rule.number(options.momentum);
   rule.begin = [=, centered = options.centered,
                 has_momentum = options.momentum != 0](const Scalars& s) -> UpdateRule::Step {
@@ -51,8 +50,7 @@ UpdateRule adagrad_rule(const AdagradOptions& options) {
   check_not_negative("Adagrad", "initial_accumulator_value", options.initial_accumulator_value);
   check_not_negative("Adagrad", "eps", options.eps);
   UpdateRule rule{{"sum"}};
-  const auto eps = rule.number(options.eps);
-  const auto decay = rule.penalty(rule.number(options.weight_decay));
+  const auto eps = rule.number(options.eps), decay = rule.number(options.weight_decay);
   const auto lr_decay = rule.number(options.lr_decay), start = rule.number(options.initial_accumulator_value);
   rule.begin = [=](const Scalars& s) -> UpdateRule::Step {
     const Tensor step_size = s.rate / (1 + (s.count - 1) * s[lr_decay]);
@@ -72,8 +70,7 @@ UpdateRule adadelta_rule(const AdadeltaOptions& options) {
   check_not_negative("Adadelta", "weight_decay", options.weight_decay);
   UpdateRule rule{{"square_avg", "acc_delta"}};
   const auto rho = rule.decay(options.rho);
-  const auto eps = rule.number(options.eps);
-  const auto decay = rule.penalty(rule.number(options.weight_decay));
+  const auto eps = rule.number(options.eps), decay = rule.number(options.weight_decay);
   rule.begin = [=](const Scalars& s) -> UpdateRule::Step {
     return [=](const Tensor& parameter, const Tensor& gradient, Tensors& slots) {
       const Tensor slope = s.with_penalty(gradient, parameter, decay);
@@ -91,7 +88,7 @@ UpdateRule lion_rule(const LionOptions& options) {
   check_not_negative("Lion", "weight_decay", options.weight_decay);
   UpdateRule rule{{"exp_avg"}};
   const auto first = rule.decay(options.betas.first), second = rule.decay(options.betas.second);
-  const auto decay = rule.penalty(rule.number(options.weight_decay));
+  const auto decay = rule.number(options.weight_decay);
   rule.begin = [=](const Scalars& s) -> UpdateRule::Step {
     return [=](const Tensor& parameter, const Tensor& gradient, Tensors& slots) {
       const Tensor direction = sign(s.blend(slots[0], first, gradient));
@@ -160,7 +157,7 @@ UpdateRule muon_rule(const MuonOptions& options) {
   const NewtonSchulz orthogonalised{rule.number(a), rule.number(b), rule.number(c), rule.number(options.eps),
                                     options.ns_steps};
   const auto momentum = rule.decay(options.momentum);
-  const auto decay = rule.penalty(rule.number(options.weight_decay));
+  const auto decay = rule.number(options.weight_decay);
   rule.begin = [=, nesterov = options.nesterov](const Scalars& s) -> UpdateRule::Step {
     return [=](const Tensor& parameter, const Tensor& gradient, Tensors& slots) {
       const auto rows = static_cast<double>(parameter.shape()[0]),

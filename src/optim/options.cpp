@@ -100,8 +100,7 @@ void OptimizerState::set_options(size_t index, const NamedOptions& options) {
   Group& group = groups[index];
   if (options == group.options) return;
   UpdateRule rule = rule_for(options);
-  if (rule.slots == group.rule.slots && rule.has_penalty == group.rule.has_penalty &&
-      same_switches(options, group.options)) {
+  if (rule.slots == group.rule.slots && same_switches(options, group.options)) {
     group.numbers.narrow.assign(host_vector<float>(rule.numbers));
     group.numbers.wide.assign(host_vector<double>(rule.numbers));
   } else {

@@ -25,8 +25,13 @@ UpdateRule::Scalars::Scalars(Tensor rate, Tensor count, const RuleNumbers& numbe
 Tensor UpdateRule::Scalars::in_float64(Number number) const { return element_of(wide_, number.place); }
 
 Tensor UpdateRule::Scalars::with_penalty(const Tensor& gradient, const Tensor& parameter,
-                                         Penalty decay) const {
-  return decay ? gradient + (*this)[*decay] * parameter : gradient;
+                                         Number decay) const {
+  // Without decay, a parameter may be infinite, as a mask of logits is.
+  TensorNest nest("update");
+  const ir::Exprs domain = nest.loops(parameter.shape());
+  const ir::Expr slope = nest.at(gradient, domain), factor = nest.at((*this)[decay], {});
+  return nest.run(domain, slope + ir::apply(ir::Op::chain, factor, nest.at(parameter, domain)),
+                  type_of(parameter));
 }
 
 Tensor UpdateRule::Scalars::blend(const Tensor& mean, Decay decay, const Tensor& value) const {

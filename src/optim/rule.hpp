@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,14 +16,12 @@ struct RuleNumbers {
 };
 
 /// A rule gives each option that is a number to `number`, and reads it back as a tensor, so that a compiled
-/// step follows its changes. Only `slots` and `has_penalty` may depend on such an option in another way.
+/// step follows its changes. Only `slots` may depend on such an option in another way.
 struct UpdateRule {
   /// A place in `numbers`.
   struct Number {
     int64_t place;
   };
-  /// A weight decay that is added to the gradient. Nothing where it is 0.
-  using Penalty = std::optional<Number>;
   /// The weights of a running mean and of the value that joins it.
   struct Decay {
     Number kept, taken;
@@ -39,7 +36,7 @@ struct UpdateRule {
     Tensor in_float64(Number number) const;
 
     /// The gradient, with that of the penalty decay * parameter^2 / 2.
-    Tensor with_penalty(const Tensor& gradient, const Tensor& parameter, Penalty decay) const;
+    Tensor with_penalty(const Tensor& gradient, const Tensor& parameter, Number decay) const;
     /// Moves a running mean towards `value`.
     Tensor blend(const Tensor& mean, Decay decay, const Tensor& value) const;
 
@@ -58,10 +55,6 @@ struct UpdateRule {
     numbers.push_back(value);
     return {std::ssize(numbers) - 1};
   }
-  Penalty penalty(Number decay) {
-    has_penalty = numbers[decay.place] != 0;
-    return has_penalty ? Penalty(decay) : std::nullopt;
-  }
   Decay decay(double kept) { return {number(kept), number(1 - kept)}; }
 
   /// The names of what is kept for each parameter. Each slot starts as zeros of the parameter's shape.
@@ -71,7 +64,6 @@ struct UpdateRule {
   std::function<Step(const Scalars& scalars)> begin;
   /// Otherwise it is given a complex parameter as pairs of real numbers, as in PyTorch.
   bool takes_complex = false;
-  bool has_penalty = false;
 };
 
 void check_not_negative(std::string_view function, std::string_view argument, double value);

@@ -16,7 +16,7 @@ detail::UpdateRule sgd_rule(const SGDOptions& options) {
   detail::UpdateRule rule;
   if (options.momentum != 0) rule.slots = {"momentum_buffer"};
   const auto momentum = rule.number(options.momentum), undamped = rule.number(1 - options.dampening);
-  const auto decay = rule.penalty(rule.number(options.weight_decay));
+  const auto decay = rule.number(options.weight_decay);
   rule.begin = [=, nesterov =
                        options.nesterov](const detail::UpdateRule::Scalars& s) -> detail::UpdateRule::Step {
     // The first gradient enters the buffer undamped.

@@ -34,7 +34,6 @@ def stepper(optimizer, w):
 def test_numbers_take_effect_as_in_pytorch_without_compiling(name, device):
     torch = pytest.importorskip("torch")
     first, changes = NUMBERS[name]
-    first = {**first, "weight_decay": 0.1}
     w, theirs = nn.Parameter(wf.asarray(START, device=device)), torch.tensor(START, requires_grad=True)
     ours, reference = (
         getattr(optim, name)([w], 0.05, **first),
@@ -58,7 +57,6 @@ def test_numbers_take_effect_as_in_pytorch_without_compiling(name, device):
     ("name", "changes"),
     [
         ("SGD", {"momentum": 0.9, "nesterov": True}),
-        ("Adam", {"weight_decay": 0.5}),
         ("RMSprop", {"centered": True, "momentum": 0.5}),
         (
             "NAdam",
