@@ -230,3 +230,17 @@ def test_a_plain_format_does_not_widen_the_watch(capsys):
     for o.step in range(3):
         assert f(1.0).item() == 2
     assert capsys.readouterr().out.count("traced") == 2
+
+
+def test_in_follows_the_keys_of_a_dict_and_not_what_it_holds(capsys):
+    table, names, x = {"log": []}, ["gain"], wf.ones(())
+    f = wf.compile(lambda x: print("traced") or x * sum(name in table for name in names))
+    assert f(x).item() == 0
+    capsys.readouterr()
+    table["log"].append(1)
+    assert f(x).item() == 0
+    assert capsys.readouterr().out == ""
+    table["gain"] = None
+    assert f(x).item() == 1
+    del table["gain"]
+    assert f(x).item() == 0

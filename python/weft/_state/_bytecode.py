@@ -27,6 +27,7 @@ _KINDS = {
     "BINARY_SUBSCR": "item",
     "STORE_SUBSCR DELETE_SUBSCR": "set item",
     "CALL CALL_FUNCTION CALL_METHOD": "call",
+    "CONTAINS_OP": "in",
     "IMPORT_NAME": "import",
     "MATCH_CLASS": "match",
     "EXTENDED_ARG NOP PUSH_NULL PRECALL": "",
@@ -45,6 +46,7 @@ class Use:
         self.items: defaultdict[Any, Use] = defaultdict(Use)
         self.escapes = False
         self.is_measured = False  # by len
+        self.is_asked = False  # by `in`
         self.is_searched = False  # for attributes whose names are computed
 
     @staticmethod
@@ -55,7 +57,7 @@ class Use:
 
     @property
     def is_read(self) -> bool:
-        return bool(self.escapes or self.is_measured or self.attributes or self.items)
+        return bool(self.escapes or self.is_measured or self.is_asked or self.attributes or self.items)
 
 
 class _Step(NamedTuple):
@@ -174,6 +176,8 @@ class Uses:
         name = self._constant_name(end) if function in ("getattr", "hasattr") else None
         if function == "len" and self._ahead(end, "call") and self._steps[end].value == 1:
             use.is_measured = True
+        elif self._ahead(end, "in"):
+            use.is_asked = True
         elif name is not None:
             use.attributes[name].escapes = True
         else:

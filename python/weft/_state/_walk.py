@@ -197,6 +197,8 @@ class Walk:
             self._search(value, name, is_own)
         if use.is_measured and kind in (list, dict, set, deque, np.ndarray):
             self.places.probe(f"len({name})", operator.length_hint, value)
+        if use.is_asked:
+            self._keys(value, name)
         if use.escapes or (use.is_measured and kind not in (list, dict, set, deque, np.ndarray)):
             self._escape(value, name)
         for attribute, inner in use.attributes.items():
@@ -299,6 +301,14 @@ class Walk:
             self._follow(member, _ESCAPED, full)
             self._follow(type(value), _ESCAPED, name)
             self._computed(value, use, name)
+
+    def _keys(self, value: Any, name: str) -> None:
+        """`in` reads no value of a dict, and those of `sys.modules` lead to every object."""
+        if type(value) is not dict:
+            return self._escape(value, name)
+        self._item_table(value, name).is_whole = True
+        for key in list(value):
+            self._follow(key, _ESCAPED, name)
 
     def _items(self, value: Any, use: Use, name: str) -> None:
         if type(value) is not dict:
