@@ -10,7 +10,7 @@ namespace {
 using HeldForm = std::shared_ptr<nb::object>;
 
 nb::object on_batches(const char* function, const nb::tuple& arguments) {
-  return call_back(nb::module_::import_("weft._batches").attr(function), arguments);
+  return call_back(import_module("weft._batches").attr(function), arguments);
 }
 
 /// Nothing unless each argument is a tensor, a NumPy array or a float, which is the usual case and needs no
@@ -89,7 +89,7 @@ data::Batches to_batches(nb::handle batches, nb::handle open_pass) {
       return std::nullopt;
     };
   };
-  const nb::object length_hint = nb::module_::import_("operator").attr("length_hint");
+  const nb::object length_hint = import_module("operator").attr("length_hint");
   const nb::object hint = nb::steal(PyObject_CallFunction(length_hint.ptr(), "Oi", batches.ptr(), -1));
   if (!hint.is_valid()) PyErr_Clear();
   const Py_ssize_t size = hint.is_valid() ? nb::cast<Py_ssize_t>(hint) : -1;

@@ -13,7 +13,7 @@ using Form = std::shared_ptr<nb::object>;
 
 template <class... Args>
 nb::object on_edits(const char* function, const Args&... args) {
-  return call_back(nb::module_::import_("weft._state._edits").attr(function), nb::make_tuple(args...));
+  return call_back(import_module("weft._state._edits").attr(function), nb::make_tuple(args...));
 }
 
 struct CompiledFunction {

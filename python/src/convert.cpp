@@ -12,7 +12,7 @@ namespace {
 
 // The types are looked up once, and live as long as their modules.
 PyTypeObject* numpy_type(const char* name) {
-  return reinterpret_cast<PyTypeObject*>(nb::object(nb::module_::import_("numpy").attr(name)).ptr());
+  return reinterpret_cast<PyTypeObject*>(nb::object(import_module("numpy").attr(name)).ptr());
 }
 
 template <class T>
@@ -32,7 +32,7 @@ bool is_list(nb::handle object) {
 }
 
 nb::object call_helper(const char* name, const nb::tuple& arguments) {
-  return call_back(nb::module_::import_("weft._convert").attr(name), arguments);
+  return call_back(import_module("weft._convert").attr(name), arguments);
 }
 
 }  // namespace
@@ -50,7 +50,7 @@ const Variable* if_variable(nb::handle object) { return if_instance<Variable>(ob
 
 nb::handle size_class() {
   static nb::handle found;  // the GIL guards it, and an import may release that
-  if (!found.is_valid()) found = nb::object(nb::module_::import_("weft._types").attr("Size")).release();
+  if (!found.is_valid()) found = nb::object(import_module("weft._types").attr("Size")).release();
   return found;
 }
 

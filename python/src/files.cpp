@@ -16,7 +16,7 @@ void bind_files(nb::module_& core) {
         const Path file = path.get();
         const LoadOptions options{device.get(), mmap};
         // As Python's own `open` does, so that a compiled function watches the file.
-        nb::module_::import_("sys").attr("audit")("open", nb::bytes(file.bytes.c_str()), "r", 0);
+        import_module("sys").attr("audit")("open", nb::bytes(file.bytes.c_str()), "r", 0);
         return to_dict(unlocked([&] { return load(file.bytes, options); }));
       },
       "path"_a, "device"_a = nb::none(), "mmap"_a = false,

@@ -13,17 +13,6 @@ struct Postponed {
 };
 std::atomic<Postponed*> postponed = nullptr;
 
-// At exit, Python ends a daemon thread by unwinding its stack, which aborts the process if the unwinding
-// meets C++ frames. Such a thread sleeps here instead.
-template <class Function>
-auto surviving_exit(const Function& function) {
-  try {
-    return function();
-  } catch (...) {
-    while (true) pause();
-  }
-}
-
 }  // namespace
 
 Unlocked::~Unlocked() {
@@ -48,6 +37,16 @@ void when_locked(std::function<void()> action) {
   auto* item = new Postponed{std::move(action), postponed};
   while (!postponed.compare_exchange_weak(item->next, item)) {
   }
+}
+
+void sleep_for_ever() {
+  while (true) pause();
+}
+
+nb::object import_module(const char* name) {
+  PyObject* module = surviving_exit([&] { return PyImport_ImportModule(name); });
+  if (module == nullptr) throw nb::python_error();
+  return nb::steal(module);
 }
 
 nb::object call_back(nb::handle function, const nb::tuple& arguments, nb::handle keywords) {

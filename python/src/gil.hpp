@@ -56,6 +56,22 @@ std::shared_ptr<T> share(T value) {
   return {new T(std::move(value)), [](T* shared) { when_locked([shared] { delete shared; }); }};
 }
 
+[[noreturn]] void sleep_for_ever();
+
+/// Calls `function`, which runs Python code or takes the GIL, and throws nothing. At exit, Python ends a
+/// daemon thread there by unwinding its stack, and C++ frames would drop objects without the GIL. It sleeps
+/// instead.
+template <class Function>
+auto surviving_exit(const Function& function) {
+  try {
+    return function();
+  } catch (...) {
+    sleep_for_ever();
+  }
+}
+
+nb::object import_module(const char* name);
+
 /// `function(*arguments, **keywords)`, for code that the library calls back.
 nb::object call_back(nb::handle function, const nb::tuple& arguments, nb::handle keywords = {});
 

@@ -148,7 +148,7 @@ std::optional<DType> dtype_of_view(const Py_buffer& view) {
 }  // namespace
 
 std::optional<Tensor> share_memmap(nb::handle array) {
-  const nb::object mmap = nb::module_::import_("mmap").attr("mmap");
+  const nb::object mmap = import_module("mmap").attr("mmap");
   nb::object whole = nb::borrow(array), base;
   while (!(base = nb::getattr(whole, "base", nb::none())).is_none() && !nb::isinstance(base, mmap))
     whole = base;

@@ -16,8 +16,7 @@ PyObject* class_of(const IoError& error) {
 
 PyObject* class_of(const Error& error) {
   if (flat::is_about_an_axis(error)) {
-    static PyObject* const both =
-        nb::object(nb::module_::import_("weft._types").attr("AxisError")).release().ptr();
+    static PyObject* const both = nb::object(import_module("weft._types").attr("AxisError")).release().ptr();
     return both;
   }
   if (dynamic_cast<const ValueError*>(&error) != nullptr) return PyExc_ValueError;

@@ -150,9 +150,8 @@ void bind_values(ArrayClass& array) {
     return nb::len(spec) == 0 ? nb::str(self.object) : nb::str(item(self).attr("__format__")(spec));
   });
   array.def(
-      "__array_namespace__",
-      [](Self /*self*/, nb::handle /*version*/) { return nb::module_::import_("weft"); }, nb::kw_only(),
-      "api_version"_a = nb::none(),
+      "__array_namespace__", [](Self /*self*/, nb::handle /*version*/) { return import_module("weft"); },
+      nb::kw_only(), "api_version"_a = nb::none(),
       nb::sig("def __array_namespace__(self, *, api_version: str | None = None) -> typing.Any"));
 }
 

@@ -25,7 +25,8 @@ bool is_dataclass(nb::handle object) {
 /// The names of the fields that are set, and then of any other attributes, on which a trace may depend too.
 nb::list field_names(nb::handle dataclass) {
   nb::list names;
-  for (const nb::handle field : nb::module_::import_("dataclasses").attr("fields")(dataclass)) {
+  for (const nb::handle field :
+       call_back(import_module("dataclasses").attr("fields"), nb::make_tuple(dataclass))) {
     const nb::object name = field.attr("name");
     if (nb::hasattr(dataclass, name)) names.append(name);
   }
@@ -108,7 +109,7 @@ nb::object rebuilt(nb::handle tree, const Next& next) {
   }
   if (node == Node::dataclass) {
     // This suits a frozen one too, and does not run __post_init__ again.
-    nb::object copy = nb::module_::import_("copy").attr("copy")(tree);
+    nb::object copy = call_back(import_module("copy").attr("copy"), nb::make_tuple(tree));
     for (const nb::handle name : field_names(tree)) {
       const nb::object field = rebuilt(nb::getattr(tree, name), next);
       if (PyObject_GenericSetAttr(copy.ptr(), name.ptr(), field.ptr()) != 0) throw nb::python_error();
@@ -125,7 +126,7 @@ nb::object rebuilt(nb::handle tree, const Next& next) {
   for (Py_ssize_t i = 0; i < count; ++i) items.append(rebuilt(tree[i], next));
   if (node == Node::list) return items;
   const bool is_named = !PyTuple_CheckExact(tree.ptr()) && nb::hasattr(tree, "_make");
-  return is_named ? tree.attr("_make")(items) : nb::tuple(items);
+  return is_named ? call_back(tree.attr("_make"), nb::make_tuple(items)) : nb::tuple(items);
 }
 
 void bind_gradients(nb::module_& core) {

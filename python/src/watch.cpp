@@ -70,7 +70,7 @@ PyObject* keyword_defaults_of(PyObject* function) {
 }
 
 bool has_type_named(nb::handle object, const char* name) {
-  return object.type().is(nb::module_::import_("types").attr(name));
+  return object.type().is(import_module("types").attr(name));
 }
 
 /// Null if the object has none.

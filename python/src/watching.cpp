@@ -31,7 +31,7 @@ class CallHook {
   }
 
  private:
-  static nb::module_ sys() { return nb::module_::import_("sys"); }
+  static nb::object sys() { return import_module("sys"); }
 #else
   CallHook(nb::handle on_call, nb::handle builtins)
       : on_call_(on_call),
@@ -59,17 +59,22 @@ class CallHook {
                                 PyDict_Check(self) || PyTuple_Check(self) || PyUnicode_Check(self));
   }
 
+  nb::object tell(PyObject* frame, PyObject* builtin) const {
+    return nb::steal(surviving_exit(
+        [&] { return PyObject_CallFunctionObjArgs(on_call_.ptr(), frame, builtin, nullptr); }));
+  }
+
   /// False if `on_call` has raised an exception.
   bool note(PyObject* frame, bool is_builtin, bool enters, PyObject* argument) {
     if (is_builtin) {
       // What a stream does to print is not the function's state.
       if (argument == print_.ptr()) muted_ += enters ? 1 : -1;
       if (enters && muted_ == 0 && (is_method(argument) || PySet_Contains(builtins_.ptr(), argument) == 1))
-        return nb::steal(PyObject_CallFunctionObjArgs(on_call_.ptr(), frame, argument, nullptr)).is_valid();
+        return tell(frame, argument).is_valid();
     } else if (muted_ > 0) {
       muted_ += enters ? 1 : -1;
     } else if (enters) {
-      const nb::object mutes = nb::steal(PyObject_CallFunctionObjArgs(on_call_.ptr(), frame, nullptr));
+      const nb::object mutes = tell(frame, nullptr);
       if (mutes.is(Py_True)) muted_ = 1;
       return mutes.is_valid();
     }
@@ -131,7 +136,7 @@ Watching::Watched Watching::watch(const flat::Tracer& traces) {
   const nb::object arguments = args_.is_valid() ? form_of(nb::make_tuple(args_, kwargs_)) : nb::none();
   nb::object found;
   try {
-    found = call_back(nb::module_::import_("weft._state").attr("trace"),
+    found = call_back(import_module("weft._state").attr("trace"),
                       nb::make_tuple(held, nb::make_tuple(roots_, arguments), watches_.list));
   } catch (const nb::python_error&) {
     if (tracer.failure && !tracer.traces.met_leftover()) std::rethrow_exception(tracer.failure);

@@ -148,7 +148,8 @@ def test_cycles_through_callbacks_are_collected():
 
 
 @pytest.mark.parametrize("work", ["trainer.fit(None, steps=10**12)", "wf.grad(lambda x: sum([x] * 9))(1.0)"])
-def test_python_exits_cleanly_while_a_daemon_thread_works(run_python, work):
+@pytest.mark.parametrize("seconds", [0, 0.003, 0.02, 0.3])  # while it imports, traces and runs
+def test_python_exits_cleanly_while_a_daemon_thread_works(run_python, work, seconds):
     output = run_python(f"""
         import threading, time
         import numpy as np
@@ -161,7 +162,7 @@ def test_python_exits_cleanly_while_a_daemon_thread_works(run_python, work):
             while True:
                 {work}
         threading.Thread(target=work, daemon=True).start()
-        time.sleep(0.3)
+        time.sleep({seconds})
         print("done")
     """)
     assert output == "done\n"
