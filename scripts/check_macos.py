@@ -2,7 +2,8 @@
 
     python scripts/check_macos.py [--build FOLDER] [--quick] [--only PATTERN]
 
-It needs `pip install ziglang` and a configured build, whose units and options it takes. Nothing is linked.
+It needs `pip install ziglang` and a configured build, whose units and options it takes. Nothing is linked,
+and the quick form generates no code.
 """
 
 import argparse
@@ -18,6 +19,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+ZIG = [sys.executable, "-m", "ziglang"]
+# `zig c++` insists on an object, so its Clang is given what it has preprocessed.
+PARSER = [
+    *ZIG,
+    "clang",
+    "-target",
+    "arm64-apple-macosx13.3",
+    "-std=c++20",
+    "-fenable-matrix",
+    "-fsyntax-only",
+    "-w",
+]
 # Only these are taken from the system's headers, so that one of Linux's own cannot slip in.
 PORTABLE = """
     CLI fmt glslang gmock gtest hwy nlohmann png.h pngconf.h pnglibconf.h protozero spirv spirv_cross
@@ -37,7 +50,11 @@ def commands(build: Path, quick: bool, only: str) -> Iterator[tuple[str, list[st
         if re.search(NEVER, name) or (quick and re.search(SLOW, name)) or not re.search(only, name):
             continue
         options = re.sub(r"-(isystem|include) ", r"-\1", " ".join(map(shlex.quote, words[1:])))
-        kept = [word for word in shlex.split(options) if word.startswith(("-D", "-I", "-isystem", "-std="))]
+        kept = [
+            word
+            for word in shlex.split(options)
+            if word.startswith(("-D", "-I", "-isystem", "-std=", "-fenable-matrix"))
+        ]
         yield name, [*kept, entry["file"]]
 
 
@@ -65,15 +82,18 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory() as scratch:
         link_headers(Path(scratch))
-        compiler = [sys.executable, "-m", "ziglang", "c++", "-target", "aarch64-macos.13.3", "-O0", "-g0"]
+        compiler = [*ZIG, "c++", "-target", "aarch64-macos.13.3", "-O0", "-g0"]
         # Zig would keep each object in a cache, and add a sanitizer.
         environment = os.environ | {"ZIG_LOCAL_CACHE_DIR": scratch, "ZIG_GLOBAL_CACHE_DIR": scratch}
         compiler += ["-fno-sanitize=all", "-fexperimental-library", "-w", "-isystem", scratch]
 
         def compiles(name: str) -> bool:
             options = [word.replace("/usr/include/python", f"{scratch}/python") for word in units[name]]
-            output = ["-c", "-o", str(Path(scratch, name.replace("/", "-")))]
-            result = subprocess.run([*compiler, *options, *output], env=environment, check=False)
+            output = str(Path(scratch, f"{name.replace('/', '-')}.{'ii' if arguments.quick else 'o'}"))
+            command = [*compiler, *options, "-E" if arguments.quick else "-c", "-o", output]
+            result = subprocess.run(command, env=environment, check=False)
+            if arguments.quick and result.returncode == 0:
+                result = subprocess.run([*PARSER, output], check=False)
             if result.returncode != 0:
                 print(f"{name} does not compile for macOS.", flush=True)
             return result.returncode == 0
