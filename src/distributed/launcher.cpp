@@ -1,5 +1,7 @@
 #include "distributed/launcher.hpp"
 
+#include <cstdlib>
+
 #include "core/check.hpp"
 #include "core/environment.hpp"
 
@@ -10,7 +12,9 @@ constexpr const char* open_mpi_size = "OMPI_COMM_WORLD_SIZE";
 constexpr const char* pmi_size = "PMI_SIZE";
 
 bool is_set(const char* variable) { return !environment(variable).empty(); }
-int count_in(const char* variable) { return std::atoi(environment(variable).c_str()); }
+int count_in(const char* variable) {
+  return static_cast<int>(std::strtol(environment(variable).c_str(), nullptr, 10));
+}
 
 [[noreturn]] void refuse(std::string_view launcher, int processes, std::string_view remedy) {
   fail<DeviceError>(

@@ -31,7 +31,8 @@ std::string raw(const std::vector<T>& values) {
 template <class T>
 std::vector<T> elements(const HostArray& array) {
   const auto* first = reinterpret_cast<const T*>(array.bytes.data());
-  return {first, first + array.bytes.size() / sizeof(T)};
+  const size_t count = array.bytes.size() / sizeof(T);
+  return {first, first + count};
 }
 
 /// With gzip's wrapper, or bare as in a zip file.

@@ -229,6 +229,7 @@ void use_controls() {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): an exception fails the test
 int main() {
   set_default_device("cpu");
   use_arrays();

@@ -73,6 +73,7 @@ class RecordedExecutable final : public runtime::Executable {
 
   RecordedExecutable(const RecordedExecutable&) = delete;
   RecordedExecutable& operator=(const RecordedExecutable&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): Vulkan has started
   ~RecordedExecutable() override {
     if (vk().forks.is_in_child()) {
       // They are the parent's.

@@ -188,6 +188,7 @@ void Queue::download(void* host, Address from, int64_t bytes) {
       context_.adapter.name);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): Vulkan has started
 void Queue::drain(bool submits) noexcept {
   try {
     const auto held = lock();

@@ -21,6 +21,7 @@ Timestamps::Timestamps(const Context& context, size_t intervals)
   check(vk().CreateQueryPool(device_, &info, nullptr, &pool_), "make a pool of timestamps");
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): Vulkan has started
 Timestamps::~Timestamps() { vk().DestroyQueryPool(device_, pool_, nullptr); }
 
 void Timestamps::add(VkCommandBuffer commands) {

@@ -78,6 +78,7 @@ OneThread::OneThread() {
   find_api()->set_thread_limit(1);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the library is open
 OneThread::~OneThread() {
   if (saved_ != 1) find_api()->set_thread_limit(saved_);
 }

@@ -160,6 +160,7 @@ void Primitive::run(std::initializer_list<Argument> arguments, std::byte* scratc
     std::array<Api::Passed, 4> passed{};
     int count = 0;
     void* stream = nullptr;
+    // NOLINTNEXTLINE(bugprone-exception-escape): the library is open
     ~Launch() {
       for (int i = 0; i < count; ++i) api().destroy_memory.status(passed[i].memory);
       if (stream != nullptr) api().destroy_stream.status(stream);

@@ -31,6 +31,7 @@ Context::Scope::Scope(const Context& context) {
   displaced_ = current;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the driver has started
 Context::Scope::~Scope() {
   if (displaced_ != nullptr) driver().set_context.status(displaced_);
 }
