@@ -227,27 +227,6 @@ HWY_INLINE V sine(V x) {
 
 // The rest is for float32 only.
 
-/// For x of at least 1.
-template <class V>
-HWY_INLINE V reciprocal(V x) {
-#if HWY_TARGET == HWY_AVX3
-  const V guess = hn::ApproximateReciprocal(x);
-  return hn::MulAdd(guess, hn::NegMulAdd(x, guess, number<V>(1)), guess);
-#else
-  return number<V>(1) / x;
-#endif
-}
-
-/// The normal distribution's mass beyond |x|.
-template <class V>
-HWY_INLINE V normal_tail(V x) {
-  const V a = at_most(hn::Abs(x), number<V>(15));  // a float32 can hold nothing beyond
-  const V t = reciprocal(hn::MulAdd(a, number<V>(0.23125), number<V>(1)));
-  const V ratio = polynomial(t, 0.0923778242, 0.0900831769, 0.103660815, 0.00956013917, 0.233080381,
-                             -0.210747038, 0.253407289, -0.0714225259);
-  return ratio * (t * bounded_exp(a * a * number<V>(-0.5)));
-}
-
 #if HWY_TARGET == HWY_AVX3
 // Two registers hold a coefficient of every piece, and one instruction picks from them.
 HWY_INLINE Vec<float> look_up(const PiecewiseCurve& curve, Vec<float> distance) {
@@ -306,12 +285,14 @@ HWY_INLINE V gelu_slope(V x) {
 }
 #endif
 
+/// The polynomial is log(erfc(a)) / a, up to where erf rounds to 1.
 template <class V>
 HWY_INLINE V erf(V x) {
-  const V near = x * polynomial(x * x, 1.12837917, -0.376126258, 0.112835851, -0.0268538119, 0.00518832756,
-                                -0.000801019252, 7.8538577e-05);
-  const V mass = normal_tail(x * number<V>(std::numbers::sqrt2));
-  return hn::IfThenElse(hn::Abs(x) < number<V>(1), near, hn::CopySign(number<V>(1) - (mass + mass), x));
+  const V a = at_most(hn::Abs(x), number<V>(3.95));
+  return hn::CopySign(
+      bounded_expm1(a * polynomial(a, -1.12837923, -0.636619389, -0.102777839, 0.0191530827, 0.000160363954,
+                                   -0.00166699744, 0.000632821291, -0.000117637108, 9.25581844e-06)),
+      x);
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE::math
