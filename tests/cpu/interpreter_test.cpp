@@ -118,6 +118,37 @@ TEST_P(Interpreter, ReadsAcrossRowsAreTransposedInBlocks) {
   }
 }
 
+TEST_P(Interpreter, ChosenRowsAreCopiedInBlocks) {
+  for (const DType dtype : {float32, float64}) {
+    for (const int64_t width : {16, 21}) {
+      for (const bool has_epilogue : {false, true}) {
+        Example e;
+        const Expr i = e.loop(1001), j = e.loop(width);
+        const Expr number = e.read(e.input({int64, {1001, 2}}, -50, 49), {i, e.builder.integer(1)});
+        const Expr row = apply(Op::check_index, number, e.builder.integer(50));
+        const Expr x = e.read(e.input({dtype, {50, width + 3}}), {row, j + 2});
+        e.finish({i, j}, {has_epilogue ? x * e.read_new(dtype, {i}) : x});
+        EXPECT_TRUE(e.matches_reference());
+        if (!has_epilogue && simd_target().narrow_lanes > 1) {
+          EXPECT_THAT(e.plan(), HasSubstr("gather"));
+        }
+      }
+    }
+  }
+}
+
+TEST_P(Interpreter, ABadRowIsNamed) {
+  for (const int bad : {50, -51}) {
+    Example e;
+    std::vector<double> numbers(1000, 1);
+    numbers[700] = bad;
+    const Expr i = e.loop(1000), j = e.loop(16);
+    const Expr row = apply(Op::check_index, e.read(e.input(int64, numbers), {i}), e.builder.integer(50));
+    e.finish({i, j}, {e.read(e.input({float32, {50, 16}}), {row, j})});
+    EXPECT_THAT([&] { e.run(); }, ThrowsMessage<IndexError>(HasSubstr(std::to_string(bad))));
+  }
+}
+
 TEST_P(Interpreter, SumsGiveTheSameBitsOnAnyNumberOfThreads) {
   for (const bool along_rows : {false, true}) {
     Example e;

@@ -28,6 +28,7 @@ DividedPtr fastest_routine(const PlacedNest& placed, Resources& resources) {
   DividedPtr routine = multiply(placed, cycles, resources);
   if (!routine) routine = reduce_pairs(placed, cycles, resources);
   if (!routine) routine = transpose(placed, cycles, resources);
+  if (!routine) routine = gather(placed, cycles, resources);
   return routine ? std::move(routine) : interpret(placed, planner, true, resources);
 }
 

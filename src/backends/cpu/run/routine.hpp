@@ -61,6 +61,7 @@ DividedPtr interpret(const PlacedNest& placed, const LanePlanner& planner, bool 
 /// Each is null unless the nest is of its kind and would take fewer cycles that way.
 DividedPtr multiply(const PlacedNest& placed, double cycles_to_beat, Resources& resources);
 DividedPtr reduce_pairs(const PlacedNest& placed, double cycles_to_beat, Resources& resources);
+DividedPtr gather(const PlacedNest& placed, double cycles_to_beat, Resources& resources);
 DividedPtr transpose(const PlacedNest& placed, double cycles_to_beat, Resources& resources);
 
 }  // namespace weft::cpu
