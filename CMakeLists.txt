@@ -14,6 +14,9 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)  # there are none, and scanning would prepro
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT SKBUILD)  # a wheel carries its libraries
+  set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # for those outside the system's folders, as conda's are
+endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(WEFT_SANITIZE)
   add_compile_options(-fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)

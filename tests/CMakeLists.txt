@@ -38,7 +38,7 @@ if(WEFT_SANITIZE)
   set(sanitizer_flag -fsanitize=${WEFT_SANITIZE})
 endif()
 add_test(NAME package COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
-  -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${sanitizer_flag}
+  -DCOMPILER=${CMAKE_CXX_COMPILER} "-DFLAGS=${CMAKE_CXX_FLAGS} ${sanitizer_flag}"
   -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
 
 if(weft_has_vulkan)
