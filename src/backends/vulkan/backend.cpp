@@ -1,5 +1,8 @@
 #include "backends/vulkan/backend.hpp"
 
+#include <cstdio>
+#include <cstdlib>
+
 #include "backends/gpu/passes/pipeline.hpp"
 #include "backends/vulkan/executable.hpp"
 #include "backends/vulkan/metal.hpp"
@@ -120,6 +123,16 @@ std::unique_ptr<runtime::Backend> make_backend(int index) {
       if (auto* own = dynamic_cast<VulkanBackend*>(each)) own->finish();
     }
   });
+#ifdef __GLIBC__
+  // At exit Mesa joins its threads, which a forked child lacks. So the child ends before that handler runs.
+  on_exit(
+      [](int status, void* /*unused*/) {
+        if (!vk().forks.is_in_child()) return;
+        std::fflush(nullptr);
+        std::_Exit(status);
+      },
+      nullptr);
+#endif
   return backend;
 }
 
