@@ -1,8 +1,9 @@
 """Runs clang-tidy on the given C++ files, quickly.
 
-Most of clang-tidy's time goes into parsing the standard library's and GoogleTest's headers, so the sources of
-one folder are checked as one translation unit. A group that does not compile, as when two files use one private
-name, is halved. A pass is remembered by the content of the file and of the project's headers that it includes.
+Most of clang-tidy's time goes into parsing the standard library's and GoogleTest's headers, so the sources
+of one folder are checked as one translation unit. A group that does not compile, as when two files use one
+private name, is halved. A pass is remembered by the content of the file and of the project's headers that it
+includes.
 """
 
 import argparse
@@ -126,7 +127,7 @@ def main() -> int:
         failed = [file for result in results for file in result]
 
     checked = sum(map(len, groups.values()))
-    print(f"clang-tidy checked {checked} changed files, and {len(failed)} of them are in groups with findings.")
+    print(f"clang-tidy checked {checked} changed files, and {len(failed)} are in groups with findings.")
     return 1 if failed else 0
 
 

@@ -190,7 +190,7 @@ bool detail::is_worth_saving(const HostArray& values) {
   const auto [dtype, count] = std::pair(stored.dtype, stored.size());
   std::array<double, 1024> wide{};
   for (int64_t done = 0; done < count; done += std::ssize(wide)) {
-    const int64_t part = std::min(count - done, std::ssize(wide));
+    const int64_t part = std::min<int64_t>(count - done, std::ssize(wide));
     convert_elements(&values.bytes[done * itemsize(dtype)], dtype, wide.data(), float64, part);
     if (!std::all_of(wide.begin(), wide.begin() + part, [](double value) { return value < HUGE_VAL; }))
       return false;
