@@ -87,6 +87,9 @@ def main() -> int:
         environment = os.environ | {"ZIG_LOCAL_CACHE_DIR": scratch, "ZIG_GLOBAL_CACHE_DIR": scratch}
         compiler += ["-fno-sanitize=all", "-fexperimental-library", "-w", "-isystem", scratch]
 
+        # With modules, Apple's math.h takes a part of float.h, and Zig's libc++ skips the rest.
+        compiler += ["-Xclang", "-fno-cxx-modules"]
+
         def compiles(name: str) -> bool:
             options = [word.replace("/usr/include/python", f"{scratch}/python") for word in units[name]]
             output = str(Path(scratch, f"{name.replace('/', '-')}.{'ii' if arguments.quick else 'o'}"))
