@@ -166,19 +166,6 @@ Tensor functional::batch_norm(const Tensor& input, const std::optional<Variable>
                     options.momentum);
 }
 
-template <std::same_as<Tensor> Statistic>
-Tensor functional::batch_norm(const Tensor& input, const Statistic& running_mean,
-                              const Statistic& running_var, const BatchNormOptions& options) {
-  if (options.training) {
-    fail<TypeError>(
-        "batch_norm: training updates running_mean and running_var, so they must be Variables. Make them "
-        "Variables, or leave them out.");
-  }
-  return by_statistics("batch_norm", input, {running_mean, running_var},
-                       {options.weight, options.bias, options.eps});
-}
-template Tensor functional::batch_norm(const Tensor&, const Tensor&, const Tensor&, const BatchNormOptions&);
-
 Tensor functional::instance_norm(const Tensor& input, const InstanceNormOptions& options) {
   return by_channel("instance_norm", input, false, options, options.momentum);
 }
@@ -261,3 +248,15 @@ Tensor GroupNorm::operator()(const Tensor& input) const {
 }
 
 }  // namespace weft::nn
+
+weft::Tensor weft::detail::batch_norm_by_statistics(const Tensor& input, const Tensor& mean,
+                                                    const Tensor& variance,
+                                                    const nn::functional::BatchNormOptions& options) {
+  if (options.training) {
+    fail<TypeError>(
+        "batch_norm: training updates running_mean and running_var, so they must be Variables. Make them "
+        "Variables, or leave them out.");
+  }
+  return nn::by_statistics("batch_norm", input, {mean, variance},
+                           {options.weight, options.bias, options.eps});
+}

@@ -5,6 +5,16 @@
 
 #include "weft/nn/layers.hpp"
 
+namespace weft::nn::functional {
+struct BatchNormOptions;
+}
+
+namespace weft::detail {
+/// No template, because compilers disagree on the symbol of a constrained one.
+Tensor batch_norm_by_statistics(const Tensor& input, const Tensor& mean, const Tensor& variance,
+                                const nn::functional::BatchNormOptions& options);
+}  // namespace weft::detail
+
 namespace weft::nn {
 namespace functional {
 
@@ -22,7 +32,9 @@ Tensor batch_norm(const Tensor& input, const std::optional<Variable>& running_me
 /// Outside training, the statistics may be plain tensors.
 template <std::same_as<Tensor> Statistic>
 Tensor batch_norm(const Tensor& input, const Statistic& running_mean, const Statistic& running_var,
-                  const BatchNormOptions& options = {});
+                  const BatchNormOptions& options = {}) {
+  return weft::detail::batch_norm_by_statistics(input, running_mean, running_var, options);
+}
 
 struct InstanceNormOptions {
   std::optional<Variable> running_mean;
