@@ -1,5 +1,6 @@
 // The part of analysis.hpp that concerns subscripts: their ranges and the addresses that they give.
 #include <algorithm>
+#include <utility>
 
 #include "ir/analysis.hpp"
 #include "ir/builder.hpp"
@@ -75,7 +76,40 @@ std::optional<Range> range_within(const Nest& nest, ExprId id, int depth) {
   }
 }
 
-// Whether every use of `inner` and `outer` is as outer * extent(inner) + inner in an unpadded address.
+Strided strided(const Nest& nest, const Affine& address) {
+  Strided found{.offset = address.constant, .strides = Shape(nest.extents.size())};
+  for (const Affine::Term& term : address.terms) {
+    if (nest.code[term.expr].op == Op::index) {
+      found.strides[nest.code[term.expr].payload] += term.coefficient;
+    } else {
+      found.indirect.push_back(term);
+    }
+  }
+  return found;
+}
+
+// The same read with as few axes as can be. One that a subscript may leave stays as it is.
+Read with_axes_joined(const Nest& nest, const Read& read) {
+  if (!read.padded) return {read.input, {element_count(read.view)}, {flat_address(read)}};
+  Read joined{.input = read.input, .padded = true};
+  bool follows_inside = false;
+  for (size_t axis = 0; axis < read.view.size(); ++axis) {
+    const std::optional<Range> range = range_of(nest, read.subscripts[axis]);
+    const bool is_inside = range && range->low >= 0 && range->high < read.view[axis];
+    Affine subscript = read.subscripts[axis];
+    if (std::exchange(follows_inside, is_inside) && is_inside) {
+      subscript.add(joined.subscripts.back(), read.view[axis]);
+      joined.subscripts.back() = std::move(subscript);
+      joined.view.back() *= read.view[axis];
+    } else {
+      joined.subscripts.push_back(std::move(subscript));
+      joined.view.push_back(read.view[axis]);
+    }
+  }
+  return joined;
+}
+
+// Whether every use of `inner` and `outer` is as outer * extent(inner) + inner in a subscript.
 bool runs_on(const Nest& nest, const std::vector<Strided>& addresses, LoopSet pinned, int outer, int inner) {
   return (pinned & (only_loop(outer) | only_loop(inner))) == 0 &&
          std::ranges::all_of(addresses, [&](const Strided& address) {
@@ -83,14 +117,14 @@ bool runs_on(const Nest& nest, const std::vector<Strided>& addresses, LoopSet pi
          });
 }
 
-// The loops whose indices are used as values, or in a padded read.
+// The loops whose indices are used as values.
 LoopSet pinned_loops(const Nest& nest) {
   LoopSet pinned = 0;
   const auto pin = [&](ExprId id) {
     if (nest.code[id].op == Op::index) pinned |= only_loop(nest.code[id].payload);
   };
   for (size_t id = 0; id < nest.code.size(); ++id) {
-    if (nest.code[id].op != Op::read || nest.read_at(id).padded) for_each_argument(nest, id, pin);
+    if (nest.code[id].op != Op::read) for_each_argument(nest, id, pin);
   }
   std::ranges::for_each(nest.results, pin);
   return pinned;
@@ -116,18 +150,7 @@ Affine flat_address(const Read& read) {
   return address;
 }
 
-Strided strided_address(const Nest& nest, const Read& read) {
-  const Affine address = flat_address(read);
-  Strided strided{.offset = address.constant, .strides = Shape(nest.extents.size())};
-  for (const Affine::Term& term : address.terms) {
-    if (nest.code[term.expr].op == Op::index) {
-      strided.strides[nest.code[term.expr].payload] += term.coefficient;
-    } else {
-      strided.indirect.push_back(term);
-    }
-  }
-  return strided;
-}
+Strided strided_address(const Nest& nest, const Read& read) { return strided(nest, flat_address(read)); }
 
 std::optional<std::vector<Affine>> split_address(const Nest& nest, const Affine& address,
                                                  const Shape& shape) {
@@ -181,12 +204,15 @@ bool stays_in_row(const Nest& nest, const Read& read) {
 OperationPtr coalesce_loops(const OperationPtr& operation) {
   const Nest* nest = operation->nest();
   if (nest == nullptr || std::ranges::count(nest->extents, 0) > 0) return operation;
+  Nest joined = *nest;
   std::vector<Strided> addresses;
-  for (const Read& read : nest->reads) addresses.push_back(strided_address(*nest, read));
+  for (Read& read : joined.reads) {
+    read = with_axes_joined(*nest, read);
+    for (const Affine& subscript : read.subscripts) addresses.push_back(strided(*nest, subscript));
+  }
   const LoopSet pinned = pinned_loops(*nest);
 
   // An outer loop that joins its neighbour is left with one step, and the neighbour takes its extent.
-  Nest joined = *nest;
   const auto join = [&](int outer, int inner) {
     if (!runs_on(*nest, addresses, pinned, outer, inner)) return;
     joined.extents[inner] *= joined.extents[outer];
@@ -197,11 +223,6 @@ OperationPtr coalesce_loops(const OperationPtr& operation) {
     for (size_t i = 1; i < reduction.loops.size(); ++i) join(reduction.loops[i - 1], reduction.loops[i]);
   }
   if (joined.extents == nest->extents) return operation;
-  for (Read& read : joined.reads) {
-    if (read.padded) continue;
-    read.subscripts = {flat_address(read)};
-    read.view = {element_count(read.view)};
-  }
 
   Builder builder;
   const Exprs domain = builder.loops(joined.domain());

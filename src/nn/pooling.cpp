@@ -41,15 +41,15 @@ struct Pool {
                ? ir::apply(Op::floor_div, (i + 1) * window.size + (window.count - 1), i.like(window.count))
                : start(i) + window.span();
   }
-  bool stays_inside() const {
-    return !is_adaptive && window.before == 0 &&
-           (window.count - 1) * window.stride + window.span() <= window.size;
+  bool stays_inside(int64_t margin = 0) const {
+    return !is_adaptive && window.before <= margin &&
+           (window.count - 1) * window.stride + window.span() - window.before <= window.size + margin;
   }
 
   /// What the mean of window i divides by.
   Expr divisor(Expr i, DType dtype) const {
-    if (stays_inside()) return i.builder->real(static_cast<double>(window.taps), dtype);
     const int64_t margin = statistic == Statistic::mean_with_padding ? window.before : 0;
+    if (stays_inside(margin)) return i.builder->real(static_cast<double>(window.taps), dtype);
     const Expr last = ir::apply(Op::min, end(i), i.like(window.size + margin));
     return cast(last - ir::apply(Op::max, start(i), i.like(-margin)), dtype);
   }

@@ -1,5 +1,6 @@
 #include "backends/cpu/run/threads.hpp"
 #include "cpu/support.hpp"
+#include "ir/analysis.hpp"
 #include "weft/error.hpp"
 
 namespace weft::cpu::testing {
@@ -56,6 +57,32 @@ TEST_P(Regions, JoinsAndPaddingsMatchTheReferenceOnAnyNumberOfThreads) {
     EXPECT_TRUE(e.matches_reference(1e-6)) << "seed " << seed;
   }
   set_thread_count(threads);
+}
+
+TEST_P(Regions, WindowsSlideOverBothEndsOfARow) {
+  for (int seed = 0; seed < 120; ++seed) {
+    Example e(seed);
+    const DType dtype = e.pick({float32, float64, int32, int64});
+    const int64_t stride = e.pick({1, 2, 2, 3}), length = 2 + e.below(150);
+    const Expr row = e.loop(3), i = e.loop(1 + length / stride + e.below(20)), tap = e.loop(2 + e.below(40));
+    const Expr value =
+        e.read(e.input({dtype, {2, length}}), {row, i * stride + tap - e.below(40)}, {.padded = true});
+    e.finish({row, i}, {e.builder.reduce(Op::add, {tap}, value)});
+    EXPECT_TRUE(e.matches_reference()) << "seed " << seed;
+  }
+}
+
+TEST_P(Regions, TheAxesBehindAJoinAreOneLoop) {
+  Example e;
+  const Expr i = e.loop(9), j = e.loop(50), k = e.loop(3);
+  const auto part = [&](int64_t rows, Expr row) {
+    return e.read(e.input({float32, {rows, 50, 3}}), {row, j, k}, {.padded = true});
+  };
+  const Expr first = part(4, i), joined = select(i < 4, first, part(5, i - 4));
+  ir::Node node = e.builder.finish({i, j, k}, {joined}, {{float32, {9, 50, 3}}});
+  EXPECT_EQ(ir::coalesce_loops(node.operation)->nest()->extents, (Shape{9, 150}));
+  e.finish(std::move(node));
+  EXPECT_TRUE(e.matches_reference());
 }
 
 TEST_P(Regions, AnIndexIsCheckedEvenWhereItsSideIsNotChosen) {

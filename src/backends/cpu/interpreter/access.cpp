@@ -138,7 +138,8 @@ Value read_within(Assembler& out, const LaneSum& address, const std::vector<Boun
                             .count = count});
       window = narrowed;
     }
-    return transfer(out, transfers(dtype).read_window, dtype, lanes,
+    const Plain vectorised = lanes > 1 ? vector_window(dtype, address.slope) : nullptr;
+    return transfer(out, vectorised != nullptr ? vectorised : transfers(dtype).read_window, dtype, lanes,
                     {.a = address.start, .b = window, .stride = address.slope});
   }
   const Operand addresses = write_out(out, address, lanes).at;

@@ -43,6 +43,8 @@ Jump dots_step(StepKind combine, bool products, bool wide, int count);
 
 /// A quicker Transfers::read or Transfers::write for this type and stride in bytes, or null.
 Plain vector_transfer(DType stored, int64_t stride, int count, bool writes);
+/// The same for Transfers::read_window.
+Plain vector_window(DType stored, int64_t stride);
 
 /// out = op(a, b) for `count` elements of the step's types, or null if that is too rare to be compiled.
 Jump span_step(const Step& step);

@@ -1,5 +1,5 @@
-// Vector forms of two kinds of transfer: consecutive elements of the types that are stored narrower than
-// their lanes, and a column of an array with very short rows.
+// Vector forms of three kinds of transfer: consecutive elements of the types that are stored narrower than
+// their lanes, a column of an array with very short rows, and a row that ends in padding.
 #include "backends/cpu/simd/kernels.hpp"
 #include "backends/cpu/simd/targets.hpp"
 
@@ -12,6 +12,40 @@
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+// Only whole vectors are stored, because the step that loads one would have to wait for smaller pieces.
+template <class T, int Stride>
+void read_window(const Step& step, Table table) {
+  const Tag<T> d;
+  const int64_t* window = step.b.as<int64_t>(table);
+  const int count = step.count;
+  const auto within = [&](int64_t lane) { return static_cast<T>(std::clamp<int64_t>(lane, 0, count)); };
+  const Vec<T> before = splat<T>(Stride * within(window[0]) - 1);
+  const Vec<T> after = splat<T>(Stride * (within(window[1]) - 1) + 1);
+  const T* from = step.a.as<T>(table);
+  T* to = step.out.as<T>(table);
+  Vec<T> place = hn::Iota(d, 0);
+  for (int i = 0; i < count; i += lanes<T>) {
+    Vec<T> parts[Stride];
+    for (Vec<T>& part : parts) {
+      part = hn::MaskedLoad(hn::And(before < place, place < after), d, from);
+      from += lanes<T>;
+      place = place + splat<T>(lanes<T>);
+    }
+    hn::StoreU(Stride == 1 ? parts[0] : hn::ConcatEven(d, parts[Stride - 1], parts[0]), d, to + i);
+  }
+}
+
+Plain find_window(DType stored, int64_t stride) {
+  const int64_t size = itemsize(stored);
+  if (size < 4 || (stride != size && stride != 2 * size)) return nullptr;
+  if (size == 4) return stride == size ? read_window<int32_t, 1> : read_window<int32_t, 2>;
+  return stride == size ? read_window<int64_t, 1> : read_window<int64_t, 2>;
+}
+#else
+Plain find_window(DType, int64_t) { return nullptr; }
+#endif
 
 #if HWY_TARGET < HWY_EMU128
 constexpr Tag<uint32_t> words;
@@ -147,6 +181,11 @@ namespace weft::cpu {
 HWY_EXPORT(find_transfer);
 Plain vector_transfer(DType stored, int64_t stride, int count, bool writes) {
   return HWY_DYNAMIC_DISPATCH(find_transfer)(stored, stride, count, writes);
+}
+
+HWY_EXPORT(find_window);
+Plain vector_window(DType stored, int64_t stride) {
+  return HWY_DYNAMIC_DISPATCH(find_window)(stored, stride);
 }
 
 }  // namespace weft::cpu
