@@ -106,6 +106,25 @@ TEST_P(Reductions, RunningTotalsMatchAPlainLoop) {
   EXPECT_TRUE(differentiates(OF_X(cumulative_prod(x)), asarray(Values{2, 0.5, 0, 3, 0, 1.5})));
 }
 
+TEST_P(Reductions, RunningSumsKeepTheirLinesApart) {
+  for (const Shape& shape : {Shape{9, 40, 1}, {11, 7, 1}, {2, 9, 2}, {1, 9, 4}, {2, 5, 5}, {2, 5, 66}}) {
+    const int64_t n = shape[1], inner = shape[2];
+    const Tensor v = sample(shape);
+    Values forward = values_of(v);
+    Values backward = forward;
+    for (int64_t i = 0, j = v.size() - 1; j >= 0; ++i, --j) {
+      if (i / inner % n == 0) continue;
+      forward[i] += forward[i - inner];
+      backward[j] += backward[j + inner];
+    }
+    const auto pulled_back = [](const Tensor& weights) {
+      return grad([&](const Tensor& x) { return sum(cumulative_sum(x, {.axis = 1}) * weights); })(weights);
+    };
+    EXPECT_TRUE(maps(OF_X(cumulative_sum(x, {.axis = 1})), v, forward, 1e-12)) << shape[0];
+    EXPECT_TRUE(maps(OF_X(pulled_back(x)), v, backward, 1e-12)) << shape[0];
+  }
+}
+
 TEST_P(Reductions, Differences) {
   const Tensor squares = asarray({1, 4, 9, 16});
   EXPECT_TRUE(computes(OF_X(diff(x, {.n = 2})), squares, {2}, {2, 2}));

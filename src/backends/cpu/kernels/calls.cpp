@@ -20,22 +20,32 @@
 namespace weft::cpu {
 namespace {
 
-/// How many neighbouring columns a running sum takes at once.
-constexpr int64_t band = 64;
+/// How many neighbouring columns a running sum takes at once, and how many lines that lie apart.
+constexpr int64_t band = 64, few_lines = 4;
 
-/// Down `width` columns of `n` rows that lie `stride` elements apart. float32 is summed in float64.
+/// Down `Count` lines of `n` elements, which lie `stride` apart. The sums stay in registers, and hide each
+/// other's latency.
+template <int Count, class T, class Sum>
+void sum_lines(const T* in, T* out, int64_t n, int64_t stride, int64_t spacing) {
+  std::array<Sum, Count> sums{};
+  for (int64_t i = 0; i < n; ++i, in += stride, out += stride) {
+#pragma GCC unroll 4
+    for (int j = 0; j < Count; ++j) out[j * spacing] = static_cast<T>(sums[j] += in[j * spacing]);
+  }
+}
+
+/// The same for up to a band of lines, which are neighbours if there are many. float32 is summed in float64.
 template <class T, class Sum>
-void sum_columns(const std::byte* from, std::byte* to, int64_t n, int64_t stride, int64_t width) {
+void sum_columns(const std::byte* from, std::byte* to, int64_t n, int64_t stride, int64_t count,
+                 int64_t spacing) {
   const auto* in = reinterpret_cast<const T*>(from);
   auto* out = reinterpret_cast<T*>(to);
-  if (width == 1) {
-    Sum sum = 0;
-    for (int64_t i = 0; i < n; ++i) out[i * stride] = static_cast<T>(sum += in[i * stride]);
-    return;
-  }
+  constexpr std::array<decltype(&sum_lines<1, T, Sum>), few_lines> few{
+      sum_lines<1, T, Sum>, sum_lines<2, T, Sum>, sum_lines<3, T, Sum>, sum_lines<4, T, Sum>};
+  if (count <= few_lines) return few[count - 1](in, out, n, stride, spacing);
   std::array<Sum, band> sums{};
   for (int64_t i = 0; i < n; ++i) {
-    for (int64_t j = 0; j < width; ++j) out[i * stride + j] = static_cast<T>(sums[j] += in[i * stride + j]);
+    for (int64_t j = 0; j < count; ++j) out[i * stride + j] = static_cast<T>(sums[j] += in[i * stride + j]);
   }
 }
 
@@ -98,7 +108,17 @@ Pieces::Piece band_sum(const Type& type, bool reverse) {
     const int64_t column = piece % bands * band;
     const int64_t first = ((piece / bands * n + (reverse ? n - 1 : 0)) * inner + column) * itemsize(dtype);
     column_summer(dtype)(input + first, output + first, n, reverse ? -inner : inner,
-                         std::min(band, inner - column));
+                         std::min(band, inner - column), 1);
+  };
+}
+
+/// Sums along the rows of (rows, n, 1), a few at a time.
+Pieces::Piece row_sum(const Type& type, bool reverse) {
+  return [dtype = type.dtype, rows = type.shape[0], n = type.shape[1], reverse](
+             const std::byte* input, std::byte* output, int64_t piece) {
+    const int64_t row = piece * few_lines, first = (row * n + (reverse ? n - 1 : 0)) * itemsize(dtype);
+    column_summer(dtype)(input + first, output + first, n, reverse ? -1 : 1, std::min(few_lines, rows - row),
+                         n);
   };
 }
 
@@ -161,8 +181,12 @@ RoutinePtr named_call(const PlacedNest& placed, Resources& resources) {
   }
   const auto* sum = operation.call_to<ir::calls::RunningSum>();
   expect(sum != nullptr, "the CPU runs only the calls that it bids for");
-  return std::make_unique<Pieces>(name, input, output, type.shape[0] * ceil_div(type.shape[2], band),
-                                  resources.plan_parts(costs.running_sum * size),
+  const int parts = resources.plan_parts(costs.running_sum * size);
+  if (type.shape[2] == 1 && type.shape[0] >= few_lines * parts) {
+    return std::make_unique<Pieces>(name, input, output, ceil_div(type.shape[0], few_lines), parts,
+                                    row_sum(type, sum->reverse));
+  }
+  return std::make_unique<Pieces>(name, input, output, type.shape[0] * ceil_div(type.shape[2], band), parts,
                                   band_sum(type, sum->reverse));
 }
 
