@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "backends/cpu/run/denormals.hpp"
+#include "backends/cpu/simd/sort_kernels.hpp"
 #include "core/number.hpp"
 #include "core/type.hpp"
 
@@ -143,37 +144,13 @@ class PositionWords {
   uint64_t least_ = 0;
 };
 
-// Short rows go side by side through a sorting network, a row to a lane.
-constexpr int64_t network_rows = 8, longest_network = 256;
-using NetworkLanes = std::array<double, network_rows>;
-
-// Batcher's merge exchange.
-void run_network(NetworkLanes* items, int64_t n) {
-  const auto top = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(n - 1)));
-  for (int64_t run = top; run > 0; run /= 2) {
-    for (int64_t span = top, start = 0, distance = run;; distance = span - run, span /= 2, start = run) {
-      for (int64_t first = start; first < n - distance; first += 2 * run) {
-        for (int64_t i = first, last = std::min(first + run, n - distance); i < last; ++i) {
-          const NetworkLanes a = items[i], b = items[i + distance];
-          NetworkLanes low, high;
-          for (int lane = 0; lane < network_rows; ++lane) {
-            low[lane] = a[lane] < b[lane] ? a[lane] : b[lane];
-            high[lane] = a[lane] > b[lane] ? a[lane] : b[lane];
-          }
-          items[i] = low;
-          items[i + distance] = high;
-        }
-      }
-      if (span == run) break;
-    }
-  }
-}
+constexpr int64_t longest_network = 256;
 
 template <class Word>
 void sort_short_rows(const Word* keys, const Ranking<Word> ranking, int64_t rows, int64_t n, uint64_t* out) {
   // With this added, a word of 62 bits is a normal float64, and every processor has minima of those.
   constexpr uint64_t bias = uint64_t{1} << 61;
-  std::array<NetworkLanes, longest_network> items;
+  alignas(sizeof(NetworkLanes)) std::array<NetworkLanes, longest_network> items;
   std::array<std::optional<PositionWords<Word>>, network_rows> words;
   if (rows < network_rows) std::fill_n(items.begin(), n, NetworkLanes{});
   for (int64_t row = 0; row < rows; ++row) {
