@@ -36,8 +36,7 @@ OperationPtr adding_rows(const OperationPtr& scatter) {
 
 }  // namespace
 
-Graph add_in_place(Graph graph) {
-  constexpr int64_t most_share = 16;
+Graph add_in_place(Graph graph, double most_share) {
   const std::vector<int> producer = producers(graph);
   const std::vector<std::vector<int>> readers = consumers(graph);
   for (Node& node : graph.nodes) {
@@ -47,7 +46,7 @@ Graph add_in_place(Graph graph) {
       const Node& scatter = graph.nodes[producer[sums]];
       const int64_t size = graph.values[sums].size();
       if (scatter.operation->scatter() == nullptr || size < calls::UpdateRows::least_elements ||
-          scatter.operation->inputs[1].size() > size / most_share)
+          static_cast<double>(scatter.operation->inputs[1].size()) > most_share * static_cast<double>(size))
         continue;
       node = {adding_rows(scatter.operation),
               {node.inputs[1 - side], scatter.inputs[0], scatter.inputs[1]},
