@@ -13,6 +13,12 @@ struct Postponed {
 };
 std::atomic<Postponed*> postponed = nullptr;
 
+PyGILState_STATE take_gil() {
+  // A daemon thread can outlive the interpreter, and Python would then crash in making a state for it.
+  if (Py_IsInitialized() == 0 && PyGILState_GetThisThreadState() == nullptr) sleep_for_ever();
+  return surviving_exit(PyGILState_Ensure);
+}
+
 }  // namespace
 
 Unlocked::~Unlocked() {
@@ -24,7 +30,7 @@ Unlocked::~Unlocked() {
   }
 }
 
-Locked::Locked() : state_(surviving_exit(PyGILState_Ensure)), watcher_(flat::pause_watcher()) {}
+Locked::Locked() : state_(take_gil()), watcher_(flat::pause_watcher()) {}
 
 Locked::~Locked() {
   flat::resume_watcher(watcher_);

@@ -151,9 +151,11 @@ def test_cycles_through_callbacks_are_collected():
 @pytest.mark.parametrize("seconds", [0, 0.003, 0.02, 0.3])  # while it imports, traces and runs
 def test_python_exits_cleanly_while_a_daemon_thread_works(run_python, work, seconds):
     output = run_python(f"""
-        import threading, time
+        import ctypes, threading, time
         import numpy as np
         import weft as wf
+        libc = ctypes.CDLL(None)  # the process outlives the interpreter, as when libraries shut down
+        libc["__cxa_atexit"](libc.usleep, ctypes.c_void_p(200_000), None)
         model = wf.nn.Linear(1, 1)
         sgd = wf.optim.SGD(model.parameters())
         trainer = wf.Trainer(model, lambda: wf.sum(model.bias), sgd, device="cpu")
