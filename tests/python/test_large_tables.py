@@ -152,3 +152,14 @@ def test_a_bad_read_after_a_write_leaves_the_variable_as_it_was(device):
     with pytest.raises(IndexError, match="5000 is out of range"):
         step(second, bad).numpy()
     assert wf.sum(memory).item() == 4
+
+
+def test_many_small_updates_are_summed_before_they_meet_a_large_element(device):
+    def add(x, rows, updates):
+        return x.at[rows].add(updates)
+
+    count = 16384
+    x = wf.full((count,), 2.0**24, device=device)
+    rows, updates = wf.zeros((count,), dtype=wf.int64, device=device), wf.full((count,), 0.125, device=device)
+    for function in (add, wf.compile(add)):
+        assert float(function(x, rows, updates)[0]) == 2**24 + count / 8

@@ -36,7 +36,8 @@ OperationPtr adding_rows(const OperationPtr& scatter) {
 
 }  // namespace
 
-Graph add_in_place(Graph graph, double most_share) {
+Graph add_in_place(Graph graph) {
+  constexpr int64_t most_share = 16;
   const std::vector<int> producer = producers(graph);
   const std::vector<std::vector<int>> readers = consumers(graph);
   for (Node& node : graph.nodes) {
@@ -46,7 +47,7 @@ Graph add_in_place(Graph graph, double most_share) {
       const Node& scatter = graph.nodes[producer[sums]];
       const int64_t size = graph.values[sums].size();
       if (scatter.operation->scatter() == nullptr || size < calls::UpdateRows::least_elements ||
-          static_cast<double>(scatter.operation->inputs[1].size()) > most_share * static_cast<double>(size))
+          scatter.operation->inputs[1].size() > size / most_share)
         continue;
       node = {adding_rows(scatter.operation),
               {node.inputs[1 - side], scatter.inputs[0], scatter.inputs[1]},

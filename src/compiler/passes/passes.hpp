@@ -22,11 +22,11 @@ using KeepsRule = std::function<bool(const ir::OperationPtr&)>;
 /// Computes equal values once, and drops reshapes and whatever no output needs.
 [[nodiscard]] ir::Graph simplify(ir::Graph graph);
 
-/// Where a scatter-add is only added to an array, and has at most that share of its size, adds the rows to
-/// the array, as a `calls::UpdateRows`. The gradient of a read in a loop then costs what the read does.
+/// Where a scatter-add of a few rows is only added to an array, adds the rows to that array, as a
+/// `calls::UpdateRows`. The gradient of a read in a loop then costs what the read does.
 ///
 /// Needs:     views absorbed.
-[[nodiscard]] ir::Graph add_in_place(ir::Graph graph, double most_share);
+[[nodiscard]] ir::Graph add_in_place(ir::Graph graph);
 
 /// Where one loop stacks a large array at each step and another reads only a little of each, the first stacks
 /// what is read. The gradient of a loop that reads rows of its carry then keeps those rows, and not every

@@ -17,7 +17,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"expand_calls", with(expand_calls, bidder, KeepsRule()), simplified},
               {"save_reads", save_reads},
               {"absorb_views", with(absorb_views, bidder, InlinePolicy()), simplified},
-              {"add_in_place", with(add_in_place, 1.0), simplified},
+              {"add_in_place", add_in_place, simplified},
               {"hoist_reductions", with(hoist_reductions, bidder)},
               {"flatten_epilogues", with(flatten_epilogues, target), simplified},
               {"inline_producers", with(inline_producers, bidder), simplified},

@@ -30,7 +30,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"defer_sums", with(defer_sums, bidder)},
               {"hoist_offsets", hoist_offsets, simplified},
               {"absorb_views", with(absorb_views_and_gathers, bidder), simplified},
-              {"add_in_place", with(add_in_place, 1.0 / 16), simplified},
+              {"add_in_place", add_in_place, simplified},
               {"plan_sorts", with(plan_sorts, target), simplified},
               {"hoist_reductions", with(hoist_reductions, bidder), simplified},
               {"inline_producers", with(inline_producers, bidder), simplified},
