@@ -23,14 +23,17 @@ namespace {
 /// How many neighbouring columns a running sum takes at once, and how many lines that lie apart.
 constexpr int64_t band = 64, few_lines = 4;
 
-/// Down `Count` lines of `n` elements, which lie `stride` apart. The sums stay in registers, and hide each
-/// other's latency.
+/// Down `Count` lines that start `spacing` apart, in `n` steps of `stride`. The sums stay in registers, and
+/// hide each other's latency.
 template <int Count, class T, class Sum>
 void sum_lines(const T* in, T* out, int64_t n, int64_t stride, int64_t spacing) {
   std::array<Sum, Count> sums{};
-  for (int64_t i = 0; i < n; ++i, in += stride, out += stride) {
+  for (int64_t i = 0; i < n; ++i) {
 #pragma GCC unroll 4
-    for (int j = 0; j < Count; ++j) out[j * spacing] = static_cast<T>(sums[j] += in[j * spacing]);
+    for (int j = 0; j < Count; ++j) {
+      const int64_t at = i * stride + j * spacing;
+      out[at] = static_cast<T>(sums[j] += in[at]);
+    }
   }
 }
 
