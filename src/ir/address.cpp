@@ -94,9 +94,8 @@ Read with_axes_joined(const Nest& nest, const Read& read) {
   Read joined{.input = read.input, .padded = true};
   bool follows_inside = false;
   for (size_t axis = 0; axis < read.view.size(); ++axis) {
-    const std::optional<Range> range = range_of(nest, read.subscripts[axis]);
-    const bool is_inside = range && range->low >= 0 && range->high < read.view[axis];
     Affine subscript = read.subscripts[axis];
+    const bool is_inside = stays_within(nest, subscript, read.view[axis]);
     if (std::exchange(follows_inside, is_inside) && is_inside) {
       subscript.add(joined.subscripts.back(), read.view[axis]);
       joined.subscripts.back() = std::move(subscript);
@@ -141,6 +140,11 @@ std::optional<Range> range_of(const Nest& nest, const Affine& affine) {
         combined(Op::add, total, combined(Op::mul, range_of(nest, expr), Range{coefficient, coefficient}));
   }
   return total;
+}
+
+bool stays_within(const Nest& nest, const Affine& affine, int64_t size) {
+  const std::optional<Range> range = range_of(nest, affine);
+  return range && range->low >= 0 && range->high < size;
 }
 
 Affine flat_address(const Read& read) {
@@ -197,8 +201,7 @@ bool stays_in_row(const Nest& nest, const Read& read) {
   });
   if (row == rest.terms.end() || row->coefficient != width) return false;
   rest.terms.erase(row);
-  const std::optional<Range> range = range_of(nest, rest);
-  return range && range->low >= 0 && range->high < width;
+  return stays_within(nest, rest, width);
 }
 
 OperationPtr coalesce_loops(const OperationPtr& operation) {

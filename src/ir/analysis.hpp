@@ -50,6 +50,8 @@ struct Range {
 };
 std::optional<Range> range_of(const Nest& nest, ExprId id);
 std::optional<Range> range_of(const Nest& nest, const Affine& affine);
+/// Whether it is known to be at least 0 and below `size`.
+bool stays_within(const Nest& nest, const Affine& affine, int64_t size);
 
 /// Subscripts into `shape` for a flat address, if affine ones exist.
 std::optional<std::vector<Affine>> split_address(const Nest& nest, const Affine& address, const Shape& shape);

@@ -158,8 +158,7 @@ Value emit_read(Assembler& out, const ir::Nest& nest, const ir::Read& read, DTyp
       lane_sum(out, nest, input, ir::flat_address(read), itemsize(dtype), block, value_of);
   std::vector<Bound> bounds;
   for (size_t axis = 0; read.padded && axis < read.view.size(); ++axis) {
-    const auto range = ir::range_of(nest, read.subscripts[axis]);
-    if (range && range->low >= 0 && range->high < read.view[axis]) continue;
+    if (ir::stays_within(nest, read.subscripts[axis], read.view[axis])) continue;
     bounds.push_back({lane_sum(out, nest, {}, read.subscripts[axis], 1, block, value_of), read.view[axis]});
   }
   return bounds.empty() ? read_at(out, address, dtype, block)

@@ -68,8 +68,7 @@ bool reads_own_row(const Nest& nest, const Read& read, int loop, int64_t run) {
   if (std::erase_if(rest.terms, is_row) == 0) return false;
   std::erase_if(rest.terms, [&](const Affine::Term& term) { return term.coefficient % period == 0; });
   rest.constant %= period;
-  const std::optional<Range> range = range_of(nest, rest);
-  return range && range->low >= 0 && range->high < run;
+  return stays_within(nest, rest, run);
 }
 
 int64_t least_rows(const Operation& operation, int loop, const Target& target) {
