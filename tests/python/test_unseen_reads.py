@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 import types
+import typing
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -244,3 +245,17 @@ def test_in_follows_the_keys_of_a_dict_and_not_what_it_holds(capsys):
     assert f(x).item() == 1
     del table["gain"]
     assert f(x).item() == 0
+
+
+def test_a_generic_class_does_not_make_every_attribute_count(capsys):
+    class Holder(typing.Generic[typing.TypeVar("T")]):  # its base is written in C from Python 3.12 on
+        gain, step = 2.0, 0
+
+        def read(self):
+            return self.gain
+
+    holder = Holder()
+    f = wf.compile(lambda x: print("traced") or x * holder.read())
+    for holder.step in range(3):
+        assert f(1.0).item() == 2
+    assert capsys.readouterr().out.count("traced") == 2

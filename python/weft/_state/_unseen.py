@@ -21,7 +21,7 @@ from ._contents import is_fixed
 # Their functions in C use an object only through its special methods, apart from those named next.
 _BLIND = {
     *"builtins types math cmath itertools operator functools collections bisect heapq".split(),
-    *"re time random weakref contextvars thread multiprocessing struct numpy torch weft".split(),
+    *"re time random weakref contextvars thread multiprocessing struct typing numpy torch weft".split(),
 }
 _BY_NAME = (getattr, hasattr, vars, dir, eval, exec, operator.attrgetter, operator.methodcaller)
 _METHODS_BY_NAME = {"format", "format_map", "__getattribute__", "__reduce__", "__reduce_ex__", "__getstate__"}
