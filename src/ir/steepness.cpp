@@ -195,6 +195,8 @@ Steepness steepness_of(const OperationPtr& operation, std::span<const Known> inp
   } else if (const Call* call = operation->call()) {
     for (size_t i = 0; i < stated(*call); ++i) given[i].takes_gradient = false;
     found = steepness_of_graph(*call->definition, given, stated);
+  } else if (operation->scatter() != nullptr && inputs.back().least >= 0) {
+    found.outputs[0].least = 0;
   }
   for (Known& output : found.outputs)
     output = {output.least, output.is_constant, unknown.takes_gradient, new_identity()};

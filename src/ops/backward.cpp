@@ -19,6 +19,7 @@
 #include "tensor/call.hpp"
 #include "tensor/naming.hpp"
 #include "tensor/narrowing.hpp"
+#include "tensor/trace.hpp"
 #include "weft/ops.hpp"
 
 namespace weft::detail {
@@ -116,9 +117,22 @@ Cotangents through(const Tape::Entry& entry, const Cotangents& cotangents, const
 
 using TensorSet = std::unordered_set<const TensorState*>;
 
+// Such as the zeros to which a sum by index adds.
+ir::Known known_if_made_from_nothing(const TensorState& traced) {
+  for (const Frame& frame : Context::frames()) {
+    if (frame.trace == nullptr || frame.trace->id() != traced.trace) continue;
+    for (const ir::Node& node : frame.trace->graph().nodes) {
+      if (node.inputs.empty() && node.outputs[0] == traced.value)
+        return ir::steepness_of(node.operation, {}, stated_gradients).outputs[0];
+    }
+  }
+  return {};
+}
+
 // An eager operation takes its plain numbers as inputs.
 ir::Known known_of_outside(const Tape& tape, const Tensor& tensor) {
   if (tape.takes_gradient(tensor)) return {.takes_gradient = true, .identity = ir::new_identity()};
+  if (is_traced(tensor)) return known_if_made_from_nothing(tensor.state());
   const std::optional<double> number = plain_value(tensor);
   return number && std::isfinite(*number) ? ir::Known{*number, true} : ir::Known();
 }

@@ -12,6 +12,7 @@ class Trace {
   explicit Trace(std::string_view transform);
 
   uint64_t id() const { return id_; }
+  const ir::Graph& graph() const { return traced_.graph; }
 
   Tensor add_argument(const TensorState& like);
   Tensors add(const ir::OperationPtr& operation, std::span<const Tensor> inputs, Placement placement,

@@ -177,12 +177,14 @@ def test_a_backward_function_outside_weft_hides_no_slope():
         ("wf.clip(wf.sum(wf.abs(h)), 1e-8, None)", False),
         ("wf.sum(x)", False),
         ("wf.sum(h)", True),
+        ("wf.zeros((2, 3)).at[labels].add(wf.exp(h))[labels] + 1e-16", False),
+        ("wf.zeros((2, 3)).at[labels].add(h)[labels] + 1e-16", True),
     ],
 )
 def test_the_reach_is_followed_only_to_a_slope_that_can_be_infinite(divisor, is_steep):
     def loss(w, x, labels):
         h = x @ w
-        h = h / eval(divisor, {"wf": wf, "h": h, "x": x})
+        h = h / eval(divisor, {"wf": wf, "h": h, "x": x, "labels": labels})
         return functional.cross_entropy(functional.relu(h @ w) @ w, labels)
 
     arguments = wf.ones((3, 3)), wf.ones((2, 3)), wf.asarray([0, 1])
