@@ -56,6 +56,12 @@ std::vector<int> dependency_order(const std::vector<std::vector<int>>& waits_for
 
 void restore_order(Graph& graph) {
   const std::vector<int> producer = producers(graph);
+  bool is_ordered = true;
+  for (int i = 0; i < std::ssize(graph.nodes) && is_ordered; ++i)
+    is_ordered =
+        std::ranges::all_of(graph.nodes[i].inputs, [&](ValueId input) { return producer[input] < i; });
+  if (is_ordered)
+    return void(std::erase_if(graph.nodes, [](const Node& node) { return node.operation == nullptr; }));
   std::vector<std::vector<int>> waits_for;
   for (const Node& node : graph.nodes) {
     std::vector<int>& sources = waits_for.emplace_back();

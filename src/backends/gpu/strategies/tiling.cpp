@@ -43,6 +43,8 @@ double touched(std::array<Spread, N> spreads, int64_t bytes, int64_t unit, bool 
   return runs * static_cast<double>(ceil_div(bytes, unit));
 }
 
+double least_lines(int64_t bytes) { return bytes >= 16 ? 2 : 1; }
+
 // Of the memories that a thread reads.
 enum Farthest : uint8_t { no_memory, shared_memory, device_memory };
 
@@ -168,7 +170,7 @@ class Tiler {
 
   // What one thread does for a tile: outside the reduction [0], and in each of its steps [1].
   struct TileCost {
-    std::array<double, 2> instructions{}, registers{};
+    std::array<double, 2> instructions{}, registers{}, least_requests{};
     std::array<Farthest, 2> farthest{};
     std::vector<std::pair<double, int64_t>> moves;  // for each access: how many, and of how many bytes
   };
@@ -196,6 +198,7 @@ class Tiler {
       const int inside = access.in_reduction ? 1 : 0;
       found.moves.emplace_back(access.repeats * elements / static_cast<double>(width), width * item);
       found.instructions[inside] += 1.5 * found.moves.back().first;
+      found.least_requests[inside] += found.moves.back().first * least_lines(width * item);
       found.registers[inside] += elements * (item == 8 ? 2 : 1);
       if (access.read != nullptr)
         found.farthest[inside] =
@@ -248,14 +251,6 @@ class Tiler {
               : cost.instructions[0];
     const double instructions =
         12 + steps * cost.instructions[1] + ending + (t.shuffles ? merging_ * points * rounds : 0);
-    double requests = meets ? 2 * points + finishes * t.partials() / 2 : 0;
-    for (size_t i = 0; i < accesses_.size(); ++i) {
-      const Access& access = accesses_[i];
-      const auto& [moves, bytes] = cost.moves[i];
-      requests += (access.in_reduction ? steps : 1) * moves *
-                  (meets && !access.in_reduction ? 1 : lines(t, access, bytes));
-      if (!access.buffer.pointer.shared) t.fetched_bytes += footprint(t, access);
-    }
     const bool is_grid = workload_.processors > 0;
     const auto in_turn =
         static_cast<double>(is_grid ? ceil_div(t.blocks(), workload_.processors) : t.blocks());
@@ -276,9 +271,22 @@ class Tiler {
                 .step = cost.farthest[1] == device_memory ? waves * steps : 0,
                 .guarded_step = is_guarded ? waves * steps * exposed : 0,
                 .issue = warps * instructions,
-                .request = warps * requests,
-                .fetched_byte = in_turn * t.fetched_bytes,
                 .own_instruction = waves * instructions};
+    const double own_requests = meets ? 2 * points + finishes * t.partials() / 2 : 0;
+    // Most candidates lose even if each move is one request, and following the moves is most of the work.
+    t.counts.request =
+        warps * (own_requests + steps * cost.least_requests[1] + (meets ? 0 : cost.least_requests[0]));
+    if (workload_.target.costs.tiles.cycles(t.counts) > best_.cycles) return;
+    double requests = own_requests;
+    for (size_t i = 0; i < accesses_.size(); ++i) {
+      const Access& access = accesses_[i];
+      const auto& [moves, bytes] = cost.moves[i];
+      requests += (access.in_reduction ? steps : 1) * moves *
+                  (meets && !access.in_reduction ? 1 : lines(t, access, bytes));
+      if (!access.buffer.pointer.shared) t.fetched_bytes += footprint(t, access);
+    }
+    t.counts.request = warps * requests;
+    t.counts.fetched_byte = in_turn * t.fetched_bytes;
     t.cycles = workload_.target.costs.tiles.cycles(t.counts);
     if (t.cycles < best_.cycles) best_ = t;
   }
@@ -296,8 +304,7 @@ class Tiler {
                              take(t.threads_m, access.stride[0] * t.tile[0].steps),
                              take(t.threads_rest, access.stride[3]),
                              take(t.groups_k, access.stride[2] * t.tile[2].steps * t.lanes_k)};
-    return std::max(touched(spreads, bytes, line_bytes, access.buffer.pointer.shared),
-                    bytes >= 16 ? 2.0 : 1.0);
+    return std::max(touched(spreads, bytes, line_bytes, access.buffer.pointer.shared), least_lines(bytes));
   }
 
   double footprint(const Tiling& t, const Access& access) const {
