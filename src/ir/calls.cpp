@@ -91,8 +91,8 @@ struct CallSettings {
   }
   void operator()(const calls::WithEpilogue& /*call*/) {}
   void operator()(const calls::Tiles& call) {
-    const auto& [form, rows, columns] = call;
-    add(form, rows, columns);
+    const auto& [form, rows, columns, rounding] = call;
+    add(form, rows, columns, rounding.value_or(float64));
   }
 
   std::vector<int64_t> words;

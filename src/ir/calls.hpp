@@ -2,9 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
+
+#include "weft/dtype.hpp"
 
 namespace weft::ir {
 namespace calls {
@@ -114,8 +117,9 @@ struct RunningSum {
   bool operator==(const RunningSum&) const = default;
 };
 
-/// From a matrix, rows (n,) in range and updates (n, width): the matrix with each update, in turn, added to
-/// its row or put in its place. A back end that bids for it finds the first input in the output's memory.
+/// From a matrix, rows (n,) in range and updates (n, width): the matrix with the sum of each row's updates
+/// added to it, or the last one in its place. A back end that bids for it finds the first input in the
+/// output's memory.
 struct UpdateRows {
   /// Of a smaller matrix, a pass over the whole costs no more, and can join its neighbours.
   static constexpr int64_t least_elements = 16384;
@@ -187,6 +191,8 @@ struct Tiles {
   Form form = Form::product;
   /// Of a block's tile. Without them, the back end times some against a library.
   int64_t rows = 0, columns = 0;
+  /// What a product's factors may be rounded to: bfloat16, or float32 for TF32.
+  std::optional<DType> rounding;
   bool operator==(const Tiles&) const = default;
 };
 

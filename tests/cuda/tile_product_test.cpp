@@ -47,6 +47,51 @@ TEST_P(TileProducts, RandomFormulasAtRaggedSizes) {
   }
 }
 
+// Every block gets several tiles, and their steps go round the ring more than once.
+TEST_P(TileProducts, TeamsTakeTurnsInEveryLayout) {
+  const int64_t m = 64 * card_at(0).multiprocessors + 40, n = 264, k = 136;
+  for (const int layout : {0, 1, 2, 3}) {
+    SCOPED_TRACE(layout);
+    const bool turns_a = layout / 2 == 1, turns_b = layout % 2 == 1;
+    const DType dtype = turns_a ? float16 : bfloat16;
+    const auto layer = [&](const Tensors& t) {
+      const Tensor y =
+          matmul(turns_a ? matrix_transpose(t[0]) : t[0], turns_b ? matrix_transpose(t[1]) : t[1]) / 8 * t[2];
+      return layout == 0 ? Tensors{y, sum(y, {.axis = 0})} : Tensors{y};
+    };
+    Shape right{turns_b ? n : k, turns_b ? k : n};
+    if (layout == 3) right.insert(right.begin(), 2);
+    const Tensors operands{noise({turns_a ? k : m, turns_a ? m : k}, dtype), noise(right, dtype),
+                           noise({m, n}, dtype)};
+    check_on_tiles("product", layer, operands, 1e-2);
+    const runtime::ForcedCandidate forced("tiles");
+    const std::string source =
+        compile([&](const Tensors& t) { return layer(t); }).explain({.stage = "source"}, operands);
+    EXPECT_EQ(occurrences(source, "cp.async.bulk.tensor") > 0, card_at(0).architecture == 90);
+  }
+}
+
+TEST_P(TileProducts, FactorsAreNoFinerThanTheirResultNeeds) {
+  const auto wave = [](const Tensors& t) {
+    return Tensors{-formula("y[i,j] := sin(a[i,k]) * b[k,j]", {{"a", t[0]}, {"b", t[1]}})};
+  };
+  const auto products_in = [&](DType dtype, double tolerance, std::string_view type) {
+    const Tensors operands{noise({72, 100}, dtype), noise({100, 56}, dtype)};
+    check_on_tiles("product", wave, operands, tolerance);
+    const runtime::ForcedCandidate forced("tiles");
+    const ScopedVariable groups("WEFT_CUDA_WARPGROUPS", "0");
+    const std::string source =
+        compile([&](const Tensors& t) { return wave(t); }).explain({.stage = "source"}, operands);
+    return occurrences(source, fmt::format(".f32.{0}.{0}.f32", type));
+  };
+  const int split = products_in(float32, 1e-6, "tf32");
+  EXPECT_GT(split, 0);
+  EXPECT_EQ(products_in(float16, 2e-3, "tf32"), split / 3);
+  EXPECT_EQ(products_in(bfloat16, 1e-2, "bf16"), split / 6);
+  const PrecisionScope allowed("tf32");
+  EXPECT_EQ(products_in(float32, 2e-3, "tf32"), split / 3);
+}
+
 TEST_P(TileProducts, ALongSumIsCutIntoParts) {
   check_on_tiles(
       "product", [](const Tensors& t) { return Tensors{tanh(matmul(matrix_transpose(t[0]), t[1]) / 64)}; },

@@ -12,7 +12,7 @@ function(add_stand_in name major)
   add_dependencies(emulator emulator_${name})
 endfunction()
 
-add_stand_in(cuda 1 device.cpp fiber.cpp graph.cpp grid.cpp memory.cpp module.cpp ptx.cpp stream.cpp
+add_stand_in(cuda 1 device.cpp fiber.cpp graph.cpp grid.cpp mailboxes.cpp memory.cpp module.cpp ptx.cpp stream.cpp
   ${PROJECT_SOURCE_DIR}/src/core/number.cpp)
 target_link_libraries(emulator_cuda PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
 

@@ -14,7 +14,7 @@
 #include "core/environment.hpp"
 #include "fiber.hpp"
 #include "guarded_memory.hpp"
-#include "ptx.hpp"
+#include "mailboxes.hpp"
 
 namespace weft_emulator {
 namespace {
@@ -93,6 +93,11 @@ class Grid {
     Thread& thread = threads_[machine_.thread.x];
     thread.lane.operands = operands;
     if (run_in_lane(text, thread.lane, machine_.shared)) return;
+    try {
+      if (mailboxes_.run_in_lane(text, thread.lane, {machine_.shared, launch_.shared_bytes})) return;
+    } catch (const std::runtime_error& error) {
+      failure_ = error.what();
+    }
     thread.ptx = text;
     stop(Stop::warp, line);
     thread.ptx = nullptr;
@@ -103,7 +108,7 @@ class Grid {
   void resume(unsigned index) {
     machine_.thread.x = index;
     scheduler_.switch_to(threads_[index].fiber);
-    if (failure_ == nullptr) return;
+    if (failure_.empty()) return;
     const int line = threads_[index].line;
     throw std::runtime_error(fmt::format("in thread {} of block {}, {}{}", index, machine_.block.x, failure_,
                                          line > 0 ? fmt::format(" on line {}", line) : ""));
@@ -120,11 +125,19 @@ class Grid {
     return leader.stop;
   }
 
-  void run_warp(unsigned first) {
+  static bool waits_for_others(const Thread& thread) {
+    return thread.ptx != nullptr && Mailboxes::waits(thread.ptx);
+  }
+
+  // Gives whether it got any further.
+  bool run_warp(unsigned first) {
     const unsigned lanes = std::min(warp_size, launch_.threads - first);
-    while (true) {
+    for (bool has_run = false;; has_run = true) {
+      const Thread& leader = threads_[first];
+      if (waits_for_others(leader) && !mailboxes_.lets_pass(leader.ptx, leader.lane)) return has_run;
       for (unsigned i = 0; i < lanes; ++i) resume(first + in_order(i, lanes));
-      if (common_stop(first, lanes) != Stop::warp) return;
+      if (common_stop(first, lanes) != Stop::warp) return true;
+      if (waits_for_others(leader)) continue;
       if (threads_[first].ptx != nullptr) {
         std::array<Lane*, warp_size> warp{};
         for (unsigned i = 0; i < warp_size; ++i) warp[i] = &threads_[first + i].lane;
@@ -158,12 +171,22 @@ class Grid {
     const unsigned warps = (launch_.threads + warp_size - 1) / warp_size;
     do {
       for (unsigned i = 0; i < warps; ++i) run_warp(in_order(i, warps) * warp_size);
+      // A warp may arrive at a team's barrier without getting further, so two idle rounds mean a deadlock.
+      for (int idle = 0; std::ranges::any_of(threads_, waits_for_others); ++idle) {
+        if (idle > 2)
+          throw std::runtime_error(fmt::format("the warps of block {} wait for each other", block));
+        for (unsigned i = 0; i < warps; ++i) {
+          const unsigned first = in_order(i, warps) * warp_size;
+          if (waits_for_others(threads_[first]) && run_warp(first)) idle = 0;
+        }
+      }
     } while (common_stop(0, launch_.threads) == Stop::block);
   }
 
   void run_cluster(unsigned first) {
     static const auto* const stacks = new GuardedMemory(stack_bytes * most_threads * most_cluster_blocks, 64);
     for (GuardedMemory& memory : shared_) memory.fill_with_garbage();
+    mailboxes_ = {};
     for (size_t i = 0; i < cluster_threads_.size(); ++i) {
       cluster_threads_[i].lane = {};
       cluster_threads_[i].fiber.start({stacks->data() + i * stack_bytes, stack_bytes}, [] {
@@ -185,7 +208,8 @@ class Grid {
   std::deque<GuardedMemory> shared_;
   Machine machine_{};
   Fiber scheduler_;
-  const char* failure_ = nullptr;
+  Mailboxes mailboxes_;
+  std::string failure_;
 };
 
 // While it exists, a kernel that crashes fails its launch instead of ending the process.

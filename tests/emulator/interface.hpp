@@ -29,7 +29,8 @@ struct Machine {
 /// Each compiled kernel exports one, as `weft_emulator_entry`.
 struct Entry {
   int parameters;
-  unsigned cluster;  // blocks in each
+  const unsigned* words;  // of each
+  unsigned cluster;       // blocks in each
   void (*attach)(const Machine* machine);
   void (*run)(const Word* arguments);
 };

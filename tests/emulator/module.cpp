@@ -7,6 +7,7 @@
 
 #include "device.hpp"
 #include "grid.hpp"
+#include "mailboxes.hpp"
 #include "support/scratch_folder.hpp"
 
 struct weft::cuda::cu::KernelObject {
@@ -52,14 +53,15 @@ Work kernel_work(const cu::KernelNode& node) {
   require(node.block[0] <= most_threads, "a block has too many threads");
   require(node.shared_bytes <= static_cast<unsigned>(node.kernel->allowed_shared_bytes),
           "a launch has more shared memory than its kernel was allowed");
-  require(node.kernel->entry->parameters <= most_parameters, "a kernel has too many parameters");
   const unsigned cluster = node.kernel->entry->cluster;
   require(cluster <= std::min(node.kernel->allowed_cluster, largest_cluster()) && node.grid[0] % cluster == 0,
           "a cluster is too large, or does not divide the grid");
   Launch launch{node.kernel->entry, node.grid[0], node.block[0], node.shared_bytes};
   for (int i = 0; i < launch.entry->parameters; ++i) {
-    std::memcpy(&launch.arguments.emplace_back(), node.parameters[i], sizeof(Word));
+    const auto* words = static_cast<const Word*>(node.parameters[i]);
+    launch.arguments.insert(launch.arguments.end(), words, words + launch.entry->words[i]);
   }
+  require(launch.arguments.size() <= most_parameters, "a kernel has too many parameters");
   return [launch] { run_grid(launch); };
 }
 
@@ -104,6 +106,23 @@ int cuOccupancyMaxPotentialClusterSize(int* blocks, cu::Kernel kernel, const cu:
     require(shape->shared_bytes <= static_cast<unsigned>(kernel->allowed_shared_bytes),
             "a launch has more shared memory than its kernel was allowed");
     *blocks = static_cast<int>(std::min(kernel->allowed_cluster, largest_cluster()));
+  });
+}
+
+int cuTensorMapEncodeTiled(cu::TensorMap* encoded, int type, unsigned rank, void* start,
+                           const uint64_t* extents, const uint64_t* strides, const unsigned* box,
+                           const unsigned*, int, int swizzle, int, int) {
+  return call([&] {
+    require(type == cu::map_of_uint16 && swizzle == cu::swizzle_of_128 && box[0] == 64,
+            "that map is not emulated");
+    require(rank >= 2 && rank <= 5 && reinterpret_cast<uintptr_t>(start) % 16 == 0,
+            "a map has a wrong rank, or is misaligned");
+    Map map{.start = static_cast<const std::byte*>(start), .strides = {2}, .rank = rank, .lines = box[1]};
+    std::copy_n(extents, rank, map.extents.begin());
+    std::copy_n(strides, rank - 1, map.strides.begin() + 1);
+    require(std::all_of(strides, strides + rank - 1, [](uint64_t stride) { return stride % 16 == 0; }),
+            "a map's stride is misaligned");
+    std::memcpy(encoded, &map, sizeof map);
   });
 }
 

@@ -9,6 +9,7 @@
 #define __shared__
 #define __forceinline__ inline
 #define __noinline__
+#define __grid_constant__
 #define __launch_bounds__(...)
 #define __cluster_dims__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
@@ -47,7 +48,10 @@ inline unsigned long long atomicCAS(unsigned long long* at, unsigned long long e
   return old;
 }
 
-inline void atomicAdd(int* at, int value) { *at += value; }
+template <class T>
+inline void atomicAdd(T* at, T value) {
+  *at += value;
+}
 
 inline void* weft_check_aligned(const void* pointer, weft_emulator::Word bytes, int line) {
   if (reinterpret_cast<weft_emulator::Word>(pointer) % bytes != 0) {
@@ -113,8 +117,11 @@ inline float normcdff(float x) { return static_cast<float>(normcdf(x)); }
 
 template <class T>
 inline T weft_next_argument(const weft_emulator::Word*& next) {
-  static_assert(sizeof(T) == 8, "every parameter of a kernel takes 8 bytes");
-  return weft_same_bytes<T>(*next++);
+  static_assert(sizeof(T) % 8 == 0, "every parameter of a kernel takes whole words");
+  T value;
+  __builtin_memcpy(&value, next, sizeof(T));
+  next += sizeof(T) / 8;
+  return value;
 }
 
 template <auto kernel>
@@ -131,8 +138,9 @@ struct WeftEntry<kernel> {
     weft_shared_start = reinterpret_cast<unsigned char(*)[]>(machine->shared);
   }
   static void run(const weft_emulator::Word* next) { Call{weft_next_argument<Parameters>(next)...}; }
+  static constexpr unsigned words[] = {sizeof(Parameters) / 8 ...};
   static constexpr weft_emulator::Entry entry(unsigned cluster) {
-    return {sizeof...(Parameters), cluster, attach, run};
+    return {sizeof...(Parameters), words, cluster, attach, run};
   }
 };
 

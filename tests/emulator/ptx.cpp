@@ -17,16 +17,7 @@ using weft::DType;
 // A card keeps the first addresses of shared memory for itself.
 constexpr uint32_t first_address = 1024;
 
-template <class T>
-T& operand(const Lane& lane, size_t i) {
-  return *static_cast<T*>(lane.operands[i]);
-}
-
 bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string::npos; }
-
-int number_after(std::string_view text, std::string_view part) {
-  return std::stoi(std::string(text.substr(text.find(part) + part.size(), 3)));
-}
 
 // float32 stands for TF32.
 DType type_in(std::string_view text) {
@@ -40,12 +31,6 @@ float element_of(const void* memory, int i, DType dtype) {
   std::memcpy(&bits, static_cast<const char*>(memory) + size * i, size);
   if (dtype == weft::float16) return weft::from_float16_bits(bits);
   return std::bit_cast<float>(dtype == weft::float32 ? bits & 0xffffe000 : bits << 16);
-}
-
-unsigned char* in_shared(std::span<unsigned char> shared, uint32_t address, size_t bytes) {
-  if (address < first_address || address - first_address + bytes > shared.size() || address % bytes != 0)
-    throw std::runtime_error("a matrix in shared memory was misaligned or out of bounds");
-  return &shared[address - first_address];
 }
 
 using Factor = std::function<float(int across, int step)>;
@@ -72,7 +57,7 @@ Factor described(std::span<unsigned char> shared, uint32_t descriptor, bool tran
     across += first;
     const uint32_t plain = start + (transposed ? across / 64 * leading + step * 128 + across % 64 * size
                                                : across * 128 + step * size);
-    return element_of(in_shared(shared, plain ^ (plain >> 7 & 7) << 4, size), 0, dtype);
+    return element_of(in_shared(shared, swizzled(plain), size), 0, dtype);
   };
 }
 
@@ -153,6 +138,16 @@ void start_copy(Lane& lane, unsigned char* shared) {
 }
 
 }  // namespace
+
+int number_after(std::string_view text, std::string_view part) {
+  return std::stoi(std::string(text.substr(text.find(part) + part.size(), 8)));
+}
+
+unsigned char* in_shared(std::span<unsigned char> shared, uint32_t address, size_t bytes) {
+  if (address < first_address || address - first_address + bytes > shared.size() || address % bytes != 0)
+    throw std::runtime_error("a matrix in shared memory was misaligned or out of bounds");
+  return &shared[address - first_address];
+}
 
 void Pending::wait(size_t groups_left) {
   for (; groups_.size() > groups_left; groups_.pop_front()) {

@@ -4,6 +4,7 @@
 // wait, or memory that is used again too soon, gives a wrong result.
 #pragma once
 
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <span>
@@ -27,6 +28,16 @@ struct Lane {
   void* const* operands = nullptr;
   Pending copies, products;  // the first lane has its warp's products
 };
+
+template <class T>
+T& operand(const Lane& lane, size_t i) {
+  return *static_cast<T*>(lane.operands[i]);
+}
+
+int number_after(std::string_view text, std::string_view part);
+/// Fails unless so many bytes are there, and aligned.
+unsigned char* in_shared(std::span<unsigned char> shared, uint32_t address, size_t bytes);
+inline uint32_t swizzled(uint32_t address) { return address ^ (address >> 7 & 7) << 4; }
 
 /// False for an instruction that needs the whole warp.
 bool run_in_lane(std::string_view text, Lane& lane, unsigned char* shared);

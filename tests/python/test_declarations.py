@@ -81,7 +81,9 @@ def test_the_driver():
         max_dynamic_shared_bytes CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         large_clusters CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
         non_blocking_stream CU_STREAM_NON_BLOCKING  event_without_timing CU_EVENT_DISABLE_TIMING
-        relaxed_capture CU_STREAM_CAPTURE_MODE_RELAXED  portable_cluster -""",
+        relaxed_capture CU_STREAM_CAPTURE_MODE_RELAXED  portable_cluster -
+        map_of_uint16 CU_TENSOR_MAP_DATA_TYPE_UINT16  swizzle_of_128 CU_TENSOR_MAP_SWIZZLE_128B
+        promotion_to_128 CU_TENSOR_MAP_L2_PROMOTION_L2_128B""",
     )
     shape = "grid gridDimX  block blockDimX  shared_bytes sharedMemBytes "
     node = "kernel func  parameters kernelParams  extra extra  library_kernel kern  context ctx"

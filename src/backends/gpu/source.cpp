@@ -22,11 +22,14 @@ Source generate(const compiler::Fusion& fusion, const Target& target, const Kern
                 .threads = kernel.threads,
                 .shared_bytes = static_cast<int>(kernel.shared_bytes),
                 .scalars = kernel.scalars,
+                .maps = kernel.maps,
                 .cluster = kernel.cluster,
                 .reversible = kernel.reversible};
   for (int i = 0; i < std::ssize(kernel.operands); ++i) {
     if (!kernel.operands[i].local) source.operands.push_back(i);
   }
+  for (TensorMap& map : source.maps)
+    map.operand = static_cast<int>(std::ranges::find(source.operands, map.operand) - source.operands.begin());
   return source;
 }
 

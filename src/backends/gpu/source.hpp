@@ -12,7 +12,8 @@
 
 namespace weft::gpu {
 
-/// The kernel takes the IndexFault, `repeats` (1 unless it is persistent), the operands and the scalars.
+/// The kernel takes the IndexFault, `repeats` (1 unless it is persistent), the operands, the scalars and the
+/// maps.
 struct Source {
   std::string text;
   int64_t blocks = 1;
@@ -20,8 +21,9 @@ struct Source {
   int shared_bytes = 0;       // dynamic shared memory
   std::vector<int> operands;  // the fusion's operands that are passed, in order
   std::vector<uint64_t> scalars;
-  int cluster = 1;          // blocks in each, which the text states too
-  bool reversible = false;  // see Kernel::reversible
+  std::vector<TensorMap> maps;  // whose operands count those that are passed
+  int cluster = 1;              // blocks in each, which the text states too
+  bool reversible = false;      // see Kernel::reversible
 };
 
 /// Builds the fusion's kernel, lowers it to threads and prints it.

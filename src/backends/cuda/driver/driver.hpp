@@ -53,6 +53,11 @@ struct LaunchShape {
   unsigned attribute_count = 0;
 };
 
+/// CUtensorMap.
+struct alignas(64) TensorMap {
+  std::array<uint64_t, 16> words;
+};
+
 /// CUgraphEdgeData.
 struct Edge {
   uint8_t from_port = 0, to_port = 0, type = 0;
@@ -67,6 +72,7 @@ inline constexpr int multiprocessor_count = 16, l2_cache_size = 38, capability_m
 inline constexpr int max_dynamic_shared_bytes = 8, large_clusters = 14;  // attributes of a kernel
 inline constexpr unsigned non_blocking_stream = 1, event_without_timing = 2;
 inline constexpr int relaxed_capture = 2;
+inline constexpr int map_of_uint16 = 1, swizzle_of_128 = 3, promotion_to_128 = 2;  // of a TensorMap
 
 /// What a kernel may use without asking for more.
 inline constexpr int default_shared_bytes = 48 * 1024, portable_cluster = 8;
@@ -124,6 +130,11 @@ struct Driver : Functions {
   Function<cu::Kernel, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, cu::Stream,
            void**, void**>
       launch_fusion = bind("cuLaunchKernel");
+  /// The map, its type, rank and memory; extents, strides, box and steps; interleaving, swizzle, promotion,
+  /// fill.
+  Function<cu::TensorMap*, int, unsigned, void*, const uint64_t*, const uint64_t*, const unsigned*,
+           const unsigned*, int, int, int, int>
+      encode_map = bind("cuTensorMapEncodeTiled");
 
   Function<cu::Graph*, unsigned> create_graph = bind("cuGraphCreate");
   Function<cu::Graph> destroy_graph = bind("cuGraphDestroy");

@@ -61,6 +61,7 @@ std::vector<LoadedKernel> KernelTable::load(std::span<const gpu::Source> sources
                        .threads = static_cast<unsigned>(source.threads),
                        .shared_bytes = static_cast<unsigned>(source.shared_bytes),
                        .scalars = source.scalars,
+                       .maps = source.maps,
                        .reversible = source.reversible});
   }
   drop_unused();

@@ -16,6 +16,7 @@ struct LoadedKernel {
   std::shared_ptr<const std::string> text;  // the kernel stays loaded while anyone holds this
   unsigned blocks = 1, threads = 1, shared_bytes = 0;
   std::vector<uint64_t> scalars;
+  std::vector<gpu::TensorMap> maps;
   bool reversible = false;
 };
 

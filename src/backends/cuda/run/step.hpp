@@ -76,6 +76,7 @@ class KernelCall {
   std::array<uint64_t, most_parameters> values_;
   std::array<void*, most_parameters> pointers_;
   cu::KernelNode node_;
+  std::array<cu::TensorMap, 2> maps_;
 };
 
 }  // namespace weft::cuda

@@ -23,6 +23,8 @@ std::string parameters_of(const Kernel& kernel) {
                         operand_name(i));
   }
   for (int i = 0; i < std::ssize(kernel.scalars); ++i) text += fmt::format(", Long a{}", i);
+  for (size_t i = 0; i < kernel.maps.size(); ++i)
+    text += ", const __grid_constant__ TensorMap " + map_name(i);
   return text;
 }
 
@@ -116,12 +118,14 @@ class CudaDialect final : public Dialect {
   }
 
   std::string kernel(const Kernel& kernel, const std::string& body) const override {
-    const std::string definitions(kernel.cluster > 1 ? cuda_cluster_functions : "");
+    const std::string definitions(kernel.cluster > 1 ? cuda_cluster_functions : ""),
+        parameters = parameters_of(kernel);
     return fmt::format(
         "typedef {0} Index;\ntypedef unsigned {0} Natural;\n{1}"
         "extern \"C\" __global__ void {7}__launch_bounds__({2}, {3}) weft_kernel({4}) {{\n{5}{6}}}\n",
-        kernel.wide_indices ? "long long" : "int", cuda_prelude(definitions + body) + definitions,
-        kernel.threads, kernel.blocks_at_once, parameters_of(kernel), opening_of(kernel), body,
+        kernel.wide_indices ? "long long" : "int",
+        cuda_prelude(definitions + parameters + body) + definitions, kernel.threads, kernel.blocks_at_once,
+        parameters, opening_of(kernel), body,
         kernel.cluster > 1 ? fmt::format("__cluster_dims__({}, 1, 1) ", kernel.cluster) : "");
   }
 

@@ -38,6 +38,16 @@ constexpr auto ptx_rows = std::to_array<PtxRow>({
      false},
     {"wgmma.commit_group.sync.aligned;", false},
     {"wgmma.wait_group.sync.aligned {size};", false},
+    {"mbarrier.init.shared::cta.b64 [%0], {size};", false},
+    {"mbarrier.arrive.shared::cta.b64 _, [%0];", false},
+    {"mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], {size};", false},
+    {"{{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}}", false},
+    {"cp.async.bulk.tensor.{axes}d.shared::cluster.global.mbarrier::complete_tx::bytes "
+     "[%0], [%1, {{{place}}}], [%2];",
+     false},
+    {"bar.sync %0, {size};", false},
+    {"setmaxnreg.dec.sync.aligned.u32 {size};", false},
+    {"setmaxnreg.inc.sync.aligned.u32 {size};", false},
 });
 
 std::string ptx_registers(size_t first, size_t count) {
@@ -48,6 +58,7 @@ std::string ptx_registers(size_t first, size_t count) {
 
 std::string ptx_of(const Intrinsic& each) {
   const size_t first = each.results.size(), count = each.operands.size();
+  const size_t axes = each.kind == Intrinsic::copy_box ? count - 3 : 0;
   const bool a_is_shared = count == 2;
   const auto descriptor = [](char name, size_t operand) {
     return fmt::format("mov.b64 {}, {{%{}, 0x40000040}};", name, operand);
@@ -65,7 +76,8 @@ std::string ptx_of(const Intrinsic& each) {
                                               : "shl.b32 %0, %2, 16; and.b32 %1, %2, 0xffff0000;"),
       fmt::arg("describe", (a_is_shared ? descriptor('a', first) : "") + descriptor('b', first + count - 1)),
       fmt::arg("a", a_is_shared ? "a" : "{" + ptx_registers(first, 4) + "}"),
-      fmt::arg("adds", static_cast<int>(each.adds)), fmt::arg("flags", flags));
+      fmt::arg("adds", static_cast<int>(each.adds)), fmt::arg("flags", flags), fmt::arg("axes", axes),
+      fmt::arg("place", ptx_registers(3, axes)));
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ using ir::Op;
 // F stands for a device function.
 constexpr auto cuda_helpers = std::to_array<Helper>({
     {"Pack", "template <class T, int N> struct alignas(sizeof(T) * N) Pack { T at[N]; };"},
+    {"TensorMap", "struct alignas(64) TensorMap { ULong words[16]; };"},
     {"least", "F Index least(Index a, Index b) { return a < b ? a : b; }"},
     {"both", "F bool both(bool a, bool b) { return a & b; }"},
     {"as_float", "#define as_float __uint_as_float"},

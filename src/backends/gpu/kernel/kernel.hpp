@@ -63,7 +63,7 @@ struct Allocate {
 struct Store {
   Pointer to;
   Value address, pack;
-  bool adds = false;  // atomically, to an int32 in shared memory
+  bool adds = false;  // atomically: to an int32 in shared memory, or with Target::has_float_atomics
 };
 /// For For::unroll.
 inline constexpr int fully = -1;
@@ -158,6 +158,14 @@ struct Intrinsic {
     group_product,   // 64 by `size` totals, from (four registers or a descriptor of a, a descriptor of b)
     end_products,
     await_products,  // until only `size` groups are left. Its results are their totals
+    open_mailbox,    // (address). A phase ends after `size` arrivals, and the bytes that they expect
+    arrive,          // (mailbox)
+    expect_bytes,    // (mailbox): an arrival that announces `size` of them
+    await_phase,     // (mailbox, parity)
+    copy_box,        // (address, the AddressOf a TensorMap, mailbox, an index for each axis)
+    team_barrier,    // (a number from 1 on), for `size` threads
+    give_registers,  // so that each thread of the warpgroup has `size`
+    take_registers,
   } kind;
   Values results;  // variables
   Values operands;
@@ -173,10 +181,22 @@ struct Statement {
       kind;
 };
 
-/// Its parameters are the IndexFault, `repeats`, the operands that are not local, and the scalars.
+/// An operand of a half type as the copy engine sees it. That copies square boxes of the first two axes into
+/// a SharedMatrix, with zeros beyond the extents.
+struct TensorMap {
+  static constexpr int box_side = 64;
+  static constexpr size_t most_axes = 5;
+
+  int operand = 0;
+  int64_t offset = 0;
+  Shape extents, strides;  // in elements. The first stride is 1, and the others are whole 16 bytes
+};
+
+/// Its parameters are the IndexFault, `repeats`, the operands that are not local, the scalars and the maps.
 struct Kernel {
   std::vector<compiler::Operand> operands;
   std::vector<uint64_t> scalars;
+  std::vector<TensorMap> maps;
   /// Sizes, strides and constants are scalars, so that one text serves many shapes.
   bool sizes_as_arguments = false;
   /// Its strategies prefer the plans that suit the most shapes.
@@ -187,6 +207,7 @@ struct Kernel {
 
   int64_t blocks = 0;
   int threads = block_threads;
+  int team_threads = 0;    // if not 0, a Reduce waits only for so many neighbouring threads
   int cluster = 1;         // blocks in each
   int blocks_at_once = 1;  // for which a multiprocessor must have registers
   int64_t shared_bytes = 0;
@@ -204,6 +225,10 @@ struct Kernel {
 };
 
 inline std::string operand_name(size_t number) { return "p" + std::to_string(number); }
+inline std::string map_name(size_t number) { return "map" + std::to_string(number); }
+
+/// Of a reversible kernel.
+inline Value runs_backwards() { return Value({Expression::Argument{0}, Scalar::int64}) != 0; }
 
 /// An int32 in the first 16 bytes of shared memory.
 inline Buffer stopped_flag() { return {{"stopped", int32, true}}; }

@@ -50,12 +50,18 @@ class ThreadLowering {
                statement.kind);
   }
 
+  Statement reduction_barrier() const {
+    if (kernel_.team_threads == 0) return {Barrier::block};
+    const Value number = convert(Scalar::uint32, thread() / kernel_.team_threads + 1);
+    return {Intrinsic{.kind = Intrinsic::team_barrier, .operands = {number}, .size = kernel_.team_threads}};
+  }
+
   void loop(For& each) {
     const int before = block_reductions_;
     each.body = lowered(each.body);
     if (block_reductions_ > before) {
       // So that the body's first reduction can come again.
-      each.body.push_back({Barrier::block});
+      each.body.push_back(reduction_barrier());
       busy_begin_ = busy_end_ = 0;
     }
     b_.add({std::move(each)});
@@ -140,7 +146,7 @@ class ThreadLowering {
     for (int64_t i = 0; i < number; ++i)
       b_.store(partials, place(i, field(thread(), apart * in_warp, warps)), {totals.values[i]},
                field(thread(), apart, in_warp) == 0);
-    b_.barrier();
+    b_.add(reduction_barrier());
 
     if (!before.empty()) {
       for (const Value& total : totals.values) b_.assign(total, literal({}, total->type));

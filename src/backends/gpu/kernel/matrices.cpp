@@ -85,10 +85,6 @@ Tile Matrices::totals(int columns) const {
   return tile;
 }
 
-Value Matrices::address(const SharedMatrix& matrix, const Value& offset) const {
-  return as_word(base_ + matrix.start + offset);
-}
-
 void Matrices::fetch_piece(const SharedMatrix& to, const MatrixSource& from, const Value& offset,
                            const Value& line, const Value& x) const {
   const int64_t size = itemsize(to.dtype), count = piece_bytes / size;
@@ -100,7 +96,7 @@ void Matrices::fetch_piece(const SharedMatrix& to, const MatrixSource& from, con
         from.x.left.empty() ? Value(piece_bytes) : (from.x.left - least(x, from.x.left)) * size;
     return add({Intrinsic::start_copy,
                 {},
-                {address(to, offset), KernelBuilder::address_of(from.buffer, first),
+                {address(to.start + offset), KernelBuilder::address_of(from.buffer, first),
                  as_word(choose(has_line, bytes.known() ? bytes : least(bytes, piece_bytes), 0))}});
   }
   Values values;
@@ -164,11 +160,11 @@ void Matrices::store_pairs(const SharedMatrix& to, const Values& pairs) const {
       const Value offset = to.offset(first + field(thread(), 1, 16), 4 * i + field(thread(), 16, 2) * 8);
       add({Intrinsic::store_matrices,
            {},
-           {address(to, offset), pairs[i], pairs[i + 1], pairs[i + 2], pairs[i + 3]}});
+           {address(to.start + offset), pairs[i], pairs[i + 1], pairs[i + 2], pairs[i + 3]}});
     } else {
       const Value offset = to.offset(first + field(thread(), 4, 8), i / 2 * 8) + field(thread(), 1, 4) * 4 +
                            i % 2 * 8 * line_bytes;
-      add({Intrinsic::store_pair, {}, {address(to, offset), pairs[i]}});
+      add({Intrinsic::store_pair, {}, {address(to.start + offset), pairs[i]}});
     }
   }
   b_.barrier(Barrier::warp);
@@ -194,7 +190,7 @@ Values Matrices::load_square(const SharedMatrix& matrix, const Value& across, in
   for (int i = 0; i < 4; ++i) registers.push_back(b_.variable(Scalar::uint32, 0, "r"));
   add({.kind = Intrinsic::load_matrices,
        .results = registers,
-       .operands = {address(matrix, offset)},
+       .operands = {address(matrix.start + offset)},
        .transposes_a = matrix.transposed});
   return registers;
 }
@@ -226,7 +222,7 @@ void Matrices::multiply_in_group(const Product& product) const {
     const int64_t byte = step * itemsize(matrix.dtype), next = int64_t{matrix.lines} * line_bytes;
     const int64_t offset =
         matrix.transposed ? int64_t{step} * line_bytes : byte / line_bytes * next + byte % line_bytes;
-    return as_word((address(matrix, 0) >> 4) + (offset / piece_bytes + (next / piece_bytes << 16)));
+    return as_word((address(matrix.start) >> 4) + (offset / piece_bytes + (next / piece_bytes << 16)));
   };
   const SharedMatrix* shared = std::get_if<SharedMatrix>(&product.a);
   for (int step = 0; step < product.depth; step += steps_at_once(product.b.dtype)) {

@@ -69,6 +69,8 @@ class Matrices {
   void show_stores() const;
   /// Shared memory, as an array for plain loads and stores.
   Buffer memory(DType dtype) const;
+  /// Of that byte of shared memory, as an Intrinsic takes it.
+  Value address(const Value& byte) const { return convert(Scalar::uint32, base_ + byte); }
 
   /// The left factor of a product is in shared memory, or is what `paired` gives.
   using Left = std::variant<SharedMatrix, Values>;
@@ -98,7 +100,6 @@ class Matrices {
   void add(Intrinsic intrinsic) const { b_.add({std::move(intrinsic)}); }
   void fetch_piece(const SharedMatrix& to, const MatrixSource& from, const Value& offset, const Value& line,
                    const Value& x) const;
-  Value address(const SharedMatrix& matrix, const Value& offset) const;
   Values load_square(const SharedMatrix& matrix, const Value& across, int step, bool is_left) const;
   void multiply_in_warps(const Product& product) const;
   void multiply_in_group(const Product& product) const;

@@ -86,7 +86,7 @@ void add_task(KernelBuilder& b, Strategy& strategy, bool is_last) {
     if (kernel.reversible) {
       // A block keeps its rank in its cluster.
       const Value backwards = kernel.blocks - kernel.cluster - number + number % kernel.cluster * 2;
-      block = choose(Value({Expression::Argument{0}, Scalar::int64}) != 0, backwards, block);
+      block = choose(runs_backwards(), backwards, block);
     }
     strategy.build(b.index(block));
     if (!is_last) b.add({Return{}});

@@ -98,18 +98,21 @@ Graph definition_from(const Graph& graph, std::vector<Node> nodes, const ValueId
   return definition;
 }
 
-bool offer_tiles(Graph& graph, const std::vector<int>& members, calls::Tiles::Form form,
+bool offer_tiles(Graph& graph, const std::vector<int>& members, const calls::Tiles& tiles,
                  const compiler::Bidder& bidder) {
   std::vector<Node> nodes;
   ValueIds inputs, outputs;
-  const ValueIds hidden = compiler::internal_values(graph, compiler::consumers(graph), members);
-  for (const int member : members) {
-    for (const ValueId value : nodes.emplace_back(graph.nodes[member]).outputs) {
-      if (std::ranges::count(hidden, value) == 0) outputs.push_back(value);
-    }
+  // A long program has many offers, so none of them builds tables of the whole graph.
+  std::vector<bool> is_needed = compiler::output_flags(graph);
+  for (int i = members[0]; i < std::ssize(graph.nodes); ++i) {
+    if (std::ranges::binary_search(members, i)) continue;
+    for (const ValueId input : graph.nodes[i].inputs) is_needed[input] = true;
   }
-  const Call call{calls::Tiles{form},
-                  std::make_shared<const Graph>(definition_from(graph, nodes, outputs, inputs))};
+  for (const int member : members) {
+    std::ranges::copy_if(nodes.emplace_back(graph.nodes[member]).outputs, std::back_inserter(outputs),
+                         [&](ValueId value) { return is_needed[value]; });
+  }
+  const Call call{tiles, std::make_shared<const Graph>(definition_from(graph, nodes, outputs, inputs))};
   const OperationPtr offered = make_operation(call, graph.types_of(inputs), graph.types_of(outputs));
   if (!bidder.bids(*offered)) return false;
   for (const int member : members) graph.nodes[member] = {};

@@ -52,7 +52,7 @@ ir::Graph definition_from(const ir::Graph& graph, std::vector<ir::Node> nodes, c
                           ir::ValueIds& inputs);
 
 /// Puts a call whose tiles are still to be chosen in place of some nodes, if the back end bids for it.
-bool offer_tiles(ir::Graph& graph, const std::vector<int>& members, ir::calls::Tiles::Form form,
+bool offer_tiles(ir::Graph& graph, const std::vector<int>& members, const ir::calls::Tiles& tiles,
                  const compiler::Bidder& bidder);
 
 }  // namespace weft::gpu

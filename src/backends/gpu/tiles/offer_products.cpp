@@ -62,57 +62,67 @@ class ProductOffers {
           std::ranges::any_of(node.inputs, is_state))
         is_busy_.insert(node.outputs[0]);
     }
-    for (const ValueId value : products) offer(producers(graph_)[value]);
+    for (const ValueId value : products) {
+      const auto gives = [&](const Node& node) { return node.outputs[0] == value; };
+      offer(static_cast<int>(std::ranges::find_if(graph_.nodes, gives) - graph_.nodes.begin()));
+    }
   }
 
  private:
+  // Array code would round the factors of a half result too. Those of float16 keep float32's range.
+  std::optional<DType> rounding_for(const Operation& product) const {
+    const DType result = product.outputs[0].dtype;
+    if (is_half(result) && std::ranges::count(product.inputs, result, &Type::dtype) > 0)
+      return result == bfloat16 ? bfloat16 : float32;
+    return bidder_.numerics.tf32 ? std::optional(float32) : std::nullopt;
+  }
+
   bool is_large(const Operation& operation) const {
     const Costs& costs = target_.costs;
     const std::optional<ProductForm> form =
-        operation.nest() != nullptr && work(operation) >= costs.least_tensor_work ? product_form(operation)
-                                                                                  : std::nullopt;
+        operation.nest() != nullptr && work(operation) >= costs.least_tensor_work
+            ? product_form(operation, rounding_for(operation))
+            : std::nullopt;
     if (!form) return false;
     const Shape& extents = operation.nest()->extents;
     // A short sum of float32 rounds too seldom to hide the errors of splitting.
-    if (std::min(extents[form->m], extents[form->n]) < 16 || extents[form->k] < (form->is_split ? 96 : 16))
+    if (std::min(extents[form->m], extents[form->n]) < 16 || extents[form->k] < (form->is_split() ? 96 : 16))
       return false;
-    return static_cast<double>(element_count(extents)) >= costs.least_tensor_work * (form->is_split ? 8 : 1);
+    return static_cast<double>(element_count(extents)) >=
+           costs.least_tensor_work * (form->is_split() ? 8 : 1);
   }
 
   // The product, and what can follow it without a pass of its own.
-  std::vector<int> group_of(int product, const std::vector<std::vector<int>>& readers) const {
+  std::vector<int> group_of(int product) const {
     const Nest& nest = *graph_.nodes[product].operation->nest();
     std::set<int> excluded;
     while (true) {
       std::vector<int> group{product};
-      std::set<ValueId> inside(graph_.nodes[product].outputs.begin(), graph_.nodes[product].outputs.end()),
-          later;
+      ValueIds inside = graph_.nodes[product].outputs;
+      std::vector<bool> is_later(graph_.values.size());
+      std::set<ValueId> has_pass_outside;
       for (int i = product + 1; i < std::ssize(graph_.nodes); ++i) {
         const Node& node = graph_.nodes[i];
-        const auto reads = [&](const std::set<ValueId>& values) {
-          return std::ranges::any_of(node.inputs, [&](ValueId input) { return values.contains(input); });
-        };
-        if (!reads(inside) && !reads(later)) continue;
-        const bool may_join = !reads(later) && !excluded.contains(i) && !is_busy_.contains(node.outputs[0]) &&
+        const bool waits = std::ranges::any_of(node.inputs, [&](ValueId input) { return is_later[input]; });
+        if (!waits && std::ranges::find_first_of(node.inputs, inside) == node.inputs.end()) continue;
+        const bool may_join = !waits && !excluded.contains(i) && !is_busy_.contains(node.outputs[0]) &&
                               group.size() <= most_epilogue_nests;
         const bool follows =
             may_join && is_pointwise(node) &&
             node.operation->outputs[0].size() == element_count(nest.domain()) &&
             std::ranges::all_of(inside, [&](ValueId value) { return reads_in_place(node, value); });
-        if (follows || (may_join && nest.rank == 2 && sums_columns(node, nest.extents[1])))
+        if (follows || (may_join && nest.rank == 2 && sums_columns(node, nest.extents[1]))) {
           group.push_back(i);
-        (follows ? inside : later).insert(node.outputs.begin(), node.outputs.end());
+        } else if (!waits && is_pointwise(node)) {
+          std::ranges::copy_if(node.inputs, std::inserter(has_pass_outside, has_pass_outside.end()),
+                               [&](ValueId input) { return reads_in_place(node, input); });
+        }
+        for (const ValueId output : node.outputs)
+          follows ? inside.push_back(output) : void(is_later[output] = true);
       }
       // What would have shared a pass with a nest that stays outside gains nothing.
       const auto has_pass = [&](int member) {
-        const ValueId value = graph_.nodes[member].outputs[0];
-        return member != product && inside.contains(value) &&
-               std::ranges::any_of(readers[value], [&](int reader) {
-                 return std::ranges::count(group, reader) == 0 && !graph_.nodes[reader].outputs.empty() &&
-                        is_pointwise(graph_.nodes[reader]) && reads_in_place(graph_.nodes[reader], value) &&
-                        !std::ranges::any_of(graph_.nodes[reader].inputs,
-                                             [&](ValueId input) { return later.contains(input); });
-               });
+        return member != product && has_pass_outside.contains(graph_.nodes[member].outputs[0]);
       };
       const auto idle = std::ranges::find_if(group, has_pass);
       if (idle == group.end()) return group;
@@ -121,13 +131,13 @@ class ProductOffers {
   }
 
   void offer(int product) {
-    const std::vector<std::vector<int>> readers = consumers(graph_);
-    const std::vector<int> group = group_of(product, readers);
+    const std::vector<int> group = group_of(product);
     const Operation& operation = *graph_.nodes[product].operation;
-    const bool is_split = product_form(operation).value_or(ProductForm{}).is_split;
+    const calls::Tiles tiles{.rounding = rounding_for(operation)};
+    const bool is_split = product_form(operation, tiles.rounding).value_or(ProductForm{}).is_split();
     // A library is hard to beat at its own work.
-    if (bidder_.bids(operation) && (is_split ? bidder_.numerics.tf32 : group.size() == 1)) return;
-    offer_tiles(graph_, group, calls::Tiles::Form::product, bidder_);
+    if (bidder_.bids(operation) && !is_split && group.size() == 1) return;
+    offer_tiles(graph_, group, tiles, bidder_);
   }
 
   Graph& graph_;
@@ -152,12 +162,11 @@ int64_t product_parts(const Nest& nest, const ProductForm& form, const calls::Ti
 }
 
 // The largest that suit it.
-calls::Tiles tiles_for(const Operation& product, const Target& target) {
-  const ProductForm form = product_form(product).value_or(ProductForm{});
-  const Nest& nest = *product.nest();
+calls::Tiles tiles_for(const Nest& nest, const ProductForm& form, calls::Tiles tiles, const Target& target) {
   calls::Tiles found;
   for (const auto& [rows, columns] : {std::pair(128, 128), {64, 128}, {128, 64}, {64, 64}}) {
-    const calls::Tiles tiles{.rows = rows, .columns = columns};
+    tiles.rows = rows;
+    tiles.columns = columns;
     if (product_bytes(form, tiles) > target.shared_bytes) continue;
     found = tiles;
     const bool fills_card =
@@ -192,7 +201,7 @@ std::pair<Node, Node> by_tiles(Graph& graph, const Node& sums, int64_t rows) {
 
 }  // namespace
 
-std::optional<ProductForm> product_form(const Operation& operation) {
+std::optional<ProductForm> product_form(const Operation& operation, std::optional<DType> rounding) {
   const Nest* nest = operation.nest();
   if (nest == nullptr || nest->rank < 2 || nest->reductions.size() != 1 ||
       nest->reductions[0].combine != Op::add || nest->reductions[0].loops.size() != 1)
@@ -213,14 +222,22 @@ std::optional<ProductForm> product_form(const Operation& operation) {
   for (int loop = 0; loop < form.n; ++loop) {
     if (loop != form.m) form.batch.push_back(loop);
   }
-  const auto half_type = [&](ExprId factor) {
-    const Read* read = nest->code[factor].op == Op::read ? &nest->read_at(factor) : nullptr;
-    return read != nullptr && !read->padded && strided_address(*nest, *read).indirect.empty()
-               ? operation.inputs[read->input].dtype
-               : float32;
+  const auto type_of = [&](ExprId factor) -> std::optional<DType> {
+    const Op op = nest->code[factor].op;
+    if (op == Op::round_bfloat16 || op == Op::round_float16)
+      return op == Op::round_float16 ? float16 : bfloat16;
+    const DType stored = op == Op::read ? operation.inputs[nest->read_at(factor).input].dtype : float32;
+    return is_half(stored) ? stored : rounding;
   };
-  form.is_split =
-      !is_half(half_type(form.factors[0])) || half_type(form.factors[0]) != half_type(form.factors[1]);
+  const auto is_plain = [&](ExprId factor) {
+    const Read* read = nest->code[factor].op == Op::read ? &nest->read_at(factor) : nullptr;
+    return read != nullptr && is_half(operation.inputs[read->input].dtype) && !read->padded &&
+           strided_address(*nest, *read).indirect.empty();
+  };
+  const std::optional<DType> left = type_of(form.factors[0]), right = type_of(form.factors[1]);
+  form.dtype = left == right ? left.value_or(float32) : float32;
+  form.is_computed = !is_half(form.dtype) || !std::ranges::all_of(form.factors, is_plain);
+  form.has_rest = {!left, !right};
   return form;
 }
 
@@ -233,10 +250,10 @@ Graph offer_products(Graph graph, const Target& target, const Bidder& bidder) {
 
 Graph with_tiles(const Operation& offered, const Target& target) {
   Graph graph = *offered.call()->definition;
-  if (offered.call_to<calls::Tiles>()->form == calls::Tiles::Form::rows)
-    return with_row_network(std::move(graph), target);
-  const calls::Tiles tiles = tiles_for(*graph.nodes[0].operation, target);
-  const ProductForm form = product_form(*graph.nodes[0].operation).value_or(ProductForm{});
+  const calls::Tiles& given = *offered.call_to<calls::Tiles>();
+  if (given.form == calls::Tiles::Form::rows) return with_row_network(std::move(graph), target);
+  const ProductForm form = product_form(*graph.nodes[0].operation, given.rounding).value_or(ProductForm{});
+  const calls::Tiles tiles = tiles_for(*graph.nodes[0].operation->nest(), form, given, target);
   const int64_t parts = product_parts(*graph.nodes[0].operation->nest(), form, tiles, target);
   const int64_t width = graph.nodes[0].operation->nest()->extents[form.n];
   for (Node& node : std::exchange(graph.nodes, {})) {

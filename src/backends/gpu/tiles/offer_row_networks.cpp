@@ -138,7 +138,7 @@ Graph offer_row_networks(Graph graph, const Target& target, const Bidder& bidder
   for (int seed = 0; seed < std::ssize(graph.nodes) && uses_tensor_cores(target, bidder.numerics); ++seed) {
     const std::optional<NetworkFinder> network = network_from(graph, seed, target);
     if (!network) continue;
-    if (!offer_tiles(graph, network->members(), calls::Tiles::Form::rows, bidder)) break;
+    if (!offer_tiles(graph, network->members(), {calls::Tiles::Form::rows}, bidder)) break;
     seed = -1;
   }
   return graph;

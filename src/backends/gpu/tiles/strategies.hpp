@@ -9,6 +9,9 @@ namespace weft::gpu {
 
 std::unique_ptr<Strategy> plan_tile_product(KernelBuilder& b, const compiler::Stage& stage,
                                             const Target& target);
+/// The form of that which overlaps a block's tiles. Null unless the card and the factors suit it.
+std::unique_ptr<Strategy> plan_team_product(KernelBuilder& b, const compiler::Stage& stage,
+                                            const Target& target);
 std::unique_ptr<Strategy> plan_row_network(KernelBuilder& b, const compiler::Stage& stage,
                                            const Target& target);
 std::unique_ptr<Strategy> plan_streamed_pairs(KernelBuilder& b, const compiler::Stage& stage,
