@@ -44,6 +44,28 @@ TEST_P(LargeNests, PaddedReadsTakeWholeLoadsOrSingleElements) {
   expect_as_eager_cpu(shifted, {noise({4200, 128}, 1)}, 1e-6);
 }
 
+TEST_P(LargeNests, ALineOfAnyLengthEndsInARaggedTile) {
+  const auto line = [](const Tensors& x) {
+    const Tensor y = x[0] * x[1] + 1;
+    return Tensors{y, cumulative_sum(astype(x[0] > 0, int32))};
+  };
+  for (const auto& [length, dtype] : {std::pair(600'001, float32), {1'100'006, bfloat16}})
+    expect_as_eager_cpu(line, {noise({length}, 1, dtype), noise({length}, 2, dtype)},
+                        dtype == float32 ? 1e-6 : 1e-2);
+}
+
+TEST_P(LargeNests, TransposesWithAShortSide) {
+  const auto turned = [](const Tensors& x) {
+    return Tensors{matrix_transpose(x[0]) * 2, matrix_transpose(x[1]) * 2};
+  };
+  expect_as_eager_cpu(turned, {noise({60'002, 10}, 1), noise({10, 60'002}, 2)}, 1e-6);
+}
+
+TEST_P(LargeNests, ASumOverShortRunsIsCutAlongItsOuterAxis) {
+  const auto means = [](const Tensors& x) { return Tensors{mean(x[0] + 1, {.axis = {0, 2}})}; };
+  expect_as_eager_cpu(means, {noise({87, 16, 784}, 1)}, 1e-5);
+}
+
 TEST_P(LargeNests, OverlappingWindowsAcrossRows) {
   const auto gradient = grad([](const Tensors& x) {
     return sum(square(F::max_pool2d(x[0], {3, 1}, {.stride = {2, 1}, .padding = {1, 0}})));

@@ -58,14 +58,33 @@ std::optional<Split> split_within_columns(const Operation& operation) {
   return std::nullopt;
 }
 
-int64_t choose_parts(const Operation& operation, ExprId id, const Target& target) {
-  if (bound_of(*operation.nest()) != no_expr) return 1;
-  if (const auto tiles = plan_shared_tiles(operation, target, true)) return tiles->parts;
+// The longest, unless its parts would be short runs of memory and another loop can give as many.
+int loop_to_cut(const Operation& operation, ExprId id, int64_t parts) {
+  constexpr int64_t least_run = 256;
   const Nest& nest = *operation.nest();
+  const int longest = longest_loop(nest, id);
+  const ExprId read = streamed_read(operation);
+  if (read == no_expr || strided_address(nest, nest.read_at(read)).strides[longest] != 1 ||
+      nest.extents[longest] >= parts * least_run)
+    return longest;
+  const std::vector<int>& loops = nest.reduction_at(id).loops;
+  const int other =
+      std::ranges::max(loops, {}, [&](int loop) { return loop == longest ? 0 : nest.extents[loop]; });
+  return 2 * nest.extents[other] >= parts ? other : longest;
+}
+
+Split choose_split(const Operation& operation, ExprId id, const Target& target) {
+  const Nest& nest = *operation.nest();
+  if (const auto split = split_within_columns(operation)) return *split;
+  if (bound_of(nest) != no_expr) return {};
+  if (const auto tiles = plan_shared_tiles(operation, target, true))
+    return {longest_loop(nest, id), tiles->parts};
   const int64_t steps = points(nest, loops_of(nest.reduction_at(id)));
   int64_t wanted = parts_for_columns(operation, steps, target.processors);
   if (wanted == 0) wanted = parts_for_blocks(element_count(nest.domain()), steps, target);
-  return wanted >= 4 ? part_count(nest.extents[longest_loop(nest, id)], wanted) : 1;
+  if (wanted < 4) return {};
+  const int loop = loop_to_cut(operation, id, wanted);
+  return {loop, part_count(nest.extents[loop], wanted)};
 }
 
 }  // namespace
@@ -75,9 +94,8 @@ Graph split_reductions(Graph graph, const Target& target, const Bidder& bidder) 
   std::vector<Node> nodes = std::exchange(graph.nodes, {});
   for (size_t i = 0; i < nodes.size(); ++i) {
     add_split(graph, std::move(nodes[i]), bidder, [&](const Operation& operation, ExprId id) {
-      if (const auto split = members[i] ? std::nullopt : split_within_columns(operation)) return *split;
-      return Split{longest_loop(*operation.nest(), id),
-                   members[i] ? members[i]->wanted_parts : choose_parts(operation, id, target)};
+      return members[i] ? Split{longest_loop(*operation.nest(), id), members[i]->wanted_parts}
+                        : choose_split(operation, id, target);
     });
   }
   return graph;

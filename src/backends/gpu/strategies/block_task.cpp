@@ -125,26 +125,39 @@ class BlockStrategy final : public Strategy {
     build_tiled(b_, plan_.stages[i], site);
   }
 
+  int64_t rows_of(size_t stage) const { return stages_[stage].operation->nest()->extents[0]; }
+
+  void build_level(std::vector<size_t> level) {
+    if (plan_.is_persistent() &&
+        std::ranges::any_of(level, [&](size_t i) { return writes_variable(stages_[i]); }))
+      b_.assign(b_.guard(), KernelBuilder::element(stopped_flag(), 0) == 0);
+    const auto others =
+        std::ranges::stable_partition(level, [&](size_t i) { return plan_.stages[i].thread_per_row; });
+    int first_thread = 0;
+    // Within one branch, a row's values pass from stage to stage in registers.
+    for (auto stage = level.begin(); stage != others.begin();) {
+      const int64_t rows = rows_of(*stage);
+      first_thread = std::max(first_thread, static_cast<int>(round_up(rows, warp_threads)));
+      b_.when(thread() < b_.size(rows), [&] {
+        for (; stage != others.begin() && rows_of(*stage) == rows; ++stage) build_stage(*stage, 0);
+      });
+    }
+    bool scratch_is_busy = false;
+    for (const size_t i : others) {
+      const StagePlan& plan = plan_.stages[i];
+      if (plan.scratch_bytes() > 0 && std::exchange(scratch_is_busy, true)) b_.barrier();
+      build_stage(i, first_thread);
+      first_thread = (first_thread + plan.tiling.threads()) % block_threads;
+    }
+  }
+
   void build_stages() {
     const std::vector<int> level_of = levels();
-    for (int level = 0; level <= std::ranges::max(level_of); ++level) {
+    std::vector<std::vector<size_t>> members(std::ranges::max(level_of) + 1);
+    for (size_t i = 0; i < stages_.size(); ++i) members[level_of[i]].push_back(i);
+    for (size_t level = 0; level < members.size(); ++level) {
       if (level > 0) b_.barrier();
-      int first_thread = 0;
-      for (size_t i = 0; i < stages_.size(); ++i) {
-        if (level_of[i] != level || !plan_.stages[i].thread_per_row) continue;
-        first_thread = std::max(
-            first_thread, static_cast<int>(round_up(stages_[i].operation->nest()->extents[0], warp_threads)));
-      }
-      bool scratch_is_busy = false;
-      for (size_t i = 0; i < stages_.size(); ++i) {
-        if (level_of[i] != level) continue;
-        const StagePlan& plan = plan_.stages[i];
-        if (plan_.is_persistent() && writes_variable(stages_[i]))
-          b_.assign(b_.guard(), KernelBuilder::element(stopped_flag(), 0) == 0);
-        if (plan.scratch_bytes() > 0 && std::exchange(scratch_is_busy, true)) b_.barrier();
-        build_stage(i, first_thread);
-        if (!plan.thread_per_row) first_thread = (first_thread + plan.tiling.threads()) % block_threads;
-      }
+      build_level(std::move(members[level]));
     }
   }
 

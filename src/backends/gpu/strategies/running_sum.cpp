@@ -43,8 +43,7 @@ class RunningSumStrategy final : public Strategy {
         call_(*stage.operation->call_to<ir::calls::RunningSum>()),
         type_(stage.operation->inputs[0]),
         length_(call_.part > 0 ? call_.part : type_.shape[1]),
-        t_(type_, length_, target),
-        run_(type_.shape[2] == 1 ? static_cast<int>(std::gcd(type_.shape[1], int64_t{4})) : 1) {}
+        t_(type_, length_, target) {}
 
   int64_t blocks() const override { return t_.blocks(); }
 
@@ -79,14 +78,27 @@ class RunningSumStrategy final : public Strategy {
   }
 
  private:
+  // Calls `move(step, count)` for each run of steps that one access takes.
+  void in_runs(const Value& start, const std::function<void(int, int)>& move) {
+    const auto all = [&](int run) {
+      for (int step = 0; step < t_.steps; step += run) move(step, run);
+    };
+    const int run = type_.shape[2] == 1 ? static_cast<int>(std::gcd(type_.shape[1], int64_t{4})) : 1;
+    if (run == 4 || type_.size() > type_.shape[1]) return all(run);
+    // A single line is ragged only at its end.
+    b_.when(start + (t_.steps - 1) < end_, [&] { all(4); }, [&] { all(run); });
+  }
+
   void add_stretch(const Value& start, const Totals& carry) {
     const auto address = [&](int step) { return first_ + (start + step) * inner_; };
-    Values values;  // by step, and then by lane
-    for (int step = 0; step < t_.steps; step += run_) {
-      for (const Value& value :
-           b_.load(b_.operand(stage_.inputs[0]), address(step), run_ * t_.lanes, start + step < end_))
-        values.push_back(value);
-    }
+    // By step, and then by lane.
+    Values values = start_totals(b_, ir::Op::add, type_.dtype, size_t{1} * t_.steps * t_.lanes).values;
+    in_runs(start, [&](int step, int count) {
+      const Values loaded =
+          b_.load(b_.operand(stage_.inputs[0]), address(step), count * t_.lanes, start + step < end_);
+      for (size_t i = 0; i < loaded.size(); ++i)
+        b_.assign(values[size_t{1} * step * t_.lanes + i], loaded[i]);
+    });
     const Totals own = start_totals(b_, ir::Op::add, type_.dtype, t_.lanes);
     const Totals before = start_totals(b_, ir::Op::add, type_.dtype, t_.lanes);
     for (int i = 0; i < t_.steps; ++i) {
@@ -100,11 +112,11 @@ class RunningSumStrategy final : public Strategy {
     for (size_t i = 0; i < values.size(); ++i)
       values[i] =
           b_.let(primitive(ir::Op::add, type_.dtype, type_.dtype, {before.values[i % t_.lanes], values[i]}));
-    for (int step = 0; step < t_.steps; step += run_) {
+    in_runs(start, [&](int step, int count) {
       const auto run = values.begin() + int64_t{step} * t_.lanes;
-      b_.store(b_.operand(stage_.outputs[0]), address(step), {run, run + int64_t{run_} * t_.lanes},
+      b_.store(b_.operand(stage_.outputs[0]), address(step), {run, run + int64_t{count} * t_.lanes},
                start + step < end_);
-    }
+    });
   }
 
   KernelBuilder& b_;
@@ -113,7 +125,6 @@ class RunningSumStrategy final : public Strategy {
   const Type& type_;
   int64_t length_;
   ScanTiling t_;
-  int run_;  // steps in one load
   Value inner_, first_, end_;
 };
 

@@ -32,12 +32,11 @@ class TiledNest {
     if (!nest_.reductions.empty()) reduction_ = outer_reductions(nest_).at(0);
   }
 
+  // Only a thread that has a row may come here.
   void build_by_rows() {
-    b_.when(thread() < b_.size(nest_.extents[0]), [&] {
-      Expressions values(b_, nest_, site_.inputs, {});
-      values.bind(0, {convert(Scalar::index, thread())});
-      build_row(values, 1);
-    });
+    Expressions values(b_, nest_, site_.inputs, {});
+    values.bind(0, {convert(Scalar::index, thread())});
+    build_row(values, 1);
   }
 
   void build() {
@@ -121,8 +120,8 @@ class TiledNest {
     return patch;
   }
 
-  Patch own_patch() {
-    return patch_at(t_.tile, thread_rest(), thread_m() * t_.tile[0].steps, thread_n() * t_.tile[1].steps);
+  Patch own_patch(const TileShape& shape) {
+    return patch_at(shape, thread_rest(), thread_m() * shape[0].steps, thread_n() * shape[1].steps);
   }
 
   Expressions values_at(const Patch& patch) {
@@ -164,8 +163,11 @@ class TiledNest {
       steps = b_.index(choose(convert(Scalar::int64, 0) < length,
                               (convert(Scalar::index, length) + (stride - 1)) / stride, 0));
     }
+    // Fewer factors give fewer texts.
+    const int unroll =
+        b_.sizes_as_arguments() ? static_cast<int>(std::bit_floor<unsigned>(t_.unroll)) : t_.unroll;
     body.within(outer, [&] {
-      b_.loop(steps, t_.unroll, [&](const Value& step) {
+      b_.loop(steps, unroll, [&](const Value& step) {
         const Value first = b_.index(step * stride + (group() * t_.lanes_k + lane()) * k.steps);
         const Value end = fits ? Value() : b_.size(extent(k.loop));
         body.bind(k.loop, tile_indices(b_, k, fits ? first : b_.index(least(first, end - k.steps)), end));
@@ -177,8 +179,18 @@ class TiledNest {
   }
 
   void build_in_registers() {
+    const Tiled& along = t_.tile[1];
+    if (along.divides || nest_.extents.size() > 1 || !plan_.on_grid) return build_in_registers(t_.tile);
+    // The whole tiles of a single line can still move in packs.
+    b_.when(
+        first_n_ + (thread_n() + 1) * along.steps < b_.size(extent(n_)),
+        [&] { build_in_registers({t_.tile[0], Tiled{n_, along.steps}}); },
+        [&] { build_in_registers(t_.tile); });
+  }
+
+  void build_in_registers(const TileShape& shape) {
     b_.when(is_active(), [&] {
-      const Patch patch = own_patch();
+      const Patch patch = own_patch(shape);
       Expressions epilogue = values_at(patch);
       // Lanes that shuffle must all take part, wherever they point.
       b_.when(t_.shuffles ? truth(true) : patch.valid, [&] {
@@ -227,7 +239,7 @@ class TiledNest {
     }
 
     b_.when(is_active(), [&] {
-      Expressions body = reduce(own_patch());
+      Expressions body = reduce(own_patch(t_.tile));
       b_.when(t_.shuffles ? lane() == 0 : truth(true), [&] {
         const Value partial = t_.shuffles ? group() : group() * t_.lanes_k + lane();
         const Value row = thread_rest() * span_m() + thread_m() * t_.tile[0].steps;

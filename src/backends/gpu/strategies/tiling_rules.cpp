@@ -57,7 +57,11 @@ Tiling filled(Tiling t, const Nest& nest) {
   if (std::exchange(t.threads_rest, 1) == 1) t.threads_m = threads_for(rows, block_threads / t.threads());
   t.threads_rest = static_cast<int>(
       std::min<uint64_t>(block_threads / t.threads(), std::bit_ceil(static_cast<uint64_t>(rest))));
-  t.blocks_n = ceil_div(nest.extents[n] / t.tile[1].steps, t.threads_n);
+  const int64_t columns = ceil_div(nest.extents[n], t.tile[1].steps);
+  // A few idle threads cost less than tiny blocks.
+  while (t.threads() < block_threads / 2 && t.threads_m < rows) t.threads_m *= 2;
+  while (t.threads() < block_threads / 2 && t.threads_n < columns) t.threads_n *= 2;
+  t.blocks_n = ceil_div(columns, t.threads_n);
   t.blocks_m = ceil_div(rows, t.threads_m);
   t.blocks_rest = ceil_div(rest, t.threads_rest);
   return t;
@@ -190,6 +194,8 @@ std::optional<Tiling> streaming_tiling(const Workload& workload) {
   if (has_rule(operation) && block_threads * (width + 1) * total_bytes(nest) > workload.scratch_bytes)
     width /= 2;
   t.tile[1] = {n, dividing(nest.extents[n], width)};
+  // Along a single line, only the last tile is ragged.
+  if (nest.extents.size() == 1 && t.tile[1].steps < width) t.tile[1] = {n, static_cast<int>(width), false};
   if (!summed.empty())
     t.tile[2] = {std::ranges::max(summed, {}, [&](int loop) { return nest.extents[loop]; })};
 
