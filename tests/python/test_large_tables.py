@@ -154,12 +154,55 @@ def test_a_bad_read_after_a_write_leaves_the_variable_as_it_was(device):
     assert wf.sum(memory).item() == 4
 
 
-def test_many_small_updates_are_summed_before_they_meet_a_large_element(device):
+@pytest.mark.parametrize("count", [1024, 16384])
+def test_small_updates_are_summed_before_they_meet_a_large_element(device, count):
     def add(x, rows, updates):
         return x.at[rows].add(updates)
 
-    count = 16384
-    x = wf.full((count,), 2.0**24, device=device)
+    x = wf.full((16384,), 2.0**24, device=device)
     rows, updates = wf.zeros((count,), dtype=wf.int64, device=device), wf.full((count,), 0.125, device=device)
     for function in (add, wf.compile(add)):
         assert float(function(x, rows, updates)[0]) == 2**24 + count / 8
+
+
+@pytest.mark.parametrize("width", [1, 5, 48])
+def test_rows_that_are_updated_in_place_get_the_bits_of_eager_code(width):
+    def add(x, rows, updates):
+        return x.at[rows].add(updates)
+
+    rng = np.random.default_rng(width)
+    x, updates = (wf.asarray(rng.normal(size=(n, width)).astype(np.float32)) for n in (40_000, 2000))
+    for rows in rng.integers(0, 40_000, 2000), rng.zipf(1.5, 2000) % 40_000, np.arange(2000) * 16:
+        arguments = 1000 * x, wf.asarray(rows), updates
+        np.testing.assert_array_equal(wf.compile(add)(*arguments).numpy(), add(*arguments).numpy())
+
+
+def test_the_fast_mode_adds_narrow_rows_atomically_on_cuda(device):
+    rng = np.random.default_rng(0)
+    rows, weights = rng.zipf(1.3, 3000) % 20_000, rng.normal(size=(3000, 2)).astype(np.float32)
+    expected = np.zeros((20_000, 2))
+    np.add.at(expected, rows, weights)
+    arguments = [wf.asarray(x, device=device) for x in (expected.astype(np.float32), rows, weights)]
+    for mode in "default", "fast":
+        with wf.math_mode(mode):
+            slope = wf.compile(wf.grad(lambda table, rows, weights: wf.sum(table[rows] * weights)))
+            np.testing.assert_allclose(slope(*arguments).numpy(), expected, atol=1e-3)
+            assert ("add_to_rows" in slope.explain(*arguments)) == (mode == "fast" and device == "cuda")
+
+
+def test_sums_by_index_of_transposed_rows_and_of_several_heads(device):
+    rng = np.random.default_rng(0)
+    rows, sources = rng.zipf(1.5, 16384) % 3000, rng.integers(0, 500, 16384)
+    columns, shares, nodes = (
+        rng.normal(size=s).astype(np.float32) for s in [(40, 16384), (16384, 4), (500, 4, 16)]
+    )
+
+    def both(rows, sources, columns, shares, nodes):
+        messages = shares[..., None] / 2 * nodes[sources]
+        return wf.zeros((3000, 40)).at[rows].add(columns.T), wf.zeros((3000, 4, 16)).at[rows].add(messages)
+
+    found = wf.compile(both)(*(wf.asarray(x, device=device) for x in (rows, sources, columns, shares, nodes)))
+    for sums, terms in zip(found, (columns.T, shares[..., None] / 2 * nodes[sources]), strict=True):
+        expected = np.zeros(sums.shape)
+        np.add.at(expected, rows, terms)
+        np.testing.assert_allclose(sums.numpy(), expected, atol=2e-3)

@@ -29,6 +29,7 @@ Target host_target() {
                                       {"running_sum", &own.running_sum},
                                       {"least_part", &own.least_part},
                                       {"piece", &own.piece},
+                                      {"table_block", &own.table_block},
                                       {"cache_bytes", &own.cache_bytes}};
   runtime::override_costs(named);
   // A larger cache is shared between cores.

@@ -35,6 +35,7 @@ struct Costs {
   double piece = 1500;       // of taking on one more piece, mostly in fetching operands from other cores
 
   double cache_bytes = 512 << 10;  // of a core's second-level cache
+  double table_block = 1 << 20;    // the elements of a large table that are worked on at once
 };
 
 struct Target {

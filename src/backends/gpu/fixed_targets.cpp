@@ -34,10 +34,14 @@ FixedTarget::FixedTarget(std::string_view name) {
     target_ = {.processors = 132,
                .shared_bytes = 227 << 10,
                .largest_cluster = 8,
+               .has_float_atomics = true,
                .tensor_cores = TensorCores::warpgroup};
     has_libraries_ = true;
   } else if (name == "ampere") {
-    target_ = {.processors = 28, .shared_bytes = 99 << 10, .tensor_cores = TensorCores::warp};
+    target_ = {.processors = 28,
+               .shared_bytes = 99 << 10,
+               .has_float_atomics = true,
+               .tensor_cores = TensorCores::warp};
   } else if (name == "apple") {
     target_ = {.processors = 16, .shared_bytes = 32 << 10, .has_float64 = false, .sizes_blocks = false};
     is_cuda_ = false;

@@ -47,6 +47,7 @@ Target with_cost_overrides(Target target) {
       {"library_tensor_rate", &costs.library_tensor_rate},
       {"instruction_rate", &costs.instruction_rate},
       {"least_tensor_work", &costs.least_tensor_work},
+      {"table_block", &costs.table_block},
   };
   for (const TileCosts::Term& term : TileCosts::terms)
     named.push_back({term.name, &(costs.tiles.*term.member)});

@@ -64,6 +64,8 @@ struct Costs {
   double tensor_rate = 1400, library_tensor_rate = 1600, instruction_rate = 120;
   /// Fewer multiplications are not worth a kernel of their own on tensor cores.
   double least_tensor_work = 1 << 24;
+  /// The elements of a large table that are worked on at once.
+  double table_block = 1 << 25;
 };
 
 /// Who multiplies tiles together: a warp, from Ampere on, or four of them, on Hopper.
@@ -76,6 +78,7 @@ struct Target {
   int64_t cache_bytes = int64_t{48} << 20;  // of the last level, where the driver tells
   int shuffle_lanes = warp_threads;         // how many neighbouring threads can shuffle: a power of two
   bool has_float64 = true;
+  bool has_float_atomics = false;
   bool sizes_blocks = true;  // a block may have any power of two from 32 to 1024 threads
   TensorCores tensor_cores = TensorCores::none;
   Costs costs;

@@ -20,6 +20,8 @@ bool adds_two_arrays(const Operation& operation) {
   return op == Op::add && is_whole(args[0]) && is_whole(args[1]);
 }
 
+}  // namespace
+
 OperationPtr adding_rows(const OperationPtr& scatter) {
   const Type& matrix = scatter->outputs[0];
   const std::vector<Type> inputs{matrix, scatter->inputs[0], scatter->inputs[1]};
@@ -33,8 +35,6 @@ OperationPtr adding_rows(const OperationPtr& scatter) {
   return make_operation(Call{calls::UpdateRows{true}, std::make_shared<const Graph>(std::move(definition))},
                         inputs, {matrix});
 }
-
-}  // namespace
 
 Graph add_in_place(Graph graph) {
   constexpr int64_t most_share = 16;

@@ -1,7 +1,9 @@
 #include "compiler/passes/block_loop.hpp"
 
 #include <algorithm>
+#include <map>
 
+#include "compiler/passes/rewrite.hpp"
 #include "ir/tabulate.hpp"
 
 namespace weft::compiler {
@@ -9,10 +11,16 @@ namespace {
 
 using namespace ir;
 
+struct RowBlocks {
+  int64_t first_row, count, rows;
+};
+
 class BlockLoop {
  public:
   BlockLoop(Graph& graph, RowBlocks blocks) : graph_(graph), blocks_(blocks) {}
 
+  /// Those that reduce the rows combine their totals with `carries`, and the others stack their results.
+  /// Gives the values of the first kind, and then those of the second that are kept.
   ValueIds add(const std::vector<BlockedNest>& parts, const ValueIds& carries, bool stores_table) {
     for (const ValueId carry : carries) carries_.emplace_back(carry, body_.add_value(graph_.values[carry]));
     if (stores_table) {
@@ -20,7 +28,13 @@ class BlockLoop {
       Block table(*this, first, first.loops);
       table_ = table.finish(table.copy(first.id), first.nest().code[first.id].dtype);
     }
-    for (size_t i = 0; i < parts.size(); ++i) body_.outputs.push_back(add_part(parts[i], i));
+    ValueIds stacked;
+    for (const BlockedNest& part : parts) {
+      const ValueId value = add_part(part, body_.outputs.size());
+      made_[part.node.outputs[0]] = {&part, value};
+      if (part.is_kept) (part.reduces_rows() ? body_.outputs : stacked).push_back(value);
+    }
+    body_.outputs.insert(body_.outputs.end(), stacked.begin(), stacked.end());
 
     Node loop;
     for (const auto* group : {&carries_, &slices_, &invariants_}) {
@@ -72,12 +86,30 @@ class BlockLoop {
         if (nest.code[id].op == Op::reduce) return reduce(id);
         if ((free[id] & only_loop(part.loops[0])) == 0) return {};
         if (nest.code[id].op == Op::index) return read(owner.first_rows(), {}) + indices[part.loops[0]];
+        if (nest.code[id].op == Op::read && owner.made_.contains(part.node.inputs[nest.read_at(id).input]))
+          return read_made(nest.read_at(id));
         if (nest.code[id].op != Op::read || points(nest, free[id]) > largest_table(*part.node.operation))
           return {};
         const std::vector<int> loops = loops_as_stored(id);
         return read(owner.slices_of(part, id, loops), loops);
       });
       return copier(root);
+    }
+
+    // A block has its rows first.
+    Expr read_made(const Read& from) {
+      const auto& [writer, value] = owner.made_.at(part.node.inputs[from.input]);
+      const Type& type = owner.body_.values[value];
+      const int64_t inner = writer->row_stride(), outer = inner * writer->row_count();
+      const auto moved = [&](int64_t distance) { return distance / outer * inner + distance % outer; };
+      const Strided old = strided_address(part.nest(), from);
+      Expr address = builder.integer(moved(old.offset));
+      for (int loop = 0; loop < std::ssize(old.strides); ++loop) {
+        if (old.strides[loop] == 0) continue;
+        address = address + indices[loop] * (loop == part.loops[0] ? type.size() / type.shape[0]
+                                                                   : moved(old.strides[loop]));
+      }
+      return builder.read(value, type, {address}, {Shape{type.size()}});
     }
 
     Expr reduce(ExprId id) {
@@ -162,7 +194,43 @@ class BlockLoop {
   Inputs carries_, slices_, invariants_;
   std::vector<Node> stacks_;  // for each slice
   ValueId table_ = no_value;
+  std::map<ValueId, std::pair<const BlockedNest*, ValueId>> made_;  // by the values in the graph
 };
+
+ValueId add_identities(Graph& graph, const BlockedNest& part) {
+  const Type type{part.nest().code[part.total()].dtype,
+                  {part.nest().domain().begin(), part.nest().domain().end()}};
+  Builder builder;
+  const Number nothing = identity(part.nest().reduction_at(part.total()).combine, type.dtype);
+  return graph.add(
+      builder.finish(builder.loops(type.shape), {builder.constant(nothing, type.dtype)}, {type}))[0];
+}
+
+// The part's results, from those of the loop over whole blocks and of that over the rest.
+Node joined_blocks(const Graph& graph, const BlockedNest& part, const ValueIds& pieces) {
+  NestRewriter rewriter(part.node);
+  Builder& builder = rewriter.builder();
+  Exprs subscripts;
+  for (const int loop : part.domain()) subscripts.push_back(rewriter.domain()[loop]);
+  const auto read = [&](ValueId piece) {
+    Shape view = graph.values[piece].shape;
+    view[1] *= view[0];
+    view.erase(view.begin());
+    return std::pair(builder.read(piece, graph.values[piece], subscripts, {view, pieces.size() > 1}),
+                     view[0]);
+  };
+  Expr value;
+  if (part.reduces_rows()) {
+    value = builder.read(pieces.back(), graph.values[pieces.back()], subscripts);
+  } else if (const auto [whole, rows] = read(pieces[0]); pieces.size() > 1) {
+    subscripts[0] = subscripts[0] - rows;
+    value = select(subscripts[0] < 0, whole, read(pieces[1]).first);
+  } else {
+    value = whole;
+  }
+  const ExprId replaced = part.reduces_rows() ? part.total() : part.nest().results[0];
+  return rewriter.finish({}, [&](ExprId id) { return id == replaced ? value : Expr{}; });
+}
 
 }  // namespace
 
@@ -173,9 +241,51 @@ std::vector<int> BlockedNest::domain() const {
   return order;
 }
 
-ValueIds add_block_loop(Graph& graph, RowBlocks blocks, const std::vector<BlockedNest>& parts,
-                        const ValueIds& carries, bool stores_table) {
-  return BlockLoop(graph, blocks).add(parts, carries, stores_table);
+std::optional<int> BlockedNest::loop_in(const Nest& reader, const Read& read) const {
+  const Strided address = strided_address(reader, read);
+  if (read.padded || !address.indirect.empty()) return std::nullopt;
+  const int64_t inner = row_stride(), outer = inner * row_count();
+  std::optional<int> found;
+  int64_t reach = address.offset % outer;
+  for (int loop = 0; loop < std::ssize(address.strides); ++loop) {
+    const int64_t stride = address.strides[loop];
+    if (stride < 0) return std::nullopt;
+    if (!found && stride == inner && reader.extents[loop] == row_count()) {
+      found = loop;
+    } else {
+      reach += stride % outer * (reader.extents[loop] - 1);
+    }
+  }
+  return reach < inner ? found : std::nullopt;
+}
+
+bool can_cut(const Nest& nest, int loop) {
+  if (loop < nest.rank) return true;
+  const std::vector<ExprId> outer = outer_reductions(nest);
+  return outer.size() == 1 && (loops_of(nest.reduction_at(outer[0])) & only_loop(loop)) != 0;
+}
+
+std::vector<Node> add_in_blocks(Graph& graph, const std::vector<BlockedNest>& parts, int64_t rows,
+                                bool stores_table) {
+  std::vector<BlockedNest> kept;
+  std::ranges::copy_if(parts, std::back_inserter(kept), &BlockedNest::is_kept);
+  std::ranges::stable_partition(kept, &BlockedNest::reduces_rows);
+  ValueIds carries;
+  for (const BlockedNest& part : kept) {
+    if (part.reduces_rows()) carries.push_back(add_identities(graph, part));
+  }
+  const int64_t extent = parts[0].row_count();
+  std::vector<ValueIds> pieces(kept.size());
+  for (const RowBlocks blocks :
+       {RowBlocks{0, extent / rows, rows}, RowBlocks{extent / rows * rows, 1, extent % rows}}) {
+    if (blocks.rows == 0) continue;
+    const ValueIds results = BlockLoop(graph, blocks).add(parts, carries, stores_table);
+    std::copy_n(results.begin(), carries.size(), carries.begin());
+    for (size_t i = 0; i < kept.size(); ++i) pieces[i].push_back(results[i]);
+  }
+  std::vector<Node> joined;
+  for (size_t i = 0; i < kept.size(); ++i) joined.push_back(joined_blocks(graph, kept[i], pieces[i]));
+  return joined;
 }
 
 }  // namespace weft::compiler

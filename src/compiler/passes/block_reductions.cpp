@@ -36,53 +36,16 @@ Node with_masks_in_factors(const Node& node) {
       .finish();
 }
 
-ValueId add_identities(Graph& graph, const BlockedNest& part) {
-  const Type type{part.nest().code[part.total()].dtype,
-                  {part.nest().domain().begin(), part.nest().domain().end()}};
-  Builder builder;
-  const Number nothing = identity(part.nest().reduction_at(part.total()).combine, type.dtype);
-  return graph.add(
-      builder.finish(builder.loops(type.shape), {builder.constant(nothing, type.dtype)}, {type}))[0];
-}
-
-// The part's results, from those of the loop over whole blocks and of that over the rest.
-Node joined_blocks(const Graph& graph, const BlockedNest& part, const ValueIds& pieces) {
-  NestRewriter rewriter(part.node);
-  Builder& builder = rewriter.builder();
-  Exprs subscripts;
-  for (const int loop : part.domain()) subscripts.push_back(rewriter.domain()[loop]);
-  const auto read = [&](ValueId piece) {
-    Shape view = graph.values[piece].shape;
-    view[1] *= view[0];
-    view.erase(view.begin());
-    return std::pair(builder.read(piece, graph.values[piece], subscripts, {view, pieces.size() > 1}),
-                     view[0]);
-  };
-  Expr value;
-  if (part.reduces_rows()) {
-    value = builder.read(pieces.back(), graph.values[pieces.back()], subscripts);
-  } else if (const auto [whole, rows] = read(pieces[0]); pieces.size() > 1) {
-    subscripts[0] = subscripts[0] - rows;
-    value = select(subscripts[0] < 0, whole, read(pieces[1]).first);
-  } else {
-    value = whole;
-  }
-  const ExprId replaced = part.reduces_rows() ? part.total() : part.nest().results[0];
-  return rewriter.finish({}, [&](ExprId id) { return id == replaced ? value : Expr{}; });
-}
-
 // The longest axis that every reader has in its domain or in its outer reduction.
 std::optional<size_t> row_axis(const Graph& graph, const std::vector<TableReader>& readers) {
   std::optional<size_t> best;
   const TableReader& first = readers[0];
   const Shape& extents = graph.nodes[first.node].operation->nest()->extents;
   for (size_t axis = 0; axis < first.loops.size(); ++axis) {
-    const auto can_cut = [&](const TableReader& reader) {
-      const Nest& nest = *graph.nodes[reader.node].operation->nest();
-      const LoopSet outer = domain_loops(nest) | loops_of(nest.reduction_at(outer_reductions(nest).at(0)));
-      return (outer & only_loop(reader.loops[axis])) != 0;
+    const auto has_rows = [&](const TableReader& reader) {
+      return can_cut(*graph.nodes[reader.node].operation->nest(), reader.loops[axis]);
     };
-    if (std::ranges::all_of(readers, can_cut) &&
+    if (std::ranges::all_of(readers, has_rows) &&
         (!best || extents[first.loops[axis]] > extents[first.loops[*best]]))
       best = axis;
   }
@@ -108,20 +71,8 @@ void add_blocked(Graph& graph, const std::vector<TableReader>& readers, size_t a
                                                          : fitting / unit * unit);
   if (rows == 0) return;
 
-  ValueIds carries;
-  for (const BlockedNest& part : parts) {
-    if (part.reduces_rows()) carries.push_back(add_identities(graph, part));
-  }
-  std::vector<ValueIds> pieces(parts.size());
-  for (const RowBlocks blocks :
-       {RowBlocks{0, extent / rows, rows}, RowBlocks{extent / rows * rows, 1, extent % rows}}) {
-    if (blocks.rows == 0) continue;
-    const ValueIds results = add_block_loop(graph, blocks, parts, carries, stores_table);
-    std::copy_n(results.begin(), carries.size(), carries.begin());
-    for (size_t i = 0; i < parts.size(); ++i) pieces[i].push_back(results[i]);
-  }
   for (const TableReader& reader : readers) graph.nodes[reader.node] = {};
-  for (size_t i = 0; i < parts.size(); ++i) graph.nodes.push_back(joined_blocks(graph, parts[i], pieces[i]));
+  for (Node& node : add_in_blocks(graph, parts, rows, stores_table)) graph.nodes.push_back(std::move(node));
 }
 
 }  // namespace

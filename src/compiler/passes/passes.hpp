@@ -27,6 +27,8 @@ using KeepsRule = std::function<bool(const ir::OperationPtr&)>;
 ///
 /// Needs:     views absorbed.
 [[nodiscard]] ir::Graph add_in_place(ir::Graph graph);
+/// That call, for a scatter-add.
+ir::OperationPtr adding_rows(const ir::OperationPtr& scatter);
 
 /// Where one loop stacks a large array at each step and another reads only a little of each, the first stacks
 /// what is read. The gradient of a loop that reads rows of its carry then keeps those rows, and not every
@@ -65,6 +67,16 @@ struct BlockPolicy {
 ///
 /// Needs:     reductions hoisted.
 [[nodiscard]] ir::Graph block_reductions(ir::Graph graph, const BlockPolicy& policy);
+
+/// Where nests pass on tables that dwarf all that enters and leaves them, as attention's scores do, runs them
+/// in loops that hold only about `block_elements` of each table. A later loop, such as that of the gradients,
+/// computes its tables again, if that adds little work.
+///
+///   before:  s[i,j] = sum(k: q[i,k] * x[j,k]);  t[i] = sum(j: exp(s[i,j]))
+///   after:   the same, for some rows i at a time
+///
+/// Needs:     views absorbed.
+[[nodiscard]] ir::Graph block_tables(ir::Graph graph, int64_t block_elements);
 
 /// Joins a nest to the nest or call whose result it reads element by element. This is where every epilogue is
 /// decided. A back end must still bid for what it bid for alone; a call becomes a `calls::WithEpilogue`.

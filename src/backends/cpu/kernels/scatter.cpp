@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <tuple>
@@ -92,6 +93,30 @@ BandKernel row_adder(DType dtype) {
   }
 }
 
+// A row's updates are summed before they meet it, or small ones would vanish beside a large element.
+void add_totals(const Band& band) {
+  const BandKernel add = row_adder(band.dtype);
+  if (band.count <= 1) return add(band);
+  const int bits = std::bit_width(static_cast<uint64_t>(band.count)) + 1;
+  const int64_t places = int64_t{1} << bits, numbers = places + 2 * band.count;
+  auto* const table = reinterpret_cast<int64_t*>(
+      scratch_memory(Scratch::own, numbers * 8 + band.count * band.width * itemsize(band.dtype)));
+  int64_t *const groups = table + places, *const rows = groups + band.count;
+  std::fill(table, rows, -1);
+  int64_t distinct = 0, landed = 0;
+  band.for_updates([&](int64_t update, int64_t row) {
+    auto place = static_cast<int64_t>(row * 0x9e3779b97f4a7c15 >> (64 - bits));
+    while (table[place] >= 0 && rows[table[place]] != row) place = (place + 1) & (places - 1);
+    if (table[place] < 0) rows[table[place] = distinct++] = row;
+    groups[update] = table[place];
+    ++landed;
+  });
+  if (distinct == landed) return add(band);
+  auto* const totals = reinterpret_cast<std::byte*>(table + numbers);
+  add({groups, band.updates, totals, band.dtype, band.count, band.width, 0, distinct, true});
+  add({rows, totals, band.output, band.dtype, distinct, band.width, band.first, band.last, false});
+}
+
 template <class T, bool Largest>
 void find_winners(const Band& band) {
   auto* output = reinterpret_cast<int64_t*>(band.output);
@@ -178,8 +203,7 @@ RoutinePtr update_rows(const PlacedNest& placed, Resources& resources) {
   const Type& matrix = operation.outputs[0];
   const int64_t bytes = matrix.shape[1] * itemsize(matrix.dtype);
   const BandKernel setter = bytes == 4 ? set_rows<4> : bytes == 8 ? set_rows<8> : set_rows<0>;
-  const BandKernel kernel =
-      operation.call_to<ir::calls::UpdateRows>()->adds ? row_adder(matrix.dtype) : setter;
+  const BandKernel kernel = operation.call_to<ir::calls::UpdateRows>()->adds ? add_totals : setter;
   return std::make_unique<Scatter>("rows in place", kernel, operation, std::span(placed.inputs).subspan(1),
                                    placed.outputs[0], resources);
 }

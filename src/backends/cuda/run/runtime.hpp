@@ -35,6 +35,7 @@ struct Runtime {
                                      .shared_bytes = card.shared_bytes,
                                      .largest_cluster = std::min(largest_cluster, cu::portable_cluster),
                                      .cache_bytes = card.cache_bytes,
+                                     .has_float_atomics = true,
                                      .tensor_cores = tensor_cores()});
   }
 

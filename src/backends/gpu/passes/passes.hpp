@@ -75,9 +75,10 @@ bool gains_from_one_pass(const ir::OperationPtr& operation, const Target& target
 
 /// Restates each scatter-add as a sort and sums over segments, which keep a fixed order. Likewise for each
 /// `calls::UpdateRows`, which then only stores rows, and has the same update for all entries with one row,
-/// and for each `calls::ScatterExtremes`.
+/// and for each `calls::ScatterExtremes`. In the fast mode, narrow rows are added atomically instead.
 ///
 /// Needs:     producers inlined.
-[[nodiscard]] ir::Graph sum_segments(ir::Graph graph, const Target& target);
+[[nodiscard]] ir::Graph sum_segments(ir::Graph graph, const Target& target,
+                                     const compiler::Numerics& numerics);
 
 }  // namespace weft::gpu

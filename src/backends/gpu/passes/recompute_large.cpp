@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "backends/gpu/kernel/expressions.hpp"
 #include "backends/gpu/passes/passes.hpp"
 #include "compiler/passes/inline_producers.hpp"
 #include "compiler/passes/passes.hpp"
@@ -33,7 +34,7 @@ class Traffic {
     for (const int reader : readers_[value]) {
       const Node& node = graph_.nodes[reader];
       if (streamed_read(*node.operation) == no_expr || bidder_.bids(*node.operation) ||
-          !reads_once(node, value)) {
+          !reads_once(node, value) || (bound_of(*node.operation->nest()) != no_expr && is_transpose(value))) {
         is_needed = true;
         continue;
       }
@@ -51,6 +52,14 @@ class Traffic {
     const Node& node = graph_.nodes[producer_[value]];
     return is_elementwise(node) && work_per_element(*node.operation) <= most_work &&
            !has_checks(*node.operation);
+  }
+
+  // A sum over segments jumps from row to row, so each of its rows should be one short read.
+  bool is_transpose(ValueId value) const {
+    const Operation& operation = *graph_.nodes[producer_[value]].operation;
+    const Nest& nest = *operation.nest();
+    return is_view(operation) && !nest.reads.empty() &&
+           strided_address(nest, nest.reads[0]).strides.back() > 1;
   }
 
   static bool reads_once(const Node& node, ValueId value) {

@@ -12,6 +12,8 @@
 #include "backends/gpu/passes/sorts.hpp"
 #include "backends/gpu/passes/tables.hpp"
 #include "compiler/passes/inline_producers.hpp"
+#include "compiler/passes/passes.hpp"
+#include "compiler/passes/rewrite.hpp"
 
 namespace weft::gpu {
 namespace {
@@ -184,13 +186,13 @@ class SegmentSums {
 
 // What a whole row shares and has to look up, such as its source in a gather.
 ExprId choose_lookup(const Nest& nest, const std::vector<LoopSet>& free) {
-  if (nest.rank != 2 || nest.extents[1] < least_hoisted_width) return no_expr;
+  if (nest.rank < 2 || nest.extents[nest.rank - 1] < least_hoisted_width) return no_expr;
   std::vector<bool> looks_up(nest.code.size());
   ExprId found = no_expr;
   for (ExprId id = 0; id < std::ssize(nest.code); ++id) {
     looks_up[id] = nest.code[id].op == Op::read && !strided_address(nest, nest.read_at(id)).indirect.empty();
     for_each_argument(nest, id, [&](ExprId argument) { looks_up[id] = looks_up[id] || looks_up[argument]; });
-    if (looks_up[id] && free[id] == only_loop(0)) found = id;
+    if (looks_up[id] && free[id] < only_loop(nest.rank - 1) && (free[id] & only_loop(0)) != 0) found = id;
   }
   return found;
 }
@@ -208,9 +210,27 @@ OperationPtr storing_rows(const Operation& update) {
                         update.inputs, update.outputs);
 }
 
+// A row may stand for several axes of what computes it, as the heads of a message do.
+void cut_like_producers(Graph& graph, const std::function<bool(const Node&, ValueId)>& is_chosen) {
+  const std::vector<int> producer = producers(graph);
+  for (Node& node : graph.nodes) {
+    for (const ValueId input : ValueIds(node.inputs)) {
+      if (producer[input] == no_node || !is_elementwise(graph.nodes[producer[input]]) ||
+          !is_chosen(node, input))
+        continue;
+      const OperationPtr joined = coalesce_loops(graph.nodes[producer[input]].operation);
+      const auto domain = joined->nest()->domain();
+      node = with_loops_cut(std::move(node), input, {domain.begin(), domain.end()});
+    }
+  }
+}
+
 Graph read_through_terms(Graph graph, const std::set<ValueId>& terms) {
   const std::vector<std::vector<int>> readers = consumers(graph);
   const std::vector<bool> is_output = output_flags(graph);
+  cut_like_producers(graph, [&](const Node& node, ValueId input) {
+    return terms.contains(node.outputs[0]) && readers[input].size() == 1;
+  });
   inline_where(graph, [&](const Use& use) {
     const Nest& producer = *use.producer.nest();
     const bool is_gather = producer.code[producer.results[0]].op == Op::read;
@@ -220,19 +240,40 @@ Graph read_through_terms(Graph graph, const std::set<ValueId>& terms) {
   graph = hoist(std::move(graph), [&](const Node& node, const std::vector<LoopSet>& free) {
     return terms.contains(node.outputs[0]) ? choose_lookup(*node.operation->nest(), free) : no_expr;
   });
+  cut_like_producers(graph, [&](const Node&, ValueId input) { return terms.contains(input); });
   inline_where(graph, [&](const Use& use) { return terms.contains(use.value); });
   return graph;
 }
 
+// Sorting such entries costs more than adding them. With few rows, the additions would queue for them.
+bool suits_atomics(const Operation& operation) {
+  constexpr int64_t least_rows = 1 << 14;
+  const Type& matrix = operation.outputs[0];
+  return operation.scatter() != nullptr && matrix.dtype == float32 &&
+         matrix.shape[1] <= least_hoisted_width && matrix.shape[0] >= least_rows;
+}
+
+void add_atomically(Graph& graph, const Node& scatter) {
+  TableBuilder b(graph, scatter.operation->outputs[0].shape);
+  const ValueId zeros = b.store(b.integer(0), float32);
+  graph.set_origin(zeros, graph.origin_of(scatter.outputs[0]));
+  graph.nodes.push_back(
+      {adding_rows(scatter.operation), {zeros, scatter.inputs[0], scatter.inputs[1]}, scatter.outputs});
+}
+
 }  // namespace
 
-Graph sum_segments(Graph graph, const Target& target) {
+Graph sum_segments(Graph graph, const Target& target, const Numerics& numerics) {
   std::set<ValueId> terms;
   for (Node& node : std::exchange(graph.nodes, {})) {
     const auto* update = node.operation->call_to<calls::UpdateRows>();
     const auto* extremes = node.operation->call_to<calls::ScatterExtremes>();
     if (update == nullptr && extremes == nullptr && node.operation->scatter() == nullptr) {
       graph.nodes.push_back(std::move(node));
+      continue;
+    }
+    if (numerics.mode == MathMode::fast && target.has_float_atomics && suits_atomics(*node.operation)) {
+      add_atomically(graph, node);
       continue;
     }
     const auto first_new = static_cast<ValueId>(graph.values.size());

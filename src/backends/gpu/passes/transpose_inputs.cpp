@@ -1,9 +1,12 @@
 #include <utility>
 
+#include "backends/gpu/kernel/expressions.hpp"
 #include "backends/gpu/passes/passes.hpp"
+#include "backends/gpu/passes/tables.hpp"
 #include "backends/gpu/schedule/shared_tile_plan.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewrite.hpp"
+#include "ir/traffic.hpp"
 
 namespace weft::gpu {
 namespace {
@@ -44,12 +47,40 @@ std::vector<TableRead> add_copies(Graph& graph, const Node& node, const Target& 
   return copies;
 }
 
+// A sum over segments whose rows lie down the columns of an input reads a copy in which they lie along.
+Node with_rows_gathered(Graph& graph, const Node& node) {
+  const Nest& nest = *node.operation->nest();
+  const int64_t width = nest.extents[nest.rank - 1];
+  NestRewriter rewriter(node);
+  Builder& builder = rewriter.builder();
+  return rewriter.finish([&](const Read& read, const Exprs& subscripts) {
+    const Type& type = node.operation->inputs[read.input];
+    const Strided address = strided_address(nest, read);
+    const int64_t height = address.strides[nest.rank - 1];
+    if (read.padded || address.indirect.empty() || height < least_lanes || height * width != type.size() ||
+        !is_large(type))
+      return same_reads(builder, node)(read, subscripts);
+    TableBuilder copy(graph, {height, width});
+    const ValueId rows = copy.store(
+        copy.at(node.inputs[read.input], {copy.i[1], copy.i[0]}, {Shape{width, height}}), type.dtype);
+    const Shape strides = row_major_strides(read.view);
+    const Expr column = rewriter.domain().back();
+    Affine row = builder.to_affine(column * -height);
+    for (size_t axis = 0; axis < strides.size(); ++axis)
+      row.add(builder.to_affine(subscripts[axis]), strides[axis]);
+    return builder.read(rows, graph.values[rows], {builder.from_affine(row), column});
+  });
+}
+
 }  // namespace
 
 Graph transpose_inputs(Graph graph, const Target& target, const Bidder& bidder) {
   for (Node& node : std::exchange(graph.nodes, {})) {
     const Nest* nest = node.operation->nest();
-    if (nest != nullptr && !nest->reductions.empty() && !bidder.bids(*node.operation)) {
+    if (nest != nullptr && nest->rank > 1 && nest->extents[nest->rank - 1] >= least_lanes &&
+        bound_of(*nest) != no_expr) {
+      node = with_rows_gathered(graph, node);
+    } else if (nest != nullptr && !nest->reductions.empty() && !bidder.bids(*node.operation)) {
       if (const auto copies = add_copies(graph, node, target); !copies.empty())
         node = with_tables(node, copies);
     }

@@ -11,7 +11,8 @@ class RowStores final : public Strategy {
       : b_(b),
         stage_(stage),
         updates_(stage.operation->inputs[2]),
-        lanes_(static_cast<int>(std::gcd(updates_.shape[1], 16 / itemsize(updates_.dtype)))) {}
+        adds_(stage.operation->call_to<ir::calls::UpdateRows>()->adds),
+        lanes_(adds_ ? 1 : static_cast<int>(std::gcd(updates_.shape[1], 16 / itemsize(updates_.dtype)))) {}
 
   int64_t blocks() const override { return ceil_div(updates_.size() / lanes_, block_threads); }
 
@@ -21,8 +22,12 @@ class RowStores final : public Strategy {
     b_.when(first < b_.size(updates_.size()), [&] {
       const Value row =
           convert(Scalar::index, KernelBuilder::element(b_.operand(stage_.inputs[1]), first / width));
-      b_.store(b_.operand(stage_.outputs[0]), b_.index(row * width + first % width),
-               b_.load(b_.operand(stage_.inputs[2]), first, lanes_));
+      const Buffer to = b_.operand(stage_.outputs[0]);
+      const Value address = b_.index(row * width + first % width);
+      const Values values = b_.load(b_.operand(stage_.inputs[2]), first, lanes_);
+      if (!adds_) return b_.store(to, address, values);
+      b_.when(to.guarded ? b_.guard() : truth(true),
+              [&] { b_.add({Store{to.pointer, address, values[0], true}}); });
     });
   }
 
@@ -30,6 +35,7 @@ class RowStores final : public Strategy {
   KernelBuilder& b_;
   const compiler::Stage& stage_;
   const Type& updates_;
+  bool adds_;
   int lanes_;
 };
 

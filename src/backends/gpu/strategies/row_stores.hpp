@@ -1,4 +1,4 @@
-// The strategy for a `calls::UpdateRows` that only stores rows, in any order.
+// The strategy for a `calls::UpdateRows` that stores or adds rows in any order.
 #pragma once
 
 #include <memory>
