@@ -16,7 +16,7 @@ from bench.contenders.torch_cases import VERSION, capture
 from bench.results import Figures
 from bench.timing import back_to_back, time_steps
 from bench.worker import emit
-from bench.zoo.model import Model, Scale
+from bench.zoo.model import Scale
 from bench.zoo.models import MODELS
 from bench.zoo.networks import LocalAttention
 
@@ -29,7 +29,7 @@ RATE = 1e-4
 class TorchCompile:
     """The loss is compiled, and the backward pass and fused AdamW join it in one CUDA graph."""
 
-    def __init__(self, model: Model, module: Any, batch: tuple[Any, ...], device: str) -> None:
+    def __init__(self, precision: str, module: Any, batch: tuple[Any, ...], device: str) -> None:
         self._is_gpu = device == "cuda"
         if self._is_gpu:  # the default stream cannot join a capture
             torch.cuda.set_stream(torch.cuda.Stream())
@@ -45,7 +45,7 @@ class TorchCompile:
             batch = tuple(x.to(memory_format=torch.channels_last) if x.ndim == 4 else x for x in batch)
         optimiser = torch.optim.AdamW(module.parameters(), RATE, fused=True, capturable=self._is_gpu)
         loss = torch.compile(module, dynamic=False)
-        autocast = torch.autocast(device, torch.bfloat16, model.precision == "bfloat16", cache_enabled=False)
+        autocast = torch.autocast(device, torch.bfloat16, precision == "bfloat16", cache_enabled=False)
 
         def step() -> Any:
             optimiser.zero_grad()
@@ -91,7 +91,7 @@ class TorchCompile:
 class Weft:
     """`from_torch`, and one `Trainer.step` a batch."""
 
-    def __init__(self, model: Model, module: Any, batch: tuple[Any, ...], device: str) -> None:
+    def __init__(self, precision: str, module: Any, batch: tuple[Any, ...], device: str) -> None:
         import weft as wf
 
         self._wf, self._device, start = wf, device, perf_counter()
@@ -101,7 +101,7 @@ class Weft:
             "import_s": round(perf_counter() - start, 2),
         }
         optimiser = wf.optim.AdamW(imported.parameters(), RATE)
-        trainer = wf.Trainer(imported, imported, optimiser, device, model.precision)
+        trainer = wf.Trainer(imported, imported, optimiser, device, precision)
         tensors = [wf.asarray(x.numpy(), device=device) for x in batch]
         self.step: Callable[[], Any] = lambda: trainer.step(*tensors)
 
@@ -133,7 +133,7 @@ def serve(contender: str, name: str, device: str, size: str) -> None:
     model, scale = MODELS[name], Scale(size == "tiny")
     module, batch = model.make(scale), model.data(scale)
     emit(stage="built")
-    runner = (Weft if contender == "weft" else TorchCompile)(model, module, batch, device)
+    runner = (Weft if contender == "weft" else TorchCompile)(model.precision, module, batch, device)
     losses = [runner.step().item()]
     emit(stage="started")
     losses += [runner.step().item() for _ in range(CHECKED_STEPS - 1)]

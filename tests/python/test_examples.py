@@ -54,6 +54,11 @@ def test_the_fourier_operator_carries_over_to_a_finer_grid(device):
         assert error < unchanged / 4
 
 
+def test_the_hash_grid_comes_to_show_the_image(device):
+    ((before, after),) = figures_of("hash_grid.py", 200, device, "--batch-size=2048", "--rows=4096")
+    assert before < 10 and after > 18
+
+
 def test_a_resnet_learns_its_batch(device):
     ((first, last, _),) = figures_of("resnet.py", 3, device, "--size=40", "--batch-size=4")
     assert last < first / 2
