@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(weft VERSION 0.1.0 LANGUAGES CXX)
+project(weft VERSION 0.2.0 LANGUAGES CXX)
 
 option(BUILD_SHARED_LIBS "Build weft as a shared library" ON)
 option(WEFT_BUILD_TESTS "Build the tests, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from bench import machine, report, results, verdicts
 from bench.cases import CASES, SWEEP, applies
-from bench.chart import chart
+from bench.chart import chart, training_groups
 from bench.process import ROOT, Settings, empty_caches
 from bench.runner import run_contenders, warm_up
 from bench.workloads import CONTENDERS
@@ -154,7 +154,7 @@ def measure_all(args: argparse.Namespace, chosen: dict[str, list[str]], settings
     if settings.time_is_up():
         print("The deadline ended the run.", file=sys.stderr)
 
-    args.out.with_suffix(".svg").write_text(chart(machines))
+    args.out.with_suffix(".svg").write_text(chart([(each.title, verdicts.races(each)) for each in machines]))
     # Contenders that were left out this time are shown with their earlier figures.
     stored = next(each for each in machines if each.machine == measured.machine)
     shown = {name: stored.cases[name] for name in measured.cases}
@@ -196,8 +196,8 @@ def record_command(args: argparse.Namespace) -> int:
     machines, picture = results.load(results.CURRENT), PAGE.with_suffix(".svg")
     PAGE.write_text(report.page(machines, picture.name, zoo))
     TABLES.write_text(report.tables(machines))
-    if machines:
-        picture.write_text(chart(machines, only_training=True))
+    on_gpus = training_groups([each for each in machines if each.device == "cuda"])
+    picture.write_text(chart([*on_gpus, *zoo_report.reference_groups()], ", for a training step on a GPU"))
     return 0
 
 

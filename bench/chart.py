@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from xml.etree import ElementTree
 
 from bench import verdicts
@@ -15,18 +16,24 @@ WIDTH, ROW = 860, 20
 LEFT, RIGHT = 230, 610  # of the bars
 INK, FAINT, WIN, LOSS = "#1f2328", "#d1d9e0", "#2a78c2", "#d9730d"
 
+Group = tuple[str, list[verdicts.Race]]  # with its title
+
 
 def _is_fit(race: verdicts.Race) -> bool:
     return isinstance(CASES[race.case], Training) and not race.detail
 
 
-def chart(machines: list[Results], only_training: bool = False) -> str:
-    groups = [
-        (results.title, races)
+def training_groups(machines: list[Results]) -> list[Group]:
+    return [
+        (results.title, [replace(race, target=None) for race in verdicts.races(results) if _is_fit(race)])
         for results in machines
-        if (races := [race for race in verdicts.races(results) if _is_fit(race) or not only_training])
     ]
+
+
+def chart(groups: list[Group], subject: str = "") -> str:
+    groups = [(title, races) for title, races in groups if races]
     values = [v for _, races in groups for race in races for v in (race.ratio, race.target or 1)]
+    has_targets = any(race.target for _, races in groups for race in races)
     low = math.floor(math.log2(min([1, *values])))
     high = math.ceil(math.log2(max([2, *values])))
     height = ROW * (4 + sum(len(races) + 2 for _, races in groups))
@@ -61,9 +68,13 @@ def chart(machines: list[Results], only_training: bool = False) -> str:
         add("text", times, x=RIGHT + 68, y=y)
 
     add("rect", width=WIDTH, height=height, fill="white")
-    heading = "The fastest peer's time over weft's" + ", for a training step" * only_training
-    add("text", heading, x=10, y=ROW + 2, font_size=16)
-    add("text", "Right of the line, weft is faster. A tick marks the target.", x=10, y=2 * ROW)
+    add("text", f"The fastest peer's time over weft's{subject}", x=10, y=ROW + 2, font_size=16)
+    add(
+        "text",
+        "Right of the line, weft is faster." + " A tick marks the target." * has_targets,
+        x=10,
+        y=2 * ROW,
+    )
     y = 2 * ROW
     for title, races in groups:
         y += 2 * ROW

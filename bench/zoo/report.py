@@ -190,6 +190,26 @@ def page(runs: Runs) -> str:
     )
 
 
+def reference_groups() -> list[tuple[str, list[verdicts.Race]]]:
+    """For the chart, from the recorded figures."""
+    runs = load(CURRENT) if CURRENT.exists() else {}
+    races = [
+        verdicts.Race(
+            name.removeprefix(REFERENCE),
+            "",
+            "µs",
+            pair["weft"]["median_us"],
+            PEER,
+            pair[PEER]["median_us"],
+            None,
+            True,
+        )
+        for name, pair in runs.items()
+        if name.startswith(REFERENCE) and not problem(pair)
+    ]
+    return [("Imported from PyTorch", sorted(races, key=lambda race: race.weft))]
+
+
 def record(paths: list[Path]) -> str:
     """Takes these files' figures, writes the zoo's page, and gives its section of the performance page."""
     runs: Runs = {}

@@ -1,8 +1,11 @@
 #include "io/tensors.hpp"
 
+#include <algorithm>
+
 #include "core/check.hpp"
 #include "io/file.hpp"
 #include "io/formats.hpp"
+#include "io/idx.hpp"
 #include "io/mapping.hpp"
 #include "io/numpy.hpp"
 #include "io/shards.hpp"
@@ -37,6 +40,9 @@ void load_arrays(const std::string& path, const Destinations& destinations) {
     load_npz(path, destinations);
   } else if (has_extension(path, ".json") && !starts_safetensors(file_start(path))) {
     load_shards(path, destinations);
+  } else if (is_idx_name(path) && !starts_safetensors(file_start(path))) {
+    const HostArray array = read_idx(path);
+    std::ranges::copy(array.bytes, destinations("arr_0")(array.type, array.type.bytes()));
   } else {
     load_safetensors(path, destinations);
   }

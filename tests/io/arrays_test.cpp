@@ -138,6 +138,8 @@ TEST(Idx, ReadsPlainAndGzippedFiles) {
     const HostArray array = io::read_idx(folder.write("a", form));
     EXPECT_EQ(array.type, (Type{int32, {2, 1}}));
     EXPECT_THAT(elements<int32_t>(array), ElementsAre(1, 70'000));
+    EXPECT_THAT(load(folder.write("a-idx2-ubyte.gz", form)).at("arr_0").to_vector<int32_t>(),
+                ElementsAre(1, 70'000));
   }
   const std::string huge = folder.write("a", deflated(idx(8, {1'000'000, 1000, 1000}, "1234"), true));
   EXPECT_TRUE(raises<ValueError>([&] { io::read_idx(huge); }, {"truncated", "1000000000000 bytes"}));

@@ -8,7 +8,7 @@ import pytest
 
 from bench import report, results, verdicts
 from bench.cases import VARIED
-from bench.chart import chart
+from bench.chart import chart, training_groups
 from bench.process import ROOT
 from bench.results import Results
 from bench.zoo import report as zoo_report
@@ -40,9 +40,9 @@ def test_a_ratio_is_against_the_fastest_peer_that_works_the_same_way():
     assert (fit.side_by_side, step.side_by_side) == (True, False)
     assert "A peer wins these:\n\n- `sine64`, one call a batch: torch-graph\n" in report.tables([measured])
     assert "** `sine64`, one call a batch (torch-graph, 0.80" in report.page([measured], "chart.svg")
-    texts = [element.text for element in ElementTree.fromstring(chart([measured]))]
+    texts = [element.text for element in ElementTree.fromstring(chart([(measured.title, [fit, step])]))]
     assert {CARD["gpu"], f"4.00{report.TIMES}", f"0.80{report.TIMES}†"} <= set(texts)
-    brief = chart([measured], only_training=True)
+    brief = chart(training_groups([measured]))
     assert (f"4.00{report.TIMES}" in brief, f"0.80{report.TIMES}" in brief) == (True, False)
 
 
