@@ -75,7 +75,7 @@ struct BlockPolicy {
 ///   before:  s[i,j] = sum(k: q[i,k] * x[j,k]);  t[i] = sum(j: exp(s[i,j]))
 ///   after:   the same, for some rows i at a time
 ///
-/// Needs:     views absorbed.
+/// Needs:     producers inlined, so that only the tables that would be stored are left.
 [[nodiscard]] ir::Graph block_tables(ir::Graph graph, int64_t block_elements);
 
 /// Joins a nest to the nest or call whose result it reads element by element. This is where every epilogue is

@@ -17,11 +17,11 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"expand_calls", with(expand_calls, bidder, KeepsRule()), simplified},
               {"save_reads", save_reads},
               {"absorb_views", with(absorb_views, bidder, InlinePolicy()), simplified},
-              {"block_tables", with(block_tables, static_cast<int64_t>(target.costs.table_block))},
               {"add_in_place", add_in_place, simplified},
               {"hoist_reductions", with(hoist_reductions, bidder)},
               {"flatten_epilogues", with(flatten_epilogues, target), simplified},
               {"inline_producers", with(inline_producers, bidder), simplified},
+              {"block_tables", with(block_tables, static_cast<int64_t>(target.costs.table_block))},
               // Inlining a broadcast can leave a reduction with nothing that varies.
               {"hoist_reductions", with(hoist_reductions, bidder)},
               {"flatten_epilogues", with(flatten_epilogues, target), simplified},

@@ -30,11 +30,11 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"defer_sums", with(defer_sums, bidder)},
               {"hoist_offsets", hoist_offsets, simplified},
               {"absorb_views", with(absorb_views_and_gathers, bidder), simplified},
-              {"block_tables", with(block_tables, static_cast<int64_t>(target.costs.table_block))},
               {"add_in_place", add_in_place, simplified},
               {"plan_sorts", with(plan_sorts, target), simplified},
               {"hoist_reductions", with(hoist_reductions, bidder), simplified},
               {"inline_producers", with(inline_producers, bidder), simplified},
+              {"block_tables", with(block_tables, static_cast<int64_t>(target.costs.table_block))},
               {"sum_segments", with(sum_segments, target, bidder.numerics), simplified},
               {"propagate_layouts", with(propagate_layouts, bidder)},
               // Inlining a broadcast can leave a reduction with nothing that varies.
