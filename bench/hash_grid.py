@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import torch
 
 import weft as wf
@@ -29,7 +31,11 @@ class Twin(torch.nn.Module):
         column, row = x.floor() + corner % 2, y.floor() + corner // 2
         hashed = column.long() ^ row.long() * hash_grid.PRIME
         weights = (1 - (x - column).abs()) * (1 - (y - row).abs())
-        h = (weights[..., None] * table[level[:, None] * self.rows + hashed % self.rows]).sum(2).flatten(1)
+        h = (
+            (weights[..., None] * table[level[:, None] * self.rows + (hashed & self.rows - 1)])
+            .sum(2)
+            .flatten(1)
+        )
         for at in range(0, len(layers), 2):
             h = torch.nn.functional.linear(h.relu() if at else h, layers[at], layers[at + 1])
         return torch.nn.functional.mse_loss(h.float(), colours)
@@ -53,7 +59,7 @@ def main() -> None:
         ours = [x.to("cuda") for x in batch]
         with wf.math_mode(mode):
             found = [trainer.step(*ours).item() for _ in range(10)][-1]
-            own_us = steady(lambda step=trainer.step, ours=ours: step(*ours), wait_for_weft)
+            own_us = steady(partial(trainer.step, *ours), wait_for_weft)
         report(f"{mode}: loss {found:.4f}, the peer's {expected:.4f}", own_us, "torch-compile", peer_us)
 
 

@@ -56,13 +56,14 @@ TEST_P(TileProducts, TeamsTakeTurnsInEveryLayout) {
     const DType dtype = turns_a ? float16 : bfloat16;
     const auto layer = [&](const Tensors& t) {
       const Tensor y =
-          matmul(turns_a ? matrix_transpose(t[0]) : t[0], turns_b ? matrix_transpose(t[1]) : t[1]) / 8 * t[2];
+          matmul(turns_a ? matrix_transpose(t[0]) : t[0], turns_b ? matrix_transpose(t[1]) : t[1]) / 8 *
+          reshape(t[2], {m, n});
       return layout == 0 ? Tensors{y, sum(y, {.axis = 0})} : Tensors{y};
     };
     Shape right{turns_b ? n : k, turns_b ? k : n};
     if (layout == 3) right.insert(right.begin(), 2);
     const Tensors operands{noise({turns_a ? k : m, turns_a ? m : k}, dtype), noise(right, dtype),
-                           noise({m, n}, dtype)};
+                           noise({m * n}, dtype)};
     check_on_tiles("product", layer, operands, 1e-2);
     const runtime::ForcedCandidate forced("tiles");
     const std::string source =

@@ -120,7 +120,8 @@ inline T weft_next_argument(const weft_emulator::Word*& next) {
   static_assert(sizeof(T) % 8 == 0, "every parameter of a kernel takes whole words");
   T value;
   __builtin_memcpy(&value, next, sizeof(T));
-  next += sizeof(T) / 8;
+  constexpr int words = sizeof(T) / 8;
+  next += words;
   return value;
 }
 
