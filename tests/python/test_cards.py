@@ -71,6 +71,21 @@ def test_wefts_own_kernel_runs_whatever_a_library_refuses(function, program, sai
     assert [said in message for message in messages] == ([True] if said else [])
 
 
+TWO_PRODUCTS = """
+    x, v, w = (wf.asarray(np.ones(s, np.float16), device="cuda") for s in [(64, 32), (32, 288), (288, 160)])
+    print(wf.compile(lambda x, v, w: (F.relu(x @ v), F.relu(v @ w - 280)))(x, v, w)[1].numpy().mean())
+"""
+
+
+def test_the_kernels_of_all_chosen_candidates_compile_together(monkeypatch, tmp_path):
+    settings = {"LOG": "1", "CANDIDATE": "tiles", "COSTS": "least_tensor_work=64", "CACHE_DIR": str(tmp_path)}
+    for name, value in settings.items():
+        monkeypatch.setenv(f"WEFT_{name}", value)
+    result = emulated(TWO_PRODUCTS)
+    assert (result.stdout, result.stderr.count("tiles, forced")) == ("8.0\n", 2)
+    assert re.findall(r"compiling (\d+) of", result.stderr)[-1] == "2"
+
+
 CLUSTERS = """
     x = np.random.default_rng(0).normal(size=(2, 30_000))
     softmax, on_card = wf.compile(F.softmax), wf.asarray(x, dtype=wf.float32, device="cuda")

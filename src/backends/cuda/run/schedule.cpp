@@ -85,7 +85,12 @@ class Planner {
     return whole;
   }
 
-  std::vector<Step> with_workspace(Routine routine) {
+  // Readies the steps for a launch.
+  std::vector<Step> completed(Routine routine) {
+    std::vector<LoadedKernel> loaded = runtime_.kernels.load(unloaded_);
+    for (size_t i = 0; i < loaded.size(); ++i) *awaited_[i] = std::move(loaded[i]);
+    unloaded_.clear();
+    awaited_.clear();
     const std::shared_ptr<Buffer> workspace = runtime_.workspace.at_least(routine.workspace_bytes);
     for (Step& step : routine.steps) step.workspace = workspace;
     return std::move(routine.steps);
@@ -110,14 +115,14 @@ class Planner {
       }
     }
     const gpu::Target target = runtime_.target();
-    const std::vector<gpu::Source> sources = gpu::generate_all(
+    std::vector<gpu::Source> sources = gpu::generate_all(
         fusions, [&](size_t i) { return gpu::generate(*fusions[i], target, options, gpu::cuda_dialect()); });
-    std::vector<LoadedKernel> loaded = runtime_.kernels.load(sources);
-    for (size_t i = 0; i < loaded.size(); ++i) {
+    for (size_t i = 0; i < sources.size(); ++i) {
       Step& step = routines[generated[i]].steps.emplace_back();
-      step.kernel = std::make_shared<const LoadedKernel>(std::move(loaded[i]));
+      step.kernel = awaited_.emplace_back(std::make_shared<LoadedKernel>());
       step.starts_early = options.dependent_launch;
       for (const int operand : sources[i].operands) step.places.push_back({.slot = operand});
+      unloaded_.push_back(std::move(sources[i]));
     }
     return routines;
   }
@@ -171,8 +176,9 @@ class Planner {
     };
     tuning.time = [&] {
       if (!stopwatch) stopwatch.emplace(runtime_.queue, runtime_.pool, job);
+      const std::vector<Step> steps = completed(*last);
       try {
-        return stopwatch->seconds(with_workspace(*last));
+        return stopwatch->seconds(steps);
       } catch (const DeviceError&) {
         // Some engines only refuse at their launch. A failure of the card lasts, and is raised here.
         runtime_.context.wait();
@@ -228,6 +234,9 @@ class Planner {
 
   Runtime& runtime_;
   std::map<std::string, Routine> chosen_;  // a network repeats its layers
+  // Kernels wait until something must run, so that those of all the jobs compile side by side.
+  std::vector<gpu::Source> unloaded_;
+  std::vector<std::shared_ptr<LoadedKernel>> awaited_;
 };
 
 }  // namespace
@@ -252,12 +261,13 @@ Schedule make_schedule(Runtime& runtime, const compiler::Program& program) {
   const int64_t reserved = runtime.pool.stats().reserved;
   Planner planner(runtime);
   Routine routine = planner.plan(program, bidder_of(runtime, program.numerics));
-  alternate_directions(routine.steps);
+  std::vector<size_t> launch_ends = std::move(routine.launch_ends);
+  std::vector<Step> steps = planner.completed(std::move(routine));
+  alternate_directions(steps);
   // Scratch operands and outgrown workspaces have sizes that no tensor may ask for.
   if (runtime.pool.stats().reserved > reserved) runtime.pool.trim();
 
-  std::vector<size_t> launch_ends = std::move(routine.launch_ends);
-  return {.steps = planner.with_workspace(std::move(routine)),
+  return {.steps = std::move(steps),
           .eager = program.eager,
           .persistent = program.is_persistent(),
           .has_checks = program.has_checks,
