@@ -196,7 +196,8 @@ def record_command(args: argparse.Namespace) -> int:
     machines, picture = results.load(results.CURRENT), PAGE.with_suffix(".svg")
     PAGE.write_text(report.page(machines, picture.name, zoo))
     TABLES.write_text(report.tables(machines))
-    on_gpus = training_groups([each for each in machines if each.device == "cuda"])
+    newest = max((each.release for each in machines), default="")
+    on_gpus = training_groups([each for each in machines if (each.device, each.release) == ("cuda", newest)])
     picture.write_text(chart([*on_gpus, *zoo_report.reference_groups()], ", for a training step on a GPU"))
     return 0
 

@@ -1,7 +1,8 @@
-"""Races the hash-grid example against torch.compile in a CUDA graph: python -m bench.hash_grid"""
+"""Races the hash-grid example against PyTorch in a CUDA graph: python -m bench.hash_grid [--compile]"""
 
 from __future__ import annotations
 
+import argparse
 from functools import partial
 
 import torch
@@ -42,12 +43,15 @@ class Twin(torch.nn.Module):
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.hash_grid", description=__doc__)
+    parser.add_argument("--compile", action="store_true", help="give the peer torch.compile")
+    compiles = parser.parse_args().compile
     points = wf.random.uniform((POINTS, 2))
     batch = points, hash_grid.image(points)
     first = hash_grid.network()
     theirs = tuple(torch.tensor(x.numpy()) for x in batch)
     twin = Twin(first)
-    peer = TorchCompile("bfloat16", twin, theirs, "cuda")
+    peer = TorchCompile("bfloat16", twin, theirs, "cuda", compiles)
     expected = [peer.step().item() for _ in range(10)][-1]
     peer.settle()
     peer_us = steady(peer.step, peer.wait)
@@ -60,7 +64,12 @@ def main() -> None:
         with wf.math_mode(mode):
             found = [trainer.step(*ours).item() for _ in range(10)][-1]
             own_us = steady(partial(trainer.step, *ours), wait_for_weft)
-        report(f"{mode}: loss {found:.4f}, the peer's {expected:.4f}", own_us, "torch-compile", peer_us)
+        report(
+            f"{mode}: loss {found:.4f}, the peer's {expected:.4f}",
+            own_us,
+            "torch-compile" if compiles else "torch-graph",
+            peer_us,
+        )
 
 
 if __name__ == "__main__":

@@ -182,7 +182,10 @@ def _headline(machines: list[Results]) -> str:
     rows = ([f"`{name}`", *(cell(found.get(name)) for found in races)] for name in HEADLINE)
     return join(
         "weft's time for a training step or an operation, and the ratio:",
-        table(["Case", *(each.title for each in machines)], (row for row in rows if any(row[1:]))),
+        table(
+            ["Case", *(f"{each.title}, {each.release}" for each in machines)],
+            (row for row in rows if any(row[1:])),
+        ),
         _footnote(found[name] for found in races for name in HEADLINE if name in found),
     )
 
@@ -190,7 +193,7 @@ def _headline(machines: list[Results]) -> str:
 def _losses(results: Results) -> str:
     races = [*verdicts.races(results), *verdicts.sweep(results).values()]
     lost = [f"{_label(race)} ({race.peer}, {ratio_text(race)})" for race in races if round(race.ratio, 2) < 1]
-    return f"- **{results.title}:** {'; '.join(lost) or 'none of the cases that ran'}."
+    return f"- **{results.title}, {results.release}:** {'; '.join(lost) or 'none of the cases that ran'}."
 
 
 def page(machines: list[Results], chart: str, zoo: str = "") -> str:

@@ -36,6 +36,11 @@ class Results:
             return str(self.machine["gpu"])
         return f"{self.machine['cpu']}, {self.threads} thread{'s' * (self.threads > 1)}"
 
+    @property
+    def release(self) -> str:
+        """Of weft, as its figures name it."""
+        return max((str(each.get("weft", {}).get("version", "")) for each in self.cases.values()), default="")
+
     def get(self, name: str, contender: str) -> Figures:
         return self.cases.get(name, {}).get(contender, {})
 

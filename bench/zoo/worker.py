@@ -29,7 +29,9 @@ RATE = 1e-4
 class TorchCompile:
     """The loss is compiled, and the backward pass and fused AdamW join it in one CUDA graph."""
 
-    def __init__(self, precision: str, module: Any, batch: tuple[Any, ...], device: str) -> None:
+    def __init__(
+        self, precision: str, module: Any, batch: tuple[Any, ...], device: str, compiles: bool = True
+    ) -> None:
         self._is_gpu = device == "cuda"
         if self._is_gpu:  # the default stream cannot join a capture
             torch.cuda.set_stream(torch.cuda.Stream())
@@ -44,7 +46,7 @@ class TorchCompile:
                     part.use_flex_attention(batch[0].shape[1], device)
             batch = tuple(x.to(memory_format=torch.channels_last) if x.ndim == 4 else x for x in batch)
         optimiser = torch.optim.AdamW(module.parameters(), RATE, fused=True, capturable=self._is_gpu)
-        loss = torch.compile(module, dynamic=False)
+        loss = torch.compile(module, dynamic=False, disable=not compiles)
         autocast = torch.autocast(device, torch.bfloat16, precision == "bfloat16", cache_enabled=False)
 
         def step() -> Any:
