@@ -1,4 +1,6 @@
 // Products with epilogues on tensor cores, and split products of float32, against float64.
+#include <fmt/format.h>
+
 #include <cmath>
 #include <random>
 
