@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "backends/gpu/kernel/expressions.hpp"
@@ -51,14 +52,18 @@ std::vector<TableRead> add_copies(Graph& graph, const Node& node, const Target& 
 Node with_rows_gathered(Graph& graph, const Node& node) {
   const Nest& nest = *node.operation->nest();
   const int64_t width = nest.extents[nest.rank - 1];
+  const std::vector<LoopSet> free = free_loops(nest);
   NestRewriter rewriter(node);
   Builder& builder = rewriter.builder();
   return rewriter.finish([&](const Read& read, const Exprs& subscripts) {
     const Type& type = node.operation->inputs[read.input];
     const Strided address = strided_address(nest, read);
     const int64_t height = address.strides[nest.rank - 1];
-    if (read.padded || address.indirect.empty() || height < least_lanes || height * width != type.size() ||
-        !is_large(type))
+    const auto follows_column = [&](const Affine::Term& term) {
+      return (free[term.expr] & only_loop(nest.rank - 1)) != 0;
+    };
+    if (read.padded || address.indirect.empty() || std::ranges::any_of(address.indirect, follows_column) ||
+        height < least_lanes || height * width != type.size() || !is_large(type))
       return same_reads(builder, node)(read, subscripts);
     TableBuilder copy(graph, {height, width});
     const ValueId rows = copy.store(
