@@ -22,7 +22,7 @@ struct LoadOptions {
 };
 
 /// Reads a file in the format that `save` gives that path. The array of an ".npy" file is named "arr_0".
-/// A path that ends in ".json" is the index of sharded safetensors.
+/// So is that of an IDX file. A path that ends in ".json" is the index of sharded safetensors.
 ///
 /// An IoError if the file cannot be read, a ValueError if it is damaged. No code in a file is ever run.
 TensorDict load(const std::string& path, const LoadOptions& options = {});

@@ -121,10 +121,14 @@ using TensorSet = std::unordered_set<const TensorState*>;
 ir::Known known_if_made_from_nothing(const TensorState& traced) {
   for (const Frame& frame : Context::frames()) {
     if (frame.trace == nullptr || frame.trace->id() != traced.trace) continue;
-    for (const ir::Node& node : frame.trace->graph().nodes) {
-      if (node.inputs.empty() && node.outputs[0] == traced.value)
-        return ir::steepness_of(node.operation, {}, stated_gradients).outputs[0];
-    }
+    // A trace numbers its values as it makes them.
+    const std::vector<ir::Node>& nodes = frame.trace->graph().nodes;
+    const auto first_result = [](const ir::Node& node) {
+      return node.outputs.empty() ? ir::no_value : node.outputs[0];
+    };
+    const auto found = std::ranges::lower_bound(nodes, traced.value, {}, first_result);
+    if (found != nodes.end() && found->inputs.empty() && first_result(*found) == traced.value)
+      return ir::steepness_of(found->operation, {}, stated_gradients).outputs[0];
   }
   return {};
 }

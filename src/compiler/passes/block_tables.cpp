@@ -118,15 +118,12 @@ class Region {
   }
 
   bool dwarfs_the_rest() const {
-    const auto bytes = [&](ValueId value) {
-      return graph_.values[value].size() * itemsize(graph_.values[value].dtype);
-    };
     int64_t inner = 0, outer = 0;
     for (const int node : nodes_) {
       if (!is_plain_nest(graph_.nodes[node])) return false;
       for (const ValueId value : operands_of(node)) {
         int64_t& largest = tables_.contains(value) ? inner : outer;
-        largest = std::max(largest, bytes(value));
+        largest = std::max(largest, graph_.values[value].bytes());
       }
     }
     return inner >= least_excess * outer &&

@@ -72,6 +72,12 @@ std::vector<bool> copies_for_library(const Graph& graph, const Bidder& bidder) {
 
 }  // namespace
 
+Node cut_for_inlining(Node reader, const Node& producer) {
+  const OperationPtr joined = coalesce_loops(producer.operation);
+  const auto domain = joined->nest()->domain();
+  return with_loops_cut(std::move(reader), producer.outputs[0], {domain.begin(), domain.end()});
+}
+
 bool is_elementwise(const Node& node) {
   const Nest* nest = node.operation->nest();
   return nest != nullptr && nest->reductions.empty() && nest->results.size() == 1;

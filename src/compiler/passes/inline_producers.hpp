@@ -22,6 +22,9 @@ using InlinePolicy = std::function<bool(const Use&)>;
 
 void inline_where(ir::Graph& graph, const InlinePolicy& policy);
 
+/// The reader with its loops cut wherever they run on from one loop of the producer into the next.
+ir::Node cut_for_inlining(ir::Node reader, const ir::Node& producer);
+
 /// Whether it is a nest with one result and no reduction.
 bool is_elementwise(const ir::Node& node);
 double work_per_element(const ir::Operation& operation);

@@ -104,11 +104,8 @@ Graph recompute_large(Graph graph, const Bidder& bidder) {
       }
     }
     if (chosen.empty()) break;
-    for (const auto& [reader, value] : chosen) {
-      const OperationPtr joined = coalesce_loops(graph.nodes[producer[value]].operation);
-      const auto domain = joined->nest()->domain();
-      graph.nodes[reader] = with_loops_cut(graph.nodes[reader], value, {domain.begin(), domain.end()});
-    }
+    for (const auto& [reader, value] : chosen)
+      graph.nodes[reader] = cut_for_inlining(graph.nodes[reader], graph.nodes[producer[value]]);
     inline_where(graph, [&](const Use& use) { return chosen.contains({use.consumer, use.value}); });
     graph = simplify(std::move(graph));
   }

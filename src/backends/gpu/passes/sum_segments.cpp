@@ -13,7 +13,6 @@
 #include "backends/gpu/passes/tables.hpp"
 #include "compiler/passes/inline_producers.hpp"
 #include "compiler/passes/passes.hpp"
-#include "compiler/passes/rewrite.hpp"
 
 namespace weft::gpu {
 namespace {
@@ -218,9 +217,7 @@ void cut_like_producers(Graph& graph, const std::function<bool(const Node&, Valu
       if (producer[input] == no_node || !is_elementwise(graph.nodes[producer[input]]) ||
           !is_chosen(node, input))
         continue;
-      const OperationPtr joined = coalesce_loops(graph.nodes[producer[input]].operation);
-      const auto domain = joined->nest()->domain();
-      node = with_loops_cut(std::move(node), input, {domain.begin(), domain.end()});
+      node = cut_for_inlining(std::move(node), graph.nodes[producer[input]]);
     }
   }
 }
