@@ -100,6 +100,13 @@ Expr sorts_before(Expr a, Expr b) {
   return is_floating(a.dtype()) ? (a < b) | ((b != b) & (a == a)) : a < b;
 }
 
+Graph counting_argsort_graph(const Type& type) {
+  Graph graph;
+  const Sort sort{graph.add_input(type), type, false};
+  graph.outputs = {invert_in_runs(graph, sort, rank_in_runs(graph, sort, sort.n()), sort.n())};
+  return graph;
+}
+
 Graph argsort_graph(const Type& type, bool descending) {
   Graph graph;
   const Sort sort{graph.add_input(type), type, descending};

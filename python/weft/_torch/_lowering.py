@@ -147,7 +147,9 @@ class _Guards:
                 environment.replace(guard) for guard in guards if not free_unbacked_symbols(guard)
             ]
             self._ranges = {
-                symbol: (each.lower, each.upper) for symbol, each in environment.var_to_range.items()
+                # A trace takes every symbol for at least 2, whatever its range says.
+                symbol: (max(2, float(each.lower)), float(each.upper))
+                for symbol, each in environment.var_to_range.items()
             }
             self._hints = dict(getattr(environment, "backed_var_to_val", None) or environment.var_to_val)
 
@@ -157,10 +159,7 @@ class _Guards:
         sizes = [sympy.Integer(size) for shape in shapes for size in shape]
         pairs = [*zip(self._symbols, sizes, strict=True), *zip(self._sizes, sizes, strict=True)]
         symbols = {symbol: size for symbol, size in pairs if isinstance(symbol, sympy.Symbol)}
-        # A trace takes every symbol for at least 2, whatever its range says.
-        if not all(
-            max(2, self._ranges[each][0]) <= size <= self._ranges[each][1] for each, size in symbols.items()
-        ):
+        if not all(self._ranges[each][0] <= int(size) <= self._ranges[each][1] for each, size in symbols.items()):
             return None
         if any(expected.xreplace(symbols) != size for expected, size in zip(self._sizes, sizes, strict=True)):
             return None

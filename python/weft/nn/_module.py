@@ -91,9 +91,9 @@ class Module:
     def _members_changed(self) -> None:
         self._handle.revise()
 
-    def _sync(self, path: str, found: dict[str, Any], ancestors: tuple[Module, ...]) -> None:
+    def _sync(self, path: str, found: dict[str, Any], ancestors: tuple[int, ...]) -> None:
         """Updates the library's tree from here down, and notes each member under its full name."""
-        if any(self is ancestor for ancestor in ancestors):
+        if id(self) in ancestors:
             raise ValueError(f"the module '{path[:-1]}' holds itself. Refer to a parent through a weakref.")
         handles: dict[str, Any] = {}
         for attribute, value in vars(self).items():
@@ -102,7 +102,7 @@ class Module:
                     raise ValueError(f"two members are both named '{path + name}'. Rename one.")
                 found[path + name] = member
                 if isinstance(member, Module):
-                    member._sync(f"{path}{name}.", found, (*ancestors, self))
+                    member._sync(f"{path}{name}.", found, (*ancestors, id(self)))
                 handles[name] = member._handle if isinstance(member, Module) else member
         self._handle.set_members(handles)
 

@@ -39,7 +39,8 @@ std::vector<Source> generate_all(std::span<const compiler::Fusion* const> fusion
   std::vector<size_t> distinct, first_equal;
   for (size_t i = 0; i < fusions.size(); ++i) {
     const auto equal = std::ranges::find_if(distinct, [&](size_t other) {
-      return fusions[other]->operands == fusions[i]->operands && fusions[other]->tasks == fusions[i]->tasks;
+      const compiler::Fusion &a = *fusions[other], &b = *fusions[i];
+      return a.processors == b.processors && a.operands == b.operands && a.tasks == b.tasks;
     });
     first_equal.push_back(equal != distinct.end() ? *equal : distinct.emplace_back(i));
   }

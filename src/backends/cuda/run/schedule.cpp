@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <deque>
 #include <limits>
 #include <map>
 #include <numeric>
@@ -103,33 +104,32 @@ class Planner {
         .dependent_launch = !program.eager && !program.is_persistent() && runtime_.dependent_launch(),
         .may_reverse = true};
     std::vector<Routine> routines;
+    std::deque<gpu::Piece> pieces;
     std::vector<const compiler::Fusion*> fusions;
     std::vector<size_t> generated;
+    const gpu::Target target = runtime_.target();
     for (const compiler::Fusion& fusion : program.fusions) {
-      if (std::optional<Routine> supplied = supply(fusion, program, bidder)) {
-        routines.push_back(std::move(*supplied));
-      } else {
-        generated.push_back(routines.size());
-        routines.emplace_back();
-        fusions.push_back(&fusion);
+      routines.push_back(fusion.is_for_library() ? supply(fusion, program, bidder) : Routine());
+      if (fusion.is_for_library()) continue;
+      for (gpu::Piece& piece : gpu::pieces_of(fusion, target)) {
+        generated.push_back(routines.size() - 1);
+        fusions.push_back(&pieces.emplace_back(std::move(piece)).fusion);
       }
     }
-    const gpu::Target target = runtime_.target();
     std::vector<gpu::Source> sources = gpu::generate_all(
         fusions, [&](size_t i) { return gpu::generate(*fusions[i], target, options, gpu::cuda_dialect()); });
     for (size_t i = 0; i < sources.size(); ++i) {
       Step& step = routines[generated[i]].steps.emplace_back();
       step.kernel = awaited_.emplace_back(std::make_shared<LoadedKernel>());
       step.starts_early = options.dependent_launch;
-      for (const int operand : sources[i].operands) step.places.push_back({.slot = operand});
+      for (const int operand : sources[i].operands) step.places.push_back({.slot = pieces[i].operands[operand]});
       unloaded_.push_back(std::move(sources[i]));
     }
     return routines;
   }
 
-  std::optional<Routine> supply(const compiler::Fusion& fusion, const compiler::Program& program,
-                                const compiler::Bidder& bidder) {
-    if (!fusion.is_for_library()) return std::nullopt;
+  Routine supply(const compiler::Fusion& fusion, const compiler::Program& program,
+                 const compiler::Bidder& bidder) {
     const compiler::Stage& stage = fusion.tasks[0].stages[0];
     Supplier* supplier = runtime_.supplier_for(*stage.operation, program.numerics);
     expect(supplier != nullptr, "a supplier takes what it bid for");

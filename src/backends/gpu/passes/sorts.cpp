@@ -73,7 +73,7 @@ Graph ordering(const RadixPass& pass, const std::vector<Type>& inputs, bool is_l
   for (const Type& type : inputs) graph.add_input(type);
   TableBuilder b(graph, inputs[0].shape);
   const ValueId digits = b.store(digit_of(b.at(graph.inputs[0], b.i), pass));
-  const Expr source = b.at(graph.splice(argsort_graph(graph.values[digits], false), {digits})[0], b.i);
+  const Expr source = b.at(graph.splice(counting_argsort_graph(graph.values[digits]), {digits})[0], b.i);
   graph.outputs = {b.store(inputs.size() == 3 ? b.at(graph.inputs[2], {b.i[0], source}) : source,
                            is_last ? int64 : int32)};
   if (!is_last) graph.outputs.push_back(b.store(b.at(graph.inputs[0], {b.i[0], source})));

@@ -112,12 +112,13 @@ class SegmentSums {
 
   DType position_type() const { return count_ < INT32_MAX ? int32 : int64; }
 
-  // A binary search with its steps written out.
+  // A binary search with its steps written out. The first leaves a power of two of answers, at either end.
   Expr entries_before(TableBuilder& b, Expr row) const {
     Expr count = b.integer(0);
-    for (auto step = std::bit_floor<uint64_t>(count_); step > 0; step /= 2) {
-      const Expr more = apply(Op::min, count + step, b.integer(count_));
-      count = select(b.position(sorted_, more - 1) < row, more, count);
+    const auto first = static_cast<int64_t>(std::bit_floor<uint64_t>(count_));
+    for (int64_t step = first; step > 0; step /= 2) {
+      const Expr is_past = b.position(sorted_, count + (step - 1)) < row;
+      count = count + select(is_past, b.integer(step == first ? count_ - first + 1 : step), 0.0);
     }
     return count;
   }

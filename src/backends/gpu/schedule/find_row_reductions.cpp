@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <ranges>
 #include <set>
+#include <unordered_map>
 
 #include "backends/gpu/schedule/row_builder.hpp"
 #include "compiler/passes/rewrite.hpp"
@@ -99,13 +101,23 @@ class RowReductionFinder {
     } else if (!fits(*nest, shape) || shape_of(*nest).value_or(shape) != shape) {
       return std::nullopt;
     }
+    for (const int input : read_elsewhere(node, shape)) std::erase(member.in_place, node.inputs[input]);
+    return member;
+  }
+
+  // The inputs that the node reads away from its own element or row. A network's layers ask the same.
+  const std::vector<int>& read_elsewhere(const Node& node, const RowShape& shape) const {
+    const auto [first, last] = answers_.equal_range(node.operation->hash);
+    for (const auto& [hash, known] : std::ranges::subrange(first, last)) {
+      if (known.shape == shape && same_operation(*known.operation, *node.operation)) return known.inputs;
+    }
+    Answer answer{node.operation, shape};
     RowBuilder builder(shape, 1);
     builder.add(node, [&](const Read& read, const Affine& address) {
-      if (read.padded || !builder.is_own(address, element_count(read.view)))
-        std::erase(member.in_place, node.inputs[read.input]);
+      if (read.padded || !builder.is_own(address, element_count(read.view))) answer.inputs.push_back(read.input);
       return Expr{};
     });
-    return member;
+    return answers_.emplace(node.operation->hash, std::move(answer))->second.inputs;
   }
 
   std::optional<RowReductionMember> as_follower(int reader, ValueId value, const RowShape& shape) const {
@@ -157,6 +169,12 @@ class RowReductionFinder {
   std::vector<int> producer_;
   std::vector<std::vector<int>> readers_;
   RowReductions found_;
+  struct Answer {
+    OperationPtr operation;
+    RowShape shape;
+    std::vector<int> inputs;
+  };
+  mutable std::unordered_multimap<uint64_t, Answer> answers_;
 };
 
 }  // namespace

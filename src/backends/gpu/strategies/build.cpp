@@ -1,6 +1,7 @@
 #include "backends/gpu/strategies/build.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "backends/gpu/strategies/block_task.hpp"
 #include "backends/gpu/strategies/radix.hpp"
@@ -94,7 +95,37 @@ void add_task(KernelBuilder& b, Strategy& strategy, bool is_last) {
   is_last ? b.scope(body) : b.when(number < b.size(kernel.blocks), body);
 }
 
+// Each task counts on its share of the card.
+int processors_for(double work, double total, const Target& target, double spread = 1) {
+  return std::max(static_cast<int>(std::min(1.0, 0.1 + work / total) * target.processors * spread), 1);
+}
+
 }  // namespace
+
+std::vector<Piece> pieces_of(const Fusion& fusion, const Target& target) {
+  if (!fusion.sizes_vary || fusion.tasks.size() == 1) {
+    Piece whole{fusion, std::vector<int>(fusion.operands.size())};
+    std::iota(whole.operands.begin(), whole.operands.end(), 0);
+    return {std::move(whole)};
+  }
+  std::vector<Piece> pieces;
+  const double total = work_of(fusion);
+  for (const Task& task : fusion.tasks) {
+    Piece& piece = pieces.emplace_back(Fusion{
+        .tasks = {task}, .sizes_vary = true, .processors = processors_for(work_of(task), total, target)});
+    const auto renumber = [&](int& operand) {
+      const auto place = std::ranges::find(piece.operands, operand) - piece.operands.begin();
+      if (place == std::ssize(piece.operands))
+        piece.fusion.operands.push_back(fusion.operands[piece.operands.emplace_back(operand)]);
+      operand = static_cast<int>(place);
+    };
+    for (compiler::Stage& stage : piece.fusion.tasks[0].stages) {
+      std::ranges::for_each(stage.inputs, renumber);
+      std::ranges::for_each(stage.outputs, renumber);
+    }
+  }
+  return pieces;
+}
 
 Kernel build_kernel(const Fusion& fusion, const Target& target, const KernelOptions& options) {
   const bool serves_many = options.sizes_as_arguments || fusion.sizes_vary;
@@ -114,15 +145,15 @@ Kernel build_kernel(const Fusion& fusion, const Target& target, const KernelOpti
     b.set_guard(b.variable(Scalar::boolean,
                            fusion.is_persistent() ? truth(true) : !builtin(Builtin::fault_raised), "sound"));
 
-  // The longest task starts first, and each counts on its share of the card.
+  // The longest task starts first.
   std::vector<std::pair<double, const Task*>> tasks;
   double total = 0;
   for (const Task& task : fusion.tasks) total += tasks.emplace_back(work_of(task), &task).first;
   std::ranges::stable_sort(tasks, std::greater(), [](const auto& entry) { return entry.first; });
   for (const auto& [work, task] : tasks) {
-    const double processors = std::min(1.0, 0.1 + work / total) * target.processors * options.spread;
-    const Share share{target, std::max(static_cast<int>(processors), 1),
-                      options.reduces_in_shared ? target.shared_bytes / 4 : 0, tasks.size() == 1};
+    const bool is_piece = fusion.processors > 0;
+    const Share share{target, is_piece ? fusion.processors : processors_for(work, total, target, options.spread),
+                      options.reduces_in_shared ? target.shared_bytes / 4 : 0, tasks.size() == 1 && !is_piece};
     add_task(b, *strategy_for(b, *task, share, options), task == tasks.back().second);
   }
   if (kernel.blocks <= target.processors && (!serves_many || (fusion.is_persistent() && !kernel.is_eager)))

@@ -20,6 +20,16 @@ struct KernelOptions {
   std::optional<LoopPlan> recurrent;  // for a persistent task whose one stage is a loop
 };
 
+/// Some of a fusion, as one of its own.
+struct Piece {
+  compiler::Fusion fusion;
+  std::vector<int> operands;  // for each of its own, that of the whole
+};
+
+/// The whole, or a piece for each task if its sizes vary, since every mix of the tasks' tilings would be
+/// another long text. The results are the same either way.
+std::vector<Piece> pieces_of(const compiler::Fusion& fusion, const Target& target);
+
 Kernel build_kernel(const compiler::Fusion& fusion, const Target& target, const KernelOptions& options);
 
 }  // namespace weft::gpu

@@ -20,6 +20,11 @@ int power_above(int64_t value, int limit) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(value, limit))));
 }
 
+// Dividing would take most of the search's time.
+int64_t spans(int64_t extent, int power_of_two) {
+  return (extent + power_of_two - 1) >> std::countr_zero(static_cast<unsigned>(power_of_two));
+}
+
 // Copies of something, so many bytes apart.
 struct Spread {
   int64_t count, stride;
@@ -213,9 +218,12 @@ class Tiler {
     const int most_n = power_above(ceil_div(extent(1), tile[1].steps), block_threads);
     const int most_m = power_above(ceil_div(extent(0), tile[0].steps), block_threads);
     Tiling t{.tile = tile};
+    t.unroll = static_cast<int>(
+        std::clamp(std::min(56 / (cost.registers[1] + 1e-9), 512 / (cost.instructions[1] + 1)), 1.0, 16.0));
     for (t.lanes_k = 1; t.lanes_k <= power_above(steps_k, warp_threads); t.lanes_k *= 2) {
       for (t.groups_k = 1; t.groups_k * t.lanes_k <= power_above(steps_k, block_threads); t.groups_k *= 2) {
         const int room = block_threads / (t.lanes_k * t.groups_k);
+        if (least_cycles(t, cost) > best_.cycles) continue;
         for (t.threads_n = 1; t.threads_n <= std::min(most_n, room); t.threads_n *= 2) {
           for (t.threads_m = 1; t.threads_m <= std::min(most_m, room / t.threads_n); t.threads_m *= 2) {
             t.threads_rest = 1;
@@ -228,6 +236,26 @@ class Tiler {
     }
   }
 
+  // With this split of k, however the other threads lie.
+  double least_cycles(const Tiling& t, const TileCost& cost) const {
+    const int splits = t.lanes_k * t.groups_k;
+    const int64_t inner_steps = spans(extent(2), splits * t.tile[2].steps);
+    const double steps = outer_steps_ * static_cast<double>(inner_steps);
+    const double batches = outer_steps_ * static_cast<double>(ceil_div(inner_steps, t.unroll));
+    const double threads = static_cast<double>(spans(extent(0), t.tile[0].steps)) *
+                           static_cast<double>(spans(extent(1), t.tile[1].steps)) *
+                           static_cast<double>(rest_) * splits / std::max(workload_.processors, 1);
+    const double warps = std::max(threads / warp_threads, 1.0);
+    const double waves = std::max(threads / block_threads / (workload_.processors > 0 ? blocks_at_once : 1), 1.0);
+    const double instructions = 12 + steps * cost.instructions[1];
+    return workload_.target.costs.tiles.cycles(
+        {.memory_latency = cost.farthest[1] == device_memory ? waves * batches : 0,
+         .step = cost.farthest[1] == device_memory ? waves * steps : 0,
+         .issue = warps * instructions,
+         .request = warps * steps * cost.least_requests[1],
+         .own_instruction = waves * instructions});
+  }
+
   void consider(Tiling t, const TileCost& cost) {
     const int points = t.tile[0].steps * t.tile[1].steps;
     const int rounds = std::countr_zero(static_cast<unsigned>(t.lanes_k));
@@ -235,13 +263,12 @@ class Tiler {
     if (t.partials() > 1 &&
         (points > 16 || total_bytes_ * t.partials() * (t.results() + 1) > workload_.scratch_bytes))
       return;
-    t.blocks_n = ceil_div(extent(1), int64_t{t.threads_n} * t.tile[1].steps);
-    t.blocks_m = ceil_div(extent(0), int64_t{t.threads_m} * t.tile[0].steps);
-    t.blocks_rest = ceil_div(rest_, t.threads_rest);
-    const int64_t inner_steps = ceil_div(extent(2), int64_t{t.lanes_k} * t.groups_k * t.tile[2].steps);
+    t.blocks_n = spans(extent(1), t.threads_n * t.tile[1].steps);
+    t.blocks_m = spans(extent(0), t.threads_m * t.tile[0].steps);
+    t.blocks_rest = spans(rest_, t.threads_rest);
+    const int stride = t.lanes_k * t.groups_k * t.tile[2].steps;
+    const int64_t inner_steps = spans(extent(2), stride);
     const double steps = outer_steps_ * static_cast<double>(inner_steps);
-    t.unroll = static_cast<int>(
-        std::clamp(std::min(56 / (cost.registers[1] + 1e-9), 512 / (cost.instructions[1] + 1)), 1.0, 16.0));
 
     // After partial totals have met, every thread finishes single results.
     const bool meets = t.partials() > 1;
@@ -260,7 +287,7 @@ class Tiler {
     const auto waits_for = [&](Farthest memory) {
       return waves * ((cost.farthest[1] == memory ? batches : 0) + (cost.farthest[0] == memory ? 1 : 0));
     };
-    const bool is_guarded = extent(2) % (int64_t{t.lanes_k} * t.groups_k * t.tile[2].steps) != 0;
+    const bool is_guarded = inner_steps * stride != extent(2);
     // A guard keeps loads from starting early, which matters a seventh as much in shared memory.
     const double exposed = std::array{0.0, 1.0 / 7, 1.0}.at(cost.farthest[1]);
     t.counts = {.memory_latency = waits_for(device_memory),
