@@ -38,7 +38,9 @@ Tensor running_total(Op combine, Tensor x, bool reverse) {
 
 Tensor running_sum(const Tensor& x, bool reverse) {
   const auto define = [reverse](const Tensors& inputs) {
-    return Tensors{running_total(Op::add, inputs[0], reverse)};
+    const Tensor& terms = inputs[0];
+    if (!is_half(terms.dtype())) return Tensors{running_total(Op::add, terms, reverse)};
+    return Tensors{detail::converted(running_sum(detail::converted(terms, float32), reverse), terms.dtype())};
   };
   // One call again, so that a back end's own kernel serves the gradient too.
   const auto vjp = [reverse](const Tensors& /*inputs*/, const Tensors& /*outputs*/, const Tensors& cotangents,
@@ -53,7 +55,9 @@ Tensor cumulative(std::string_view function, Op combine, const Tensor& x, const 
   const DType dtype = options.dtype.value_or(detail::widened(detail::total_type(x.dtype())));
   if (dtype == bool_) fail<TypeError>("{}: dtype must be a number's, not bool.", function);
   Shape shape = x.shape();
-  Tensor lines = reshape(detail::converted(x, compute_type(dtype)), detail::around_axis(shape, axis));
+  // A running sum keeps its totals in float32 by itself.
+  const DType stored = combine == Op::add && x.dtype() == dtype ? dtype : compute_type(dtype);
+  Tensor lines = reshape(detail::converted(x, stored), detail::around_axis(shape, axis));
   if (shape[axis] > 1 && x.size() > 0) {
     lines = combine == Op::add ? running_sum(lines, false) : running_total(combine, lines, false);
   }

@@ -1,4 +1,5 @@
 // Elementwise functions of one tensor.
+#include <cmath>
 #include <numbers>
 
 #include "ops/elementwise.hpp"
@@ -27,16 +28,30 @@ Tensor rounded(const Tensor& x) {
   return is_floating(x.dtype()) ? real_function<op>(x) : x;
 }
 
-/// Whole powers of the base give whole results, which a plain quotient can miss by a rounding. In float32,
-/// working in float64 is enough; in float64, the nearest whole result is tested.
+/// In float32, from a whole exponent of two and the logarithm of what that leaves, which is near 1.
+Expr split_logarithm(Expr v, double natural) {
+  constexpr double largest = 124;
+  const Expr guess = apply(Op::round, apply(Op::log, apply(Op::stop_gradient, v)) * std::numbers::log2e);
+  const Expr exponent = select(detail::is_nan(guess), 0.0,
+                               apply(Op::min, apply(Op::max, guess, v.like(-largest)), v.like(largest)));
+  const Expr bits = cast(apply(Op::abs, exponent), int64), half = apply(Op::shift_right, bits, bits.like(1));
+  const auto power_of_two = [](Expr n) { return cast(apply(Op::shift_left, n.like(1), n), float32); };
+  const Expr power = power_of_two(half) * power_of_two(bits - half);
+  const Expr rest = apply(Op::log, select(exponent > 0, v / power, v * power)) * (1 / natural);
+  // The leading part of the logarithm of two is so short that its product is exact.
+  const double of_two = std::numbers::ln2 / natural, leading = std::round(of_two * 4096) / 4096;
+  return exponent * leading + (of_two == leading ? rest : exponent * (of_two - leading) + rest);
+}
+
+/// Whole powers of the base give whole results, which a plain quotient can miss by a rounding. In float64,
+/// the nearest whole result is tested.
 template <int base>
 Tensor logarithm(std::string_view function, const Tensor& x) {
-  if (is_complex(x.dtype())) return log(x) / (base == 2 ? std::numbers::ln2 : std::numbers::ln10);
+  constexpr double natural = base == 2 ? std::numbers::ln2 : std::numbers::ln10;
+  if (is_complex(x.dtype())) return log(x) / natural;
   const auto formula = [](Expr v) {
-    const Expr quotient =
-        apply(Op::log, cast(v, float64)) / (base == 2 ? std::numbers::ln2 : std::numbers::ln10);
-    if (v.dtype() != float64) return quotient;
-    const Expr whole = apply(Op::round, quotient);
+    if (v.dtype() != float64) return split_logarithm(v, natural);
+    const Expr quotient = apply(Op::log, v) / natural, whole = apply(Op::round, quotient);
     const Expr exact = (apply(Op::pow, v.like(base), whole) == v) & !detail::is_infinite(whole);
     return quotient + apply(Op::stop_gradient, select(exact, whole - quotient, 0));
   };

@@ -104,7 +104,7 @@ class Referee {
 
   std::optional<Choice> decide() {
     if (const std::optional<std::string> name = forced_candidate(); name && force(*name)) return choice_;
-    if (tuning_.worth_timing && tuning_.mode != MathMode::pedantic) {
+    if (is_timed()) {
       if (take_best(rankings().find(key_), Choice::Basis::remembered)) return choice_;
       if (sharing_scopes > 0 && borrow()) return choice_;
       if (candidates().size() > 1 && take_best(time_all(), Choice::Basis::timed)) return choice_;
@@ -116,7 +116,14 @@ class Referee {
     return std::nullopt;
   }
 
+  bool needs_timing() const {
+    return !forced_candidate() && is_timed() && rankings().find(key_).empty() &&
+           (sharing_scopes == 0 || rankings().find(class_of(key_)).empty());
+  }
+
  private:
+  bool is_timed() const { return tuning_.worth_timing && tuning_.mode != MathMode::pedantic; }
+
   const std::vector<std::string>& candidates() {
     if (choice_.candidates.empty()) choice_.candidates = tuning_.candidates();
     return choice_.candidates;
@@ -207,6 +214,8 @@ std::optional<Choice> autotune(const Autotuning& tuning) {
     log->choices_.push_back(*choice);
   return choice;
 }
+
+bool needs_timing(const Autotuning& tuning) { return Referee(tuning).needs_timing(); }
 
 std::string to_string(const Choice& choice) {
   std::string text = fmt::format("{}: {}, {}\n", choice.title, choice.name, in_words(choice.basis));

@@ -53,6 +53,9 @@ struct Choice {
 /// A candidate with a much smaller workspace beats one that is only a little faster.
 std::optional<Choice> autotune(const Autotuning& tuning);
 
+/// Whether `autotune` is going to time the candidates, as far as can be told without preparing one.
+bool needs_timing(const Autotuning& tuning);
+
 /// A paragraph for `explain`.
 std::string to_string(const Choice& choice);
 

@@ -183,13 +183,24 @@ TEST_P(Elementwise, PowersOfZeroAndOfNegativeBases) {
   EXPECT_TRUE(maps(slope(OF_X(pow(x, 2.0))), asarray({-3.0}), {-6}));
 }
 
+TEST_P(Elementwise, LogarithmsOfWholePowersAreWhole) {
+  const auto check = [](Tensor (*logarithm)(const Tensor&), double base, int most) {
+    Values powers, exponents;
+    for (int n = -most; n <= most; ++n) powers.push_back(std::pow(base, exponents.emplace_back(n)));
+    EXPECT_TRUE(maps(OF_X(logarithm(x)), astype(asarray(powers), float32), exponents, 0)) << base;
+    EXPECT_TRUE(maps(OF_X(logarithm(x)), asarray({0.0, -1.0, inf, nan}), {-inf, nan, inf, nan}));
+  };
+  check(log2, 2, 126);
+  check(log10, 10, 37);
+  EXPECT_TRUE(maps(OF_X(floor(log2(x))), asarray({1048575.0, 1048577.0}), {19, 20}, 0));
+}
+
 TEST_P(Elementwise, ExtremeArgumentsStayInRange) {
   EXPECT_TRUE(maps(OF_X(tanh(x)), asarray({-50.0, 50.0}), {-1, 1}, 0));
   EXPECT_TRUE(maps(OF_X(hypot(3 * x, 4 * x) / x), asarray({1e30, 1e-30}), {5, 5}));
   EXPECT_TRUE(maps(OF_X(hypot(x, inf)), asarray({nan, 1.0}), {inf, inf}));
   EXPECT_TRUE(maps(OF_X(logaddexp(x, x)), asarray({-inf, inf, 1000.0, nan}),
                    {-inf, inf, 1000 + std::numbers::ln2, nan}));
-  EXPECT_TRUE(maps(OF_X(log2(x)), asarray({8.0, 8192.0, 0.125, 32768.0}), {3, 13, -3, 15}, 0));
   EXPECT_TRUE(maps(OF_X(log10(x)), asarray(Values{10, 1000, 1e6}), {1, 3, 6}, 0));
   EXPECT_TRUE(maps(OF_X(clip(x, {.min = 0})), asarray({-1.0, nan, 5.0}), {0, nan, 5}));
   EXPECT_TRUE(maps(OF_X(clip(ones({2}), {.max = x})), asarray({nan, 0.5}), {nan, 0.5}));

@@ -125,6 +125,18 @@ TEST_P(Reductions, RunningSumsKeepTheirLinesApart) {
   }
 }
 
+// Totals of ones pass 256, where a sum in bfloat16 would stall.
+TEST_P(Reductions, RunningSumsOfHalfTypesRoundOnce) {
+  for (const Shape& shape : {Shape{3, 1500, 1}, {2, 600, 12}, {1, 70'001, 1}}) {
+    const Tensor all_ones = ones(shape, {.dtype = bfloat16});
+    const Tensor counts = broadcast_to(reshape(arange(1, shape[1] + 1), {shape[1], 1}), shape);
+    const auto pulled_back = grad([](const Tensor& x) { return sum(cumulative_sum(x, {.axis = 1})); });
+    const Values expected = values_of(astype(astype(counts, float32), bfloat16));
+    EXPECT_TRUE(maps(OF_X(cumulative_sum(x, {.axis = 1})), all_ones, expected, 0)) << shape[1];
+    EXPECT_TRUE(maps(OF_X(flip(pulled_back(x))), all_ones, expected, 0)) << shape[1];
+  }
+}
+
 TEST_P(Reductions, Differences) {
   const Tensor squares = asarray({1, 4, 9, 16});
   EXPECT_TRUE(computes(OF_X(diff(x, {.n = 2})), squares, {2}, {2, 2}));

@@ -172,6 +172,7 @@ struct CallLowering {
   }
 
   Arrays operator()(const calls::RunningSum& sum) const {
+    if (is_half(operation.inputs[0].dtype)) return {};
     const Array x = input(0), wide = is_floating(x.dtype) ? x : d.cast(x, int64);
     return {
         d.add("CumSum", {wide, d.integer(1)}, {wide.dtype, x.shape}, {{"reverse", int64_t{sum.reverse}}})};

@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <limits>
+#include <list>
 #include <map>
 #include <numeric>
 
@@ -20,6 +21,14 @@ using compiler::Place;
 ir::Graph definition_of(const Job& job) {
   const ir::Call* call = job.operation->call();
   return call != nullptr ? *call->definition : ir::graph_of(job.operation);
+}
+
+// Of a library's one stage: its inputs, and then its outputs.
+std::vector<int> operands_of(const compiler::Fusion& fusion) {
+  const compiler::Stage& stage = fusion.tasks[0].stages[0];
+  std::vector<int> operands = stage.inputs;
+  operands.insert(operands.end(), stage.outputs.begin(), stage.outputs.end());
+  return operands;
 }
 
 // All that a choice depends on, beside the supplier's title.
@@ -88,38 +97,73 @@ class Planner {
 
   // Readies the steps for a launch.
   std::vector<Step> completed(Routine routine) {
-    std::vector<LoadedKernel> loaded = runtime_.kernels.load(unloaded_);
-    for (size_t i = 0; i < loaded.size(); ++i) *awaited_[i] = std::move(loaded[i]);
-    unloaded_.clear();
-    awaited_.clear();
+    if (std::ranges::any_of(routine.steps, [](const Step& step) { return step.kernel && !step.kernel->text; })) {
+      std::vector<LoadedKernel> loaded = runtime_.kernels.load(unloaded_);
+      for (size_t i = 0; i < loaded.size(); ++i) *awaited_[i] = std::move(loaded[i]);
+      unloaded_.clear();
+      awaited_.clear();
+    }
     const std::shared_ptr<Buffer> workspace = runtime_.workspace.at_least(routine.workspace_bytes);
     for (Step& step : routine.steps) step.workspace = workspace;
     return std::move(routine.steps);
   }
 
  private:
+  // The choice of a routine for one job.
+  struct Contest {
+    Supplier& supplier;
+    Job job;
+    runtime::Autotuning tuning;
+    std::optional<std::vector<std::string>> names;
+    std::map<std::string, std::optional<Routine>> prepared;
+    std::optional<Routine> winner;
+
+    const std::vector<std::string>& candidates() { return names ? *names : names.emplace(supplier.candidates(job)); }
+    size_t hash_of(const std::string& name) const {
+      return std::hash<std::string>()(tuning.title + tuning.key + name);
+    }
+  };
+
   std::vector<Routine> plan_kernels(const compiler::Program& program, const compiler::Bidder& bidder) {
+    std::vector<Routine> routines = generate_kernels(program);
+    std::vector<Contest*> contests;
+    for (const compiler::Fusion& fusion : program.fusions)
+      contests.push_back(fusion.is_for_library() ? &enter(fusion, program, bidder) : nullptr);
+    for (size_t i = 0; i < contests.size(); ++i) {
+      if (contests[i] == nullptr) continue;
+      const std::vector<int> operands = operands_of(program.fusions[i]);
+      routines[i] = choose(*contests[i], bidder);
+      for (Step& step : routines[i].steps) {
+        for (Place& place : step.places) {
+          if (place.slot != workspace_slot) place.slot = operands[place.slot];
+        }
+      }
+    }
+    return routines;
+  }
+
+  // Those that libraries take are left empty.
+  std::vector<Routine> generate_kernels(const compiler::Program& program) {
     const gpu::KernelOptions options{
         .sizes_as_arguments = program.eager,
         .dependent_launch = !program.eager && !program.is_persistent() && runtime_.dependent_launch(),
         .may_reverse = true};
-    std::vector<Routine> routines;
+    std::vector<Routine> routines(program.fusions.size());
     std::deque<gpu::Piece> pieces;
     std::vector<const compiler::Fusion*> fusions;
-    std::vector<size_t> generated;
+    std::vector<Routine*> owners;
     const gpu::Target target = runtime_.target();
-    for (const compiler::Fusion& fusion : program.fusions) {
-      routines.push_back(fusion.is_for_library() ? supply(fusion, program, bidder) : Routine());
-      if (fusion.is_for_library()) continue;
-      for (gpu::Piece& piece : gpu::pieces_of(fusion, target)) {
-        generated.push_back(routines.size() - 1);
+    for (size_t i = 0; i < routines.size(); ++i) {
+      if (program.fusions[i].is_for_library()) continue;
+      for (gpu::Piece& piece : gpu::pieces_of(program.fusions[i], target)) {
+        owners.push_back(&routines[i]);
         fusions.push_back(&pieces.emplace_back(std::move(piece)).fusion);
       }
     }
     std::vector<gpu::Source> sources = gpu::generate_all(
         fusions, [&](size_t i) { return gpu::generate(*fusions[i], target, options, gpu::cuda_dialect()); });
     for (size_t i = 0; i < sources.size(); ++i) {
-      Step& step = routines[generated[i]].steps.emplace_back();
+      Step& step = owners[i]->steps.emplace_back();
       step.kernel = awaited_.emplace_back(std::make_shared<LoadedKernel>());
       step.starts_early = options.dependent_launch;
       for (const int operand : sources[i].operands) step.places.push_back({.slot = pieces[i].operands[operand]});
@@ -128,47 +172,61 @@ class Planner {
     return routines;
   }
 
-  Routine supply(const compiler::Fusion& fusion, const compiler::Program& program,
+  // Candidates that will be timed get their source now, so that those of all the jobs compile side by side.
+  Contest& enter(const compiler::Fusion& fusion, const compiler::Program& program,
                  const compiler::Bidder& bidder) {
-    const compiler::Stage& stage = fusion.tasks[0].stages[0];
-    Supplier* supplier = runtime_.supplier_for(*stage.operation, program.numerics);
-    expect(supplier != nullptr, "a supplier takes what it bid for");
-
-    std::vector<int> operands = stage.inputs;
-    operands.insert(operands.end(), stage.outputs.begin(), stage.outputs.end());
-    Job job{.operation = stage.operation,
+    Job job{.operation = fusion.tasks[0].stages[0].operation,
             .numerics = program.numerics,
             .eager = program.eager,
             .sizes_vary = fusion.sizes_vary};
-    for (const int operand : operands) {
+    for (const int operand : operands_of(fusion)) {
       expect(!fusion.operands[operand].variable,
              "a supplier, which cannot see an IndexFault, writes no Variable");
       job.alignments.push_back(fusion.operands[operand].alignment);
     }
-    Routine routine = choose(*supplier, job, bidder);
-    for (Step& step : routine.steps) {
-      for (Place& place : step.places) {
-        if (place.slot != workspace_slot) place.slot = operands[place.slot];
-      }
+    for (Contest& known : contests_) {
+      if (known.job.alignments == job.alignments && known.job.eager == job.eager &&
+          same_operation(*known.job.operation, *job.operation))
+        return known;
     }
-    return routine;
+    Supplier* supplier = runtime_.supplier_for(*job.operation, program.numerics);
+    expect(supplier != nullptr, "a supplier takes what it bid for");
+    Contest& contest = contests_.emplace_back(*supplier, job,
+                                              runtime::Autotuning{.title = supplier->title(job),
+                                                                  .key = key_of(job, runtime_.context.card()),
+                                                                  .mode = job.numerics.mode,
+                                                                  .worth_timing = supplier->worth_timing(job)});
+    if (!runtime::needs_timing(contest.tuning)) return contest;
+    try {
+      for (const std::string& name : contest.candidates()) {
+        if (std::optional<ir::Graph> graph = graph_for(contest, name))
+          contest.prepared[name] = marked(generate(std::move(*graph), job, bidder), contest.hash_of(name));
+      }
+    } catch (const MemoryError&) {  // NOLINT(bugprone-empty-catch): the autotuning meets it again, and decides
+    }
+    return contest;
   }
 
-  Routine choose(Supplier& supplier, const Job& job, const compiler::Bidder& bidder) {
-    const std::string title = supplier.title(job), key = key_of(job, runtime_.context.card());
-    if (const auto found = chosen_.find(title + key); found != chosen_.end()) return found->second;
+  static std::optional<ir::Graph> graph_for(Contest& contest, const std::string& name) {
+    return name == generated_candidate ? definition_of(contest.job) : contest.supplier.restated(contest.job, name);
+  }
 
-    std::map<std::string, std::optional<Routine>> prepared;
+  const Routine& choose(Contest& contest, const compiler::Bidder& bidder) {
+    if (contest.winner) return *contest.winner;
+    const Job& job = contest.job;
     const Routine* last = nullptr;
     std::optional<Stopwatch> stopwatch;
-    runtime::Autotuning tuning{
-        .title = title, .key = key, .mode = job.numerics.mode, .worth_timing = supplier.worth_timing(job)};
-    tuning.candidates = [&] { return supplier.candidates(job); };
+    runtime::Autotuning tuning = contest.tuning;
+    tuning.candidates = [&] { return contest.candidates(); };
     tuning.prepare = [&](const std::string& name) -> std::optional<int64_t> {
-      const size_t candidate = std::hash<std::string>()(title + key + name);
-      if (runtime_.refused.contains(candidate)) return std::nullopt;
-      if (!prepared.contains(name)) prepared[name] = marked(prepare(supplier, job, name, bidder), candidate);
-      const std::optional<Routine>& routine = prepared[name];
+      if (runtime_.refused.contains(contest.hash_of(name))) return std::nullopt;
+      if (!contest.prepared.contains(name)) {
+        std::optional<ir::Graph> graph = graph_for(contest, name);
+        contest.prepared[name] =
+            marked(graph ? generate(std::move(*graph), job, bidder) : contest.supplier.prepare(job, name),
+                   contest.hash_of(name));
+      }
+      const std::optional<Routine>& routine = contest.prepared[name];
       if (!routine) return std::nullopt;
       runtime_.workspace.at_least(routine->workspace_bytes);
       last = &*routine;
@@ -185,16 +243,9 @@ class Planner {
         return std::numeric_limits<double>::infinity();
       }
     };
-    Routine routine = runtime::autotune(tuning) ? *last : generate(definition_of(job), job, bidder);
-    return chosen_[title + key] = std::move(routine);
-  }
-
-  std::optional<Routine> prepare(Supplier& supplier, const Job& job, const std::string& name,
-                                 const compiler::Bidder& bidder) {
-    if (name == generated_candidate) return generate(definition_of(job), job, bidder);
-    if (std::optional<ir::Graph> graph = supplier.restated(job, name))
-      return generate(std::move(*graph), job, bidder);
-    return supplier.prepare(job, name);
+    contest.winner = runtime::autotune(tuning) ? *last : generate(definition_of(job), job, bidder);
+    contest.prepared.clear();
+    return *contest.winner;
   }
 
   // A graph that does the job as a program of its own, whose arena is part of the workspace.
@@ -233,7 +284,7 @@ class Planner {
   }
 
   Runtime& runtime_;
-  std::map<std::string, Routine> chosen_;  // a network repeats its layers
+  std::list<Contest> contests_;  // a network repeats its layers
   // Kernels wait until something must run, so that those of all the jobs compile side by side.
   std::vector<gpu::Source> unloaded_;
   std::vector<std::shared_ptr<LoadedKernel>> awaited_;

@@ -85,7 +85,7 @@ Graph running_sums(const std::vector<Type>& inputs, bool reverse) {
   for (const Type& type : inputs) graph.add_input(type);
   TableBuilder b(graph, inputs[0].shape);
   const Expr k = b.loop(inputs[0].shape[1]), term = b.at(graph.inputs[0], {b.i[0], k, b.i[2]});
-  graph.outputs = {b.store(b.reduce(Op::add, {k}, select(reverse ? k >= b.i[1] : k <= b.i[1], term, 0.0)))};
+  graph.outputs = {b.store(b.reduce(Op::add, {k}, select(reverse ? k >= b.i[1] : k <= b.i[1], term, 0.0)), inputs[0].dtype)};
   return graph;
 }
 
@@ -103,7 +103,7 @@ bool has_strategy(const Operation& call, const Target& target) {
   const Type& type = call.inputs[0];
   if (type.dtype == float64 && !target.has_float64) return false;
   if (sort != nullptr) return !sort->gives_values && gains_from_radix(type);
-  return type.size() > 4096 && type.shape[1] > 4 && itemsize(type.dtype) >= 4;
+  return type.size() > 4096 && type.shape[1] > 4 && itemsize(type.dtype) > 1;
 }
 
 ValueId add_sort(Graph& graph, ValueId keys, const Type& type, bool descending, std::optional<int64_t> limit,
@@ -133,7 +133,7 @@ ValueId add_running_sum(Graph& graph, ValueId x, const Type& type, bool reverse,
   ValueIds inputs{x};
   std::vector<Type> types{type};
   if (part > 0) {
-    const Type parts{type.dtype, {type.shape[0], ceil_div(type.shape[1], part), type.shape[2]}};
+    const Type parts{compute_type(type.dtype), {type.shape[0], ceil_div(type.shape[1], part), type.shape[2]}};
     TableBuilder b(graph, parts.shape);
     const Expr k = b.loop(part);
     const Expr term = b.at(x, {b.i[0], b.i[1] * part + k, b.i[2]}, {type.shape, type.shape[1] % part != 0});

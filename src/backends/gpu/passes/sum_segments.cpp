@@ -118,7 +118,7 @@ class SegmentSums {
     const auto first = static_cast<int64_t>(std::bit_floor<uint64_t>(count_));
     for (int64_t step = first; step > 0; step /= 2) {
       const Expr is_past = b.position(sorted_, count + (step - 1)) < row;
-      count = count + select(is_past, b.integer(step == first ? count_ - first + 1 : step), 0.0);
+      count = select(is_past, count + (step == first ? count_ - first + 1 : step), count);
     }
     return count;
   }

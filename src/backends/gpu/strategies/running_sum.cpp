@@ -14,7 +14,7 @@ namespace {
 // line.
 struct ScanTiling {
   ScanTiling(const Type& type, int64_t length, const Target& target)
-      : lanes(static_cast<int>(std::gcd(type.shape[2], 16 / itemsize(type.dtype)))),
+      : lanes(static_cast<int>(std::gcd(type.shape[2], 16 / itemsize(compute_type(type.dtype))))),
         steps(lanes > 1 ? 4 : 8),
         across(power_from(type.shape[2] / lanes, type.shape[2] > 256 ? 16 : 8)),
         groups(type.shape[0] * ceil_div(type.shape[1], length) * ceil_div(type.shape[2] / lanes, across)),
@@ -42,6 +42,7 @@ class RunningSumStrategy final : public Strategy {
         stage_(stage),
         call_(*stage.operation->call_to<ir::calls::RunningSum>()),
         type_(stage.operation->inputs[0]),
+        dtype_(compute_type(type_.dtype)),
         length_(call_.part > 0 ? call_.part : type_.shape[1]),
         t_(type_, length_, target) {}
 
@@ -62,7 +63,7 @@ class RunningSumStrategy final : public Strategy {
     first_ = b_.index((line / b_.size(parts) * b_.size(type_.shape[1]) + begin) * inner_ + column);
     end_ = b_.index(choose(is_real, least(b_.size(length_), b_.size(type_.shape[1]) - begin), 0));
 
-    const Totals carry = start_totals(b_, ir::Op::add, type_.dtype, t_.lanes);
+    const Totals carry = start_totals(b_, ir::Op::add, dtype_, t_.lanes);
     if (call_.part > 0) {
       const Value has_earlier = call_.reverse ? part + 1 < b_.size(parts) : 0 < part;
       merge(b_, carry,
@@ -92,15 +93,15 @@ class RunningSumStrategy final : public Strategy {
   void add_stretch(const Value& start, const Totals& carry) {
     const auto address = [&](int step) { return first_ + (start + step) * inner_; };
     // By step, and then by lane.
-    Values values = start_totals(b_, ir::Op::add, type_.dtype, size_t{1} * t_.steps * t_.lanes).values;
+    Values values = start_totals(b_, ir::Op::add, dtype_, size_t{1} * t_.steps * t_.lanes).values;
     in_runs(start, [&](int step, int count) {
       const Values loaded =
           b_.load(b_.operand(stage_.inputs[0]), address(step), count * t_.lanes, start + step < end_);
       for (size_t i = 0; i < loaded.size(); ++i)
         b_.assign(values[size_t{1} * step * t_.lanes + i], loaded[i]);
     });
-    const Totals own = start_totals(b_, ir::Op::add, type_.dtype, t_.lanes);
-    const Totals before = start_totals(b_, ir::Op::add, type_.dtype, t_.lanes);
+    const Totals own = start_totals(b_, ir::Op::add, dtype_, t_.lanes);
+    const Totals before = start_totals(b_, ir::Op::add, dtype_, t_.lanes);
     for (int i = 0; i < t_.steps; ++i) {
       const auto lanes = values.begin() + int64_t{call_.reverse ? t_.steps - 1 - i : i} * t_.lanes;
       merge(b_, own, {lanes, lanes + t_.lanes});
@@ -111,7 +112,7 @@ class RunningSumStrategy final : public Strategy {
     merge(b_, carry, own.values);
     for (size_t i = 0; i < values.size(); ++i)
       values[i] =
-          b_.let(primitive(ir::Op::add, type_.dtype, type_.dtype, {before.values[i % t_.lanes], values[i]}));
+          b_.let(primitive(ir::Op::add, dtype_, dtype_, {before.values[i % t_.lanes], values[i]}));
     in_runs(start, [&](int step, int count) {
       const auto run = values.begin() + int64_t{step} * t_.lanes;
       b_.store(b_.operand(stage_.outputs[0]), address(step), {run, run + int64_t{count} * t_.lanes},
@@ -123,6 +124,7 @@ class RunningSumStrategy final : public Strategy {
   const compiler::Stage& stage_;
   const ir::calls::RunningSum& call_;
   const Type& type_;
+  DType dtype_;  // of the totals
   int64_t length_;
   ScanTiling t_;
   Value inner_, first_, end_;
