@@ -67,7 +67,12 @@ def make_parser() -> argparse.ArgumentParser:
     zoo.add_argument("--device", choices=("cuda", "cpu"), required=True)
     zoo.add_argument("--model", nargs="+", default=["*"], help=patterns + "ref is the reference workloads")
     zoo.add_argument("--skip", nargs="+", default=[], help="models to leave out")
-    zoo.add_argument("--size", choices=("real", "tiny"), default="real")
+    zoo.add_argument(
+        "--size",
+        choices=("real", "short", "tiny"),
+        default="real",
+        help="short is a sixteenth of the batch, in float32",
+    )
     zoo.add_argument(
         "--check", action="store_true", help="no race: compare training with PyTorch's, at tiny sizes"
     )

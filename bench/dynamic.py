@@ -77,11 +77,16 @@ def bert(options: argparse.Namespace) -> None:
     report("bert, warm", each_once(trainer.step, batches), "torch-eager", theirs)
     many = wf.memory.stats(options.device)["reserved"]
     largest = max(batches, key=lambda each: each[0].size)
-    shared = each_once(trainer.step, [largest] * 5)
+    shared = each_once(trainer.step, [largest] * options.repeats)
     trainer.release()
     wf.memory.trim(options.device)
     each_once(trainer.step, [largest] * 2)
-    report("bert, its largest shape among many", shared, "alone", each_once(trainer.step, [largest] * 5))
+    report(
+        "bert, its largest shape among many",
+        shared,
+        "alone",
+        each_once(trainer.step, [largest] * options.repeats),
+    )
     alone = wf.memory.stats(options.device)["reserved"]
     print(f"bert holds {many / 2**20:.0f} MiB, and {alone / 2**20:.0f} MiB for its largest shape alone")
 
@@ -115,6 +120,8 @@ def token(options: argparse.Namespace) -> None:
     import torch
     from torch.nn import functional as F
 
+    from bench.contenders.torch_cases import capture
+
     model = gpt.GPT(options.layers, 768, 12, 4096, 16_384).to(options.device)
     caches, first = model.make_caches(), wf.asarray(1, device=options.device)
     decode = wf.compile(lambda position: model.decode(first, position, caches))
@@ -122,7 +129,7 @@ def token(options: argparse.Namespace) -> None:
         name: torch.as_tensor(x.numpy().copy(), device=options.device)
         for name, x in model.state_dict().items()
     }
-    kept = torch.zeros(options.layers, 2, 1, 12, 4096, 64, device=options.device)
+    kept = [torch.zeros(2, 1, 12, 4096, 64, device=options.device) for _ in range(options.layers)]
 
     def dense(x: Any, name: str) -> Any:
         return torch.addmm(w[f"{name}.bias"], x, w[f"{name}.weight"])
@@ -130,25 +137,34 @@ def token(options: argparse.Namespace) -> None:
     def norm(x: Any, name: str) -> Any:
         return F.layer_norm(x, (768,), w[f"{name}.weight"], w[f"{name}.bias"])
 
-    def peer(at: int) -> Any:
-        x = (w["wte.weight"][1] + w["wpe.weight"][at])[None]
+    def attend(cache: Any, packed: Any, at: Any) -> Any:
+        if isinstance(at, int):
+            cache[..., at : at + 1, :] = packed[1:]
+            return F.scaled_dot_product_attention(packed[0], *cache[..., : at + 1, :])
+        cache[..., at, :] = packed[1:]  # a graph has fixed shapes, and so a mask
+        is_filled = torch.arange(4096, device=at.device) <= at
+        return F.scaled_dot_product_attention(packed[0], cache[0], cache[1], is_filled[None])
+
+    def peer(at: Any) -> Any:
+        x = (w["wte.weight"][1] + w["wpe.weight"][at]).view(1, 768)
         for i, cache in enumerate(kept):
             packed = dense(norm(x, f"h.{i}.ln_1"), f"h.{i}.attn.c_attn").view(3, 1, 12, 1, 64)
-            cache[..., at : at + 1, :] = packed[1:]
-            attended = F.scaled_dot_product_attention(packed[0], *cache[..., : at + 1, :])
+            attended = attend(cache, packed, at)
             x = x + dense(attended.reshape(1, 768), f"h.{i}.attn.c_proj")
             hidden = F.gelu(dense(norm(x, f"h.{i}.ln_2"), f"h.{i}.mlp.c_fc"), approximate="tanh")
             x = x + dense(hidden, f"h.{i}.mlp.c_proj")
         return norm(x, "ln_f") @ w["wte.weight"].T
 
+    compiled = torch.compile(peer)
     for filled in (300, 3000):
         own = steady(partial(decode, wf.asarray(filled, device=options.device)), wait_for_weft)
-        report(
-            f"token, with {filled} filled",
-            own,
-            "torch-eager",
-            steady(partial(peer, filled), lambda y: y.cpu()),
-        )
+        peers: dict[str, Callable[[], Any]] = {"torch-eager": partial(peer, filled)}
+        if options.device == "cuda":
+            step = partial(compiled, torch.tensor([filled], device="cuda"))
+            step()
+            peers["torch-compile"] = capture(step)
+        for name, call in peers.items():
+            report(f"token, with {filled} filled", own, name, steady(call, lambda y: y.cpu()))
 
 
 def wait_for_weft(_: object) -> None:
@@ -215,10 +231,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.dynamic", description=__doc__)
     parser.add_argument("--device", choices=("cuda", "cpu"), required=True)
     parser.add_argument("--case", nargs="+", choices=CASES, default=list(CASES))
-    for name, default in {"layers": 12, "steps": 150, "batch-size": 32}.items():
+    for name, default in {"layers": 12, "steps": 150, "batch-size": 32, "repeats": 20}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     os.environ["JAX_PLATFORMS"] = options.device
+    os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"  # TF32's noise would double the solver's steps
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["WEFT_CACHE_DIR"] = folder

@@ -1,8 +1,7 @@
-"""Races the hash-grid example against PyTorch in a CUDA graph: python -m bench.hash_grid [--compile]"""
+"""Races the hash-grid example against torch.compile in a CUDA graph: python -m bench.hash_grid"""
 
 from __future__ import annotations
 
-import argparse
 from functools import partial
 
 import torch
@@ -27,31 +26,28 @@ class Twin(torch.nn.Module):
 
     def forward(self, points: torch.Tensor, colours: torch.Tensor) -> torch.Tensor:
         table, *layers = self.weights
-        level, corner = (torch.arange(count, device=points.device) for count in (len(self.sides), 4))
-        x, y = (points[:, axis, None, None] * self.sides[:, None] for axis in (0, 1))
-        column, row = x.floor() + corner % 2, y.floor() + corner // 2
-        hashed = column.long() ^ row.long() * hash_grid.PRIME
-        weights = (1 - (x - column).abs()) * (1 - (y - row).abs())
-        h = (
-            (weights[..., None] * table[level[:, None] * self.rows + (hashed & self.rows - 1)])
-            .sum(2)
-            .flatten(1)
-        )
+        starts = torch.arange(len(self.sides), device=points.device) * self.rows
+        x, y = (points[:, axis, None] * self.sides for axis in (0, 1))
+        h = torch.zeros((), device=points.device)
+        # With the corners on an axis of their own, PyTorch 2.11 crashes in Triton.
+        for corner in range(4):
+            column, row = x.floor() + corner % 2, y.floor() + corner // 2
+            hashed = column.long() ^ row.long() * hash_grid.PRIME
+            weights = (1 - (x - column).abs()) * (1 - (y - row).abs())
+            h = h + weights[..., None] * table[starts + (hashed & self.rows - 1)]
+        h = h.flatten(1)
         for at in range(0, len(layers), 2):
             h = torch.nn.functional.linear(h.relu() if at else h, layers[at], layers[at + 1])
         return torch.nn.functional.mse_loss(h.float(), colours)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.hash_grid", description=__doc__)
-    parser.add_argument("--compile", action="store_true", help="give the peer torch.compile")
-    compiles = parser.parse_args().compile
     points = wf.random.uniform((POINTS, 2))
     batch = points, hash_grid.image(points)
     first = hash_grid.network()
     theirs = tuple(torch.tensor(x.numpy()) for x in batch)
     twin = Twin(first)
-    peer = TorchCompile("bfloat16", twin, theirs, "cuda", compiles)
+    peer = TorchCompile("bfloat16", twin, theirs, "cuda")
     expected = [peer.step().item() for _ in range(10)][-1]
     peer.settle()
     peer_us = steady(peer.step, peer.wait)
@@ -67,7 +63,7 @@ def main() -> None:
         report(
             f"{mode}: loss {found:.4f}, the peer's {expected:.4f}",
             own_us,
-            "torch-compile" if compiles else "torch-graph",
+            "torch-compile",
             peer_us,
         )
 

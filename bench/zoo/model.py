@@ -34,6 +34,9 @@ class Model:
     gib: int = 2  # about how much of a card either contender takes
     effort: int = 1  # a model that takes longer to compile starts earlier
 
+    def precision_at(self, size: str) -> str:
+        return "float32" if size == "short" else self.precision
+
     def make(self, scale: Scale) -> WithLoss:
         """With the same weights in every process."""
         torch.manual_seed(0)

@@ -18,7 +18,7 @@ from bench.results import Figures
 from bench.zoo.model import Model
 
 CONTENDERS = ("torch-compile", "weft")
-TURN_S = 20  # the longest that one worker may hold up the others
+TURN_S = {"cuda": 20, "cpu": 120}  # the longest that one worker may hold up the others
 DRAIN_S = 0.15  # for what the stopped workers have queued on the device
 CONTEXT_GIB = 1
 
@@ -79,7 +79,7 @@ class Race:
         if reaches("ready", limit):
             with self._alone(worker):
                 worker.go_on()
-                until = time.monotonic() + TURN_S
+                until = time.monotonic() + TURN_S[self._settings.device]
                 if not (reaches("timed", until) and reaches("done", until)):
                     worker.signal(signal.SIGKILL)  # before the next one is timed
 
@@ -134,7 +134,7 @@ class Race:
                 name,
                 contender,
                 min(model.gib + CONTEXT_GIB, self._free_gib) * (self._size == "real"),
-                stamp | {"about": model.about, "precision": model.precision},
+                stamp | {"about": model.about, "precision": model.precision_at(self._size)},
             )
             for name, model in models.items()
             for contender in CONTENDERS

@@ -24,14 +24,13 @@ CHECKED_STEPS = 10
 PROFILED_STEPS = 3
 ROUNDS = 2
 RATE = 1e-4
+SHORTER = 16
 
 
 class TorchCompile:
     """The loss is compiled, and the backward pass and fused AdamW join it in one CUDA graph."""
 
-    def __init__(
-        self, precision: str, module: Any, batch: tuple[Any, ...], device: str, compiles: bool = True
-    ) -> None:
+    def __init__(self, precision: str, module: Any, batch: tuple[Any, ...], device: str) -> None:
         self._is_gpu = device == "cuda"
         if self._is_gpu:  # the default stream cannot join a capture
             torch.cuda.set_stream(torch.cuda.Stream())
@@ -46,7 +45,7 @@ class TorchCompile:
                     part.use_flex_attention(batch[0].shape[1], device)
             batch = tuple(x.to(memory_format=torch.channels_last) if x.ndim == 4 else x for x in batch)
         optimiser = torch.optim.AdamW(module.parameters(), RATE, fused=True, capturable=self._is_gpu)
-        loss = torch.compile(module, dynamic=False, disable=not compiles)
+        loss = torch.compile(module, dynamic=False)
         autocast = torch.autocast(device, torch.bfloat16, precision == "bfloat16", cache_enabled=False)
 
         def step() -> Any:
@@ -134,8 +133,10 @@ class Weft:
 def serve(contender: str, name: str, device: str, size: str) -> None:
     model, scale = MODELS[name], Scale(size == "tiny")
     module, batch = model.make(scale), model.data(scale)
+    if size == "short" and len({len(x) for x in batch}) == 1:  # a graph stays whole
+        batch = tuple(x[: max(2, len(x) // SHORTER)].clone() for x in batch)
     emit(stage="built")
-    runner = (Weft if contender == "weft" else TorchCompile)(model.precision, module, batch, device)
+    runner = (Weft if contender == "weft" else TorchCompile)(model.precision_at(size), module, batch, device)
     losses = [runner.step().item()]
     emit(stage="started")
     losses += [runner.step().item() for _ in range(CHECKED_STEPS - 1)]
