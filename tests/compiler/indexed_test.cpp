@@ -69,7 +69,8 @@ TEST_P(Indexed, SortsAreStableInEveryType) {
 }
 
 TEST_P(Indexed, RunningSumsAndTheirGradients) {
-  for (const Shape& shape : {Shape{1, 40001, 1}, {130, 52, 1}, {2, 2300, 3}, {1, 1500, 8}, {3, 9, 200}}) {
+  for (const Shape& shape :
+       {Shape{1, 40001, 1}, {130, 52, 1}, {2, 2300, 3}, {1, 1500, 8}, {3, 9, 200}, {1, 5, 4099}}) {
     const Numbers x = whole_numbers(element_count(shape), 9, 2);
     Numbers forward = x, backward = x;
     for (int64_t i = 0, last = std::ssize(x) - 1; i <= last; ++i) {
@@ -137,6 +138,24 @@ TEST_P(Indexed, MessagesAreSummedAlongEdgesOfAnyDistribution) {
               expected)
         << count;
   }
+}
+
+// Each column names its own places in a large table, which therefore has no rows to gather.
+TEST_P(Indexed, MessagesMayComeFromPlacesThatDependOnTheColumn) {
+  constexpr int64_t count = 600, height = 40, width = 16, length = 40'000;
+  const auto pass = compile([](const Tensors& x) {
+    const Tensor column = arange(width);
+    return Tensors{zeros({height, width}).at(x[1]).add(x[0](column, (x[2](all, newaxis) + column) % length))};
+  });
+  const Numbers table = whole_numbers(width * length, 9, 3);
+  const Positions to = skewed_rows(count, height, 5), from = skewed_rows(count, length, 6);
+  Numbers expected(height * width);
+  for (int64_t i = 0; i < count * width; ++i)
+    expected[to[i / width] * width + i % width] +=
+        table[i % width * length + (from[i / width] + i % width) % length];
+  EXPECT_EQ(
+      pass(Tensors{tensor_of(table, {width, length}), asarray(to), asarray(from)})[0].to_vector<double>(),
+      expected);
 }
 
 TEST_P(Indexed, TheLastUpdateOfARowWinsAndTakesItsGradient) {

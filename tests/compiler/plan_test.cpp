@@ -125,6 +125,18 @@ TEST(Plan, ASoftmaxIsOneLaunchAlongAnyAxis) {
   }
 }
 
+TEST(Plan, TheGradientOfALossTakesThePlaceOfItsLogits) {
+  constexpr int64_t rows = 2048, classes = 30'000;
+  const auto step = [](const Tensors& x) {
+    const Tensor labels = astype(x[2], int64);
+    const auto [loss, gradient] = value_and_grad(
+        [&](const Tensor& h) { return nn::functional::cross_entropy(matmul(h, x[1]), labels); })(x[0]);
+    return Tensors{loss, gradient};
+  };
+  const Program program = plan(step, {{rows, 64}, {64, classes}, {rows}}, gpu());
+  EXPECT_LT(program.arena_bytes, 5 * rows * classes) << to_string(program);
+}
+
 TEST(Plan, TheGradientsOfALayerNormTakeOnePassOverItsRows) {
   const auto gradients = grad([](const Tensors& x) {
     return sum(sin(nn::functional::layer_norm(x[0] + x[1], {640}, {x[2], x[3]})));

@@ -54,6 +54,19 @@ Tensors random_chain(uint32_t seed, const Tensors& inputs) {
   return results;
 }
 
+// The long rows are read again in each pass, so a result that is ready in the first must not replace them
+// yet.
+TEST_P(RowReductions, AnInputIsOverwrittenOnlyAfterItsLastPass) {
+  const Chain chain = [](const Tensors& x) {
+    const ReduceOptions along{.axis = 1, .keepdims = true};
+    const Tensor spent = cumulative_sum(x[0], {.axis = 0}), early = sin(spent);
+    const Tensor late = mean(square(early - max(early, along)), along);
+    return Tensors{cumulative_sum(early, {.axis = 0}), cumulative_sum(late, {.axis = 0})};
+  };
+  for (const int64_t width : {3000, 30'000})
+    EXPECT_TRUE(reduces_rows_rightly(chain, {noise({6, width}, 1)})) << width;
+}
+
 TEST_P(RowReductions, RandomFramesGiveTheReferenceResults) {
   const char* effort = std::getenv("WEFT_TEST_EFFORT");
   const uint32_t count = 24 * (effort != nullptr ? std::stoi(effort) : 1);

@@ -44,6 +44,22 @@ TEST_P(LargeNests, PaddedReadsTakeWholeLoadsOrSingleElements) {
   expect_as_eager_cpu(shifted, {noise({4200, 128}, 1)}, 1e-6);
 }
 
+// A rotary embedding and its gradient, and a join of three parts along the first axis.
+TEST_P(LargeNests, EqualPartsAreComputedWhereTheyAreJoined) {
+  const auto rotated = [](const Tensor& x, const Tensor& angles) {
+    const Tensor a = x(all, slice(0, 32)), b = x(all, slice(32, 64));
+    return concat({a * cos(angles) - b * sin(angles), a * sin(angles) + b * cos(angles)}, {.axis = 1});
+  };
+  const Function joins = [&](const Tensors& x) {
+    return Tensors{rotated(x[0], x[1]),
+                   grad([&](const Tensor& v) { return sum(rotated(v, x[1]) * x[0]); })(x[0]),
+                   concat({log(abs(x[0]) + 1), x[0], -x[0]})};
+  };
+  const Tensors inputs{noise({8300, 64}, 1), noise({32}, 2)};
+  EXPECT_TRUE(device() == Device() || compile(joins).explain(inputs).find("pad(") == std::string::npos);
+  expect_as_eager_cpu(joins, inputs, 1e-5);
+}
+
 TEST_P(LargeNests, ALineOfAnyLengthEndsInARaggedTile) {
   const auto line = [](const Tensors& x) {
     const Tensor y = x[0] * x[1] + 1;

@@ -43,6 +43,26 @@ TEST_P(RowNetworks, WithANormASkipAndClasses) {
   check_on_tiles("network", with_gradients(loss), operands, 4e-2);
 }
 
+// As a radiance field has them. Each width shifts the columns by another number of lanes.
+TEST_P(RowNetworks, WithJoinedAndSlicedRows) {
+  for (const int64_t inputs : {3, 6, 8, 13}) {
+    Tensors operands = layers_of(1100, {inputs, 32, 16, 5}, float16);
+    operands[3] = noise({16, inputs + 32}, float16) / 6;
+    operands.push_back(noise({1100, 5}, float16));
+    const TensorFunction field = [](const Tensors& t) {
+      const Tensor h = tanh(layer(t[0], t, 0));
+      const Tensor y = layer(tanh(layer(concat({sin(t[0]), h}, {.axis = 1}), t, 1)), t, 2);
+      const Tensor density = y(slice({}, {}), slice(3, 4));
+      return Tensors{concat({tanh(y(slice({}, {}), slice(1, 5))) * density, density}, {.axis = 1})};
+    };
+    check_on_tiles("network", with_gradients(field), operands, 1e-2);
+    const runtime::ForcedCandidate tiles("tiles");
+    const std::string kernels =
+        compile(field).explain({.stage = "source"}, Tensors(operands.begin(), operands.end() - 1));
+    EXPECT_THAT(kernels, ::testing::Not(::testing::HasSubstr("// launch 1"))) << inputs;
+  }
+}
+
 TEST_P(RowNetworks, WeightsThatAreTooManyForRegistersGetTheirGradientsApart) {
   Tensors operands = layers_of(1030, {8, 128, 128, 8}, bfloat16);
   operands.push_back(noise({1030, 8}, bfloat16));

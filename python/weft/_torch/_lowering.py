@@ -159,7 +159,9 @@ class _Guards:
         sizes = [sympy.Integer(size) for shape in shapes for size in shape]
         pairs = [*zip(self._symbols, sizes, strict=True), *zip(self._sizes, sizes, strict=True)]
         symbols = {symbol: size for symbol, size in pairs if isinstance(symbol, sympy.Symbol)}
-        if not all(self._ranges[each][0] <= int(size) <= self._ranges[each][1] for each, size in symbols.items()):
+        if not all(
+            self._ranges[each][0] <= int(size) <= self._ranges[each][1] for each, size in symbols.items()
+        ):
             return None
         if any(expected.xreplace(symbols) != size for expected, size in zip(self._sizes, sizes, strict=True)):
             return None

@@ -95,7 +95,8 @@ std::optional<Gemm> as_large_gemm(const ir::Operation& operation, const compiler
   const ir::Nest* nest = operation.nest();
   if (nest == nullptr || nest->reductions.size() != 1 || operation.outputs.size() != 1) return std::nullopt;
   const std::optional<ir::Contraction> match = ir::match_contraction(*nest);
-  if (!match || !match->outer_k.empty()) return std::nullopt;
+  // Products of two vectors, such as a norm's sums of squares, are better joined to their neighbours.
+  if (!match || !match->outer_k.empty() || match->m.extent * match->n.extent == 1) return std::nullopt;
   const DType dtype = operation.inputs[match->a_input].dtype;
   const bool tf32 = numerics.tf32 && dtype == float32;
   // Generated kernels also read a long sum with few results poorly, as a narrow layer's gradient is.

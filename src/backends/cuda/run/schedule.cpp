@@ -97,7 +97,8 @@ class Planner {
 
   // Readies the steps for a launch.
   std::vector<Step> completed(Routine routine) {
-    if (std::ranges::any_of(routine.steps, [](const Step& step) { return step.kernel && !step.kernel->text; })) {
+    if (std::ranges::any_of(routine.steps,
+                            [](const Step& step) { return step.kernel && !step.kernel->text; })) {
       std::vector<LoadedKernel> loaded = runtime_.kernels.load(unloaded_);
       for (size_t i = 0; i < loaded.size(); ++i) *awaited_[i] = std::move(loaded[i]);
       unloaded_.clear();
@@ -118,7 +119,9 @@ class Planner {
     std::map<std::string, std::optional<Routine>> prepared;
     std::optional<Routine> winner;
 
-    const std::vector<std::string>& candidates() { return names ? *names : names.emplace(supplier.candidates(job)); }
+    const std::vector<std::string>& candidates() {
+      return names ? *names : names.emplace(supplier.candidates(job));
+    }
     size_t hash_of(const std::string& name) const {
       return std::hash<std::string>()(tuning.title + tuning.key + name);
     }
@@ -166,7 +169,8 @@ class Planner {
       Step& step = owners[i]->steps.emplace_back();
       step.kernel = awaited_.emplace_back(std::make_shared<LoadedKernel>());
       step.starts_early = options.dependent_launch;
-      for (const int operand : sources[i].operands) step.places.push_back({.slot = pieces[i].operands[operand]});
+      for (const int operand : sources[i].operands)
+        step.places.push_back({.slot = pieces[i].operands[operand]});
       unloaded_.push_back(std::move(sources[i]));
     }
     return routines;
@@ -191,24 +195,27 @@ class Planner {
     }
     Supplier* supplier = runtime_.supplier_for(*job.operation, program.numerics);
     expect(supplier != nullptr, "a supplier takes what it bid for");
-    Contest& contest = contests_.emplace_back(*supplier, job,
-                                              runtime::Autotuning{.title = supplier->title(job),
-                                                                  .key = key_of(job, runtime_.context.card()),
-                                                                  .mode = job.numerics.mode,
-                                                                  .worth_timing = supplier->worth_timing(job)});
+    Contest& contest =
+        contests_.emplace_back(*supplier, job,
+                               runtime::Autotuning{.title = supplier->title(job),
+                                                   .key = key_of(job, runtime_.context.card()),
+                                                   .mode = job.numerics.mode,
+                                                   .worth_timing = supplier->worth_timing(job)});
     if (!runtime::needs_timing(contest.tuning)) return contest;
     try {
       for (const std::string& name : contest.candidates()) {
         if (std::optional<ir::Graph> graph = graph_for(contest, name))
           contest.prepared[name] = marked(generate(std::move(*graph), job, bidder), contest.hash_of(name));
       }
-    } catch (const MemoryError&) {  // NOLINT(bugprone-empty-catch): the autotuning meets it again, and decides
+    } catch (
+        const MemoryError&) {  // NOLINT(bugprone-empty-catch): the autotuning meets it again, and decides
     }
     return contest;
   }
 
   static std::optional<ir::Graph> graph_for(Contest& contest, const std::string& name) {
-    return name == generated_candidate ? definition_of(contest.job) : contest.supplier.restated(contest.job, name);
+    return name == generated_candidate ? definition_of(contest.job)
+                                       : contest.supplier.restated(contest.job, name);
   }
 
   const Routine& choose(Contest& contest, const compiler::Bidder& bidder) {

@@ -1,4 +1,5 @@
-// A batch is a gather from the data set. These passes spare a step the launch that would copy it.
+// A batch is a gather from the data set. These passes spare a step the launch that would copy it, and
+// keep a gather from holding up the writes to what it reads.
 #include <algorithm>
 
 #include "backends/gpu/passes/passes.hpp"
@@ -61,6 +62,23 @@ bool reads_through_gather(const Use& use, const Bidder& bidder) {
 }  // namespace
 
 Graph hoist_offsets(Graph graph) { return hoist(std::move(graph), choose_offset); }
+
+Graph hoist_picks(Graph graph) {
+  constexpr int64_t least_spacing = 1024;
+  const std::vector<int> producer = producers(graph);
+  return hoist(std::move(graph), [&](const Node& node, const std::vector<LoopSet>& free) {
+    const Nest& nest = *node.operation->nest();
+    for (ExprId id = 0; id < std::ssize(nest.code); ++id) {
+      if (nest.code[id].op != Op::read || nest.results[0] == id) continue;
+      const Read& read = nest.read_at(id);
+      const Type& type = node.operation->inputs[read.input];
+      if (is_large(type) && points(nest, free[id]) <= type.size() / least_spacing &&
+          !strided_address(nest, read).indirect.empty() && producer[node.inputs[read.input]] != no_node)
+        return id;
+    }
+    return no_expr;
+  });
+}
 
 Graph absorb_views_and_gathers(Graph graph, const Bidder& bidder) {
   return absorb_views(std::move(graph), bidder,

@@ -21,6 +21,16 @@ namespace weft::gpu {
 /// from.
 [[nodiscard]] ir::Graph hoist_offsets(ir::Graph graph);
 
+/// Computes the equal parts of a large join where they are joined, as a rotary embedding's halves are.
+///
+///   before:  a[i,j<32] = f(i,j);  y[i,l<64] = a[pad(i, l)] + b[pad(i, l - 32)]
+///   after:   y[i,h<2,j<32] = select(h == 0, f(i,j), 0) + select(h == 1, b[i,j], 0)
+[[nodiscard]] ir::Graph inline_parts(ir::Graph graph);
+
+/// Takes a few elements out of a large value at once, as a loss takes each label's logit, so that their
+/// reader does not keep the value from being overwritten.
+[[nodiscard]] ir::Graph hoist_picks(ir::Graph graph);
+
 /// `absorb_views`, and a reduction also reads through a gather that is all it waits for.
 [[nodiscard]] ir::Graph absorb_views_and_gathers(ir::Graph graph, const compiler::Bidder& bidder);
 
@@ -72,6 +82,10 @@ bool gains_from_one_pass(const ir::OperationPtr& operation, const Target& target
 /// by row, and can share a launch. `other_row_counts` gives the counts that are worth trying.
 [[nodiscard]] ir::Graph lead_with_rows(ir::Graph graph, int64_t rows, const compiler::Bidder& bidder);
 [[nodiscard]] Shape other_row_counts(const ir::Graph& graph);
+
+/// Joins or cuts the first loops of each small nest, so that it has the rows of the nest that it waits for
+/// longest: tokens after a layer, and samples after attention's scores. Nothing if no nest changes.
+[[nodiscard]] std::optional<ir::Graph> follow_rows(const ir::Graph& graph, const compiler::Bidder& bidder);
 
 /// Restates each scatter-add as a sort and sums over segments, which keep a fixed order. Likewise for each
 /// `calls::UpdateRows`, which then only stores rows, and has the same update for all entries with one row,

@@ -34,6 +34,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"plan_sorts", with(plan_sorts, target), simplified},
               {"hoist_reductions", with(hoist_reductions, bidder), simplified},
               {"inline_producers", with(inline_producers, bidder), simplified},
+              {"inline_parts", inline_parts, simplified},
               {"block_tables", with(block_tables, static_cast<int64_t>(target.costs.table_block))},
               {"sum_segments", with(sum_segments, target, bidder.numerics), simplified},
               {"propagate_layouts", with(propagate_layouts, bidder)},
@@ -49,6 +50,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"join_reductions", with(join_reductions, target, bidder)},
               {"recompute_large", with(recompute_large, bidder)},
               {"merge_nests", with(merge_nests, bidder)},
+              {"hoist_picks", hoist_picks},
           },
           [=](const ir::Graph& graph, const Updates& updates, bool may_persist) {
             return schedule(graph, updates, target, bidder, may_persist);

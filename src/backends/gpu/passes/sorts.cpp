@@ -85,7 +85,8 @@ Graph running_sums(const std::vector<Type>& inputs, bool reverse) {
   for (const Type& type : inputs) graph.add_input(type);
   TableBuilder b(graph, inputs[0].shape);
   const Expr k = b.loop(inputs[0].shape[1]), term = b.at(graph.inputs[0], {b.i[0], k, b.i[2]});
-  graph.outputs = {b.store(b.reduce(Op::add, {k}, select(reverse ? k >= b.i[1] : k <= b.i[1], term, 0.0)), inputs[0].dtype)};
+  graph.outputs = {b.store(b.reduce(Op::add, {k}, select(reverse ? k >= b.i[1] : k <= b.i[1], term, 0.0)),
+                           inputs[0].dtype)};
   return graph;
 }
 

@@ -7,6 +7,7 @@
 #include "backends/gpu/passes/passes.hpp"
 #include "backends/gpu/schedule/find_row_reductions.hpp"
 #include "backends/gpu/schedule/shared_tile_plan.hpp"
+#include "ir/contraction.hpp"
 #include "ir/traffic.hpp"
 
 namespace weft::gpu {
@@ -38,6 +39,22 @@ int64_t parts_for_columns(const Operation& operation, int64_t steps, int blocks)
   if (row == 1) return 0;
   const int64_t pieces = element_count(nest.domain()) / row * ceil_div(row, columns_per_block);
   return std::max<int64_t>(std::min(2 * blocks / pieces, steps / least_steps), 1);
+}
+
+// A vector times a matrix of a few megabytes. Blocks that take a sector of each row get through it in less
+// than the time of a second launch, if they are enough to draw on most of the card.
+bool suits_narrow_blocks(const Operation& operation, const Target& target) {
+  constexpr double sector_bytes = 32, slowdown = 1.3;
+  const Nest& nest = *operation.nest();
+  const ExprId id = streamed_read(operation);
+  const int64_t results = element_count(nest.domain());
+  if (id == no_expr || !match_contraction(nest) || results >= columns_per_block * (target.processors / 4))
+    return false;
+  const Type& matrix = operation.inputs[nest.read_at(id).input];
+  const double cycles = static_cast<double>(matrix.bytes()) / target.costs.bandwidth,
+               blocks = static_cast<double>(results * itemsize(matrix.dtype)) / sector_bytes;
+  return slowdown * cycles / std::min<double>(blocks, target.processors) <
+         cycles / target.processors + target.costs.launch_cycles;
 }
 
 // A short loop of a large reduction that lies within the columns, as a group's channels do. Its steps get
@@ -81,6 +98,7 @@ Split choose_split(const Operation& operation, ExprId id, const Target& target) 
     return {longest_loop(nest, id), tiles->parts};
   const int64_t steps = points(nest, loops_of(nest.reduction_at(id)));
   int64_t wanted = parts_for_columns(operation, steps, target.processors);
+  if (wanted > 0 && suits_narrow_blocks(operation, target)) return {};
   if (wanted == 0) wanted = parts_for_blocks(element_count(nest.domain()), steps, target);
   if (wanted < 4) return {};
   const int loop = loop_to_cut(operation, id, wanted);

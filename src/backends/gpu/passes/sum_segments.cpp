@@ -53,7 +53,7 @@ class SegmentSums {
   }
 
   ValueId sorted_rows() const { return sorted_; }
-  /// The updates in sorted order, which only the sums read.
+  /// The updates in sorted order, which only the sums or the stores read.
   ValueId terms() const { return terms_; }
 
   ValueId for_each_row() {
@@ -100,9 +100,10 @@ class SegmentSums {
              : no_value;
     TableBuilder b(graph_, type_.shape);
     const Segment segment = covering_(b, b.i[0]);
-    if (!adds)
-      return b.store(b.at(updates_, {b.position(order_, segment.end - 1), b.i[1]}, {type_.shape}),
-                     type_.dtype);
+    if (!adds) {
+      return terms_ = b.store(b.at(updates_, {b.position(order_, segment.end - 1), b.i[1]}, {type_.shape}),
+                              type_.dtype);
+    }
     const Expr old = b.at(matrix, {b.position(sorted_, b.i[0]), b.i[1]}, {Shape{height_, width_}});
     return b.store(old + b.at(totals, {segment.begin, b.i[1]}), type_.dtype);
   }
@@ -214,6 +215,7 @@ OperationPtr storing_rows(const Operation& update) {
 void cut_like_producers(Graph& graph, const std::function<bool(const Node&, ValueId)>& is_chosen) {
   const std::vector<int> producer = producers(graph);
   for (Node& node : graph.nodes) {
+    if (node.operation->nest() == nullptr) continue;
     for (const ValueId input : ValueIds(node.inputs)) {
       if (producer[input] == no_node || !is_elementwise(graph.nodes[producer[input]]) ||
           !is_chosen(node, input))

@@ -105,19 +105,15 @@ class RowReductionFinder {
     return member;
   }
 
-  // The inputs that the node reads away from its own element or row. A network's layers ask the same.
+  // A network's layers ask the same.
   const std::vector<int>& read_elsewhere(const Node& node, const RowShape& shape) const {
     const auto [first, last] = answers_.equal_range(node.operation->hash);
     for (const auto& [hash, known] : std::ranges::subrange(first, last)) {
       if (known.shape == shape && same_operation(*known.operation, *node.operation)) return known.inputs;
     }
-    Answer answer{node.operation, shape};
-    RowBuilder builder(shape, 1);
-    builder.add(node, [&](const Read& read, const Affine& address) {
-      if (read.padded || !builder.is_own(address, element_count(read.view))) answer.inputs.push_back(read.input);
-      return Expr{};
-    });
-    return answers_.emplace(node.operation->hash, std::move(answer))->second.inputs;
+    return answers_
+        .emplace(node.operation->hash, Answer{node.operation, shape, inputs_read_elsewhere(node, shape)})
+        ->second.inputs;
   }
 
   std::optional<RowReductionMember> as_follower(int reader, ValueId value, const RowShape& shape) const {

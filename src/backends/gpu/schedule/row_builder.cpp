@@ -157,4 +157,14 @@ bool RowBuilder::is_own(const Affine& address, int64_t size) {
          (size == shape_.rows() && address == to_affine(number(rows_)));
 }
 
+std::vector<int> inputs_read_elsewhere(const Node& node, const RowShape& shape) {
+  std::vector<int> inputs;
+  RowBuilder builder(shape, 1);
+  builder.add(node, [&](const Read& read, const Affine& address) {
+    if (read.padded || !builder.is_own(address, element_count(read.view))) inputs.push_back(read.input);
+    return Expr{};
+  });
+  return inputs;
+}
+
 }  // namespace weft::gpu

@@ -51,4 +51,7 @@ class RowBuilder : public ir::Builder {
   Digits elements_, rows_, columns_;
 };
 
+/// The positions of the inputs that the node reads away from its own element or row.
+std::vector<int> inputs_read_elsewhere(const ir::Node& node, const compiler::RowShape& shape);
+
 }  // namespace weft::gpu

@@ -10,6 +10,7 @@
 #include "backends/gpu/kernel/expressions.hpp"
 #include "backends/gpu/passes/passes.hpp"
 #include "backends/gpu/schedule/find_row_reductions.hpp"
+#include "backends/gpu/schedule/overwrite.hpp"
 #include "compiler/passes/rewrite.hpp"
 #include "core/check.hpp"
 
@@ -84,7 +85,8 @@ class Scheduler {
         close();
       const auto* rows = std::get_if<Task::RowReduction>(&pieces[0].kind);
       const bool is_long = rows != nullptr && rows->shape.width > short_row;
-      const bool shares = facts_[nodes[0]].is_generated && total_work(nodes) <= sibling_work && !is_long;
+      const bool shares = graph_.nodes[nodes[0]].operation->call_to<calls::UpdateRows>() != nullptr ||
+                          (facts_[nodes[0]].is_generated && total_work(nodes) <= sibling_work && !is_long);
       if (shares) {
         operands += operand_count(pieces[0]);
         open.push_back(pieces[0]);
@@ -386,17 +388,21 @@ Schedule schedule_as_it_is(const Graph& graph, const Updates& updates, const Tar
 Schedule schedule(const Graph& graph, const Updates& updates, const Target& target, const Bidder& bidder,
                   bool may_persist) {
   Schedule best = schedule_as_it_is(graph, updates, target, bidder, may_persist);
-  // Other rows read the inputs with strides, so they must save several launches.
+  // Other rows read the inputs with strides, or fill fewer blocks, so they must save several launches.
   constexpr size_t least_saved = 3;
-  for (const int64_t rows : best.phases.size() > least_saved ? other_row_counts(graph) : Shape()) {
-    Schedule other =
-        schedule_as_it_is(lead_with_rows(graph, rows, bidder), updates, target, bidder, may_persist);
+  const auto consider = [&](const Graph& changed) {
+    Schedule other = schedule_as_it_is(changed, updates, target, bidder, may_persist);
     if (other.phases.size() + least_saved <= best.phases.size()) best = std::move(other);
+  };
+  if (best.phases.size() > least_saved) {
+    if (const std::optional<Graph> followed = follow_rows(graph, bidder)) consider(*followed);
+    for (const int64_t rows : other_row_counts(graph)) consider(lead_with_rows(graph, rows, bidder));
   }
   const std::vector<std::vector<int>> readers = consumers(best.ordered.graph);
   for (Phase& phase : best.phases) {
     for (Chain& chain : phase) choose_locals(chain, best.ordered.graph, readers);
   }
+  overwrite_spent_inputs(best, bidder);
   return best;
 }
 

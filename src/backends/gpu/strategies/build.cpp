@@ -152,8 +152,9 @@ Kernel build_kernel(const Fusion& fusion, const Target& target, const KernelOpti
   std::ranges::stable_sort(tasks, std::greater(), [](const auto& entry) { return entry.first; });
   for (const auto& [work, task] : tasks) {
     const bool is_piece = fusion.processors > 0;
-    const Share share{target, is_piece ? fusion.processors : processors_for(work, total, target, options.spread),
-                      options.reduces_in_shared ? target.shared_bytes / 4 : 0, tasks.size() == 1 && !is_piece};
+    const Share share{
+        target, is_piece ? fusion.processors : processors_for(work, total, target, options.spread),
+        options.reduces_in_shared ? target.shared_bytes / 4 : 0, tasks.size() == 1 && !is_piece};
     add_task(b, *strategy_for(b, *task, share, options), task == tasks.back().second);
   }
   if (kernel.blocks <= target.processors && (!serves_many || (fusion.is_persistent() && !kernel.is_eager)))

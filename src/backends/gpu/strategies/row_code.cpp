@@ -107,7 +107,13 @@ void RowCode::study(const std::vector<Result>& results) {
     passes.resize(std::max<size_t>(passes.size(), ready[id] + 1));
     if (nest.code[id].op == Op::reduce) passes[ready[id] - 1].reductions.push_back(id);
   }
-  for (const Result& result : results) passes[ready[result.value]].results.push_back(result);
+  // A result that overwrites an input waits for the last pass that reads it.
+  const auto pass_of = [&](const Result& result) {
+    const bool overwrites = std::ranges::any_of(
+        inputs, [&](const Buffer& input) { return input.pointer.name == result.buffer.pointer.name; });
+    return overwrites ? static_cast<int>(passes.size()) - 1 : ready[result.value];
+  };
+  for (const Result& result : results) passes[pass_of(result)].results.push_back(result);
 
   // The passes in which each value is first and last needed.
   std::vector<int> first(count, static_cast<int>(passes.size())), last(count);
@@ -115,7 +121,7 @@ void RowCode::study(const std::vector<Result>& results) {
     first[id] = std::min(first[id], pass);
     last[id] = std::max(last[id], pass);
   };
-  for (const ExprId id : stored) need(id, ready[id]);
+  for (const Result& result : results) need(result.value, pass_of(result));
   const std::vector<LoopSet> free = free_loops(nest);
   const auto uses = [&](ExprId id, int loop) { return loop < 0 || (free[id] & only_loop(loop)) != 0; };
   std::vector<int> held(passes.size());

@@ -111,8 +111,7 @@ class RunningSumStrategy final : public Strategy {
     merge(b_, before, carry.values);
     merge(b_, carry, own.values);
     for (size_t i = 0; i < values.size(); ++i)
-      values[i] =
-          b_.let(primitive(ir::Op::add, dtype_, dtype_, {before.values[i % t_.lanes], values[i]}));
+      values[i] = b_.let(primitive(ir::Op::add, dtype_, dtype_, {before.values[i % t_.lanes], values[i]}));
     in_runs(start, [&](int step, int count) {
       const auto run = values.begin() + int64_t{step} * t_.lanes;
       b_.store(b_.operand(stage_.outputs[0]), address(step), {run, run + int64_t{count} * t_.lanes},

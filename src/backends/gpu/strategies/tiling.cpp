@@ -246,7 +246,8 @@ class Tiler {
                            static_cast<double>(spans(extent(1), t.tile[1].steps)) *
                            static_cast<double>(rest_) * splits / std::max(workload_.processors, 1);
     const double warps = std::max(threads / warp_threads, 1.0);
-    const double waves = std::max(threads / block_threads / (workload_.processors > 0 ? blocks_at_once : 1), 1.0);
+    const double waves =
+        std::max(threads / block_threads / (workload_.processors > 0 ? blocks_at_once : 1), 1.0);
     const double instructions = 12 + steps * cost.instructions[1];
     return workload_.target.costs.tiles.cycles(
         {.memory_latency = cost.farthest[1] == device_memory ? waves * batches : 0,

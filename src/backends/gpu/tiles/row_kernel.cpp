@@ -5,6 +5,7 @@
 
 #include "backends/gpu/kernel/epilogue.hpp"
 #include "backends/gpu/kernel/totals.hpp"
+#include "backends/gpu/tiles/columns.hpp"
 #include "backends/gpu/tiles/rows.hpp"
 #include "backends/gpu/tiles/strategies.hpp"
 
@@ -144,7 +145,6 @@ class RowNetworkStrategy final : public Strategy {
     if (is_wide) values.bind(1, columns.clamped);
     const ExprId sum = step.kind == Step::map ? no_expr : outer_reductions(nest)[0];
     const ExprId term = sum == no_expr ? no_expr : nest.code[sum].args[0];
-    Fragments read;
     if (step.kind == Step::layer) {
       const Read& left = nest.read_at(nest.code[term].args[0]);
       const SharedMatrix& weights = plan_.weights[step.weights].matrix;
@@ -158,10 +158,14 @@ class RowNetworkStrategy final : public Strategy {
     for (ExprId id = 0; id < std::ssize(nest.code); ++id) {
       const ValueId value =
           nest.code[id].op == Op::read ? step.node->inputs[nest.read_at(id).input] : no_value;
-      if (plan_.values.contains(value) && (is_outside[id] || step.kind != Step::layer))
-        read[value] = fragment(m, value, step);
+      if (!plan_.values.contains(value) || (!is_outside[id] && step.kind == Step::layer)) continue;
+      const int64_t width = plan_.values.at(value).width;
+      const ColumnRead read = column_read(nest, id, width).value_or(ColumnRead{});
+      const Tile whole = fragment(m, value, step);
+      values.tile(id) = read.moves
+                            ? shifted_columns(b_, whole, width, read.shift, columns, nest.read_at(id).padded)
+                            : one_column(b_, whole, width, read.shift);
     }
-    read_fragments(*step.node, read, values);
     if (step.kind == Step::reduction) {
       values.write({term});
       const Totals totals = start_totals(b_, nest.reduction_at(sum).combine, nest.code[sum].dtype, 2);

@@ -55,20 +55,14 @@ RowNetwork::Role RowNetwork::add(const Node& node, bool takes_outer_sums) {
   return add_column_sum(joined);
 }
 
-// Of a nest whose first loop is the rows, and whose second, if it has one, has `width` steps.
-bool RowNetwork::reads_own_place(const Node& node, int64_t width) const {
+// Of a nest whose first loop is the rows.
+bool RowNetwork::reads_own_row(const Node& node) const {
   const Nest& nest = *node.operation->nest();
   const std::vector<bool> is_outside = outside_reductions(nest);
   for (ExprId id = 0; id < std::ssize(nest.code); ++id) {
     if (nest.code[id].op != Op::read || !has(node.inputs[nest.read_at(id).input])) continue;
     if (nest.rank == 2 && !is_outside[id]) continue;
-    const int64_t own = widths_.at(node.inputs[nest.read_at(id).input]);
-    Shape wanted(nest.extents.size());
-    wanted[0] = own;
-    if (own > 1 && own == width) wanted[1] = 1;
-    if ((own > 1 && own != width) || plain_strides(nest, id) != wanted ||
-        flat_address(nest.read_at(id)).constant != 0)
-      return false;
+    if (!column_read(nest, id, widths_.at(node.inputs[nest.read_at(id).input]))) return false;
   }
   return true;
 }
@@ -114,7 +108,7 @@ RowNetwork::Role RowNetwork::add_row(const Node& node) {
       {type});
   const Nest& nest = *whole.operation->nest();
   if (nest.extents.size() > 3 || (nest.rank == 1 && nest.extents.size() == 3)) return Role::none;
-  if (!reads_own_place(whole, nest.extents.size() > 1 ? nest.extents[1] : 1)) return Role::none;
+  if (!reads_own_row(whole)) return Role::none;
   const ExprId sum = nest.reductions.empty() ? no_expr : outer_reductions(nest)[0];
   const auto factors = nest.rank == 2 ? multiplied_reads(nest) : std::nullopt;
   for (int side = 0; side < 2 && factors; ++side) {
@@ -203,10 +197,11 @@ RowNetwork::Role RowNetwork::add_column_sum(const Node& node) {
                                                  : (nest.rank == 1 ? Exprs{column, row} : Exprs{row, column});
   const Expr term = Copier(b, nest, indices, same_reads(b, node)).terms(outer_reductions(nest)[0])[0];
   const Node terms = b.finish({row, column}, {term}, {{float32, {rows_, width}}});
-  if (!reads_own_place(terms, width)) return Role::none;
+  if (!reads_own_row(terms)) return Role::none;
   const Nest& own = *terms.operation->nest();
   const bool is_plain = own.code[own.results[0]].op == Op::read && own.reads.size() == 1 &&
-                        has(terms.inputs[0]) && widths_.at(terms.inputs[0]) == width;
+                        has(terms.inputs[0]) && is_aligned(own, own.reads[0]) &&
+                        widths_.at(terms.inputs[0]) == width;
   add_partial_sum(node, {is_plain ? terms.inputs[0] : add_nest(terms)},
                   [&](Builder& after, const Exprs& domain, Exprs& summed) {
                     return domain.empty() ? Exprs{summed.emplace_back(after.loop(width))} : domain;

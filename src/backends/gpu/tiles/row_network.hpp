@@ -33,7 +33,7 @@ class RowNetwork {
   Role add_row(const ir::Node& node);
   Role add_outer_sum(const ir::Node& node);
   Role add_column_sum(const ir::Node& node);
-  bool reads_own_place(const ir::Node& node, int64_t width) const;
+  bool reads_own_row(const ir::Node& node) const;
   std::optional<RowFactor> factor_at(const ir::Node& node, ir::ExprId read, int row_loop,
                                      int column_loop) const;
   ir::ValueId inside(const RowFactor& factor);

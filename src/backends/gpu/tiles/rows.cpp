@@ -178,6 +178,24 @@ class RowsPlanner {
 
 }  // namespace
 
+std::optional<ColumnRead> column_read(const Nest& nest, ExprId id, int64_t width) {
+  const Read& read = nest.read_at(id);
+  const auto [offset, strides, indirect] = strided_address(nest, read);
+  const ColumnRead found{offset, strides.size() > 1 && strides[1] == 1};
+  Shape wanted(strides.size());
+  wanted[0] = width;
+  if (found.moves) wanted[1] = 1;
+  if (strides != wanted || !indirect.empty()) return std::nullopt;
+  if (!read.padded)
+    return offset >= 0 && offset + (found.moves ? nest.extents[1] : 1) <= width ? std::optional(found)
+                                                                                : std::nullopt;
+  bool pads_columns = found.moves && read.view.back() == width && read.subscripts.back().constant == offset &&
+                      read.subscripts.back().terms.size() == 1;
+  for (size_t axis = 0; axis + 1 < read.view.size(); ++axis)
+    pads_columns = pads_columns && stays_within(nest, read.subscripts[axis], read.view[axis]);
+  return pads_columns ? std::optional(found) : std::nullopt;
+}
+
 std::optional<RowsPlan> plan_rows(const Graph& definition, const Target& target) {
   return RowsPlanner(definition).fitted(target);
 }

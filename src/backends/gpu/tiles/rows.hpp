@@ -3,7 +3,7 @@
 //
 // All that the definition of such a call computes is (rows, width), but for those sums. Its nests are:
 //
-//   y[r,c] = f(x[r,c], s[r], anything else)        also without c
+//   y[r,c] = f(x[r,c+d], x[r,d], anything else)    also without c
 //   y[r,c] = f(sum(k: x[r,k] * w[c,k]))            of half types
 //   s[r]   = f(sum(k: g(x[r,k])))                  or another reduction
 //   t[p,c] = sum(r in part p: x[r,c])
@@ -59,6 +59,14 @@ struct RowsPlan {
   int64_t ones_start = 0, common_bytes = 0, group_bytes = 0;
   int groups = 1, blocks_at_once = 1;
 };
+
+/// A read of x[r, c + shift], with zeros outside the row, or else of x[r, shift].
+struct ColumnRead {
+  int64_t shift = 0;
+  bool moves = false;
+};
+/// In a nest whose first loops are r and any c, of rows of that width. Nothing for any other read.
+std::optional<ColumnRead> column_read(const ir::Nest& nest, ir::ExprId read, int64_t width);
 
 /// Nothing if it does not fit the card.
 std::optional<RowsPlan> plan_rows(const ir::Graph& definition, const Target& target);
