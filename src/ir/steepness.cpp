@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "ir/merge_rule.hpp"
 #include "ir/reach.hpp"
@@ -38,7 +39,9 @@ class NestBounds {
     if (op == Op::div) return known_[b].takes_gradient && may_vanish(b);
     if (!may_be_steep(nest_, op, 0, b) || !known_[a].takes_gradient) return false;
     switch (op) {
-      case Op::sqrt:
+      case Op::sqrt:  // finite at the least positive number
+        return known_[a].least < (dtype == float64 ? std::numeric_limits<double>::denorm_min()
+                                                   : std::numeric_limits<float>::denorm_min());
       case Op::log: return may_vanish(a);
       case Op::log1p: return known_[a].least < -0.99;
       case Op::pow: return may_vanish(a) && known_[b].least < 1;

@@ -173,6 +173,8 @@ def test_a_backward_function_outside_weft_hides_no_slope():
         ("wf.sqrt(wf.mean(h * h) + 1e-6)", False),
         ("(wf.mean(h**2) + 1e-6) ** 0.5", False),
         ("wf.sqrt(wf.var(h) + 1e-5)", False),
+        ("1 + wf.sqrt(wf.maximum(h, 1e-40))", False),
+        ("1 + wf.sqrt(wf.maximum(h, 0))", True),
         ("1 + wf.exp(-h)", False),
         ("wf.clip(wf.sum(wf.abs(h)), 1e-8, None)", False),
         ("wf.sum(x)", False),

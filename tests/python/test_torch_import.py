@@ -459,3 +459,15 @@ def test_what_one_trace_cannot_stand_for_is_refused():
     setattr(model, "0", wf.nn.Linear(3, 3))
     with pytest.raises(ValueError, match="'0' is no longer the same"):
         model(x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_norm_has_no_steep_slope_and_keeps_tiny_values(dtype):
+    module = Function(lambda x: x.norm(dim=1))
+    x = torch.tensor([[0, 0], [3, 4], [3, 4]], dtype=dtype)
+    x[2] *= 2 * torch.finfo(dtype).tiny ** 0.5
+    model = wf.from_torch(module, x)
+    assert_same_with_gradient(module, model, x)
+    np.testing.assert_allclose(model(x).numpy(), module(x), rtol=1e-6)
+    gradient = wf.compile(wf.grad(lambda x: wf.sum(wf.nn.functional.relu(model(x))[1:])))
+    assert "reach" not in gradient.explain(x, stage="graph")

@@ -57,7 +57,11 @@ def _variance(x: Tensor, dims: Any, *, correction: float | None = None, keepdim:
 
 def _root(x: Tensor, degree: float = 2) -> Tensor:
     """Its slope at 0 is 0, as for PyTorch's norms and deviations."""
-    return ops.where(x == 0, 0, ops.sqrt(x) if degree == 2 else x ** (1 / degree))
+    if degree != 2:
+        return ops.where(x == 0, 0, x ** (1 / degree))
+    # A root that cannot be steep spares the backward pass from following what each gradient reaches.
+    least_positive = 2.0**-1074 if x.dtype == DType.float64 else 2.0**-149
+    return ops.where(x == 0, 0, ops.sqrt(ops.maximum(x, least_positive)))
 
 
 @rule("linalg_vector_norm")
