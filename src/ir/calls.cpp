@@ -69,6 +69,10 @@ struct CallSettings {
     const auto& [reverse, part] = call;
     add(reverse, part);
   }
+  void operator()(const calls::GatheredSum& call) {
+    const auto& [zero_hides] = call;
+    add(zero_hides);
+  }
   void operator()(const calls::ScatterExtremes& call) {
     const auto& [largest, height] = call;
     add(largest, height);
@@ -136,6 +140,7 @@ std::string name_of(const CallKind& kind) {
           },
           [](const calls::UpdateRows& call) { return call_name(call.adds ? "add_to_rows" : "set_rows"); },
           [](const calls::RunningSum&) { return call_name("cumulative_sum"); },
+          [](const calls::GatheredSum&) { return call_name("sum_gathered"); },
           [](const calls::ScatterExtremes&) { return call_name("row_winners"); },
           [](const calls::Factorisation& call) {
             return call_name(

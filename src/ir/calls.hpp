@@ -127,6 +127,13 @@ struct UpdateRows {
   bool operator==(const UpdateRows&) const = default;
 };
 
+/// A scatter-add of rows that another array names. It takes rows (n,), a table of rows of the output's width,
+/// sources (n,) in range, and any factors (n, parts), one for each equal part of a row.
+struct GatheredSum {
+  bool zero_hides = false;  // the product is an `Op::scale`
+  bool operator==(const GatheredSum&) const = default;
+};
+
 /// From rows (n,) and updates (n, width): for each element of (height, width), the update that is its
 /// greatest or least, or -1.
 struct ScatterExtremes {
@@ -208,8 +215,8 @@ struct Labelled {
 using CallKind =
     std::variant<calls::Labelled, calls::Convolution, calls::Pooling, calls::Softmax, calls::Attention,
                  calls::Recurrence, calls::Sort, calls::RadixPass, calls::RunningSum, calls::UpdateRows,
-                 calls::ScatterExtremes, calls::Factorisation, calls::TriangularSolve, calls::Fourier,
-                 calls::Collective, calls::WithEpilogue, calls::Tiles>;
+                 calls::GatheredSum, calls::ScatterExtremes, calls::Factorisation, calls::TriangularSolve,
+                 calls::Fourier, calls::Collective, calls::WithEpilogue, calls::Tiles>;
 
 /// Whether the kind holds as it is when every operand gets another axis in front.
 inline bool takes_batch_axes(const CallKind& kind) {

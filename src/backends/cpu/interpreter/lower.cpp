@@ -151,14 +151,16 @@ void Lowering::store_results() {
     deferred.emplace_back(i, result);
   }
   for (const auto& [i, result] : deferred) write(i, result);
-  if (placed_.prefetched.empty() || state_.block.loop != nest_.rank - 1) return;
+  if (state_.block.loop != nest_.rank - 1) return;
   const int64_t item = itemsize(placed_.operation->outputs[0].dtype);
   for (int64_t& stride : strides) stride *= item;
-  std::array<Operand, 3> at;
-  for (size_t i = 0; i < placed_.prefetched.size(); ++i)
-    at.at(i) = out_.address(placed_.prefetched[i], strides);
-  out_.call(prefetch_bytes,
-            {.a = at[0], .b = at[1], .c = at[2], .count = static_cast<int32_t>(state_.block.lanes * item)});
+  for (size_t first = 0; first < placed_.prefetched.size(); first += 3) {
+    std::array<Operand, 3> at;
+    for (size_t i = first; i < std::min(first + 3, placed_.prefetched.size()); ++i)
+      at[i - first] = out_.address(placed_.prefetched[i], strides);
+    out_.call(prefetch_bytes,
+              {.a = at[0], .b = at[1], .c = at[2], .count = static_cast<int32_t>(state_.block.lanes * item)});
+  }
 }
 
 Value Lowering::value(ExprId id) {

@@ -24,7 +24,7 @@ struct PlacedNest {
   ir::OperationPtr operation;
   std::vector<Operand> inputs, outputs;
   Split split;
-  /// Up to three arrays that are laid out as the first output is. The cache is asked for each of their
+  /// Arrays that are laid out as the first output is. The cache is asked for each of their
   /// elements as that output's is stored.
   std::vector<Operand> prefetched;
 

@@ -13,6 +13,7 @@
 #include "backends/cpu/kernels/sort.hpp"
 #include "backends/cpu/lapack/kernels.hpp"
 #include "backends/cpu/run/threads.hpp"
+#include "backends/cpu/simd/row_kernels.hpp"
 #include "core/check.hpp"
 #include "core/overloaded.hpp"
 #include "ir/matrices.hpp"
@@ -20,8 +21,8 @@
 namespace weft::cpu {
 namespace {
 
-/// How many neighbouring columns a running sum takes at once, and how many lines that lie apart.
-constexpr int64_t band = 64, few_lines = 4;
+/// How many lines that lie apart a running sum takes at once.
+constexpr int64_t few_lines = 4;
 
 /// Down `Count` lines that start `spacing` apart, in `n` steps of `stride`. The sums stay in registers, and
 /// hide each other's latency.
@@ -46,7 +47,9 @@ void sum_columns(const std::byte* from, std::byte* to, int64_t n, int64_t stride
   constexpr std::array<decltype(&sum_lines<1, T, Sum>), few_lines> few{
       sum_lines<1, T, Sum>, sum_lines<2, T, Sum>, sum_lines<3, T, Sum>, sum_lines<4, T, Sum>};
   if (count <= few_lines) return few[count - 1](in, out, n, stride, spacing);
-  std::array<Sum, band> sums{};
+  if constexpr (std::is_floating_point_v<T>)
+    return sum_floating_columns(sizeof(T) == 4 ? float32 : float64, from, to, n, stride, count);
+  std::array<Sum, most_running_columns> sums{};
   for (int64_t i = 0; i < n; ++i) {
     for (int64_t j = 0; j < count; ++j) out[i * stride + j] = static_cast<T>(sums[j] += in[i * stride + j]);
   }
@@ -104,8 +107,8 @@ Pieces::Piece row_sort(const Type& type, ir::calls::Sort sort) {
 }
 
 /// Sums along the middle axis of (outer, n, inner), a band of columns at a time.
-Pieces::Piece band_sum(const Type& type, bool reverse) {
-  return [dtype = type.dtype, n = type.shape[1], inner = type.shape[2], reverse](
+Pieces::Piece band_sum(const Type& type, int64_t band, bool reverse) {
+  return [dtype = type.dtype, n = type.shape[1], inner = type.shape[2], band, reverse](
              const std::byte* input, std::byte* output, int64_t piece) {
     const int64_t bands = ceil_div(inner, band);
     const int64_t column = piece % bands * band;
@@ -149,6 +152,7 @@ bool bids_for(const ir::Operation& operation, const compiler::Numerics& /*numeri
                  [&](const ir::calls::Pooling&) { return by_rows(); },
                  [&](const ir::calls::Softmax&) { return by_rows(); },
                  [](const ir::calls::UpdateRows&) { return true; },
+                 [](const ir::calls::GatheredSum&) { return true; },
                  [](const ir::calls::RadixPass&) { return false; },
                  [&](const ir::calls::Sort&) { return operation.inputs[0].shape[1] <= UINT32_MAX; },
                  [&](const ir::calls::RunningSum&) { return !is_half(operation.inputs[0].dtype); },
@@ -169,6 +173,8 @@ RoutinePtr named_call(const PlacedNest& placed, Resources& resources) {
   const ir::Operation& operation = *placed.operation;
   if (bids_for_convolution(operation)) return convolve(placed, resources);
   if (operation.call_to<ir::calls::UpdateRows>() != nullptr) return update_rows(placed, resources);
+  if (operation.call_to<ir::calls::GatheredSum>() != nullptr)
+    return scatter_add(operation, placed.inputs, placed.outputs[0], resources);
   if (bids_for_row_winners(operation)) return row_winners(placed, resources);
   if (ir::matrices_of(operation)) return lapack::make_routine(placed, resources);
   if (operation.call_to<ir::calls::Fourier>() != nullptr) return fourier_routine(placed, resources);
@@ -189,8 +195,11 @@ RoutinePtr named_call(const PlacedNest& placed, Resources& resources) {
     return std::make_unique<Pieces>(name, input, output, ceil_div(type.shape[0], few_lines), parts,
                                     row_sum(type, sum->reverse));
   }
+  // As wide as leaves each thread some, since memory is quickest in long runs.
+  const int64_t band =
+      std::min(round_up(ceil_div(type.shape[2], ceil_div(parts, type.shape[0])), 64), most_running_columns);
   return std::make_unique<Pieces>(name, input, output, type.shape[0] * ceil_div(type.shape[2], band), parts,
-                                  band_sum(type, sum->reverse));
+                                  band_sum(type, band, sum->reverse));
 }
 
 }  // namespace weft::cpu

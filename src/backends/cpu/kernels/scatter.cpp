@@ -9,64 +9,47 @@
 #include <tuple>
 
 #include "backends/cpu/run/threads.hpp"
+#include "backends/cpu/simd/row_kernels.hpp"
 
 namespace weft::cpu {
 namespace {
 
-/// All the updates, and the rows of the output that one thread owns.
-struct Band {
-  const int64_t* rows;
-  const std::byte* updates;
-  std::byte* output;
-  DType dtype;  // of the updates
-  int64_t count, width, first, last;
-  bool clears;  // otherwise the output holds the matrix to update
-
-  /// Calls `visit(update, row)` for those that land here, in order.
-  template <class Visit>
-  void for_updates(const Visit& visit) const {
-    const auto [own, n, low, high] = std::tuple(rows, count, first, last);
-    for (int64_t i = 0; i < n; ++i) {
-      if (own[i] >= low && own[i] < high) visit(i, own[i]);
-    }
-  }
-  void clear() const {
-    if (!clears) return;
-    std::fill(output + first * width * itemsize(dtype), output + last * width * itemsize(dtype),
-              std::byte{0});
-  }
-};
 using BandKernel = void (*)(const Band&);
 
-/// As many whole groups as there are. Compilers vectorise a fixed length.
-template <int Group, class T>
-void add_groups(T*& out, const T*& in, int64_t& left) {
-  for (; left >= Group; left -= Group, out += Group, in += Group) {
-    T sums[Group];
-    for (int i = 0; i < Group; ++i) sums[i] = out[i] + in[i];
-    std::memcpy(out, sums, sizeof(sums));
+/// Calls `visit(update, row)` for those that land in the band, in order.
+template <class Visit>
+void for_updates(const Band& band, const Visit& visit) {
+  const auto [rows, count, first, last] = std::tuple(band.rows, band.count, band.first, band.last);
+  for (int64_t i = 0; i < count; ++i) {
+    if (rows[i] >= first && rows[i] < last) visit(i, rows[i]);
   }
 }
 
+void clear(const Band& band) {
+  const int64_t bytes = band.width * itemsize(band.dtype);
+  if (band.clears) std::fill(band.output + band.first * bytes, band.output + band.last * bytes, std::byte{0});
+}
+
+void add_real_rows(const Band& band) {
+  clear(band);
+  add_floating_rows(band);
+}
+
 template <class T>
-void add_rows(const Band& band) {
-  band.clear();
-  band.for_updates(
-      [output = band.output, updates = band.updates, width = band.width](int64_t update, int64_t row) {
-        T* out = reinterpret_cast<T*>(output) + row * width;
-        const T* in = reinterpret_cast<const T*>(updates) + update * width;
-        int64_t left = width;
-        add_groups<8>(out, in, left);
-        add_groups<4>(out, in, left);
-        for (int64_t i = 0; i < left; ++i) out[i] += in[i];
-      });
+void add_integer_rows(const Band& band) {
+  clear(band);
+  for_updates(band,
+              [output = reinterpret_cast<T*>(band.output), updates = reinterpret_cast<const T*>(band.updates),
+               width = band.width](int64_t update, int64_t row) {
+                for (int64_t j = 0; j < width; ++j) output[row * width + j] += updates[update * width + j];
+              });
 }
 
 void add_narrow_rows(const Band& band) {
   const DType dtype = band.dtype, wide = compute_type(dtype);
   const ir::Op op = dtype == bool_ ? ir::Op::bit_or : ir::Op::add;
-  band.clear();
-  band.for_updates([&](int64_t update, int64_t row) {
+  clear(band);
+  for_updates(band, [&](int64_t update, int64_t row) {
     for (int64_t to = row * band.width, from = update * band.width; to < (row + 1) * band.width;
          ++to, ++from) {
       store(band.output, dtype, to,
@@ -78,17 +61,17 @@ void add_narrow_rows(const Band& band) {
 template <int64_t Bytes>
 void set_rows(const Band& band) {
   const int64_t bytes = Bytes > 0 ? Bytes : band.width * itemsize(band.dtype);
-  band.for_updates([&, output = band.output, updates = band.updates](int64_t update, int64_t row) {
+  for_updates(band, [&, output = band.output, updates = band.updates](int64_t update, int64_t row) {
     std::memcpy(output + row * bytes, updates + update * bytes, bytes);
   });
 }
 
 BandKernel row_adder(DType dtype) {
   switch (dtype) {
-    case float32: return add_rows<float>;
-    case float64: return add_rows<double>;
-    case int32: return add_rows<uint32_t>;
-    case int64: return add_rows<uint64_t>;
+    case float32:
+    case float64: return add_real_rows;
+    case int32: return add_integer_rows<uint32_t>;
+    case int64: return add_integer_rows<uint64_t>;
     default: return add_narrow_rows;
   }
 }
@@ -104,7 +87,7 @@ void add_totals(const Band& band) {
   int64_t *const groups = table + places, *const rows = groups + band.count;
   std::fill(table, rows, -1);
   int64_t distinct = 0, landed = 0;
-  band.for_updates([&](int64_t update, int64_t row) {
+  for_updates(band, [&](int64_t update, int64_t row) {
     auto place = static_cast<int64_t>(row * 0x9e3779b97f4a7c15 >> (64 - bits));
     while (table[place] >= 0 && rows[table[place]] != row) place = (place + 1) & (places - 1);
     if (table[place] < 0) rows[table[place] = distinct++] = row;
@@ -123,7 +106,7 @@ void find_winners(const Band& band) {
   const auto* values = reinterpret_cast<const T*>(band.updates);
   const int64_t width = band.width;
   std::fill(output + band.first * width, output + band.last * width, -1);
-  band.for_updates([&](int64_t update, int64_t row) {
+  for_updates(band, [&](int64_t update, int64_t row) {
     int64_t* winners = output + row * width;
     if (winners[0] < 0) return std::fill(winners, winners + width, update);
     for (int64_t j = 0; j < width; ++j) {
@@ -150,31 +133,36 @@ BandKernel winner_finder(DType dtype) {
 // Each thread owns a band of the output's rows and goes through all the updates in order.
 class Scatter final : public Routine {
  public:
+  /// `inputs` are the rows, the updates, and any sources and factors.
   Scatter(const char* name, BandKernel kernel, const ir::Operation& operation,
           std::span<const Operand> inputs, Operand output, Resources& resources)
-      : name_(name),
-        kernel_(kernel),
-        rows_(inputs[0]),
-        updates_(inputs[1]),
-        output_(output),
-        clears_(operation.inputs.size() == 2),
-        dtype_(operation.inputs.back().dtype),
-        count_(operation.inputs.back().shape[0]),
-        height_(operation.outputs[0].shape[0]),
-        width_(operation.outputs[0].shape[1]),
-        parts_(width_ < 16
-                   ? 1
-                   : resources.plan_parts(static_cast<double>((count_ + (clears_ ? height_ : 0)) * width_) *
-                                          resources.target.costs.copy)) {}
+      : name_(name), kernel_(kernel), inputs_(inputs.begin(), inputs.end()), output_(output) {
+    const std::span types = std::span(operation.inputs).last(inputs.size());
+    const auto* gathered = operation.call_to<ir::calls::GatheredSum>();
+    whole_ = {.dtype = types[1].dtype,
+              .count = types[0].size(),
+              .width = operation.outputs[0].shape[1],
+              .last = operation.outputs[0].shape[0],
+              .clears = types.size() == operation.inputs.size(),
+              .parts = types.size() > 3 ? types[3].size() / types[0].size() : 1,
+              .zero_hides = gathered != nullptr && gathered->zero_hides};
+    const auto moved = static_cast<double>((whole_.count + (whole_.clears ? whole_.last : 0)) * whole_.width);
+    parts_ = whole_.width < 16 ? 1 : resources.plan_parts(moved * resources.target.costs.copy);
+  }
 
   void run(Table table) const override {
-    const int64_t* rows = rows_.as<int64_t>(table);
-    const std::byte* updates = updates_.as<std::byte>(table);
-    std::byte* output = output_.as<std::byte>(table);
-    if (parts_ == 1) return kernel_({rows, updates, output, dtype_, count_, width_, 0, height_, clears_});
+    Band all = whole_;
+    all.rows = inputs_[0].as<int64_t>(table);
+    all.updates = inputs_[1].as<std::byte>(table);
+    all.output = output_.as<std::byte>(table);
+    if (inputs_.size() > 2) all.sources = inputs_[2].as<int64_t>(table);
+    if (inputs_.size() > 3) all.factors = inputs_[3].as<std::byte>(table);
+    if (parts_ == 1) return kernel_(all);
     run_parts(parts_, [&](int part) {
-      kernel_({rows, updates, output, dtype_, count_, width_, part_start(height_, parts_, part),
-               part_start(height_, parts_, part + 1), clears_});
+      Band own = all;
+      own.first = part_start(all.last, parts_, part);
+      own.last = part_start(all.last, parts_, part + 1);
+      kernel_(own);
     });
   }
 
@@ -183,11 +171,10 @@ class Scatter final : public Routine {
  private:
   const char* name_;
   BandKernel kernel_;
-  Operand rows_, updates_, output_;
-  bool clears_;
-  DType dtype_;
-  int64_t count_, height_, width_;
-  int parts_;
+  std::vector<Operand> inputs_;
+  Operand output_;
+  Band whole_{};  // without its addresses
+  int parts_ = 1;
 };
 
 }  // namespace

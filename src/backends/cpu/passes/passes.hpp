@@ -45,6 +45,14 @@ namespace weft::cpu {
 /// Skips:     matrix products, whose kernels arrange their own operands.
 [[nodiscard]] ir::Graph pack_operands(ir::Graph graph, const Target& target, const compiler::Bidder& bidder);
 
+/// A scatter-add of gathered rows, perhaps times a number for each, reads them where they lie.
+///
+///   before:  m[e,j] = x[source[e],j] * w[e];  y = scatter_add(target, m)
+///   after:   y = sum_gathered(target, x, source, w)
+///
+/// Needs:     views absorbed, and producers not yet inlined.
+[[nodiscard]] ir::Graph sum_gathered(ir::Graph graph);
+
 /// Lets products read the matrices that they choose by data where those lie, instead of a gathered copy.
 ///
 ///   before:  g[t,k,j] = w[c[t],k,j];  y[t,i,j] = sum(k: x[t,i,k] * g[t,k,j])

@@ -18,6 +18,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"save_reads", save_reads},
               {"absorb_views", with(absorb_views, bidder, InlinePolicy()), simplified},
               {"add_in_place", add_in_place, simplified},
+              {"sum_gathered", sum_gathered, simplified},
               {"hoist_reductions", with(hoist_reductions, bidder)},
               {"flatten_epilogues", with(flatten_epilogues, target), simplified},
               {"inline_producers", with(inline_producers, bidder), simplified},

@@ -1,10 +1,33 @@
 #include "backends/cpu/run/routine.hpp"
 
+#include <algorithm>
+
 #include "backends/cpu/kernels/reduce_pairs.hpp"
 #include "backends/cpu/kernels/row_calls.hpp"
 #include "backends/cpu/run/threads.hpp"
 
 namespace weft::cpu {
+
+namespace {
+
+// A block's loads come in a burst, and the memory would idle while the block is computed.
+PlacedNest with_streams_fetched(PlacedNest placed, const Target& target) {
+  constexpr int64_t ahead = 2048;
+  const ir::Nest& nest = placed.nest();
+  const Type& stored = placed.operation->outputs[0];
+  if (placed.split.loop >= 0 || !nest.reductions.empty() || stored.bytes() < target.cache(4)) return placed;
+  const auto add = [&](Operand array, const Type& type) {
+    if (itemsize(type.dtype) == itemsize(stored.dtype) &&
+        std::ranges::count(placed.prefetched, array + ahead) == 0)
+      placed.prefetched.push_back(array + ahead);
+  };
+  for (const ir::Read& read : nest.reads) {
+    if (is_aligned(nest, read)) add(placed.inputs[read.input], placed.operation->inputs[read.input]);
+  }
+  return placed;
+}
+
+}  // namespace
 
 void Divided::run(Table table) const {
   if (parts_ == 1) return run_part(table, 0);
@@ -29,7 +52,8 @@ DividedPtr fastest_routine(const PlacedNest& placed, Resources& resources) {
   if (!routine) routine = reduce_pairs(placed, cycles, resources);
   if (!routine) routine = transpose(placed, cycles, resources);
   if (!routine) routine = gather(placed, cycles, resources);
-  return routine ? std::move(routine) : interpret(placed, planner, true, resources);
+  return routine ? std::move(routine)
+                 : interpret(with_streams_fetched(placed, resources.target), planner, true, resources);
 }
 
 std::string indented(std::string_view description) {
