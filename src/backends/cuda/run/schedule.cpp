@@ -155,16 +155,22 @@ class Planner {
     std::deque<gpu::Piece> pieces;
     std::vector<const compiler::Fusion*> fusions;
     std::vector<Routine*> owners;
+    std::vector<int> shares;
     const gpu::Target target = runtime_.target();
     for (size_t i = 0; i < routines.size(); ++i) {
       if (program.fusions[i].is_for_library()) continue;
       for (gpu::Piece& piece : gpu::pieces_of(program.fusions[i], target)) {
         owners.push_back(&routines[i]);
+        shares.push_back(piece.processors);
         fusions.push_back(&pieces.emplace_back(std::move(piece)).fusion);
       }
     }
-    std::vector<gpu::Source> sources = gpu::generate_all(
-        fusions, [&](size_t i) { return gpu::generate(*fusions[i], target, options, gpu::cuda_dialect()); });
+    const auto generate = [&](size_t i) {
+      gpu::KernelOptions own = options;
+      own.processors = shares[i];
+      return gpu::generate(*fusions[i], target, own, gpu::cuda_dialect());
+    };
+    std::vector<gpu::Source> sources = gpu::generate_all(fusions, generate, shares);
     for (size_t i = 0; i < sources.size(); ++i) {
       Step& step = owners[i]->steps.emplace_back();
       step.kernel = awaited_.emplace_back(std::make_shared<LoadedKernel>());
