@@ -141,9 +141,11 @@ def token(options: argparse.Namespace) -> None:
         if isinstance(at, int):
             cache[..., at : at + 1, :] = packed[1:]
             return F.scaled_dot_product_attention(packed[0], *cache[..., : at + 1, :])
-        cache[..., at, :] = packed[1:]  # a graph has fixed shapes, and so a mask
-        is_filled = torch.arange(4096, device=at.device) <= at
-        return F.scaled_dot_product_attention(packed[0], cache[0], cache[1], is_filled[None])
+        # A graph has fixed shapes, and so a mask. Under one, the library's attention takes 0.5 ms a layer.
+        cache.index_copy_(3, at, packed[1:])
+        scores = (packed[0] * cache[0]).sum(-1, keepdim=True) / 8
+        is_filled = torch.arange(4096, device=at.device)[:, None] <= at
+        return (torch.where(is_filled, scores, -torch.inf).softmax(-2) * cache[1]).sum(-2)
 
     def peer(at: Any) -> Any:
         x = (w["wte.weight"][1] + w["wpe.weight"][at]).view(1, 768)

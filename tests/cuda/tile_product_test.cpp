@@ -68,6 +68,7 @@ TEST_P(TileProducts, TeamsTakeTurnsInEveryLayout) {
                            noise({m * n}, dtype)};
     check_on_tiles("product", layer, operands, 1e-2);
     const runtime::ForcedCandidate forced("tiles");
+    const ScopedVariable groups("WEFT_CUDA_WARPGROUPS", "1");
     const std::string source =
         compile([&](const Tensors& t) { return layer(t); }).explain({.stage = "source"}, operands);
     EXPECT_EQ(occurrences(source, "cp.async.bulk.tensor") > 0, card_at(0).architecture == 90);

@@ -190,6 +190,27 @@ def test_the_fast_mode_adds_narrow_rows_atomically_on_cuda(device):
             assert ("add_to_rows" in slope.explain(*arguments)) == (mode == "fast" and device == "cuda")
 
 
+def test_atomic_additions_compute_their_own_rows_and_check_them(device):
+    rng = np.random.default_rng(0)
+    first, scales = rng.integers(0, 19_990, 701), rng.normal(size=(701, 3)).astype(np.float32)
+    expected = np.zeros((20_000, 3))
+    np.add.at(expected, first[:, None] + np.arange(5), scales[:, None] * np.arange(5)[:, None])
+    calls = wf.Variable(wf.zeros((), device=device))
+
+    @wf.compile
+    def spread(first, scales):
+        calls.assign(calls + 1)
+        step = wf.arange(5)
+        return wf.zeros((20_000, 3)).at[first[:, None] + step].add(scales[:, None] * step[:, None])
+
+    first, scales = wf.asarray(first, device=device), wf.asarray(scales, device=device)
+    with wf.math_mode("fast"):
+        np.testing.assert_allclose(spread(first, scales).numpy(), expected, atol=1e-4)
+        with pytest.raises(IndexError):
+            spread(first + 10_000, scales).numpy()
+    assert calls.item() == 1
+
+
 def test_sums_by_index_of_transposed_rows_and_of_several_heads(device):
     rng = np.random.default_rng(0)
     rows, sources = rng.zipf(1.5, 16384) % 3000, rng.integers(0, 500, 16384)

@@ -49,6 +49,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"split_reductions", with(split_reductions, target, bidder)},
               {"join_reductions", with(join_reductions, target, bidder)},
               {"recompute_large", with(recompute_large, bidder)},
+              {"inline_entries", inline_entries},
               {"merge_nests", with(merge_nests, bidder)},
               {"hoist_picks", hoist_picks},
           },

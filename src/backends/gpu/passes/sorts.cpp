@@ -107,16 +107,17 @@ bool has_strategy(const Operation& call, const Target& target) {
   return type.size() > 4096 && type.shape[1] > 4 && itemsize(type.dtype) > 1;
 }
 
-ValueId add_sort(Graph& graph, ValueId keys, const Type& type, bool descending, std::optional<int64_t> limit,
-                 const Target& target) {
-  if (!gains_from_radix(type)) return graph.splice(argsort_graph(type, descending), {keys})[0];
+Sorted add_sort(Graph& graph, ValueId keys, const Type& type, bool descending, std::optional<int64_t> limit,
+                const Target& target) {
+  if (!gains_from_radix(type)) return {graph.splice(argsort_graph(type, descending), {keys})[0]};
   const auto [words, low, high] = words_of(graph, keys, type, descending, limit);
   const Type of_words = graph.values[words];
   const int64_t tile = radix_tile(of_words, target);
   if (type.shape[1] <= tile) {
     const RadixPass pass{RadixPass::Step::sort, low, high, tile};
-    return add_call(graph, pass, ordering(pass, {of_words}, true), {words})[0];
+    return {add_call(graph, pass, ordering(pass, {of_words}, true), {words})[0]};
   }
+  const bool words_are_keys = limit && *limit <= INT32_MAX && !descending;
   ValueIds sorted{no_value, words};
   for (int bit = low; bit < high; bit += radix_bits) {
     RadixPass pass{RadixPass::Step::count, bit, std::min(bit + radix_bits, high), tile};
@@ -124,9 +125,10 @@ ValueId add_sort(Graph& graph, ValueId keys, const Type& type, bool descending, 
     ValueIds inputs{sorted[1], add_running_sum(graph, counts, Type(graph.values[counts]), false, target)};
     if (bit > low) inputs.push_back(sorted[0]);
     pass.step = RadixPass::Step::move;
-    sorted = add_call(graph, pass, ordering(pass, graph.types_of(inputs), pass.high == high), inputs);
+    sorted = add_call(graph, pass,
+                      ordering(pass, graph.types_of(inputs), pass.high == high && !words_are_keys), inputs);
   }
-  return sorted[0];
+  return {sorted[0], words_are_keys ? sorted[1] : no_value};
 }
 
 ValueId add_running_sum(Graph& graph, ValueId x, const Type& type, bool reverse, const Target& target) {
@@ -150,7 +152,7 @@ Graph plan_sorts(Graph graph, const Target& target) {
     const auto first_new = static_cast<ValueId>(graph.values.size());
     if (const auto* sort = operation.call_to<calls::Sort>()) {
       replace_with(graph, node,
-                   add_sort(graph, node.inputs[0], operation.inputs[0], sort->descending, {}, target));
+                   add_sort(graph, node.inputs[0], operation.inputs[0], sort->descending, {}, target).order);
     } else if (const auto* sum = operation.call_to<calls::RunningSum>()) {
       replace_with(graph, node,
                    add_running_sum(graph, node.inputs[0], operation.inputs[0], sum->reverse, target));

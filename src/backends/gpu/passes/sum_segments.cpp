@@ -47,9 +47,10 @@ class SegmentSums {
         height_(node.operation->outputs[0].shape[0]),
         width_(type_.shape[1]) {
     const ValueId rows = node.inputs[node.inputs.size() - 2];
-    order_ = add_sort(graph, rows, {int64, {1, count_}}, false, height_, target);
+    const Sorted found = add_sort(graph, rows, {int64, {1, count_}}, false, height_, target);
+    order_ = found.order;
     TableBuilder b(graph, {count_});
-    sorted_ = b.store(b.position(rows, b.position(order_, b.i[0])));
+    sorted_ = found.keys != no_value ? found.keys : b.store(b.position(rows, b.position(order_, b.i[0])));
   }
 
   ValueId sorted_rows() const { return sorted_; }
@@ -198,9 +199,10 @@ ExprId choose_lookup(const Nest& nest, const std::vector<LoopSet>& free) {
   return found;
 }
 
-OperationPtr storing_rows(const Operation& update) {
+OperationPtr storing_rows(const Operation& update, const Type& rows) {
+  const std::vector<Type> inputs{update.inputs[0], rows, update.inputs[2]};
   Graph definition;
-  for (const Type& type : update.inputs) definition.add_input(type);
+  for (const Type& type : inputs) definition.add_input(type);
   TableBuilder b(definition, update.outputs[0].shape);
   const Expr k = b.loop(update.inputs[1].size());
   const Expr entry = b.reduce(Op::max, {k}, select(b.position(definition.inputs[1], k) == b.i[0], k, -1));
@@ -208,7 +210,7 @@ OperationPtr storing_rows(const Operation& update) {
   definition.outputs = {
       b.store(select(entry >= 0, value, b.at(definition.inputs[0], b.i)), update.outputs[0].dtype)};
   return make_operation(Call{calls::UpdateRows{}, std::make_shared<const Graph>(std::move(definition))},
-                        update.inputs, update.outputs);
+                        inputs, update.outputs);
 }
 
 // A row may stand for several axes of what computes it, as the heads of a message do.
@@ -282,8 +284,9 @@ Graph sum_segments(Graph graph, const Target& target, const Numerics& numerics) 
       replace_with(graph, node, extremes != nullptr ? sums.winners(extremes->largest) : sums.for_each_row());
     } else {
       const ValueId rows = sums.for_each_entry(node.inputs[0], update->adds);
-      graph.nodes.push_back(
-          {storing_rows(*node.operation), {node.inputs[0], sums.sorted_rows(), rows}, node.outputs});
+      graph.nodes.push_back({storing_rows(*node.operation, graph.values[sums.sorted_rows()]),
+                             {node.inputs[0], sums.sorted_rows(), rows},
+                             node.outputs});
     }
     terms.insert(sums.terms());
     for (ValueId value = first_new; value < std::ssize(graph.values); ++value)

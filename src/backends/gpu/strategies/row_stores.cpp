@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "backends/gpu/kernel/expressions.hpp"
+
 namespace weft::gpu {
 namespace {
 
@@ -11,8 +13,7 @@ class RowStores final : public Strategy {
       : b_(b),
         stage_(stage),
         updates_(stage.operation->inputs[2]),
-        adds_(stage.operation->call_to<ir::calls::UpdateRows>()->adds),
-        lanes_(adds_ ? 1 : static_cast<int>(std::gcd(updates_.shape[1], 16 / itemsize(updates_.dtype)))) {}
+        lanes_(static_cast<int>(std::gcd(updates_.shape[1], 16 / itemsize(updates_.dtype)))) {}
 
   int64_t blocks() const override { return ceil_div(updates_.size() / lanes_, block_threads); }
 
@@ -22,12 +23,8 @@ class RowStores final : public Strategy {
     b_.when(first < b_.size(updates_.size()), [&] {
       const Value row =
           convert(Scalar::index, KernelBuilder::element(b_.operand(stage_.inputs[1]), first / width));
-      const Buffer to = b_.operand(stage_.outputs[0]);
-      const Value address = b_.index(row * width + first % width);
-      const Values values = b_.load(b_.operand(stage_.inputs[2]), first, lanes_);
-      if (!adds_) return b_.store(to, address, values);
-      b_.when(to.guarded ? b_.guard() : truth(true),
-              [&] { b_.add({Store{to.pointer, address, values[0], true}}); });
+      b_.store(b_.operand(stage_.outputs[0]), b_.index(row * width + first % width),
+               b_.load(b_.operand(stage_.inputs[2]), first, lanes_));
     });
   }
 
@@ -35,13 +32,46 @@ class RowStores final : public Strategy {
   KernelBuilder& b_;
   const compiler::Stage& stage_;
   const Type& updates_;
-  bool adds_;
   int lanes_;
+};
+
+// A thread for each element, so that a row's additions reach the memory together.
+class AtomicAdds final : public Strategy {
+ public:
+  AtomicAdds(KernelBuilder& b, const compiler::Stage& stage)
+      : b_(b), stage_(stage), nest_(*stage.operation->call()->definition->nodes[0].operation->nest()) {}
+
+  int64_t blocks() const override { return ceil_div(element_count(nest_.domain()), block_threads); }
+
+  void build(const Value& block) override {
+    Value place = b_.index(block * block_threads + thread());
+    b_.when(place < b_.size(element_count(nest_.domain())), [&] {
+      std::vector<Buffer> inputs;
+      for (size_t i = 1; i < stage_.inputs.size(); ++i) inputs.push_back(b_.operand(stage_.inputs[i]));
+      Expressions values(b_, nest_, inputs, {});
+      for (int loop = nest_.rank - 1; loop >= 0; --loop) {
+        const Value extent = b_.size(nest_.extents[loop]);
+        values.bind(loop, {loop == 0 ? place : b_.index(place % extent)});
+        if (loop > 0) place = b_.index(place / extent);
+      }
+      values.write(nest_.results);
+      const Buffer to = b_.operand(stage_.outputs[0]);
+      const Value address = convert(Scalar::index, values.at(nest_.results[0], {}));
+      b_.when(to.guarded ? b_.guard() : truth(true),
+              [&] { b_.add({Store{to.pointer, address, values.at(nest_.results[1], {}), true}}); });
+    });
+  }
+
+ private:
+  KernelBuilder& b_;
+  const compiler::Stage& stage_;
+  const ir::Nest& nest_;
 };
 
 }  // namespace
 
 std::unique_ptr<Strategy> plan_row_stores(KernelBuilder& b, const compiler::Stage& stage) {
+  if (stage.operation->call_to<ir::calls::UpdateRows>()->adds) return std::make_unique<AtomicAdds>(b, stage);
   return std::make_unique<RowStores>(b, stage);
 }
 
