@@ -52,6 +52,23 @@ def test_an_infinite_weight_reaches_only_what_it_multiplies(device):
         np.testing.assert_array_equal(gradient, np.repeat([[np.inf, 0], [0, 0], [2, 0]], 10, 1))
 
 
+def test_a_zero_hides_an_infinity_from_a_weights_gradient(device):
+    x, cotangent = np.ones((2, 2, 4, 32), "float32")
+    x[0, 1, 3] = x[0, 2, 3] = x[0, 3, 3] = np.inf
+    cotangent[1, 1, 3], cotangent[1, 3, 4] = 0, -np.inf
+    sources, targets = np.zeros(40, int), np.ones(40, int)
+
+    def gradient(x, weights, cotangent, sources, targets):
+        return wf.vjp(lambda weights: passed(x, weights, sources, targets), weights)[1](cotangent)[0]
+
+    given = [
+        wf.asarray(each, device=device)
+        for each in (x, np.ones((40, 4, 1), "float32"), cotangent, sources, targets)
+    ]
+    for function in gradient, wf.compile(gradient):
+        np.testing.assert_array_equal(function(*given).numpy()[..., 0], [[32, 31, np.inf, np.nan]] * 40)
+
+
 def test_the_cpu_reads_the_rows_where_they_lie_and_checks_them():
     x, weights, edges = wf.ones((NODES, 64)), wf.ones((EDGES, 1)), wf.arange(EDGES) % NODES
     compiled = wf.compile(passed)

@@ -53,17 +53,25 @@ std::vector<ExprId> LanePlanner::streams(ExprId id) const {
   const Op combine = nest_.reduction_at(id).combine;
   if (combine == Op::mul || !is_floating(body.dtype)) return {};
   std::vector<ExprId> reads{nest_.code[id].args[0]};
-  if (body.op == Op::mul && combine == Op::add) reads = {body.args[0], body.args[1]};
+  if ((body.op == Op::mul || body.op == Op::scale) && combine == Op::add)
+    reads = {body.args[0], body.args[1]};
   const auto is_plain = [&](ExprId factor) {
     if (nest_.code[factor].op != Op::read) return false;
     const ir::Read& read = nest_.read_at(factor);
-    return !read.padded && operation_.inputs[read.input].dtype == body.dtype &&
-           addresses_[nest_.code[factor].payload].indirect.empty();
+    return !read.padded && operation_.inputs[read.input].dtype == body.dtype;
   };
   return std::ranges::all_of(reads, is_plain) ? reads : std::vector<ExprId>{};
 }
 
+bool LanePlanner::has_plain_streams(ExprId id) const {
+  const std::vector<ExprId> reads = streams(id);
+  return !reads.empty() && nest_.code[nest_.code[id].args[0]].op != Op::scale &&
+         std::ranges::all_of(
+             reads, [&](ExprId read) { return addresses_[nest_.code[read].payload].indirect.empty(); });
+}
+
 bool LanePlanner::streams_rows(ExprId id, int loop) const {
+  if (!has_plain_streams(id)) return false;
   bool has_row = false;
   for (const ExprId read : streams(id)) {
     if (stride(read, loop) != 0 && stride(read, loop) != 1) return false;
@@ -72,11 +80,17 @@ bool LanePlanner::streams_rows(ExprId id, int loop) const {
   return has_row;
 }
 
-bool LanePlanner::streams_dots(ExprId id) const {
+bool LanePlanner::streams_dots(ExprId id, int outer) const {
   const std::vector<int>& loops = nest_.reduction_at(id).loops;
   const std::vector<ExprId> reads = streams(id);
   return loops.size() == 1 && nest_.extents[loops[0]] <= longest_dot * vector_lanes_ && !reads.empty() &&
-         std::ranges::all_of(reads, [&](ExprId read) { return stride(read, loops[0]) == 1; });
+         std::ranges::all_of(reads, [&](ExprId read) {
+           const auto varies = [&](const ir::Affine::Term& term) {
+             return contains(free_[term.expr], loops[0]) || contains(free_[term.expr], outer);
+           };
+           return stride(read, loops[0]) == 1 &&
+                  std::ranges::none_of(addresses_[nest_.code[read].payload].indirect, varies);
+         });
 }
 
 double LanePlanner::step_cycles(LoopSet loops, int loop, double per_vector, double per_element) const {
@@ -140,7 +154,7 @@ LanePlanner::Choice LanePlanner::for_reduction(ExprId id, int outer) const {
     // A strided read is made again for each result, also along the loops that it does not depend on.
     double repeated = 0;
     const std::vector<bool> used = ir::used_by(nest_, {body[0]});
-    for (ExprId read = 0; read < id && loop >= 0 && streams(id).empty(); ++read) {
+    for (ExprId read = 0; read < id && loop >= 0 && !has_plain_streams(id); ++read) {
       if (!used[read] || nest_.code[read].op != Op::read || (free_[read] & inner) == 0) continue;
       repeated +=
           element_cycles(stride(read, loop)) *
@@ -152,7 +166,7 @@ LanePlanner::Choice LanePlanner::for_reduction(ExprId id, int outer) const {
   const auto results = static_cast<double>(ir::points(nest_, free_[id]));
   for (const int loop : own) {
     const auto vectors = static_cast<double>(ceil_div(nest_.extents[loop], vector_lanes_));
-    const double total = contains(free_[id], outer) && streams_dots(id)
+    const double total = contains(free_[id], outer) && streams_dots(id, outer)
                              ? results * (2 * costs_.arithmetic * vectors + costs_.dot_fold) +
                                    step_cycles(free_[id], outer, costs_.dot_fold)
                              : cost(loop) + results * costs_.lane_fold;

@@ -31,15 +31,17 @@ class LanePlanner {
   /// so that many reductions advance together, or one of the reduction's own.
   Choice for_reduction(ir::ExprId id, int outer) const;
 
-  /// If the reduction is a streaming one, of a plain floating read or a sum of products of two: those reads.
+  /// If the reduction is a streaming one, of an unpadded floating read or a sum of products of two: those
+  /// reads.
   std::vector<ir::ExprId> streams(ir::ExprId id) const;
   int64_t stride(ir::ExprId read, int loop) const {
     return addresses_[nest_.code[read].payload].strides[loop];
   }
   /// Whether it has streams that can be loaded as they lie, with `loop` on the lanes.
   bool streams_rows(ir::ExprId id, int loop) const;
-  /// Whether it has one loop, of modest length, along which its streams are consecutive.
-  bool streams_dots(ir::ExprId id) const;
+  /// Whether it has one loop, of modest length, along which its streams are consecutive. Data may say where
+  /// they start, but not for each step of `outer`, which is on the lanes.
+  bool streams_dots(ir::ExprId id, int outer) const;
 
   /// With `loop` on the lanes: of the expressions under `roots` that depend on all of `required`, and on any
   /// of `inner`; and of one step at every point of some loops.
@@ -48,6 +50,7 @@ class LanePlanner {
   double step_cycles(ir::LoopSet loops, int loop, double per_vector, double per_element = 0) const;
 
  private:
+  bool has_plain_streams(ir::ExprId id) const;
   double own_cycles(ir::ExprId id, int loop) const;
   double element_cycles(int64_t stride) const;
 

@@ -19,9 +19,9 @@ Value Lowering::reduce(ExprId id) {
   if (loop == outer.loop) return fold(id, segments_of(id), {});
   if (outer.loop < 0) return reduce_along(id, loop);
 
-  if (planner_.streams_dots(id)) {
+  if (planner_.streams_dots(id, outer.loop)) {
     return emit_dots(out_, nest_.reduction_at(id).combine, streams_at(id, {loop, 0, 1, 1}, outer.loop, 1),
-                     nest_.extents[loop], outer.lanes);
+                     nest_.extents[loop], outer.lanes, nest_.code[nest_.code[id].args[0]].op);
   }
 
   // One lane after another, each as a single element.

@@ -24,7 +24,8 @@ Value emit_rows(Assembler& out, ir::Op combine, std::span<const Stream> streams,
                             dtype, lanes);
 }
 
-Value emit_dots(Assembler& out, ir::Op combine, std::span<const Stream> streams, int64_t length, int lanes) {
+Value emit_dots(Assembler& out, ir::Op combine, std::span<const Stream> streams, int64_t length, int lanes,
+                ir::Op term) {
   const Stream& a = streams.front();
   const Stream& b = streams.back();
   const Value totals = out.temporary(a.start.dtype, lanes);
@@ -34,7 +35,8 @@ Value emit_dots(Assembler& out, ir::Op combine, std::span<const Stream> streams,
             .c = {static_cast<int>(length), b.stride},
             .out = totals.at,
             .stride = a.stride,
-            .count = lanes});
+            .count = lanes,
+            .op = term});
   return totals;
 }
 

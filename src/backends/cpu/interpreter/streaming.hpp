@@ -18,7 +18,8 @@ struct Stream {
 Value emit_rows(Assembler& out, ir::Op combine, std::span<const Stream> streams, int64_t rows);
 
 /// For each lane, the reduction of `length` consecutive elements, or of products of two. The streams move by
-/// their strides from lane to lane.
-Value emit_dots(Assembler& out, ir::Op combine, std::span<const Stream> streams, int64_t length, int lanes);
+/// their strides from lane to lane. `term` tells an `Op::scale` from a plain product.
+Value emit_dots(Assembler& out, ir::Op combine, std::span<const Stream> streams, int64_t length, int lanes,
+                ir::Op term);
 
 }  // namespace weft::cpu

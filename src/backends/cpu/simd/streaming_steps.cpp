@@ -1,4 +1,6 @@
 // Steps that hold the whole loop of a reduction, down rows or along them.
+#include <cmath>
+
 #include "backends/cpu/simd/kernels.hpp"
 #include "backends/cpu/simd/targets.hpp"
 
@@ -87,6 +89,19 @@ HWY_INLINE Vec<T> reduce_along_rows(const Step& step, const T* a, const T* b) {
 template <class T>
 constexpr int dot_group = std::min(4, lanes<T>);
 
+// A zero hides an infinity or a NaN in an `Op::scale`, so only a sum that came out as NaN can differ.
+template <class T>
+HWY_NOINLINE void rescale_nans(const Step& step, Table table) {
+  T* out = step.out.as<T>(table);
+  for (int row = 0; row < step.count; ++row) {
+    if (!std::isnan(out[row])) continue;
+    const T *a = step.a.as<T>(table) + row * step.stride, *b = step.b.as<T>(table) + row * step.c.offset();
+    double total = 0;
+    for (int k = 0; k < step.c.entry(); ++k) total += a[k] == 0 || b[k] == 0 ? 0 : a[k] * b[k];
+    out[row] = static_cast<T>(total);
+  }
+}
+
 // The last group has LastRows.
 template <StepKind Combine, bool Products, class T, int LastRows>
 HWY_INLINE void dots(const Step& step, Table table) {
@@ -103,6 +118,7 @@ HWY_INLINE void dots(const Step& step, Table table) {
   const Vec<T> totals = reduce_along_rows<Combine, Products, T, LastRows>(step, a, b);
   // A load can take a whole vector straight from its store.
   step.count <= group ? hn::StoreU(totals, Tag<T>(), out) : store_first<T>(totals, out, LastRows);
+  if (Products && step.op == ir::Op::scale) rescale_nans<T>(step, table);
 }
 
 template <StepKind Combine, bool Products, class T, int LastRows = dot_group<T>>
