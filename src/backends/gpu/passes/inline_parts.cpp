@@ -15,7 +15,7 @@ using namespace compiler;
 // A thread's tile spans so many, and so computes each once.
 constexpr int64_t most_parts = 4, least_length = 8;
 
-// A padded read that is inside its input for one of the equal parts of a loop.
+// A padded read that is inside its input for one of the equal parts of the last loop.
 struct Part {
   int loop;
   int64_t length, number;
@@ -31,7 +31,7 @@ std::optional<Part> part_of(const Nest& nest, const Read& read) {
       return std::nullopt;
     const auto loop = static_cast<int>(nest.code[terms[0].expr].payload);
     const int64_t length = read.view[axis], extent = nest.extents[loop];
-    if (length < least_length || constant % length != 0 || extent % length != 0 ||
+    if (loop != nest.rank - 1 || length < least_length || constant % length != 0 || extent % length != 0 ||
         extent > most_parts * length)
       return std::nullopt;
     found = {loop, length, -constant / length, axis};

@@ -21,7 +21,8 @@ namespace weft::gpu {
 /// from.
 [[nodiscard]] ir::Graph hoist_offsets(ir::Graph graph);
 
-/// Computes the equal parts of a large join where they are joined, as a rotary embedding's halves are.
+/// Computes the equal parts of a large join along the last loop where they are joined, as a rotary
+/// embedding's halves are.
 ///
 ///   before:  a[i,j<32] = f(i,j);  y[i,l<64] = a[pad(i, l)] + b[pad(i, l - 32)]
 ///   after:   y[i,h<2,j<32] = select(h == 0, f(i,j), 0) + select(h == 1, b[i,j], 0)
