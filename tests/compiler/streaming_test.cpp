@@ -53,7 +53,7 @@ TEST_P(LargeNests, EqualPartsAreComputedWhereTheyAreJoined) {
   const Function joins = [&](const Tensors& x) {
     return Tensors{rotated(x[0], x[1]),
                    grad([&](const Tensor& v) { return sum(rotated(v, x[1]) * x[0]); })(x[0]),
-                   concat({log(abs(x[0]) + 1), x[0], -x[0]})};
+                   concat({log(abs(x[0]) + 1), x[0], -x[0]}, {.axis = 1})};
   };
   const Tensors inputs{noise({8300, 64}, 1), noise({32}, 2)};
   EXPECT_TRUE(device() == Device() || compile(joins).explain(inputs).find("pad(") == std::string::npos);

@@ -14,7 +14,10 @@ def passed(x, weights, sources, targets):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize(("row", "factor"), [((), ()), ((37,), (1,)), ((3, 20), (3, 1)), ((3, 20), (1, 20))])
+@pytest.mark.parametrize(
+    ("row", "factor"),
+    [((), ()), ((3,), (1,)), ((2, 2), (2, 1)), ((37,), (1,)), ((3, 20), (3, 1)), ((3, 20), (1, 20))],
+)
 def test_weighted_messages_and_their_gradients(row, factor, dtype, device):
     rng = np.random.default_rng(0)
     x, cotangent = rng.normal(size=(2, NODES, *row)).astype(dtype)

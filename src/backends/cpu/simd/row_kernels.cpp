@@ -31,11 +31,13 @@ HWY_INLINE void fetch_row(const T* row, int64_t width) {
   for (int64_t j = 0; j < std::min(width, most); j += line) __builtin_prefetch(row + j);
 }
 
-template <class T, bool IsScalar>
+// A width that is not 0 is the band's, whose rows then have one part.
+template <class T, int64_t Width>
 void add_each(const Band& band) {
   const auto [rows, updates, output, dtype, count, any_width, first, last, clears, sources, given, any_parts,
               zero_hides] = band;
-  const int64_t width = IsScalar ? 1 : any_width, parts = IsScalar ? 1 : any_parts, length = width / parts;
+  const int64_t width = Width > 0 ? Width : any_width, parts = Width > 0 ? 1 : any_parts,
+                length = width / parts;
   const int64_t ahead = std::clamp<int64_t>(512 / width, 4, 32);
   const T *const table = reinterpret_cast<const T*>(updates), *const factors =
                                                                   reinterpret_cast<const T*>(given);
@@ -61,11 +63,14 @@ void add_each(const Band& band) {
   }
 }
 
-void add_band(const Band& band) {
-  if (band.dtype == float32)
-    return band.width == 1 ? add_each<float, true>(band) : add_each<float, false>(band);
-  band.width == 1 ? add_each<double, true>(band) : add_each<double, false>(band);
+template <class T>
+void add_typed(const Band& band) {
+  constexpr std::array kernels{add_each<T, 0>, add_each<T, 1>, add_each<T, 2>, add_each<T, 3>,
+                               add_each<T, 4>};
+  kernels[band.parts == 1 && band.width < std::ssize(kernels) ? band.width : 0](band);
 }
+
+void add_band(const Band& band) { band.dtype == float32 ? add_typed<float>(band) : add_typed<double>(band); }
 
 template <class T>
 void run_down(const T* in, T* out, int64_t n, int64_t stride, int64_t count) {
