@@ -29,7 +29,7 @@ class Twin(torch.nn.Module):
         starts = torch.arange(len(self.sides), device=points.device) * self.rows
         x, y = (points[:, axis, None] * self.sides for axis in (0, 1))
         h = torch.zeros((), device=points.device)
-        # With the corners on an axis of their own, PyTorch 2.11 crashes in Triton.
+        # With the corners on an axis of their own, PyTorch 2.11 crashes in Triton every time.
         for corner in range(4):
             column, row = x.floor() + corner % 2, y.floor() + corner // 2
             hashed = column.long() ^ row.long() * hash_grid.PRIME
