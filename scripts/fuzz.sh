@@ -11,7 +11,7 @@ targets=("${@:2}")
 build=$(realpath -m "${WEFT_BUILD_DIR:-build}")
 folder=$build/fuzz
 compile=("${FUZZ_CXX:-clang++-19}" -std=c++20 -O1 -g1 "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all
-  -Wno-deprecated-declarations -I. -Iinclude -Isrc)
+  -Wno-deprecated-declarations -I. -Iinclude -Isrc -Itests)
 
 build_parser() {
   "${compile[@]}" tests/fuzz/parser.cpp src/notation/{source,lexer,parser}.cpp -lfmt -lutf8proc -o "$folder/parser"

@@ -233,12 +233,6 @@ void load_npz(const std::string& path, const Destinations& destinations) {
   for (const auto& [name, extent] : file.members()) file.load(name, destinations(name));
 }
 
-Arrays read_npz(const std::string& path) {
-  Arrays arrays;
-  load_npz(path, into(arrays));
-  return arrays;
-}
-
 void write_npy(const std::string& path, const ArrayView& array) {
   OutputFile file(path);
   file.write(header_for(path, array.type));

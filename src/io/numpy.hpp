@@ -11,7 +11,6 @@ namespace weft::io {
 void load_npy(const std::string& path, const Destination& destination);
 void load_npz(const std::string& path, const Destinations& destinations);
 HostArray read_npy(const std::string& path);
-Arrays read_npz(const std::string& path);
 /// The type and the offset of an array that can be used where it lies. A ValueError for any other.
 std::pair<Type, int64_t> locate_npy(const InputFile& file);
 

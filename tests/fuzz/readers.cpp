@@ -13,6 +13,7 @@
 #include "io/shards.hpp"
 #include "io/table.hpp"
 #include "model/network.hpp"
+#include "support/npz.hpp"
 #include "weft/error.hpp"
 
 namespace weft {
@@ -47,7 +48,7 @@ void read_npz_both_ways(std::string_view bytes) {
   const std::string path = file_with(bytes);
   const io::NpzFile file(path);
   for (const auto& member : file.members()) may_refuse([&] { file.read_texts(member.first); });
-  io::read_npz(path);
+  testing::read_npz(path);
 }
 
 void read_pixels(std::string_view bytes) {

@@ -7,6 +7,7 @@
 #include "io/numpy.hpp"
 #include "io/safetensors.hpp"
 #include "support/devices.hpp"
+#include "support/npz.hpp"
 #include "support/scratch_folder.hpp"
 #include "weft/creation.hpp"
 #include "weft/io.hpp"
@@ -115,7 +116,7 @@ TEST(Npz, UnpacksLargeMembersAndDistrustsTheirHeaders) {
   std::vector<int32_t> values(700'000);
   values.back() = 7;
   const auto read = [&](const std::string& shape) {
-    return io::read_npz(folder.write("a.npz", zipped("x.npy", npy("'<i4'", shape, raw(values)))));
+    return read_npz(folder.write("a.npz", zipped("x.npy", npy("'<i4'", shape, raw(values)))));
   };
   EXPECT_EQ(elements<int32_t>(read("(700000,)").at("x")), values);
   EXPECT_TRUE(raises<ValueError>([&] { read("(700001,)"); }, {"truncated"}));
@@ -152,8 +153,8 @@ TEST(Readers, RefuseEveryTruncationAndSurviveRandomDamage) {
   save(folder.path("a.safetensors"), {{"x", ones({2})}, {"y", ones({1})}});
   const std::vector<std::pair<std::string, std::function<void(const std::string&)>>> samples{
       {array, io::read_npy},
-      {zipped("x.npy", array), io::read_npz},
-      {folder.read("a.npz"), io::read_npz},
+      {zipped("x.npy", array), read_npz},
+      {folder.read("a.npz"), read_npz},
       {folder.read("a.safetensors"), io::read_safetensors},
       {idx(8, {2, 2}, "1234"), io::read_idx},
       {deflated(idx(8, {2, 2}, "1234"), true), io::read_idx}};

@@ -4,6 +4,7 @@
 #include "io/safetensors.hpp"
 #include "io/table.hpp"
 #include "support/devices.hpp"
+#include "support/npz.hpp"
 #include "support/scratch_folder.hpp"
 
 namespace weft::testing {
@@ -35,7 +36,7 @@ TEST(Limits, AZipMemberUnpacksToNoMoreThanItsDirectorySays) {
   const ScratchFolder folder;
   std::string zip = zipped("a.npy", npy("'|u1'", "(100000,)", std::string(100'000, '\0')));
   zip.replace(zip.find("PK\1\2") + 24, 4, little(1000, 4));
-  EXPECT_TRUE(raises<ValueError>([&] { io::read_npz(folder.write("a.npz", zip)); }, {"needs 100000 bytes"}));
+  EXPECT_TRUE(raises<ValueError>([&] { read_npz(folder.write("a.npz", zip)); }, {"needs 100000 bytes"}));
 }
 
 // Looking at each of the header's cells for each row would take 10^10 steps.
