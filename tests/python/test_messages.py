@@ -1,4 +1,4 @@
-"""Sums by index of gathered rows agree with PyTorch's, and store no row for each edge."""
+"""Gathers, and sums by index of gathered rows, agree with NumPy's and PyTorch's."""
 
 import numpy as np
 import pytest
@@ -78,3 +78,14 @@ def test_the_cpu_reads_the_rows_where_they_lie_and_checks_them():
     assert "sum_gathered" in compiled.explain(x, weights, edges, edges)
     with pytest.raises(IndexError, match=str(NODES)):
         compiled(x, weights, edges + 1, edges).numpy()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("width", [2, 3, 4, 5, 6, 8, 67])
+def test_gathers_of_short_rows(width, dtype):
+    rng = np.random.default_rng(width)
+    table, rows = rng.normal(size=(5000, width)).astype(dtype), rng.integers(-5000, 5000, 3001)
+    gather = wf.compile(lambda table, rows: (table[rows], 2 * table[rows[::-1]]))
+    plain, doubled = gather(wf.asarray(table), wf.asarray(rows))
+    np.testing.assert_array_equal(plain.numpy(), table[rows])
+    np.testing.assert_array_equal(doubled.numpy(), 2 * table[rows[::-1]])

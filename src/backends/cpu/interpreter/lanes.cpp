@@ -104,6 +104,7 @@ double LanePlanner::step_cycles(LoopSet loops, int loop, double per_vector, doub
 
 double LanePlanner::element_cycles(int64_t stride) const {
   if (stride == 0 || stride == 1) return 0;
+  if (stride % 1024 == 0) return 3 * costs_.far_element;  // all the lanes fall into one set of the cache
   return std::abs(stride) < 16 ? costs_.near_element : costs_.far_element;
 }
 

@@ -25,15 +25,30 @@ class Gathering final : public Tiled {
 
  private:
   void fill(const Block& block, Table table, std::byte* /*own_memory*/) const override {
-    constexpr int64_t ahead = 8;
+    // A call of memcpy would take longer than a short row.
+    switch (block.columns * itemsize(shape().dtype)) {
+      case 8: return copy_rows<8>(block, table);
+      case 12: return copy_rows<12>(block, table);
+      case 16: return copy_rows<16>(block, table);
+      case 24: return copy_rows<24>(block, table);
+      case 32: return copy_rows<32>(block, table);
+      default: return copy_rows<0>(block, table);
+    }
+  }
+
+  template <int64_t Bytes>
+  void copy_rows(const Block& block, Table table) const {
+    constexpr int64_t ahead = Bytes > 0 ? 32 : 8;
     const auto [first, step, pitch, height] = lookup_;
     const int64_t* numbers = first.as<int64_t>(table) + block.first_row * step;
-    const int64_t size = itemsize(shape().dtype), bytes = block.columns * size, rows = block.rows;
+    const int64_t size = itemsize(shape().dtype), bytes = Bytes > 0 ? Bytes : block.columns * size,
+                  rows = block.rows;
+    const int64_t last = shape().rows.extent - 1 - block.first_row;
     const int64_t spacing = block.values_row * size;
     const std::byte* from = block.b;
     std::byte* to = block.values;
     for (int64_t i = 0; i < rows; ++i, to += spacing) {
-      const auto later = static_cast<uintptr_t>(numbers[std::min(i + ahead, rows - 1) * step]);
+      const auto later = static_cast<uintptr_t>(numbers[std::min(i + ahead, last) * step]);
       // NOLINTNEXTLINE(performance-no-int-to-ptr): that number is not checked yet
       __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + later * pitch));
       const int64_t given = numbers[i * step], row = given < 0 ? given + height : given;
