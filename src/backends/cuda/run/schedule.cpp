@@ -213,8 +213,7 @@ class Planner {
         if (std::optional<ir::Graph> graph = graph_for(contest, name))
           contest.prepared[name] = marked(generate(std::move(*graph), job, bidder), contest.hash_of(name));
       }
-    } catch (
-        const MemoryError&) {  // NOLINT(bugprone-empty-catch): the autotuning meets it again, and decides
+    } catch (const MemoryError&) {  // NOLINT(bugprone-empty-catch): the autotuning meets it again
     }
     return contest;
   }
