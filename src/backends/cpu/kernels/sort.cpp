@@ -35,24 +35,24 @@ class Ranking {
   Ranking(DType dtype, bool descending) : flip_(descending ? ~Word{0} : 0) {
     using Real = std::conditional_t<sizeof(Word) == 4, float, double>;
     if (!is_floating(dtype)) return;
-    is_real_ = true;
+    real_ = ~Word{0};
     infinity_ = std::bit_cast<Word>(std::numeric_limits<Real>::infinity());
     least_ = FlushDenormals::is_on() ? std::bit_cast<Word>(std::numeric_limits<Real>::min()) : 1;
   }
 
+  // Without branches, so that loops vectorise.
   Word word(Word key) const {
-    if (!is_real_) return key ^ top ^ flip_;
     const Word magnitude = key & ~top;
-    const Word number = magnitude < least_ ? top : key ^ (sign_mask(key) | top);
-    return (magnitude > infinity_ ? ~Word{0} : number) ^ flip_;
+    key &= ~sign_mask(magnitude - least_);
+    return ((key ^ ((sign_mask(key) & real_) | top)) | sign_mask(infinity_ - magnitude)) ^ flip_;
   }
   Word key(Word word) const {
     word ^= flip_;
-    return word ^ (is_real_ ? ~sign_mask(word) | top : top);
+    return word ^ ((~sign_mask(word) & real_) | top);
   }
   /// The words that stand for several keys: those of zero and of NaN.
   std::vector<Word> shared() const {
-    return is_real_ ? std::vector{word(0), word(~top)} : std::vector<Word>();
+    return real_ != 0 ? std::vector{word(0), word(~top)} : std::vector<Word>();
   }
 
  private:
@@ -60,8 +60,7 @@ class Ranking {
   static Word sign_mask(Word bits) { return Word{0} - (bits >> (8 * sizeof(Word) - 1)); }
 
   Word flip_;
-  bool is_real_ = false;
-  Word least_ = 0, infinity_ = 0;
+  Word real_ = 0, least_ = 0, infinity_ = ~top;
 };
 
 // A loop of fixed length needs no remainder, which is what compilers ask for before they vectorise at -O2.
