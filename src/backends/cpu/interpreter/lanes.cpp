@@ -150,12 +150,13 @@ LanePlanner::Choice LanePlanner::for_reduction(ExprId id, int outer) const {
   const std::vector<int>& own = nest_.reduction_at(id).loops;
   LoopSet inner = 0;
   for (const int loop : own) inner |= ir::only_loop(loop);
+  const bool is_streamed = has_plain_streams(id);
   const auto cost = [&](int loop) {
     if (streams_rows(id, loop)) return step_cycles(free_[id] | inner, loop, costs_.streamed);
     // A strided read is made again for each result, also along the loops that it does not depend on.
     double repeated = 0;
     const std::vector<bool> used = ir::used_by(nest_, {body[0]});
-    for (ExprId read = 0; read < id && loop >= 0 && !has_plain_streams(id); ++read) {
+    for (ExprId read = 0; read < id && loop >= 0 && !is_streamed; ++read) {
       if (!used[read] || nest_.code[read].op != Op::read || (free_[read] & inner) == 0) continue;
       repeated +=
           element_cycles(stride(read, loop)) *

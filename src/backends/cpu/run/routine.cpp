@@ -16,13 +16,12 @@ PlacedNest with_streams_fetched(PlacedNest placed, const Target& target) {
   const ir::Nest& nest = placed.nest();
   const Type& stored = placed.operation->outputs[0];
   if (placed.split.loop >= 0 || !nest.reductions.empty() || stored.bytes() < target.cache(4)) return placed;
-  const auto add = [&](Operand array, const Type& type) {
-    if (itemsize(type.dtype) == itemsize(stored.dtype) &&
-        std::ranges::count(placed.prefetched, array + ahead) == 0)
-      placed.prefetched.push_back(array + ahead);
-  };
   for (const ir::Read& read : nest.reads) {
-    if (is_aligned(nest, read)) add(placed.inputs[read.input], placed.operation->inputs[read.input]);
+    const Operand later = placed.inputs[read.input] + ahead;
+    if (is_aligned(nest, read) &&
+        itemsize(placed.operation->inputs[read.input].dtype) == itemsize(stored.dtype) &&
+        std::ranges::count(placed.prefetched, later) == 0)
+      placed.prefetched.push_back(later);
   }
   return placed;
 }
