@@ -69,11 +69,11 @@ Program compile_body(const ir::Loop& loop, const Pipeline& pipeline, bool may_pe
 
 }  // namespace
 
-ir::Graph optimise(ir::Graph graph, const Pipeline& pipeline, const AfterPass& after) {
+ir::Graph optimise(ir::Graph graph, const Pipeline& pipeline, size_t updates, const AfterPass& after) {
   if (ir::has_composite_types(graph)) graph = ir::with_stored_types(std::move(graph));
   verify_after("tracing", graph);
   for (const Pass& pass : pipeline.passes) {
-    graph = pass.run(std::move(graph));
+    graph = pass.run(std::move(graph), updates);
     if (pass.then_simplify) graph = simplify(std::move(graph));
     verify_after(pass.name, graph);
     if (after) after(pass.name, graph);
@@ -84,8 +84,8 @@ ir::Graph optimise(ir::Graph graph, const Pipeline& pipeline, const AfterPass& a
 Program compile(ir::Graph graph, const Pipeline& pipeline, const Options& options) {
   const bool is_loop = graph.nodes.size() == 1 && graph.nodes[0].operation->loop() != nullptr;
   const bool eager = options.eager && !is_loop;
-  const Schedule schedule =
-      pipeline.schedule(optimise(std::move(graph), pipeline), {options.updates}, !options.eager);
+  const Schedule schedule = pipeline.schedule(optimise(std::move(graph), pipeline, options.updates.size()),
+                                              {options.updates}, !options.eager);
   Program program = lower_schedule(schedule, pipeline, pipeline.has_persistent_tasks && !eager);
   program.updates = options.updates;
   program.eager = eager;

@@ -23,14 +23,15 @@ struct Options {
 
 struct Pass {
   std::string_view name;
-  std::function<ir::Graph(ir::Graph)> run;
+  /// It is told how many of the last outputs are new values of Variables.
+  std::function<ir::Graph(ir::Graph, size_t updates)> run;
   bool then_simplify = false;
 };
 
-/// The function of a Pass, from one that takes further arguments.
+/// The function of a Pass, from one that takes these further arguments, and treats all outputs alike.
 template <class Function, class... Arguments>
 auto with(Function function, const Arguments&... arguments) {
-  return [=](ir::Graph&& graph) { return function(std::move(graph), arguments...); };
+  return [=](ir::Graph&& graph, size_t) { return function(std::move(graph), arguments...); };
 }
 
 struct Pipeline {
@@ -46,7 +47,8 @@ struct Pipeline {
 using AfterPass = std::function<void(std::string_view pass, const ir::Graph& result)>;
 
 /// Runs the passes. With WEFT_VERIFY=1, it checks what each one leaves.
-[[nodiscard]] ir::Graph optimise(ir::Graph graph, const Pipeline& pipeline, const AfterPass& after = {});
+[[nodiscard]] ir::Graph optimise(ir::Graph graph, const Pipeline& pipeline, size_t updates = 0,
+                                 const AfterPass& after = {});
 
 /// `optimise`, then schedule into launches and plan memory.
 [[nodiscard]] Program compile(ir::Graph graph, const Pipeline& pipeline, const Options& options = {});

@@ -14,7 +14,8 @@
 namespace weft::detail {
 namespace {
 
-std::string text_after(std::string_view stage, const ir::Graph& graph, const compiler::Pipeline& pipeline) {
+std::string text_after(std::string_view stage, const ir::Graph& graph, const compiler::Pipeline& pipeline,
+                       size_t updates) {
   std::set<std::string_view> names;
   for (const compiler::Pass& pass : pipeline.passes) names.insert(pass.name);
   if (!names.contains(stage)) {
@@ -23,7 +24,7 @@ std::string text_after(std::string_view stage, const ir::Graph& graph, const com
         stage, fmt::join(names, ", "));
   }
   std::string text;
-  std::ignore = optimise(graph, pipeline, [&](std::string_view pass, const ir::Graph& result) {
+  std::ignore = optimise(graph, pipeline, updates, [&](std::string_view pass, const ir::Graph& result) {
     if (pass == stage) text += fmt::format("after {}:\n{}", pass, to_string(result));
   });
   return text;
@@ -46,7 +47,8 @@ std::optional<std::string> stage_text(const ir::Graph& graph, Device device, con
   if (stage == "source" && !fixed) return std::nullopt;
   const compiler::Pipeline pipeline =
       fixed ? fixed->pipeline(options.numerics) : backend_for(device).pipeline(options.numerics);
-  if (stage != "plan" && stage != "kernel" && stage != "source") return text_after(stage, graph, pipeline);
+  if (stage != "plan" && stage != "kernel" && stage != "source")
+    return text_after(stage, graph, pipeline, options.updates.size());
   const compiler::Program program = compiler::compile(graph, pipeline, options);
   if (stage == "source") return fixed->source(program);
   if (stage == "kernel")

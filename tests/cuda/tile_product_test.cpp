@@ -25,6 +25,24 @@ TEST_P(TileProducts, AnEpilogueWithTwoResultsAndTheSumsOfItsColumns) {
                  1e-2);
 }
 
+TEST_P(TileProducts, AResidualJoinsItsProductButAVariablesUpdateDoesNot) {
+  const Tensors operands{noise({300, 264}, bfloat16), noise({264, 136}, bfloat16),
+                         noise({300, 136}, bfloat16)};
+  const auto residual = [](const Tensors& t) { return Tensors{tanh(t[2] + matmul(t[0], t[1]) / 16)}; };
+  check_on_tiles("product", residual, operands, 1e-2);
+  const auto offered = [&](const TensorFunction& function) {
+    return compile([&](const Tensors& t) { return function(t); })
+        .explain({.stage = "offer_products"}, operands);
+  };
+  Variable state(operands[2]);
+  const std::string joined = offered(residual), apart = offered([&](const Tensors& t) {
+                                                  state.assign(residual({t[0], t[1], state.value()})[0]);
+                                                  return Tensors{};
+                                                });
+  EXPECT_EQ(occurrences(joined, "tanh"), 0) << joined;
+  EXPECT_EQ(occurrences(apart, "tanh"), 1) << apart;
+}
+
 TEST_P(TileProducts, RandomFormulasAtRaggedSizes) {
   const bool is_emulated = card_at(0).name.find("emulator") != std::string::npos;
   for (unsigned seed = 0; seed < (is_emulated ? 6U : 18U); ++seed) {

@@ -13,12 +13,12 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
   constexpr bool simplified = true;
   return {bidder,
           {
-              {"start_collectives_early", start_collectives_early},
+              {"start_collectives_early", with(start_collectives_early)},
               {"expand_calls", with(expand_calls, bidder, KeepsRule()), simplified},
-              {"save_reads", save_reads},
+              {"save_reads", with(save_reads)},
               {"absorb_views", with(absorb_views, bidder, InlinePolicy()), simplified},
-              {"add_in_place", add_in_place, simplified},
-              {"sum_gathered", sum_gathered, simplified},
+              {"add_in_place", with(add_in_place), simplified},
+              {"sum_gathered", with(sum_gathered), simplified},
               {"hoist_reductions", with(hoist_reductions, bidder)},
               {"flatten_epilogues", with(flatten_epilogues, target), simplified},
               {"inline_producers", with(inline_producers, bidder), simplified},

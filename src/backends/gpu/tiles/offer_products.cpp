@@ -42,7 +42,7 @@ class ProductOffers {
   ProductOffers(Graph& graph, const Target& target, const Bidder& bidder)
       : graph_(graph), target_(target), bidder_(bidder) {}
 
-  void run() {
+  void run(size_t updates) {
     ValueIds products;
     for (const Node& node : graph_.nodes) {
       if (is_large(*node.operation)) products.push_back(node.outputs[0]);
@@ -53,15 +53,7 @@ class ProductOffers {
       if (members[i]) is_busy_.insert(graph_.nodes[i].outputs[0]);
     }
     // An update of a Variable joins others of its kind, and must be able to stop at a failed check.
-    for (const Node& node : graph_.nodes) {
-      const auto is_state = [&](ValueId input) {
-        return graph_.values[input] == graph_.values[node.outputs[0]] &&
-               std::ranges::count(graph_.inputs, input) > 0;
-      };
-      if (std::ranges::count(graph_.outputs, node.outputs[0]) > 0 &&
-          std::ranges::any_of(node.inputs, is_state))
-        is_busy_.insert(node.outputs[0]);
-    }
+    for (const ValueId value : std::span(graph_.outputs).last(updates)) is_busy_.insert(value);
     for (const ValueId value : products) {
       const auto gives = [&](const Node& node) { return node.outputs[0] == value; };
       offer(static_cast<int>(std::ranges::find_if(graph_.nodes, gives) - graph_.nodes.begin()));
@@ -241,10 +233,10 @@ std::optional<ProductForm> product_form(const Operation& operation, std::optiona
   return form;
 }
 
-Graph offer_products(Graph graph, const Target& target, const Bidder& bidder) {
+Graph offer_products(Graph graph, size_t updates, const Target& target, const Bidder& bidder) {
   // One operation is most likely an eager one, which should not wait for a kernel to be compiled.
   if (uses_tensor_cores(target, bidder.numerics) && graph.nodes.size() > 1)
-    ProductOffers(graph, target, bidder).run();
+    ProductOffers(graph, target, bidder).run(updates);
   return graph;
 }
 

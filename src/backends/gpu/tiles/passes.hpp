@@ -37,7 +37,9 @@ bool can_stream(const ir::Operation& attention, const Target& target, const comp
 /// columns, and each large product of float32, as a call whose tiles are still to be chosen.
 ///
 /// Needs:     producers inlined, reductions hoisted.
-[[nodiscard]] ir::Graph offer_products(ir::Graph graph, const Target& target, const compiler::Bidder& bidder);
+/// Skips:     the nests that give the last `updates` outputs.
+[[nodiscard]] ir::Graph offer_products(ir::Graph graph, size_t updates, const Target& target,
+                                       const compiler::Bidder& bidder);
 
 /// For a call that either offers: its definition, with our kernel in it.
 ir::Graph with_tiles(const ir::Operation& offered, const Target& target);
