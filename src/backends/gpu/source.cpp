@@ -34,14 +34,13 @@ Source generate(const compiler::Fusion& fusion, const Target& target, const Kern
 }
 
 std::vector<Source> generate_all(std::span<const compiler::Fusion* const> fusions,
-                                 const std::function<Source(size_t)>& make, std::span<const int> variants) {
+                                 const std::function<Source(size_t)>& make) {
   constexpr size_t least_for_a_thread = 4;
   std::vector<size_t> distinct, first_equal;
   for (size_t i = 0; i < fusions.size(); ++i) {
     const auto equal = std::ranges::find_if(distinct, [&](size_t other) {
       const compiler::Fusion &a = *fusions[other], &b = *fusions[i];
-      return (variants.empty() || variants[other] == variants[i]) && a.operands == b.operands &&
-             a.tasks == b.tasks;
+      return a.processors == b.processors && a.operands == b.operands && a.tasks == b.tasks;
     });
     first_equal.push_back(equal != distinct.end() ? *equal : distinct.emplace_back(i));
   }

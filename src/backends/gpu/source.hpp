@@ -31,10 +31,9 @@ Source generate(const compiler::Fusion& fusion, const Target& target, const Kern
                 const Dialect& dialect);
 
 /// `make` of each position, on several threads. It is asked once for fusions that are equal, as a network's
-/// layers are, unless they have different `variants`.
+/// layers are.
 std::vector<Source> generate_all(std::span<const compiler::Fusion* const> fusions,
-                                 const std::function<Source(size_t)>& make,
-                                 std::span<const int> variants = {});
+                                 const std::function<Source(size_t)>& make);
 
 /// For reading: the choices and the statements of each kernel that no library takes.
 std::string describe_kernels(const compiler::Program& program, const Target& target);

@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <deque>
 #include <limits>
 #include <list>
 #include <map>
@@ -152,32 +151,24 @@ class Planner {
         .dependent_launch = !program.eager && !program.is_persistent() && runtime_.dependent_launch(),
         .may_reverse = true};
     std::vector<Routine> routines(program.fusions.size());
-    std::deque<gpu::Piece> pieces;
-    std::vector<const compiler::Fusion*> fusions;
-    std::vector<Routine*> owners;
-    std::vector<int> shares;
     const gpu::Target target = runtime_.target();
+    std::vector<std::vector<gpu::Piece>> pieces(routines.size());
+    std::vector<const compiler::Fusion*> fusions;
     for (size_t i = 0; i < routines.size(); ++i) {
-      if (program.fusions[i].is_for_library()) continue;
-      for (gpu::Piece& piece : gpu::pieces_of(program.fusions[i], target)) {
-        owners.push_back(&routines[i]);
-        shares.push_back(piece.processors);
-        fusions.push_back(&pieces.emplace_back(std::move(piece)).fusion);
-      }
+      if (!program.fusions[i].is_for_library()) pieces[i] = gpu::pieces_of(program.fusions[i], target);
+      for (const gpu::Piece& piece : pieces[i]) fusions.push_back(&piece.fusion);
     }
-    const auto generate = [&](size_t i) {
-      gpu::KernelOptions own = options;
-      own.processors = shares[i];
-      return gpu::generate(*fusions[i], target, own, gpu::cuda_dialect());
-    };
-    std::vector<gpu::Source> sources = gpu::generate_all(fusions, generate, shares);
-    for (size_t i = 0; i < sources.size(); ++i) {
-      Step& step = owners[i]->steps.emplace_back();
-      step.kernel = awaited_.emplace_back(std::make_shared<LoadedKernel>());
-      step.starts_early = options.dependent_launch;
-      for (const int operand : sources[i].operands)
-        step.places.push_back({.slot = pieces[i].operands[operand]});
-      unloaded_.push_back(std::move(sources[i]));
+    std::vector<gpu::Source> sources = gpu::generate_all(
+        fusions, [&](size_t i) { return gpu::generate(*fusions[i], target, options, gpu::cuda_dialect()); });
+    auto source = sources.begin();
+    for (size_t i = 0; i < routines.size(); ++i) {
+      for (const gpu::Piece& piece : pieces[i]) {
+        Step& step = routines[i].steps.emplace_back();
+        step.kernel = awaited_.emplace_back(std::make_shared<LoadedKernel>());
+        step.starts_early = options.dependent_launch;
+        for (const int operand : source->operands) step.places.push_back({.slot = piece.operands[operand]});
+        unloaded_.push_back(std::move(*source++));
+      }
     }
     return routines;
   }

@@ -111,8 +111,10 @@ std::vector<Piece> pieces_of(const Fusion& fusion, const Target& target) {
   std::vector<Piece> pieces;
   const double total = work_of(fusion);
   for (const Task& task : fusion.tasks) {
-    Piece& piece = pieces.emplace_back(Piece{.fusion = {.tasks = {task}, .sizes_vary = true},
-                                             .processors = processors_for(work_of(task), total, target)});
+    Piece& piece =
+        pieces.emplace_back(Piece{.fusion = {.tasks = {task},
+                                             .sizes_vary = true,
+                                             .processors = processors_for(work_of(task), total, target)}});
     const auto renumber = [&](int& operand) {
       const auto place = std::ranges::find(piece.operands, operand) - piece.operands.begin();
       if (place == std::ssize(piece.operands))
@@ -151,9 +153,9 @@ Kernel build_kernel(const Fusion& fusion, const Target& target, const KernelOpti
   for (const Task& task : fusion.tasks) total += tasks.emplace_back(work_of(task), &task).first;
   std::ranges::stable_sort(tasks, std::greater(), [](const auto& entry) { return entry.first; });
   for (const auto& [work, task] : tasks) {
-    const bool is_piece = options.processors > 0;
+    const bool is_piece = fusion.processors > 0;
     const Share share{
-        target, is_piece ? options.processors : processors_for(work, total, target, options.spread),
+        target, is_piece ? fusion.processors : processors_for(work, total, target, options.spread),
         options.reduces_in_shared ? target.shared_bytes / 4 : 0, tasks.size() == 1 && !is_piece};
     add_task(b, *strategy_for(b, *task, share, options), task == tasks.back().second);
   }

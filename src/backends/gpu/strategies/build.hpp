@@ -13,7 +13,6 @@ struct KernelOptions {
   bool dependent_launch = false;
   /// Whether a kernel with more bytes than the cache keeps is reversible.
   bool may_reverse = false;
-  int processors = 0;  // as a Piece has them
 
   // For autotuning.
   double spread = 1;                  // tilings aim at this many times the blocks that would fill the card
@@ -25,8 +24,6 @@ struct KernelOptions {
 struct Piece {
   compiler::Fusion fusion;
   std::vector<int> operands;  // for each of its own, that of the whole
-  /// If not 0, its one task was taken from among others, and counts on the multiprocessors that it had there.
-  int processors = 0;
 };
 
 /// The whole, or a piece for each task if its sizes vary, since every mix of the tasks' tilings would be
