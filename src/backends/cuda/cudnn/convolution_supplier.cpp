@@ -51,7 +51,12 @@ class ConvolutionSupplier final : public Supplier {
     }
     // Tensor cores are no use to a group of one channel.
     const bool is_fair = !c.uses_tensor_cores(job.numerics) || c.layouts[1].shape[1] == 1;
-    if (!job.eager && is_fair && c.multiplications() < 1 << 29) names.emplace_back(generated_candidate);
+    // The library leaves most of the card idle on a long sum with few results, as a narrow layer's gradient
+    // is.
+    const bool has_few_results =
+        !c.uses_tensor_cores(job.numerics) && job.operation->outputs[0].size() <= 1 << 16;
+    if (!job.eager && is_fair && (c.multiplications() < 1 << 29 || has_few_results))
+      names.emplace_back(generated_candidate);
     return names;
   }
 
