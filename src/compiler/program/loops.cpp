@@ -44,13 +44,13 @@ class LoopPlacer {
     });
   }
 
-  // Carries that are updated in place are copied to their outputs, and go through all the steps there.
+  // Carries that are updated in place go through all the steps in their outputs, and may start there.
   void add_copies() {
     Fusion copies;
     Launch launch{static_cast<int>(program_.fusions.size())};
     for (const int i : body_.updates) {
       const Type& type = body_.inputs[i];
-      if (type.size() > 0) {
+      if (type.size() > 0 && slots_[i] != outputs_[i]) {
         const int from = static_cast<int>(copies.operands.size());
         copies.operands.insert(copies.operands.end(),
                                {{type.dtype, type.size()}, {type.dtype, type.size(), 16, true}});

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <utility>
 
+#include "compiler/analysis/dataflow.hpp"
 #include "compiler/analysis/origins.hpp"
 #include "compiler/program/arena.hpp"
 #include "compiler/program/loops.hpp"
@@ -14,12 +16,35 @@ namespace {
 
 using namespace ir;
 
+// Of the loops that no library takes, by their nodes.
+using Bodies = std::map<int, Program>;
+
+// A carry that a loop updates in place starts in its output's memory, if nothing else reads its first value.
+ValueIds homes_with_carries(const OrderedGraph& ordered, const Bodies& bodies) {
+  ValueIds home = ordered.home;
+  if (bodies.empty()) return home;
+  const Graph& graph = ordered.graph;
+  const std::vector<int> producer = producers(graph);
+  const std::vector<std::vector<int>> readers = consumers(graph);
+  const std::vector<bool> is_output = output_flags(graph);
+  for (const auto& [node, body] : std::views::reverse(bodies)) {
+    const Node& loop = graph.nodes[node];
+    for (const int carry : body.updates) {
+      const ValueId first = loop.inputs[carry], last = home[loop.outputs[carry]];
+      if (producer[first] != no_node && producer[last] != no_node && home[first] == first &&
+          !is_output[first] && readers[first].size() == 1 && std::ranges::count(loop.inputs, first) == 1)
+        std::ranges::replace(home, first, last);
+    }
+  }
+  return home;
+}
+
 class Lowering {
  public:
-  Lowering(const Schedule& schedule, int64_t largest_block)
+  Lowering(const Schedule& schedule, const Bodies& bodies, int64_t largest_block)
       : ordered_(schedule.ordered),
         graph_(schedule.ordered.graph),
-        home_(schedule.ordered.home),
+        home_(homes_with_carries(schedule.ordered, bodies)),
         predecessor_(schedule.predecessor),
         origins_(node_origins(graph_)),
         places_(graph_.values.size()),
@@ -148,7 +173,7 @@ class Lowering {
 
   const OrderedGraph& ordered_;
   const Graph& graph_;
-  const ValueIds& home_;
+  ValueIds home_;
   const std::map<ValueId, ValueId>& predecessor_;
   std::vector<Origin> origins_;
   std::vector<Place> places_;
@@ -165,16 +190,23 @@ class Lowering {
 
 Program lower(const Schedule& schedule, const Pipeline& pipeline,
               const std::function<Program(const Loop&)>& compile_body) {
-  Lowering lowering(schedule, pipeline.largest_block);
+  const std::vector<Node>& nodes = schedule.ordered.graph.nodes;
+  const auto is_bid = [&](const Phase& phase) {
+    return phase.size() == 1 && phase[0].nodes.size() == 1 &&
+           pipeline.bidder.bids(*nodes[phase[0].nodes[0]].operation);
+  };
+  Bodies bodies;
+  for (const Phase& phase : schedule.phases) {
+    const Loop* loop = nodes[phase[0].nodes[0]].operation->loop();
+    if (loop != nullptr && !is_bid(phase)) bodies.emplace(phase[0].nodes[0], compile_body(*loop));
+  }
+  Lowering lowering(schedule, bodies, pipeline.largest_block);
   for (size_t i = 0; i < schedule.phases.size(); ++i) {
     const Phase& phase = schedule.phases[i];
-    const Node& first = schedule.ordered.graph.nodes[phase[0].nodes[0]];
-    const bool is_bid =
-        phase.size() == 1 && phase[0].nodes.size() == 1 && pipeline.bidder.bids(*first.operation);
-    if (const Loop* loop = first.operation->loop(); loop != nullptr && !is_bid) {
-      lowering.add_loop(first, compile_body(*loop), pipeline.persistent_steps);
+    if (const auto body = bodies.find(phase[0].nodes[0]); body != bodies.end()) {
+      lowering.add_loop(nodes[body->first], std::move(body->second), pipeline.persistent_steps);
     } else {
-      lowering.add_fusion(phase, is_bid);
+      lowering.add_fusion(phase, is_bid(phase));
     }
     lowering.release_after(phase, i);
   }
