@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 import torch
+import torch._inductor.config
 
 import weft as wf
 from bench.dynamic import report, steady, wait_for_weft
@@ -29,7 +30,7 @@ class Twin(torch.nn.Module):
         starts = torch.arange(len(self.sides), device=points.device) * self.rows
         x, y = (points[:, axis, None] * self.sides for axis in (0, 1))
         h = torch.zeros((), device=points.device)
-        # With the corners on an axis of their own, PyTorch 2.11 crashes in Triton every time.
+        # With the corners on an axis of their own, PyTorch 2.11 crashes in Triton.
         for corner in range(4):
             column, row = x.floor() + corner % 2, y.floor() + corner // 2
             hashed = column.long() ^ row.long() * hash_grid.PRIME
@@ -42,12 +43,12 @@ class Twin(torch.nn.Module):
 
 
 def main() -> None:
+    torch._inductor.config.compile_threads = 1  # Triton crashes on this network in a pool of processes
     points = wf.random.uniform((POINTS, 2))
     batch = points, hash_grid.image(points)
     first = hash_grid.network()
     theirs = tuple(torch.tensor(x.numpy()) for x in batch)
-    twin = Twin(first)
-    peer = TorchCompile("bfloat16", twin, theirs, "cuda")
+    peer = TorchCompile("bfloat16", Twin(first), theirs, "cuda")
     expected = [peer.step().item() for _ in range(10)][-1]
     peer.settle()
     peer_us = steady(peer.step, peer.wait)
