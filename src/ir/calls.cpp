@@ -62,8 +62,8 @@ struct CallSettings {
     add(step, low, high, tile);
   }
   void operator()(const calls::UpdateRows& call) {
-    const auto& [adds] = call;
-    add(adds);
+    const auto& [adds, computes_entries] = call;
+    add(adds, computes_entries);
   }
   void operator()(const calls::RunningSum& call) {
     const auto& [reverse, part] = call;

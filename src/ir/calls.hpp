@@ -99,8 +99,8 @@ struct Sort {
 struct RadixPass {
   enum class Step : uint8_t {
     count,  // (keys) give (rows, tiles, digits): how many keys of each tile have each digit
-    move,   // (keys, those counts summed along the tiles, any positions) give the positions in order, and any
-            // keys
+    move,   // (keys, those counts summed along the tiles, any positions or other values of 4 bytes) give the
+            // positions or values in order, and any keys
     sort,   // (keys) give the positions in order, where a tile holds whole rows
   };
   Step step = Step::sort;
@@ -124,6 +124,9 @@ struct UpdateRows {
   /// Of a smaller matrix, a pass over the whole costs no more, and can join its neighbours.
   static constexpr int64_t least_elements = 16384;
   bool adds = false;
+  /// The inputs after the matrix are instead those of the definition's first node, a nest that gives an
+  /// element's address and its update at each point. They are added in any order.
+  bool computes_entries = false;
   bool operator==(const UpdateRows&) const = default;
 };
 

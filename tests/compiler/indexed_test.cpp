@@ -68,6 +68,20 @@ TEST_P(Indexed, SortsAreStableInEveryType) {
   }
 }
 
+TEST_P(Indexed, ALongRowsSortedValuesKeepTheSignsOfTheirZerosAndNans) {
+  const Shape shape{2, 4100};
+  Numbers keys = whole_numbers(element_count(shape), 1000, 1);
+  for (size_t i = 0; i < 40; ++i) keys[5 * i] = std::copysign(i % 4 < 2 ? NAN : 0.0, i % 2 == 0 ? -1.0 : 1.0);
+  for (const bool descending : {false, true}) {
+    const std::vector<int64_t> order = stable_order(keys, shape[1], descending);
+    const auto found = sort(tensor_of(keys, shape, float32), {.descending = descending}).to_vector<float>();
+    for (int64_t i = 0; i < std::ssize(keys); ++i) {
+      const auto expected = static_cast<float>(keys[i - i % shape[1] + order[i]]);
+      ASSERT_EQ(std::bit_cast<uint32_t>(found[i]), std::bit_cast<uint32_t>(expected)) << i;
+    }
+  }
+}
+
 TEST_P(Indexed, RunningSumsAndTheirGradients) {
   for (const Shape& shape :
        {Shape{1, 40001, 1}, {130, 52, 1}, {2, 2300, 3}, {1, 1500, 8}, {3, 9, 200}, {1, 5, 4099}}) {

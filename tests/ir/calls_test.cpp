@@ -36,6 +36,7 @@ TEST(Calls, ThatDifferInOneSettingHaveOtherKeysAndHashes) {
       RadixPass{.high = 8},
       UpdateRows{},
       UpdateRows{true},
+      UpdateRows{true, true},
       RunningSum{},
       RunningSum{.part = 64},
       ScatterExtremes{},

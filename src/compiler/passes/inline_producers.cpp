@@ -78,6 +78,18 @@ Node cut_for_inlining(Node reader, const Node& producer) {
   return with_loops_cut(std::move(reader), producer.outputs[0], {domain.begin(), domain.end()});
 }
 
+void cut_for_inlining(Graph& graph, const std::function<bool(const Node&, ValueId)>& is_chosen) {
+  const std::vector<int> producer = producers(graph);
+  for (Node& node : graph.nodes) {
+    if (node.operation->nest() == nullptr) continue;
+    for (const ValueId input : ValueIds(node.inputs)) {
+      if (producer[input] != no_node && is_elementwise(graph.nodes[producer[input]]) &&
+          is_chosen(node, input))
+        node = cut_for_inlining(std::move(node), graph.nodes[producer[input]]);
+    }
+  }
+}
+
 bool is_elementwise(const Node& node) {
   const Nest* nest = node.operation->nest();
   return nest != nullptr && nest->reductions.empty() && nest->results.size() == 1;

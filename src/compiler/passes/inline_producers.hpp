@@ -24,6 +24,8 @@ void inline_where(ir::Graph& graph, const InlinePolicy& policy);
 
 /// The reader with its loops cut wherever they run on from one loop of the producer into the next.
 ir::Node cut_for_inlining(ir::Node reader, const ir::Node& producer);
+/// The same for each nest, and those of its elementwise inputs that are chosen.
+void cut_for_inlining(ir::Graph& graph, const std::function<bool(const ir::Node&, ir::ValueId)>& is_chosen);
 
 /// Whether it is a nest with one result and no reduction.
 bool is_elementwise(const ir::Node& node);

@@ -20,16 +20,11 @@ Node entries_of(Graph& graph, const Node& update, const std::vector<std::vector<
                      {b.position(update.inputs[1], b.i[0]) * type.shape[1] + b.i[1],
                       b.at(update.inputs[2], b.i, {type.shape})},
                      {{int64, {type.size()}}, {type.dtype, {type.size(), 1}}}));
-  const std::vector<int> producer = producers(graph);
-  ValueIds taken;
-  for (const ValueId input : {update.inputs[1], update.inputs[2]}) {
-    if (readers[input].size() > 1 || producer[input] == no_node ||
-        !is_elementwise(graph.nodes[producer[input]]))
-      continue;
-    graph.nodes.back() = cut_for_inlining(graph.nodes.back(), graph.nodes[producer[input]]);
-    taken.push_back(input);
-  }
-  inline_where(graph, [&](const Use& use) { return std::ranges::count(taken, use.value) > 0; });
+  const auto is_own = [&](ValueId value) {
+    return (value == update.inputs[1] || value == update.inputs[2]) && readers[value].size() == 1;
+  };
+  cut_for_inlining(graph, [&](const Node&, ValueId input) { return is_own(input); });
+  inline_where(graph, [&](const Use& use) { return is_own(use.value); });
   Node entries = std::move(graph.nodes.back());
   graph.nodes.pop_back();
   return entries;
@@ -49,7 +44,8 @@ Node adding_entries(const Graph& graph, const Node& update, Node entries) {
   TableBuilder b(definition, matrix.shape);
   definition.outputs = {b.store(b.at(start, b.i) + b.at(sums, b.i, {matrix.shape}))};
   std::vector<Type> types = definition.types_of(definition.inputs);
-  Call call{calls::UpdateRows{true}, std::make_shared<const Graph>(std::move(definition))};
+  Call call{calls::UpdateRows{.adds = true, .computes_entries = true},
+            std::make_shared<const Graph>(std::move(definition))};
   return {make_operation(std::move(call), std::move(types), {matrix}), inputs, update.outputs};
 }
 
@@ -58,7 +54,7 @@ Node adding_entries(const Graph& graph, const Node& update, Node entries) {
 Graph inline_entries(Graph graph) {
   const auto adds = [](const Node& node) {
     const auto* update = node.operation->call_to<calls::UpdateRows>();
-    return update != nullptr && update->adds;
+    return update != nullptr && update->adds && !update->computes_entries;
   };
   if (std::ranges::none_of(graph.nodes, adds)) return graph;
   const std::vector<std::vector<int>> readers = consumers(graph);

@@ -96,8 +96,7 @@ bool gains_from_one_pass(const ir::OperationPtr& operation, const Target& target
 [[nodiscard]] ir::Graph sum_segments(ir::Graph graph, const Target& target,
                                      const compiler::Numerics& numerics);
 
-/// Gives the atomic additions that `sum_segments` leaves the form of strategies/row_stores.hpp, in which they
-/// compute their own rows and updates.
+/// Makes the atomic additions that `sum_segments` leaves compute their own entries.
 [[nodiscard]] ir::Graph inline_entries(ir::Graph graph);
 
 }  // namespace weft::gpu

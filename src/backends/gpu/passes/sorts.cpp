@@ -67,15 +67,14 @@ Graph counting(const RadixPass& pass, const Type& words) {
   return graph;
 }
 
-// The last pass gives only the positions.
-Graph ordering(const RadixPass& pass, const std::vector<Type>& inputs, bool is_last) {
+// It gives what the words carry, in that type, and then the words unless it is the last.
+Graph ordering(const RadixPass& pass, const std::vector<Type>& inputs, DType carried, bool is_last) {
   Graph graph;
   for (const Type& type : inputs) graph.add_input(type);
   TableBuilder b(graph, inputs[0].shape);
   const ValueId digits = b.store(digit_of(b.at(graph.inputs[0], b.i), pass));
   const Expr source = b.at(graph.splice(counting_argsort_graph(graph.values[digits]), {digits})[0], b.i);
-  graph.outputs = {b.store(inputs.size() == 3 ? b.at(graph.inputs[2], {b.i[0], source}) : source,
-                           is_last ? int64 : int32)};
+  graph.outputs = {b.store(inputs.size() == 3 ? b.at(graph.inputs[2], {b.i[0], source}) : source, carried)};
   if (!is_last) graph.outputs.push_back(b.store(b.at(graph.inputs[0], {b.i[0], source})));
   return graph;
 }
@@ -88,6 +87,33 @@ Graph running_sums(const std::vector<Type>& inputs, bool reverse) {
   graph.outputs = {b.store(b.reduce(Op::add, {k}, select(reverse ? k >= b.i[1] : k <= b.i[1], term, 0.0)),
                            inputs[0].dtype)};
   return graph;
+}
+
+// The words carry their positions through the passes, or else those values of 4 bytes.
+Sorted add_passes(Graph& graph, const Words& words, int64_t tile, ValueId values, bool keeps_words,
+                  const Target& target) {
+  const Type type = graph.values[words.value];
+  ValueIds sorted{values, words.value};
+  for (int bit = words.low; bit < words.high; bit += radix_bits) {
+    RadixPass pass{RadixPass::Step::count, bit, std::min(bit + radix_bits, words.high), tile};
+    const ValueId counts = add_call(graph, pass, counting(pass, type), {sorted[1]})[0];
+    ValueIds inputs{sorted[1], add_running_sum(graph, counts, Type(graph.values[counts]), false, target)};
+    std::vector<Type> types = graph.types_of(inputs);
+    const bool is_last = pass.high == words.high && !keeps_words;
+    const DType carried = values != no_value ? graph.values[values].dtype : (is_last ? int64 : int32);
+    if (sorted[0] != no_value)
+      types.push_back({graph.values[inputs.emplace_back(sorted[0])].dtype, type.shape});
+    pass.step = RadixPass::Step::move;
+    sorted = add_call(graph, pass, ordering(pass, types, carried, is_last), inputs);
+  }
+  return {sorted[0], keeps_words ? sorted[1] : no_value};
+}
+
+// A long row's values travel with their words, since gathering them afterwards would miss the caches.
+ValueId add_sorted_values(Graph& graph, ValueId keys, const Type& type, bool descending,
+                          const Target& target) {
+  const Words words = words_of(graph, keys, type, descending, {});
+  return add_passes(graph, words, radix_tile(type, target), keys, false, target).order;
 }
 
 }  // namespace
@@ -103,32 +129,25 @@ bool has_strategy(const Operation& call, const Target& target) {
   if (sort == nullptr && call.call_to<calls::RunningSum>() == nullptr) return false;
   const Type& type = call.inputs[0];
   if (type.dtype == float64 && !target.has_float64) return false;
-  if (sort != nullptr) return !sort->gives_values && gains_from_radix(type);
+  if (sort != nullptr) {
+    return gains_from_radix(type) &&
+           (!sort->gives_values || (itemsize(type.dtype) == 4 && type.shape[1] > radix_tile(type, target)));
+  }
   return type.size() > 4096 && type.shape[1] > 4 && itemsize(type.dtype) > 1;
 }
 
 Sorted add_sort(Graph& graph, ValueId keys, const Type& type, bool descending, std::optional<int64_t> limit,
                 const Target& target) {
   if (!gains_from_radix(type)) return {graph.splice(argsort_graph(type, descending), {keys})[0]};
-  const auto [words, low, high] = words_of(graph, keys, type, descending, limit);
-  const Type of_words = graph.values[words];
+  const Words words = words_of(graph, keys, type, descending, limit);
+  const Type of_words = graph.values[words.value];
   const int64_t tile = radix_tile(of_words, target);
   if (type.shape[1] <= tile) {
-    const RadixPass pass{RadixPass::Step::sort, low, high, tile};
-    return {add_call(graph, pass, ordering(pass, {of_words}, true), {words})[0]};
+    const RadixPass pass{RadixPass::Step::sort, words.low, words.high, tile};
+    return {add_call(graph, pass, ordering(pass, {of_words}, int64, true), {words.value})[0]};
   }
   const bool words_are_keys = limit && *limit <= INT32_MAX && !descending;
-  ValueIds sorted{no_value, words};
-  for (int bit = low; bit < high; bit += radix_bits) {
-    RadixPass pass{RadixPass::Step::count, bit, std::min(bit + radix_bits, high), tile};
-    const ValueId counts = add_call(graph, pass, counting(pass, of_words), {sorted[1]})[0];
-    ValueIds inputs{sorted[1], add_running_sum(graph, counts, Type(graph.values[counts]), false, target)};
-    if (bit > low) inputs.push_back(sorted[0]);
-    pass.step = RadixPass::Step::move;
-    sorted = add_call(graph, pass,
-                      ordering(pass, graph.types_of(inputs), pass.high == high && !words_are_keys), inputs);
-  }
-  return {sorted[0], words_are_keys ? sorted[1] : no_value};
+  return add_passes(graph, words, tile, no_value, words_are_keys, target);
 }
 
 ValueId add_running_sum(Graph& graph, ValueId x, const Type& type, bool reverse, const Target& target) {
@@ -151,8 +170,11 @@ Graph plan_sorts(Graph graph, const Target& target) {
     const Operation& operation = *node.operation;
     const auto first_new = static_cast<ValueId>(graph.values.size());
     if (const auto* sort = operation.call_to<calls::Sort>()) {
+      const Type& type = operation.inputs[0];
       replace_with(graph, node,
-                   add_sort(graph, node.inputs[0], operation.inputs[0], sort->descending, {}, target).order);
+                   sort->gives_values
+                       ? add_sorted_values(graph, node.inputs[0], type, sort->descending, target)
+                       : add_sort(graph, node.inputs[0], type, sort->descending, {}, target).order);
     } else if (const auto* sum = operation.call_to<calls::RunningSum>()) {
       replace_with(graph, node,
                    add_running_sum(graph, node.inputs[0], operation.inputs[0], sum->reverse, target));

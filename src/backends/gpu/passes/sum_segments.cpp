@@ -213,24 +213,11 @@ OperationPtr storing_rows(const Operation& update, const Type& rows) {
                         inputs, update.outputs);
 }
 
-// A row may stand for several axes of what computes it, as the heads of a message do.
-void cut_like_producers(Graph& graph, const std::function<bool(const Node&, ValueId)>& is_chosen) {
-  const std::vector<int> producer = producers(graph);
-  for (Node& node : graph.nodes) {
-    if (node.operation->nest() == nullptr) continue;
-    for (const ValueId input : ValueIds(node.inputs)) {
-      if (producer[input] == no_node || !is_elementwise(graph.nodes[producer[input]]) ||
-          !is_chosen(node, input))
-        continue;
-      node = cut_for_inlining(std::move(node), graph.nodes[producer[input]]);
-    }
-  }
-}
-
 Graph read_through_terms(Graph graph, const std::set<ValueId>& terms) {
   const std::vector<std::vector<int>> readers = consumers(graph);
   const std::vector<bool> is_output = output_flags(graph);
-  cut_like_producers(graph, [&](const Node& node, ValueId input) {
+  // A row may stand for several axes of what computes it, as the heads of a message do.
+  cut_for_inlining(graph, [&](const Node& node, ValueId input) {
     return terms.contains(node.outputs[0]) && readers[input].size() == 1;
   });
   inline_where(graph, [&](const Use& use) {
@@ -242,7 +229,7 @@ Graph read_through_terms(Graph graph, const std::set<ValueId>& terms) {
   graph = hoist(std::move(graph), [&](const Node& node, const std::vector<LoopSet>& free) {
     return terms.contains(node.outputs[0]) ? choose_lookup(*node.operation->nest(), free) : no_expr;
   });
-  cut_like_producers(graph, [&](const Node&, ValueId input) { return terms.contains(input); });
+  cut_for_inlining(graph, [&](const Node&, ValueId input) { return terms.contains(input); });
   inline_where(graph, [&](const Use& use) { return terms.contains(use.value); });
   return graph;
 }

@@ -57,6 +57,8 @@ class RadixStrategy final : public Strategy {
 
  private:
   int64_t tiles() const { return ceil_div(length_, pass_.tile); }
+  // What stands for a position may be any value of 4 bytes.
+  DType carried() const { return stage_.inputs.size() == 3 ? stage_.operation->inputs[2].dtype : int32; }
   static Value striped(int item) { return thread() + item * block_threads; }
   Value word(const Value& value) { return b_.let(Scalar::int32, value); }
   Value digit(const Value& key) { return word((key >> pass_.low) & ((1 << (pass_.high - pass_.low)) - 1)); }
@@ -92,10 +94,10 @@ class RadixStrategy final : public Strategy {
   void fill(const Values& keys, const std::function<Value(int)>& position) {
     counters_ = shared("counters", int32, int64_t{counter_words} * block_threads);
     keys_ = shared("keys", type_.dtype, pass_.tile);
-    positions_ = shared("positions", int32, pass_.tile);
+    positions_ = shared("positions", carried(), pass_.tile);
     for (int i = 0; i < items_; ++i) {
       b_.store(keys_, striped(i), {keys[i]});
-      b_.store(positions_, striped(i), {word(position(i))});
+      b_.store(positions_, striped(i), {b_.let(scalar_of(carried()), position(i))});
     }
     b_.barrier();
   }

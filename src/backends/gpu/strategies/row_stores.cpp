@@ -71,7 +71,8 @@ class AtomicAdds final : public Strategy {
 }  // namespace
 
 std::unique_ptr<Strategy> plan_row_stores(KernelBuilder& b, const compiler::Stage& stage) {
-  if (stage.operation->call_to<ir::calls::UpdateRows>()->adds) return std::make_unique<AtomicAdds>(b, stage);
+  if (stage.operation->call_to<ir::calls::UpdateRows>()->computes_entries)
+    return std::make_unique<AtomicAdds>(b, stage);
   return std::make_unique<RowStores>(b, stage);
 }
 

@@ -1,7 +1,4 @@
-// The strategy for a `calls::UpdateRows` that stores or adds rows in any order.
-//
-// One that adds computes its updates itself: its inputs after the matrix are those of its definition's first
-// node, a nest that gives an address and an update at each point.
+// The strategy for a `calls::UpdateRows` that stores rows, or adds the entries that it computes.
 #pragma once
 
 #include <memory>
