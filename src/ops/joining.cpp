@@ -1,4 +1,4 @@
-// Joining tensors, taking them apart, and padding.
+// Joining tensors, and taking them apart.
 #include <algorithm>
 
 #include "core/check.hpp"
@@ -16,7 +16,6 @@ namespace {
 
 using ir::Expr;
 using ir::Exprs;
-using ir::Op;
 
 /// Each element of a join looks at every part, so many parts are joined in a tree.
 constexpr size_t most_parts = 8;
@@ -99,18 +98,6 @@ Tensors parts_between(const Tensor& x, int64_t axis, const std::vector<int64_t>&
   return detail::call({"split", attributes, cut, {vjp}}, {x});
 }
 
-/// The position on an axis of `size` that shows at `place`, which may be beyond either end.
-Expr continued(std::string_view mode, Expr place, int64_t size) {
-  const auto number = [&](int64_t value) { return place.builder->integer(value); };
-  if (size == 1) return number(0);
-  if (mode == "edge") return apply(Op::min, apply(Op::max, place, number(0)), number(size - 1));
-  if (mode == "wrap") return apply(Op::mod, place, number(size));
-  const bool repeats_edge = mode == "symmetric";
-  const int64_t period = repeats_edge ? 2 * size : 2 * size - 2;
-  const Expr phase = apply(Op::mod, place, number(period));
-  return apply(Op::min, phase, (repeats_edge ? period - 1 : period) - phase);
-}
-
 }  // namespace
 
 Tensor concat(const Tensors& arrays, const ConcatOptions& options) {
@@ -184,46 +171,6 @@ Tensors split(const Tensor& x, const std::vector<int64_t>& indices, const AxisOp
 
 Tensors split(const Tensor& x, std::initializer_list<int64_t> indices, const AxisOptions& options) {
   return split(x, std::vector<int64_t>(indices), options);
-}
-
-Tensor pad(const Tensor& x, const std::vector<std::pair<int64_t, int64_t>>& pad_width,
-           const PadOptions& options) {
-  const std::string_view mode = options.mode;
-  const bool constant = mode == "constant";
-  if (!constant && mode != "edge" && mode != "reflect" && mode != "symmetric" && mode != "wrap") {
-    fail<ValueError>(
-        R"(pad: mode must be "constant", "edge", "reflect", "symmetric" or "wrap", but it is "{}".)", mode);
-  }
-  if (pad_width.size() != 1 && std::ssize(pad_width) != x.ndim()) {
-    fail<ShapeError>("pad: give one pair of widths, or one for each axis of the shape {}, not {}.",
-                     shape_text(x.shape()), pad_width.size());
-  }
-  detail::TensorNest nest("pad");
-  Shape shape;
-  Exprs indices;
-  Exprs subscripts;
-  Expr inside = nest.integer(1, bool_);
-  for (const int64_t size : x.shape()) {
-    const auto [before, after] = pad_width[pad_width.size() == 1 ? 0 : shape.size()];
-    if (before < 0 || after < 0 || before > INT64_MAX / 4 || after > INT64_MAX / 4) {
-      fail<ValueError>("pad: cannot pad by ({}, {}). To shorten an axis, slice it.", before, after);
-    }
-    const bool grows = before + after > 0;
-    if (grows && !constant && size == 0) {
-      fail<ShapeError>("pad: mode \"{}\" cannot continue an empty axis of the shape {}.", mode,
-                       shape_text(x.shape()));
-    }
-    shape.push_back(before + size + after);
-    indices.push_back(nest.loop(shape.back()));
-    const Expr place = indices.back() - before;
-    subscripts.push_back(grows && !constant ? continued(mode, place, size) : place);
-    if (grows) inside = inside & (place >= 0) & (place < size);
-  }
-  Expr value = nest.at(x, subscripts, {.padded = constant});
-  if (constant && (options.constant_values.real() != 0 || options.constant_values.imag() != 0)) {
-    value = select(inside, value, detail::scalar_constant(nest, "pad", options.constant_values, x.dtype()));
-  }
-  return nest.run(indices, value, {x.dtype(), shape}, detail::placement_of(x));
 }
 
 }  // namespace weft
