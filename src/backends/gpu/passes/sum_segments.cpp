@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "backends/gpu/passes/passes.hpp"
-#include "backends/gpu/passes/sorts.hpp"
+#include "backends/gpu/passes/row_sorts.hpp"
 #include "backends/gpu/passes/tables.hpp"
 #include "compiler/passes/inline_producers.hpp"
 #include "compiler/passes/passes.hpp"
@@ -38,22 +38,17 @@ struct Segment {
 
 class SegmentSums {
  public:
-  // Takes the last two inputs of the node.
-  SegmentSums(Graph& graph, const Node& node, const Target& target)
+  // Takes the node's last input, and the order of its rows.
+  SegmentSums(Graph& graph, const Node& node, const Sorted& rows)
       : graph_(graph),
         updates_(node.inputs.back()),
         type_(node.operation->inputs.back()),
         count_(type_.shape[0]),
         height_(node.operation->outputs[0].shape[0]),
-        width_(type_.shape[1]) {
-    const ValueId rows = node.inputs[node.inputs.size() - 2];
-    const Sorted found = add_sort(graph, rows, {int64, {1, count_}}, false, height_, target);
-    order_ = found.order;
-    TableBuilder b(graph, {count_});
-    sorted_ = found.keys != no_value ? found.keys : b.store(b.position(rows, b.position(order_, b.i[0])));
-  }
+        width_(type_.shape[1]),
+        order_(rows.order),
+        sorted_(rows.keys) {}
 
-  ValueId sorted_rows() const { return sorted_; }
   /// The updates in sorted order, which only the sums or the stores read.
   ValueId terms() const { return terms_; }
 
@@ -242,44 +237,60 @@ bool suits_atomics(const Operation& operation) {
          matrix.shape[1] <= least_hoisted_width && matrix.shape[0] >= least_rows;
 }
 
-void add_atomically(Graph& graph, const Node& scatter) {
-  TableBuilder b(graph, scatter.operation->outputs[0].shape);
-  const ValueId zeros = b.store(b.integer(0), float32);
+// A search for the start of each row would cost more than the row.
+bool is_sparse_and_narrow(const Operation& operation) {
+  const Type& matrix = operation.outputs[0];
+  return operation.scatter() != nullptr && matrix.shape[1] < least_hoisted_width &&
+         matrix.size() >= 1 << 20 && operation.inputs[0].size() <= matrix.shape[0] / 16;
+}
+
+Node added_to_zeros(Graph& graph, const Node& scatter) {
+  const Type& matrix = scatter.operation->outputs[0];
+  TableBuilder b(graph, matrix.shape);
+  const ValueId zeros = b.store(b.integer(0), matrix.dtype);
   graph.set_origin(zeros, graph.origin_of(scatter.outputs[0]));
-  graph.nodes.push_back(
-      {adding_rows(scatter.operation), {zeros, scatter.inputs[0], scatter.inputs[1]}, scatter.outputs});
+  return {adding_rows(scatter.operation), {zeros, scatter.inputs[0], scatter.inputs[1]}, scatter.outputs};
 }
 
 }  // namespace
 
 Graph sum_segments(Graph graph, const Target& target, const Numerics& numerics) {
+  const auto is_atomic = [&](const Operation& operation) {
+    return numerics.mode == MathMode::fast && target.has_float_atomics && suits_atomics(operation);
+  };
+  const auto is_sorted = [&](const Operation& operation) {
+    return operation.call_to<calls::UpdateRows>() != nullptr ||
+           operation.call_to<calls::ScatterExtremes>() != nullptr ||
+           (operation.scatter() != nullptr && !is_atomic(operation));
+  };
+  RowSorts sorts(graph, is_sorted, target);
   std::set<ValueId> terms;
   for (Node& node : std::exchange(graph.nodes, {})) {
+    if (!is_sorted(*node.operation)) {
+      graph.nodes.push_back(is_atomic(*node.operation) ? added_to_zeros(graph, node) : std::move(node));
+      continue;
+    }
+    if (is_sparse_and_narrow(*node.operation)) node = added_to_zeros(graph, node);
     const auto* update = node.operation->call_to<calls::UpdateRows>();
     const auto* extremes = node.operation->call_to<calls::ScatterExtremes>();
-    if (update == nullptr && extremes == nullptr && node.operation->scatter() == nullptr) {
-      graph.nodes.push_back(std::move(node));
-      continue;
-    }
-    if (numerics.mode == MathMode::fast && target.has_float_atomics && suits_atomics(*node.operation)) {
-      add_atomically(graph, node);
-      continue;
-    }
     const auto first_new = static_cast<ValueId>(graph.values.size());
-    SegmentSums sums(graph, node, target);
+    const Sorted sorted = sorts.of(node);
+    SegmentSums sums(graph, node, sorted);
     if (update == nullptr) {
       replace_with(graph, node, extremes != nullptr ? sums.winners(extremes->largest) : sums.for_each_row());
     } else {
       const ValueId rows = sums.for_each_entry(node.inputs[0], update->adds);
-      graph.nodes.push_back({storing_rows(*node.operation, graph.values[sums.sorted_rows()]),
-                             {node.inputs[0], sums.sorted_rows(), rows},
+      graph.nodes.push_back({storing_rows(*node.operation, graph.values[sorted.keys]),
+                             {node.inputs[0], sorted.keys, rows},
                              node.outputs});
     }
     terms.insert(sums.terms());
     for (ValueId value = first_new; value < std::ssize(graph.values); ++value)
       graph.set_origin(value, graph.origin_of(node.outputs[0]));
   }
-  return terms.empty() ? graph : read_through_terms(std::move(graph), terms);
+  if (terms.empty()) return graph;
+  restore_order(graph);
+  return read_through_terms(std::move(graph), terms);
 }
 
 }  // namespace weft::gpu
