@@ -63,11 +63,15 @@ class Gather {
 
   /// Whether it tries many more points than the flow has, as it may for subscripts that come from data.
   bool is_wasteful() {
-    // A few rows of a large array can then be added where they belong, as a loop's steps do.
+    // A few rows of a large array can then be added where they belong, as a loop's steps do. One pick from
+    // each line stays a comparison, which fuses with its readers.
     constexpr int64_t most_share = 256;
     const int64_t size = element_count(read_.view);
+    const auto is_scattered = [&](const Affine::Term& term) {
+      return free_[term.expr] == 0 || !summed_.empty();
+    };
     if (size >= calls::UpdateRows::least_elements && points(draft_, flow_.scope) <= size / most_share &&
-        !strided_address(draft_, read_).indirect.empty())
+        std::ranges::any_of(strided_address(draft_, read_).indirect, is_scattered))
       return true;
     const Nest& nest = rebuilt_.builder().draft();
     auto tried = static_cast<double>(element_count(read_.view));
@@ -134,9 +138,11 @@ class Gather {
         unknown.terms.push_back(term);
       }
     }
-    while (!unknown.terms.empty()) target = eliminate(unknown, target);
     Builder& builder = rebuilt_.builder();
-    matches_ = matches_ & (builder.from_affine(builder.to_affine(target)) == 0);
+    const bool is_pick = unknown.terms.empty();
+    while (!unknown.terms.empty()) target = eliminate(unknown, target);
+    const auto tidied = [&](Expr sum) { return builder.from_affine(builder.to_affine(sum)); };
+    matches_ = matches_ & (is_pick ? position == tidied(position - target) : tidied(target) == 0);
   }
 
   // Takes one term out of unknown = target, and returns the new target.

@@ -1,5 +1,8 @@
+#include <algorithm>
+
 #include "compiler/analysis/dataflow.hpp"
 #include "compiler/passes/passes.hpp"
+#include "ir/analysis.hpp"
 #include "ir/builder.hpp"
 
 namespace weft::compiler {
@@ -20,6 +23,66 @@ bool adds_two_arrays(const Operation& operation) {
   return op == Op::add && is_whole(args[0]) && is_whole(args[1]);
 }
 
+constexpr int64_t most_share = 16;
+
+// From y[i,j] = select(j == pick[i], update[i], 0), which is the gradient of one pick from each line, to the
+// inputs of a scatter-add. Nothing for any other node.
+std::optional<std::array<Node, 2>> picks_of(const Node& node) {
+  const Nest* nest = node.operation->nest();
+  if (nest == nullptr || nest->results.size() != 1 || !nest->reductions.empty()) return std::nullopt;
+  const auto& [op, dtype, args, payload] = nest->code[nest->results[0]];
+  if (op != Op::select || nest->code[args[0]].op != Op::eq || dtype != node.operation->outputs[0].dtype ||
+      nest->code[args[2]] != Instruction{Op::constant, dtype})
+    return std::nullopt;
+  const auto [index, pick, unused] = nest->code[args[0]].args;
+  if (nest->code[index].op != Op::index) return std::nullopt;
+  const auto axis = static_cast<int>(nest->code[index].payload);
+  const LoopSet loops = free_loops(*nest)[pick];
+  const std::optional<Range> range = range_of(*nest, Affine{.terms = {{pick, 1}}});
+  if ((loops & only_loop(axis)) != 0 || !range || range->low < 0 || range->high >= nest->extents[axis])
+    return std::nullopt;
+
+  Builder builder;
+  Shape extents = nest->extents;
+  extents[axis] = 1;
+  const Exprs domain = builder.loops(extents);
+  Exprs place = domain;
+  place[axis] = Copier(builder, *nest, domain, same_reads(builder, node))(pick);
+  const auto first_in_row = static_cast<int>(std::bit_width(loops | only_loop(axis)));
+  Expr row = builder.integer(0);
+  for (int loop = 0; loop < first_in_row; ++loop) row = row * nest->extents[loop] + place[loop];
+  const int64_t count = element_count(std::span(extents).first(first_in_row));
+  const Expr update = Copier(builder, *nest, place, same_reads(builder, node))(args[1]);
+  return std::array{
+      builder.finish({domain.begin(), domain.begin() + first_in_row}, {row}, {{int64, {count}}}),
+      builder.finish(domain, {update}, {{dtype, {count, element_count(extents) / count}}})};
+}
+
+// Only those that are added to an input, as to a loop's carry. Elsewhere they gain more by fusing.
+void scatter_picks(Graph& graph) {
+  const std::vector<int> producer = producers(graph);
+  const std::vector<std::vector<int>> readers = consumers(graph);
+  for (size_t i = 0; i < readers.size(); ++i) {
+    const auto value = static_cast<ValueId>(i);
+    const Type type = graph.values[value];
+    if (producer[value] == no_node || readers[value].size() != 1 ||
+        type.size() < calls::UpdateRows::least_elements)
+      continue;
+    const Node& sum = graph.nodes[readers[value][0]];
+    if (!adds_two_arrays(*sum.operation) || producer[sum.inputs[sum.inputs[0] == value ? 1 : 0]] != no_node)
+      continue;
+    const auto picks = picks_of(graph.nodes[producer[value]]);
+    if (!picks || (*picks)[1].operation->outputs[0].size() > type.size() / most_share) continue;
+    const ValueIds inputs{graph.add((*picks)[0])[0], graph.add((*picks)[1])[0]};
+    const int64_t width = graph.values[inputs[1]].shape[1];
+    graph.nodes[producer[value]] = {
+        make_operation(ScatterAdd{}, graph.types_of(inputs), {{type.dtype, {type.size() / width, width}}}),
+        inputs,
+        {value}};
+  }
+  if (graph.values.size() > readers.size()) restore_order(graph);
+}
+
 }  // namespace
 
 OperationPtr adding_rows(const OperationPtr& scatter) {
@@ -37,7 +100,7 @@ OperationPtr adding_rows(const OperationPtr& scatter) {
 }
 
 Graph add_in_place(Graph graph) {
-  constexpr int64_t most_share = 16;
+  scatter_picks(graph);
   const std::vector<int> producer = producers(graph);
   const std::vector<std::vector<int>> readers = consumers(graph);
   for (Node& node : graph.nodes) {

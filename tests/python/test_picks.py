@@ -1,0 +1,88 @@
+"""Gradients of picks and of padding, and sums by index that share a sort, against PyTorch and NumPy."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+
+import weft as wf
+
+
+@pytest.mark.parametrize(
+    ("shape", "picks"), [((7, 3001), (7, 1)), ((3, 3001, 2), (3, 1, 1)), ((3, 3001, 2), (3, 1, 2))]
+)
+def test_the_gradient_of_one_pick_from_each_line_is_fused_or_else_added_in_place(shape, picks, device):
+    rng = np.random.default_rng(0)
+    x, places = rng.normal(size=shape), rng.integers(-3, 3, (21, *picks))
+
+    def once(x, at):
+        return wf.sum(wf.take_along_axis(x, at, axis=1) ** 3)
+
+    def in_a_loop(x, places):
+        return wf.sum(wf.scan(lambda carry, at: (carry, once(x, at)), 0.0, places)[1])
+
+    leaf = torch.tensor(x, requires_grad=True)
+    terms = [leaf.take_along_dim(torch.tensor(at % 3001), 1).pow(3).sum() for at in places]
+    for function, at, total in ((once, places[0], terms[0]), (in_a_loop, places, sum(terms))):
+        ours, given = wf.compile(wf.grad(function)), [wf.asarray(each, device=device) for each in (x, at)]
+        np.testing.assert_allclose(
+            ours(*given).numpy(), torch.autograd.grad(total, leaf, retain_graph=True)[0], atol=1e-12
+        )
+        plan, *kernels = ours.explain(*given, stage="plan").split("\nkernel ")
+        if function is once:
+            assert int(re.search(r"arena of (\d+)", plan)[1]) < x.nbytes / 10
+            assert "select" in kernels[-1]
+        else:
+            assert not [each for each in kernels if re.match(r"\d+, \d+ times", each) and "<3001" in each]
+
+
+@pytest.mark.parametrize("count", [40, 600, 5000])
+def test_sums_by_index_of_one_length_share_a_sort(count, device):
+    rng = np.random.default_rng(count)
+    heights, x = (7, 300, 70_000), rng.integers(-9, 9, (count, 3)).astype(np.float32)
+    lists = [rng.integers(0, height, count) for height in heights]
+
+    def sums(x, lists):
+        found = [wf.zeros((height, 3)).at[at].add(x) for height, at in zip(heights, lists, strict=True)]
+        # These rows follow from a sum, so they are sorted after it.
+        return [*found, wf.zeros((5, 3)).at[wf.astype(found[0][lists[0], 0], wf.int64) % 5].add(x)]
+
+    def by_numpy(height, at):
+        np.add.at(total := np.zeros((height, 3), np.float32), at, x)
+        return total
+
+    expected = [by_numpy(*each) for each in zip(heights, lists, strict=True)]
+    expected.append(by_numpy(5, expected[0][lists[0], 0].astype(int) % 5))
+    ours, given = (
+        wf.compile(sums),
+        (wf.asarray(x, device=device), [wf.asarray(at, device=device) for at in lists]),
+    )
+    for found, wanted in zip(ours(*given), expected, strict=True):
+        np.testing.assert_array_equal(found.numpy(), wanted)
+    if device != "cpu" and count == 5000:
+        assert ours.explain(*given).count("radix_move") == 3 + 1
+
+
+def test_a_few_sums_in_a_long_vector(device):
+    rng = np.random.default_rng(0)
+    at, x = rng.integers(0, 40, 900) * 26_000, rng.integers(-9, 9, 900).astype(np.float32)
+    ours = wf.compile(lambda at, x: wf.zeros((2**20,)).at[at].add(x))
+    found = ours(wf.asarray(at, device=device), wf.asarray(x, device=device))
+    np.testing.assert_array_equal(found.numpy(), np.bincount(at, x, 2**20))
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric", "wrap"])
+def test_the_gradient_of_padding_goes_back_to_where_each_element_came_from(mode, device):
+    rng = np.random.default_rng(0)
+    for _ in range(6):
+        shape = tuple(rng.integers(1, 6, 2).tolist())
+        widths = [tuple(rng.integers(0, size + 1, 2).tolist()) for size in shape]
+        sources = np.pad(np.arange(np.prod(shape)).reshape(shape), widths, mode)
+        weights = rng.integers(1, 99, sources.shape).astype(np.float32)
+        slope = wf.grad(
+            lambda x, widths=widths, weights=weights: wf.sum(wf.pad(x, widths, mode=mode) * weights)
+        )
+        for ours in (slope, wf.compile(slope)):
+            found = ours(wf.ones(shape, device=device)).numpy()
+            np.testing.assert_array_equal(found.ravel(), np.bincount(sources.ravel(), weights.ravel()))
