@@ -40,7 +40,7 @@ std::vector<Source> generate_all(std::span<const compiler::Fusion* const> fusion
   for (size_t i = 0; i < fusions.size(); ++i) {
     const auto equal = std::ranges::find_if(distinct, [&](size_t other) {
       const compiler::Fusion &a = *fusions[other], &b = *fusions[i];
-      return a.processors == b.processors && a.operands == b.operands && a.tasks == b.tasks;
+      return a.share == b.share && a.operands == b.operands && a.tasks == b.tasks;
     });
     first_equal.push_back(equal != distinct.end() ? *equal : distinct.emplace_back(i));
   }

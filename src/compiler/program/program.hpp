@@ -107,8 +107,8 @@ struct Fusion {
   /// Others that differ only in their sizes are expected, so its kernel should serve them too. That changes
   /// no result.
   bool sizes_vary = false;
-  /// If not 0, its one task was taken from among others, and counts on the processors that it had there.
-  int processors = 0;
+  /// If its one task was taken from among others: its share of their work, which it still counts on.
+  std::optional<double> share;
 
   bool is_persistent() const { return tasks[0].as<Task::Persistent>() != nullptr; }
   bool is_for_library() const { return tasks[0].as<Task::Library>() != nullptr; }

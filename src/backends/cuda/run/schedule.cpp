@@ -155,7 +155,7 @@ class Planner {
     std::vector<std::vector<gpu::Piece>> pieces(routines.size());
     std::vector<const compiler::Fusion*> fusions;
     for (size_t i = 0; i < routines.size(); ++i) {
-      if (!program.fusions[i].is_for_library()) pieces[i] = gpu::pieces_of(program.fusions[i], target);
+      if (!program.fusions[i].is_for_library()) pieces[i] = gpu::pieces_of(program.fusions[i]);
       for (const gpu::Piece& piece : pieces[i]) fusions.push_back(&piece.fusion);
     }
     std::vector<gpu::Source> sources = gpu::generate_all(

@@ -96,13 +96,13 @@ void add_task(KernelBuilder& b, Strategy& strategy, bool is_last) {
 }
 
 // Each task counts on its share of the card.
-int processors_for(double work, double total, const Target& target, double spread = 1) {
-  return std::max(static_cast<int>(std::min(1.0, 0.1 + work / total) * target.processors * spread), 1);
+int processors_for(double share, const Target& target, double spread) {
+  return std::max(static_cast<int>(std::min(1.0, 0.1 + share) * target.processors * spread), 1);
 }
 
 }  // namespace
 
-std::vector<Piece> pieces_of(const Fusion& fusion, const Target& target) {
+std::vector<Piece> pieces_of(const Fusion& fusion) {
   if (!fusion.sizes_vary || fusion.tasks.size() == 1) {
     Piece whole{fusion, std::vector<int>(fusion.operands.size())};
     std::iota(whole.operands.begin(), whole.operands.end(), 0);
@@ -111,10 +111,8 @@ std::vector<Piece> pieces_of(const Fusion& fusion, const Target& target) {
   std::vector<Piece> pieces;
   const double total = work_of(fusion);
   for (const Task& task : fusion.tasks) {
-    Piece& piece =
-        pieces.emplace_back(Piece{.fusion = {.tasks = {task},
-                                             .sizes_vary = true,
-                                             .processors = processors_for(work_of(task), total, target)}});
+    Piece& piece = pieces.emplace_back(
+        Piece{.fusion = {.tasks = {task}, .sizes_vary = true, .share = work_of(task) / total}});
     const auto renumber = [&](int& operand) {
       const auto place = std::ranges::find(piece.operands, operand) - piece.operands.begin();
       if (place == std::ssize(piece.operands))
@@ -153,10 +151,9 @@ Kernel build_kernel(const Fusion& fusion, const Target& target, const KernelOpti
   for (const Task& task : fusion.tasks) total += tasks.emplace_back(work_of(task), &task).first;
   std::ranges::stable_sort(tasks, std::greater(), [](const auto& entry) { return entry.first; });
   for (const auto& [work, task] : tasks) {
-    const bool is_piece = fusion.processors > 0;
-    const Share share{
-        target, is_piece ? fusion.processors : processors_for(work, total, target, options.spread),
-        options.reduces_in_shared ? target.shared_bytes / 4 : 0, tasks.size() == 1 && !is_piece};
+    const Share share{target, processors_for(fusion.share.value_or(work / total), target, options.spread),
+                      options.reduces_in_shared ? target.shared_bytes / 4 : 0,
+                      tasks.size() == 1 && !fusion.share};
     add_task(b, *strategy_for(b, *task, share, options), task == tasks.back().second);
   }
   if (kernel.blocks <= target.processors && (!serves_many || (fusion.is_persistent() && !kernel.is_eager)))

@@ -28,7 +28,7 @@ struct Piece {
 
 /// The whole, or a piece for each task if its sizes vary, since every mix of the tasks' tilings would be
 /// another long text. The results are the same either way.
-std::vector<Piece> pieces_of(const compiler::Fusion& fusion, const Target& target);
+std::vector<Piece> pieces_of(const compiler::Fusion& fusion);
 
 Kernel build_kernel(const compiler::Fusion& fusion, const Target& target, const KernelOptions& options);
 
