@@ -34,6 +34,12 @@ namespace weft::cpu {
 ///   after:   t[i,j] = exp(x[i,j]);  s[i] = sum(j: t[i,j]);  y[i,j] = t[i,j] / s[i]
 [[nodiscard]] ir::Graph share_expressions(ir::Graph graph, const Target& target);
 
+/// Stores a long expression of inner indices alone, which an outer loop would repeat.
+///
+///   before:  y[n,i] = x[n, min(int64(0.57 * i + 0.3), 55)]
+///   after:   t[i] = min(int64(0.57 * i + 0.3), 55);  y[n,i] = x[n,t[i]]
+[[nodiscard]] ir::Graph tabulate_indices(ir::Graph graph);
+
 /// Transposes an operand that a reduction reads many times over, where a CPU can then load whole vectors of
 /// it.
 ///
