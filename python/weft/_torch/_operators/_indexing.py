@@ -69,8 +69,8 @@ def _repeated_axes(result: Any, x: Any, dim: int, index: Any, *_: Any) -> dict[s
 
 
 def _places(x: Tensor, dim: int, index: Tensor, repeated: list[int]) -> tuple[Any, ...]:
-    """The subscripts that `gather` and `scatter` mean. Repeated axes at either end become slices, so that a
-    sum by index sorts no copies."""
+    """The subscripts that `scatter` means. Repeated axes at either end become slices, so that a sum by index
+    sorts no copies."""
     own = [axis for axis in range(x.ndim) if axis not in repeated]
     kept = range(own[0], own[-1] + 1)
     picked = index[tuple(slice(None) if axis in kept else 0 for axis in range(x.ndim))]
@@ -87,8 +87,10 @@ def _places(x: Tensor, dim: int, index: Tensor, repeated: list[int]) -> tuple[An
 def _gather(x: Tensor, dim: int, index: Tensor, *, repeated: list[int], sparse_grad: bool = False) -> Tensor:
     if index.size == 0:
         return ops.zeros(index.shape, dtype=x.dtype)
-    x = with_axis(x)
-    return ops.reshape(x[_places(x, dim, with_axis(index), repeated)], index.shape)
+    x, places = with_axis(x), with_axis(index)
+    x = x[tuple(slice(None if axis == dim % x.ndim else size) for axis, size in enumerate(places.shape))]
+    places = places[tuple(slice(1 if axis in repeated else None) for axis in range(x.ndim))]
+    return ops.reshape(ops.take_along_axis(x, places, dim), index.shape)
 
 
 def _extreme(x: Tensor, places: tuple[Any, ...], source: Tensor, is_max: bool) -> Tensor:
