@@ -208,11 +208,14 @@ Tensor average(std::string_view function, int64_t rank, const Tensor& input, con
 
 Tensor adapt(std::string_view function, int64_t rank, Statistic statistic, const Tensor& input,
              const Sizes& output_size) {
-  Shape counts = per_axis(function, "output_size", output_size, rank, 1);
+  const Shape counts = per_axis(function, "output_size", output_size, rank, 1);
   detail::check_spatial(function, input, rank);
   Tensor result = input;
-  for (int64_t axis = input.ndim() - 1; !counts.empty(); --axis, counts.pop_back()) {
-    const int64_t size = input.shape()[axis], count = counts.back();
+  // Uneven windows along the last axis are gathers, so a mean takes those once the rest has shrunk.
+  const bool starts_outside = statistic != Statistic::maximum && input.shape().back() % counts.back() != 0;
+  for (int64_t turn = 0; turn < rank; ++turn) {
+    const int64_t place = starts_outside ? turn : rank - 1 - turn, axis = input.ndim() - rank + place;
+    const int64_t size = input.shape()[axis], count = counts[place];
     const bool is_uneven = size % count != 0;
     const int64_t taps = size / count + (is_uneven ? 2 : 0);
     result = pool_axis({statistic, {size, taps, taps, 1, 0, count}, is_uneven}, result, axis);

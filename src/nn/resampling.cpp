@@ -1,12 +1,15 @@
 // Upsampling, one axis at a time, and pixel shuffle.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "core/check.hpp"
 #include "nn/spatial.hpp"
 #include "ops/arguments.hpp"
 #include "ops/standard.hpp"
+#include "tensor/call.hpp"
+#include "tensor/context.hpp"
 #include "weft/manipulation.hpp"
 #include "weft/nn/pooling.hpp"
 
@@ -33,35 +36,100 @@ void check_options(std::string_view function, const InterpolateOptions& options)
   }
 }
 
+/// Result i lies at `i * step` on an axis of the input, if its pixels are points, and otherwise their centres
+/// are lined up.
+struct Stretch {
+  Shape view;  // of the input, around the axis
+  int64_t count;
+  double step;
+  bool is_nearest, has_points;
+
+  struct Tap {
+    Expr position, weight;
+  };
+
+  std::vector<Tap> taps(Expr i, DType dtype) const {
+    const auto within = [&](Expr position) {
+      return ir::apply(Op::min, ir::apply(Op::max, position, constant_like(i, 0)),
+                       constant_like(i, view[1] - 1));
+    };
+    if (is_nearest) return {{within(cast(cast(i, float32) * step, int64)), cast(constant_like(i, 1), dtype)}};
+    const Expr index = cast(i, dtype);
+    const Expr place =
+        has_points ? index * step : ir::apply(Op::max, (index + 0.5) * step - 0.5, index.like(0));
+    const Expr left = within(cast(place, int64)), part = place - cast(left, dtype);
+    return {{left, 1 - part}, {within(left + 1), part}};
+  }
+};
+
+Tensor stretched(std::string_view function, const Tensor& input, const Stretch& stretch, const Type& type) {
+  TensorNest nest(function);
+  const Expr outer = nest.loop(stretch.view[0]), i = nest.loop(stretch.count),
+             inner = nest.loop(stretch.view[2]);
+  Expr sum;
+  for (const auto& [position, weight] : stretch.taps(i, compute_type(type.dtype))) {
+    const Expr element = nest.at(input, {outer, position, inner}, {stretch.view});
+    const Expr term = stretch.is_nearest ? element : element * weight;
+    sum = sum ? sum + term : term;
+  }
+  return nest.run({outer, i, inner}, sum, type);
+}
+
+/// Each element sums over the few results that can have read it. Derived, this would be a sum by index.
+Tensor stretch_gradient(const Tensor& cotangent, const Stretch& stretch, const Type& type) {
+  constexpr double rounding = 0.25;  // of a result's position, at most
+  const auto& [view, count, step, is_nearest, has_points] = stretch;
+  const double reach = is_nearest ? 1 : 2, start = 1 - reach + (has_points ? 0 : (1 - step) / 2);
+  const double most = std::floor(reach / step + 2 * rounding) + 1;
+  const bool reads_all = most >= static_cast<double>(count);
+  TensorNest nest("interpolate");
+  const Expr outer = nest.loop(view[0]), own = nest.loop(view[1]), inner = nest.loop(view[2]);
+  const Expr k = nest.loop(reads_all ? count : static_cast<int64_t>(most));
+  Expr i = k;
+  if (!reads_all) {
+    const Expr first = cast(ir::apply(Op::ceil, (cast(own, float32) + start) * (1 / step) - rounding), int64);
+    const Expr last_start = nest.integer(count - static_cast<int64_t>(most));
+    i = i + ir::apply(Op::min, ir::apply(Op::max, first, nest.integer(0)), last_start);
+  }
+  Expr share = nest.real(0, compute_type(type.dtype));
+  for (const auto& [position, weight] : stretch.taps(i, share.dtype()))
+    share = share + select(position == own, weight, 0.0);
+  const Expr flow = nest.at(cotangent, {outer, i, inner}, {Shape{view[0], count, view[2]}});
+  return nest.run({outer, own, inner}, nest.reduce(Op::add, {k}, ir::apply(Op::chain, share, flow)), type);
+}
+
 /// `step` is the distance between two results, in elements of the input.
 Tensor resize_axis(std::string_view function, const Tensor& input, int64_t axis, int64_t count, double step,
                    const InterpolateOptions& options) {
+  // Beyond this, float32 rounds the positions by more than the gradient allows for.
+  constexpr int64_t most_exact = 1 << 18;
   const Shape view = detail::around_axis(input.shape(), axis);
   const int64_t size = view[1];
   Type type = detail::type_of(input);
   type.shape[axis] = count;
-  TensorNest nest(function);
-  const Expr outer = nest.loop(view[0]), inner = nest.loop(view[2]);
-  const auto element = [&](Expr position) { return nest.at(input, {outer, position, inner}, {view, true}); };
-  const auto within = [&](Expr position) { return ir::apply(Op::min, position, nest.integer(size - 1)); };
   const bool is_nearest = options.mode == "nearest";
   if (is_nearest && count % size == 0 && step == static_cast<double>(size) / static_cast<double>(count)) {
-    const Expr i = nest.loop(size);
-    return nest.run({outer, i, nest.loop(count / size), inner}, element(i), type);
+    TensorNest nest(function);
+    const Expr outer = nest.loop(view[0]), i = nest.loop(size), inner = nest.loop(view[2]);
+    return nest.run({outer, i, nest.loop(count / size), inner}, nest.at(input, {outer, i, inner}, {view}),
+                    type);
   }
-  const Expr i = nest.loop(count);
-  if (is_nearest)
-    return nest.run({outer, i, inner}, element(within(cast(cast(i, float32) * step, int64))), type);
-
-  if (count == size) return input;
-  const Expr index = cast(i, compute_type(type.dtype));
-  const double corner_step =
-      static_cast<double>(size - 1) / static_cast<double>(std::max<int64_t>(count - 1, 1));
-  const Expr place = options.align_corners ? index * corner_step
-                                           : ir::apply(Op::max, (index + 0.5) * step - 0.5, index.like(0));
-  const Expr left = within(cast(place, int64));
-  const Expr part = place - cast(left, place.dtype());
-  return nest.run({outer, i, inner}, element(left) * (1 - part) + element(within(left + 1)) * part, type);
+  if (!is_nearest && count == size) return input;
+  if (options.align_corners)
+    step = static_cast<double>(size - 1) / static_cast<double>(std::max<int64_t>(count - 1, 1));
+  const Stretch stretch{view, count, step, is_nearest, is_nearest || options.align_corners};
+  if (!is_floating(type.dtype) || !detail::is_transforming() || count > most_exact)
+    return stretched(function, input, stretch, type);
+  const auto define = [=](const Tensors& inputs) {
+    return Tensors{stretched("interpolate", inputs[0], stretch, type)};
+  };
+  const auto vjp = [=](const Tensors& inputs, const Tensors& /*outputs*/, const Tensors& cotangents,
+                       const std::vector<bool>& /*wanted*/) {
+    return Tensors{stretch_gradient(cotangents[0], stretch, detail::type_of(inputs[0]))};
+  };
+  const Shape settings{axis, count, std::bit_cast<int64_t>(step), is_nearest ? 1 : 0,
+                       stretch.has_points ? 1 : 0};
+  return detail::call({"interpolate", settings, define, {vjp}}, {input})[0];
 }
 
 /// Empty where runtimes round the places in ways of their own.

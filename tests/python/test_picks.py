@@ -1,12 +1,14 @@
-"""Gradients of picks and of padding, and sums by index that share a sort, against PyTorch and NumPy."""
+"""Gradients of picks, padding and resizing, and sums by index that share a sort."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
 import weft as wf
+from weft.nn import functional as F
 
 
 @pytest.mark.parametrize(
@@ -86,3 +88,26 @@ def test_the_gradient_of_padding_goes_back_to_where_each_element_came_from(mode,
         for ours in (slope, wf.compile(slope)):
             found = ours(wf.ones(shape, device=device)).numpy()
             np.testing.assert_array_equal(found.ravel(), np.bincount(sources.ravel(), weights.ravel()))
+
+
+@pytest.mark.parametrize(("mode", "corners"), [("nearest", False), ("linear", False), ("linear", True)])
+def test_the_gradient_of_resizing_is_the_transpose_at_any_scale(mode, corners, device):
+    rng = np.random.default_rng(0)
+    sizes = [
+        (1, 9),
+        (9, 1),
+        (700, 1301),
+        (1301, 700),
+        *rng.integers(1, 40, (60 if device == "cpu" else 4, 2)).tolist(),
+    ]
+    for turn, (size, count) in enumerate(sizes):
+        target = {"size": count} if turn % 2 else {"scale_factor": (count + 0.6) / size}
+        resize = partial(F.interpolate, mode=mode, align_corners=corners, **target)
+        matrix = resize(wf.eye(size)[None])[0].numpy()
+        cotangent = rng.normal(size=(1, 2, count)).astype(np.float32)
+        (found,) = wf.vjp(resize, wf.ones((1, 2, size), device=device))[1](
+            wf.asarray(cotangent, device=device)
+        )
+        np.testing.assert_allclose(
+            found.numpy(), cotangent @ matrix.T, atol=1e-3, err_msg=f"{size} to {count}"
+        )
