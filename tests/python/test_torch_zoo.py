@@ -45,6 +45,7 @@ SAMPLED = {
         index_add index_put linalg.cholesky log_softmax logsumexp masked_fill nn.functional.avg_pool2d
         nn.functional.conv2d nn.functional.cross_entropy nn.functional.ctc_loss nn.functional.gelu
         nn.functional.group_norm nn.functional.interpolate.bilinear nn.functional.pad.reflect pow repeat roll
+        cummax logcumsumexp nn.functional.pad.circular
         flip gather scatter_add sort split topk tril unfold var where""",
     torch.int64: "__getitem__ __rmul__ addcmul bitwise_xor floor_divide remainder select_scatter sum vsplit",
 }
@@ -58,6 +59,16 @@ def test_some_of_pytorchs_samples(dtype):
         name: torch_operators.check(operators[name], dtype, most=2) for name in SAMPLED[dtype].split()
     }
     assert {name: reason for name, (outcome, reason) in outcomes.items() if outcome != "passed"} == {}
+
+
+@pytest.mark.parametrize("window", [torch.hann_window, torch.hamming_window, torch.blackman_window])
+@pytest.mark.parametrize(("length", "periodic"), [(1, True), (16, True), (9, False)])
+def test_a_spectrogram_with_a_window_that_the_module_makes(window, length, periodic):
+    module, x = torch.nn.Module(), torch.randn(2, 50)
+    module.forward = lambda x: torch.stft(
+        x, 16, 4, length, window(length, periodic), return_complex=True
+    ).abs()
+    torch.testing.assert_close(torch.from_dlpack(wf.from_torch(module, x)(x)), module(x))
 
 
 def test_all_of_core_aten_has_a_rule_or_a_decomposition():

@@ -40,6 +40,16 @@ def _integers(low: int, high: int, shape: list[int], dtype: DType) -> Tensor:
     return ops.astype(random.integers(shape, low, high), dtype)
 
 
+def _window(weights: list[float], length: int, periodic: bool, dtype: DType) -> Tensor:
+    """A sum of cosines."""
+    if length <= 1:
+        return ops.ones((length,), dtype=dtype)
+    turns = ops.arange(length, dtype=ops.result_type(dtype, DType.float32)) / (
+        length if periodic else length - 1
+    )
+    return ops.astype(sum(weight * ops.cospi(2 * k * turns) for k, weight in enumerate(weights)), dtype)
+
+
 _MAKERS: dict[str, Callable[..., Tensor]] = {
     """zeros zeros_like new_zeros zero empty.memory_format empty_like new_empty empty_strided
     new_empty_strided empty_permuted""": lambda *_, **like: _full(0, **like),
@@ -51,6 +61,18 @@ _MAKERS: dict[str, Callable[..., Tensor]] = {
     "arange.start arange.start_step": lambda start, end, step=1, **like: _range(start, step, **like),
     "prims.iota": lambda length, start, step, requires_grad=False, **like: _range(start, step, **like),
     "eye eye.m": lambda *_, shape, dtype: ops.eye(*shape, dtype=dtype),
+    "hann_window hann_window.periodic": lambda length, periodic=True, *, shape, dtype: _window(
+        [0.5, -0.5], length, periodic, dtype
+    ),
+    """hamming_window hamming_window.periodic hamming_window.periodic_alpha
+    hamming_window.periodic_alpha_beta""": (
+        lambda length, periodic=True, alpha=0.54, beta=0.46, *, shape, dtype: _window(
+            [alpha, -beta], length, periodic, dtype
+        )
+    ),
+    "blackman_window blackman_window.periodic": lambda length, periodic=True, *, shape, dtype: _window(
+        [0.42, -0.5, 0.08], length, periodic, dtype
+    ),
     "rand rand_like": lambda _, shape, dtype: random.uniform(shape, dtype=dtype),
     "uniform": lambda _, low, high, *, shape, dtype: random.uniform(shape, low, high, dtype=dtype),
     "randn randn_like": lambda _, shape, dtype: random.normal(shape, dtype=dtype),

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from ..._core import DType, Tensor, ops
+from ..._loops import associative_scan
 from ...nn import functional as F
 from ._table import along, is_complex, is_floating, on_axis, rule, rules, with_axis
 
@@ -117,24 +118,18 @@ def _median(x: Tensor, dim: int, keepdim: bool) -> Any:
 
 
 def _running_extreme(is_beaten: Callable[..., Tensor], x: Tensor, dim: int) -> Any:
-    """Doubles the reach of each element until it covers all before it. The last of equal ones wins."""
-    rows = with_axis(x)
-    places = ops.arange(rows.shape[dim])
-    best, reach = ops.broadcast_to(on_axis(places, dim, rows.ndim), rows.shape), 1
-    while reach < len(places):
-        earlier = ops.take(best, ops.maximum(places - reach, 0), dim)
-        own, other = (ops.take_along_axis(rows, each, dim) for each in (best, earlier))
-        best = ops.where((is_beaten(own, other) | ops.isnan(other)) & ~ops.isnan(own), earlier, best)
-        reach *= 2
-    return _picked(x, best, dim, True)
+    """The last of equal ones wins."""
 
+    def better(earlier: tuple[Tensor, ...], later: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        keeps = (is_beaten(later[0], earlier[0]) | ops.isnan(earlier[0])) & ~ops.isnan(later[0])
+        return tuple(ops.where(keeps, *each) for each in zip(earlier, later, strict=True))
 
-def _running_logsumexp(x: Tensor, axis: int) -> Tensor:
-    places, reach = ops.arange(x.shape[axis]), 1
-    while reach < len(places):
-        earlier = ops.take(x, ops.maximum(places - reach, 0), axis)
-        x, reach = ops.where(on_axis(places >= reach, axis, x.ndim), ops.logaddexp(x, earlier), x), 2 * reach
-    return x
+    rows = ops.stop_gradient(with_axis(x))
+    places = ops.broadcast_to(
+        on_axis(ops.arange(rows.shape[dim], dtype=DType.int32), dim, rows.ndim), rows.shape
+    )
+    best = associative_scan(better, (rows, places), axis=dim)[1]
+    return _picked(x, ops.astype(best, DType.int64), dim, True)
 
 
 @rule("searchsorted")
@@ -170,7 +165,7 @@ rules(
         ),
         "cumsum": _along_axis(ops.cumulative_sum),
         "cumprod": _along_axis(ops.cumulative_prod),
-        "logcumsumexp": _along_axis(_running_logsumexp),
+        "logcumsumexp": _along_axis(lambda x, axis: associative_scan(ops.logaddexp, x, axis=axis)),
         "cummax": partial(_running_extreme, ops.less),
         "cummin": partial(_running_extreme, ops.greater),
         "softmax.int": _along_axis(F.softmax),

@@ -114,9 +114,13 @@ def _pad(x: Tensor, widths: list[int], mode: str, value: Any = 0) -> Tensor:
     pairs = [*zip(widths[::2], widths[1::2], strict=True), *[(0, 0)] * (x.ndim - len(widths) // 2)][::-1]
     if not any(widths):
         return x
-    x = ops.pad(x, [(max(0, before), max(0, after)) for before, after in pairs], mode, value)
-    ends = zip(pairs, x.shape, strict=True)
-    return x[tuple(slice(max(0, -before), size + min(0, after)) for (before, after), size in ends)]
+
+    def cropped(x: Tensor) -> Tensor:
+        ends = zip(pairs, x.shape, strict=True)
+        return x[tuple(slice(max(0, -before), size + min(0, after)) for (before, after), size in ends)]
+
+    grown = [(max(0, before), max(0, after)) for before, after in pairs]
+    return ops.pad(cropped(x), grown, mode) if mode == "wrap" else cropped(ops.pad(x, grown, mode, value))
 
 
 rules(
