@@ -5,6 +5,7 @@ import inspect
 import pickle
 import random
 from collections import namedtuple
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -127,6 +128,33 @@ def test_other_sizes_need_no_export_unless_the_code_branches_on_them(exports):
         assert len(exports) == count
     with pytest.raises(RuntimeError):  # PyTorch's own
         model(torch.ones(3, 5))
+
+
+@pytest.mark.parametrize("trouble", ["an error", "slowness"])
+def test_where_some_symbolic_size_is_trouble_only_the_rows_and_what_changes_are_symbolic(
+    trouble, exports, monkeypatch
+):
+    clock = SimpleNamespace(now=0, pace=0)
+
+    def thread_time():
+        clock.now += clock.pace
+        return clock.now
+
+    def f(x):
+        is_symbolic = isinstance(x.shape[2], torch.SymInt)
+        if is_symbolic and trouble == "an error":
+            raise NotImplementedError("the inequality cannot be solved")
+        clock.pace = 5 * is_symbolic
+        for _ in range(12):
+            x = x.sin()
+        return x
+
+    monkeypatch.setattr("weft._torch._observer.time", SimpleNamespace(thread_time=thread_time))
+    model = wf.from_torch(Function(f), torch.ones(3, 4, 5))
+    for shape, count in [((6, 4, 5), 2), ((3, 7, 5), 3), ((2, 9, 5), 3), ((3, 4, 8), 5), ((3, 4, 8), 5)]:
+        x = torch.randn(shape)
+        assert_same(model(x), f(x))
+        assert len(exports) == count
 
 
 def test_each_member_has_its_own_mode_and_can_be_called():

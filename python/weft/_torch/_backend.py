@@ -7,6 +7,7 @@ with the same random draws, so only the inputs are kept between the two.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -127,9 +128,10 @@ class _Graph:
         self._compiled: dict[Any, _Compiled] = {}
 
     def _compile(self, args: tuple[Any, ...], tensors: list[Any]) -> _Compiled:
-        def make() -> Exported:
-            examples = [torch.empty_like(x, requires_grad=x.requires_grad).clone() for x in tensors]
-            return export(torch.nn.Module(), self._graph.compute, (args, {}), examples)
+        def examples() -> list[Any]:
+            return [torch.empty_like(x, requires_grad=x.requires_grad).clone() for x in tensors]
+
+        make = partial(export, torch.nn.Module(), self._graph.compute, (args, {}), examples)
 
         numbers = tuple(
             x for at, x in enumerate(args) if not torch.is_tensor(x) and at not in self._graph.sizes

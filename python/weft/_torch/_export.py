@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import logging
+import math
 import pickle
 import random
 import threading
@@ -20,11 +21,12 @@ from torch.fx.traceback import preserve_node_meta
 from .._core import Tensor
 from ._functions import tracing_backward_passes
 from ._lowering import INNER, lower
-from ._observer import Observer, State
+from ._observer import Observer, State, TooSlow
 from ._problems import VALUE_ADVICE, VALUE_ERRORS, users_line
 from ._program import Program, Sizes
 from ._tensors import TORCH_DTYPES, as_tree, with_tensors
 
+Shapes = tuple[tuple[int, ...], ...]
 _MOST_PROGRAMS = 32
 #: Exporting changes PyTorch's global state, and the module's.
 EXPORTING = threading.RLock()
@@ -47,6 +49,11 @@ class Layout(NamedTuple):
     has_gradient: bool
 
 
+class Attempt(NamedTuple):
+    symbolic: list[list[int]] | None  # the axes of each tensor
+    patience: float
+
+
 class Exported(NamedTuple):
     program: Program
     result: Any  # a tree of Outputs
@@ -63,7 +70,7 @@ def _is_output(item: Any) -> bool:
     return isinstance(item, torch.Tensor | torch.SymInt | torch.SymFloat | torch.SymBool)
 
 
-def _flat(module: Any, call: Callable[..., Any], arguments: Any, results: list[Any]) -> Any:
+def _flat(module: Any, call: Callable[..., Any], arguments: Any, results: list[Any], patience: float) -> Any:
     """A module from tensors to tensors, so that export need not know the classes of the trees."""
 
     class Flat(torch.nn.Module):
@@ -77,7 +84,7 @@ def _flat(module: Any, call: Callable[..., Any], arguments: Any, results: list[A
                 return Output(len(outputs) - 1)
 
             try:
-                with preserve_node_meta(), Observer() as observer, tracing_backward_passes(observer):
+                with preserve_node_meta(), Observer(patience) as observer, tracing_backward_passes(observer):
                     tree = as_tree(call(*args, **kwargs), noted, _is_output)
                 recorded = [x.grad_fn is not node for x, node in zip(tensors, nodes, strict=True)]
                 results[:] = state.replaced_tensors(), tree, list(map(_layout, outputs)), recorded
@@ -117,24 +124,32 @@ def _trusting_the_causal_hint() -> Any:
     )
 
 
-def export(module: Any, call: Callable[..., Any], arguments: Any, examples: list[Any]) -> Exported:
-    """Every size is symbolic, unless the module's code needs plain numbers."""
+def export(
+    module: Any,
+    call: Callable[..., Any],
+    arguments: Any,
+    make_examples: Callable[[], list[Any]],
+    attempts: Iterator[Attempt],
+) -> Exported:
+    """By the first attempt that succeeds. One that fails leaves marks on its examples."""
     results: list[Any] = []
-    flat = _flat(module, call, arguments, results)
-    free = [dict.fromkeys(range(x.ndim), torch.export.Dim.AUTO) for x in examples]
-    for dynamic_shapes in ((free,), None):
+    for symbolic, patience in attempts:
+        flat, examples = _flat(module, call, arguments, results, patience), make_examples()
+        free = (
+            None if symbolic is None else ([dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in symbolic],)
+        )
         generators = _host_generators()
         try:
             with _quietly(), _trusting_the_causal_hint():
-                exported = torch.export.export(flat, (examples,), dynamic_shapes=dynamic_shapes, strict=False)
+                exported = torch.export.export(flat, (examples,), dynamic_shapes=free, strict=False)
             break
         except VALUE_ERRORS as error:
             line = users_line("".join(traceback.format_tb(error.__traceback__)))
             raise ValueError(
                 f"a branch or a shape depends on the values in a tensor{line}\n{VALUE_ADVICE}"
             ) from None
-        except Exception:
-            if dynamic_shapes is None:
+        except (Exception, TooSlow):
+            if symbolic is None:
                 raise
     if generators != _host_generators():
         raise ValueError(
@@ -162,17 +177,30 @@ class Exports:
     """The programs of one module, of which the first that holds for a call's sizes serves it."""
 
     def __init__(self) -> None:
-        self._kept: list[tuple[object, Exported]] = []
+        self._kept: list[tuple[object, Exported, Shapes]] = []
+        self._has_failed = False  # with every size symbolic
 
-    def find(self, key: object, tensors: list[Any], make: Callable[[], Exported]) -> tuple[Exported, Sizes]:
+    def _attempts(self, key: object, shapes: Shapes) -> Iterator[Attempt]:
+        """Every size is symbolic; or else the rows and the sizes that have changed; or else none."""
+        if not self._has_failed:
+            yield Attempt([list(range(len(shape))) for shape in shapes], 3)
+        self._has_failed = True
+        seen = [shapes, *(earlier for other, _, earlier in self._kept if other == key)]
+        sizes = [enumerate(zip(*each, strict=True)) for each in zip(*seen, strict=True)]
+        yield Attempt([[axis for axis, met in each if axis == 0 or len(set(met)) > 1] for each in sizes], 10)
+        yield Attempt(None, math.inf)
+
+    def find(
+        self, key: object, tensors: list[Any], make: Callable[[Iterator[Attempt]], Exported]
+    ) -> tuple[Exported, Sizes]:
         key = key, tuple((x.dtype, x.ndim) for x in tensors)
         shapes = tuple(tuple(x.shape) for x in tensors)
         with EXPORTING:
-            for other, exported in self._kept:
+            for other, exported, _ in self._kept:
                 if other == key and (sizes := exported.program.sizes_for(shapes)) is not None:
                     return exported, sizes
-            exported = make()
-            self._kept = [*self._kept[1 - _MOST_PROGRAMS :], (key, exported)]
+            exported = make(self._attempts(key, shapes))
+            self._kept = [*self._kept[1 - _MOST_PROGRAMS :], (key, exported, shapes)]
             sizes = exported.program.sizes_for(shapes)
         assert sizes is not None
         return exported, sizes

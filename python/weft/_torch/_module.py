@@ -11,7 +11,7 @@ import torch
 from .._core import DType, Parameter, Tensor, Variable, ops
 from .._state import Sealed
 from ..nn import IncompatibleKeys, Module
-from ._export import EXPORTING, Exported, Exports, example_like, export
+from ._export import EXPORTING, Attempt, Exported, Exports, example_like, export
 from ._program import Sizes
 from ._tensors import TORCH_DTYPES, form_of, to_weft, with_tensors
 
@@ -64,13 +64,15 @@ class _Source:
         weights = {dtype for _, dtype in state.values()}
         tensors = [self._as_usual(to_weft(x), weights) for x in given]
 
-        def make() -> Exported:
+        def make(attempts: Iterator[Attempt]) -> Exported:
             with self._as_mirrored(members), torch.inference_mode(False), torch.enable_grad():
                 device = next((x.device for x in _tensors_of(self.module).values()), "cpu")
-                examples = [example_like(x, device) for x in tensors]
-                return export(
-                    self.module, self.module, with_tensors(arguments, iter(examples).__next__), examples
-                )
+
+                def examples() -> list[Any]:
+                    return [example_like(x, device) for x in tensors]
+
+                tree = with_tensors(arguments, iter(examples()).__next__)
+                return export(self.module, self.module, tree, examples, attempts)
 
         return *self.exports.find((form, state, modes), tensors, make), tensors
 

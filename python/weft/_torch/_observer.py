@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import sys
+import time
 from types import FrameType
 from typing import Any
 
@@ -16,6 +17,11 @@ from ._problems import is_users
 
 _RECURRENT = (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
 _COMPARISONS = {name: name.strip("_") for each in ("lt", "le", "gt", "ge") for name in (each, f"__{each}__")}
+_USUAL_SECONDS = 0.03  # for one call, with symbolic sizes
+
+
+class TooSlow(BaseException):
+    """PyTorch is stuck simplifying symbolic sizes. It is no Exception, which a module might catch."""
 
 
 def _note_line(frame: FrameType | None) -> None:
@@ -30,8 +36,10 @@ def _note_line(frame: FrameType | None) -> None:
 
 
 class Observer(TorchFunctionMode):
-    def __init__(self) -> None:
+    def __init__(self, patience: float) -> None:
+        """The module's calls may take `patience` seconds longer in all than is usual."""
         super().__init__()
+        self._patience = patience
         #: As the graph has it. Inside an `autograd.Function`, PyTorch's own flag is off unrecorded.
         self.has_gradient = torch.is_grad_enabled()
         self._draws: dict[int, Any] = {}
@@ -58,7 +66,12 @@ class Observer(TorchFunctionMode):
             return tuple(RECURRENT(args[0], starts, args[2], name, *args[3:]))
         if function is torch.nn.functional.ctc_loss:
             return _ctc_loss(*args, **(kwargs or {}))
+        start = time.thread_time()
         result = function(*args, **(kwargs or {}))
+        # One long call may only be importing something.
+        self._patience -= min(max(time.thread_time() - start - _USUAL_SECONDS, 0), 1)
+        if self._patience < 0:
+            raise TooSlow
         if function is torch.rand:
             self._draws[id(result)] = result
         elif args and id(args[0]) in self._draws:
