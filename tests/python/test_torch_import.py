@@ -302,6 +302,28 @@ def test_writes_and_stated_gradients_keep_their_meaning(function):
         assert_same_with_gradient(function, model, torch.randn(rows, 4))
 
 
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x.unsafe_chunk(3, -1)[1],
+        lambda x: x.unsafe_split(3, 1)[1],
+        lambda x: x.unsafe_chunk(2, 0)[0],
+        lambda x: x.transpose(0, -1)[1],
+        lambda x: x[1].t()[2:],
+        lambda x: x.permute(-1, 0, 1)[1:3],
+    ],
+)
+def test_a_write_through_a_plain_view_needs_no_scatter(view):
+    def f(x):
+        y = x.sin()
+        view(y).sigmoid_()
+        return y
+
+    model, x = wf.from_torch(Function(f), torch.ones(3, 4, 5)), torch.randn(3, 4, 5)
+    assert_same_with_gradient(f, model, x)
+    assert "check_index" not in wf.compile(model).explain(wf.asarray(x.numpy()), stage="graph")
+
+
 def test_a_causal_mask_becomes_the_flag():
     x = wf.ones((5, 4))
     masked = wf.from_torch(Function(attend(lambda x, i, j: i >= j)), x)

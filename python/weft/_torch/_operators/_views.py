@@ -38,6 +38,16 @@ def _transpose(x: Tensor, a: int, b: int) -> Tensor:
     return ops.permute_dims(x, order)
 
 
+@rule("t")
+def _transpose_matrix(x: Tensor) -> Tensor:
+    return _transpose(x, 0, -1)
+
+
+@rule("permute prims.transpose")
+def _permute(x: Tensor, dims: list[int]) -> Tensor:
+    return ops.permute_dims(x, [dim % x.ndim for dim in dims])
+
+
 @rule("slice")
 def _slice(x: Tensor, dim: int, start: int | None, end: int | None, step: int) -> Tensor:
     return x[along(x, dim, slice(start, end, step))]
@@ -127,8 +137,6 @@ rules(
     {
         "alias clone contiguous lift_fresh lift_fresh_copy prims.view_of": lambda x: x,
         "detach": ops.stop_gradient,
-        "permute prims.transpose": lambda x, dims: ops.permute_dims(x, [dim % x.ndim for dim in dims]),
-        "t": lambda x: _transpose(x, 0, -1),
         "unbind.int": lambda x, dim: ops.unstack(x, dim),
         "flip prims.rev": lambda x, dims: ops.flip(x, tuple(dims)) if x.ndim and dims else x,
         "repeat": lambda x, repeats: ops.tile(x, repeats),
@@ -156,6 +164,13 @@ def written_back(base: Tensor, value: Tensor, view: Callable[..., Any], *args: A
         return _slice_scatter(base, value, *args)
     if view is _select:
         return _select_scatter(base, value, *args)
+    if view is _split:
+        start = sum(kwargs["sizes"][:part])
+        return _slice_scatter(base, value, args[1], start, start + kwargs["sizes"][part], 1)
+    if view in (_transpose, _transpose_matrix):
+        return view(value, *args)
+    if view is _permute:
+        return ops.moveaxis(value, tuple(range(value.ndim)), tuple(args[0]))
     if view is _reshape:
         return ops.reshape(value, base.shape)
     positions = view(ops.reshape(ops.arange(base.size), base.shape), *args, **kwargs)
