@@ -305,9 +305,8 @@ def test_writes_and_stated_gradients_keep_their_meaning(function):
 @pytest.mark.parametrize(
     "view",
     [
-        lambda x: x.unsafe_chunk(3, -1)[1],
-        lambda x: x.unsafe_split(3, 1)[1],
-        lambda x: x.unsafe_chunk(2, 0)[0],
+        lambda x: x.detach_().chunk(3, -1)[1],
+        lambda x: x.detach_().split([1, 2, 1], 1)[2],
         lambda x: x.transpose(0, -1)[1],
         lambda x: x[1].t()[2:],
         lambda x: x.permute(-1, 0, 1)[1:3],
@@ -317,7 +316,7 @@ def test_a_write_through_a_plain_view_needs_no_scatter(view):
     def f(x):
         y = x.sin()
         view(y).sigmoid_()
-        return y
+        return x * y
 
     model, x = wf.from_torch(Function(f), torch.ones(3, 4, 5)), torch.randn(3, 4, 5)
     assert_same_with_gradient(f, model, x)

@@ -103,8 +103,13 @@ def _diagonal(x: Tensor, offset: int, rows: int, columns: int) -> Tensor:
 def _unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
     if x.ndim == 0:
         return with_axis(x)[:size]
-    starts = ops.arange(0, x.shape[dim] - size + 1, step)
-    return ops.moveaxis(ops.take(x, starts[:, None] + ops.arange(size), dim), dim % x.ndim + 1, -1)
+    starts, dim = ops.arange(0, x.shape[dim] - size + 1, step), dim % x.ndim
+    if size == step:  # patches, whose gradient then needs no sum by index
+        shape = (*x.shape[:dim], starts.size, size, *x.shape[dim + 1 :])
+        windows = ops.reshape(_slice(x, dim, 0, starts.size * size, 1), shape)
+    else:
+        windows = ops.take(x, starts[:, None] + ops.arange(size), dim)
+    return ops.moveaxis(windows, dim + 1, -1)
 
 
 @rule("as_strided")
