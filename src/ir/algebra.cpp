@@ -134,7 +134,11 @@ Expr Builder::simplified_division(Op op, Expr a, int64_t divisor) {
   const std::optional<Range> range = range_of(nest_, rest);
   if (!range) return {};
   const auto divide = [&](int64_t x) { return x / divisor - (x % divisor < 0 ? 1 : 0); };
-  if (divide(range->low) != divide(range->high)) return {};
+  if (divide(range->low) != divide(range->high)) {
+    if (quotient.terms.empty()) return {};
+    const Expr own = apply(op, from_affine(rest), integer(divisor));
+    return op == Op::floor_div ? from_affine(quotient) + own : own;
+  }
   quotient.constant = divide(range->low);
   rest.add({.constant = quotient.constant}, -divisor);
   return from_affine(op == Op::floor_div ? quotient : rest);

@@ -1,4 +1,4 @@
-"""Gradients of picks, padding and resizing, and sums by index that share a sort."""
+"""Picks, strided slices, padding and resizing, and sums by index that share a sort."""
 
 import re
 from functools import partial
@@ -111,3 +111,38 @@ def test_the_gradient_of_resizing_is_the_transpose_at_any_scale(mode, corners, d
         np.testing.assert_allclose(
             found.numpy(), cotangent @ matrix.T, atol=1e-3, err_msg=f"{size} to {count}"
         )
+
+
+@pytest.mark.parametrize(("start", "step"), [(0, 2), (1, 2), (2, 3), (5, 4)])
+def test_large_strided_slices_are_read_and_written_with_their_gradients(start, step, device):
+    rng = np.random.default_rng(step)
+    x, weights = rng.normal(size=(2, 150, 240)).astype(np.float32)
+
+    def loss(xp, x, w):
+        picked = xp.sin(x[:, start::step])
+        y = w.at[:, start::step].set(picked) if xp is wf else w.slice_scatter(picked, 1, start, None, step)
+        return (y * y * w).sum()
+
+    leaf = torch.tensor(x, requires_grad=True)
+    (expected := loss(torch, leaf, torch.tensor(weights))).backward()
+    ours = wf.compile(wf.value_and_grad(partial(loss, wf)))
+    value, slope = ours(wf.asarray(x, device=device), wf.asarray(weights, device=device))
+    assert value.item() == pytest.approx(expected.item(), abs=0.01)
+    np.testing.assert_allclose(slope.numpy(), leaf.grad, atol=1e-5)
+
+
+def test_the_cpu_tabulates_the_positions_of_a_large_resizing():
+    x = np.random.default_rng(0).normal(size=(2, 40, 19, 23)).astype(np.float32)
+    ours = wf.compile(partial(F.interpolate, size=(31, 37), mode="bilinear"))
+    expected = torch.nn.functional.interpolate(torch.tensor(x), (31, 37), mode="bilinear")
+    np.testing.assert_allclose(ours(wf.asarray(x)).numpy(), expected, atol=1e-4)
+    assert "float32(" not in ours.explain(wf.asarray(x)).rpartition("\nkernel ")[2]
+
+
+def test_a_window_slides_over_a_stored_padding(device):
+    x = np.random.default_rng(0).normal(size=(3, 40, 90)).astype(np.float32)
+    ours = wf.compile(lambda x: F.avg_pool1d(wf.pad(x, [(0, 0), (0, 0), (4, 4)], mode="edge"), 9, 1))
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (0, 0), (4, 4)], "edge"), 9, 2)
+    given = wf.asarray(x, device=device)
+    np.testing.assert_allclose(ours(given).numpy(), windows.mean(-1), atol=1e-6)
+    assert not re.search(r"sum\(.*min\(", ours.explain(given))

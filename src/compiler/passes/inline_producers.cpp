@@ -70,6 +70,21 @@ std::vector<bool> copies_for_library(const Graph& graph, const Bidder& bidder) {
   return is_copied;
 }
 
+// A window over a stored row is a few vectors, and over a padding that reflects it would be single elements.
+bool slides_over_gather(const Use& use) {
+  const Nest& producer = *use.producer.nest();
+  const Read& window = use.nest.read_at(use.read);
+  if (producer.rank == 0) return false;
+  const std::vector<LoopSet> free = free_loops(producer);
+  const auto runs_along_row = [&](const Affine::Term& term) {
+    return (free[term.expr] & only_loop(producer.rank - 1)) != 0;
+  };
+  return std::ranges::count(strided_address(use.nest, window).strides, 1) > 1 &&
+         std::ranges::any_of(producer.reads, [&](const Read& read) {
+           return std::ranges::any_of(strided_address(producer, read).indirect, runs_along_row);
+         });
+}
+
 }  // namespace
 
 Node cut_for_inlining(Node reader, const Node& producer) {
@@ -152,7 +167,7 @@ Graph inline_producers(Graph graph, const Bidder& bidder) {
     }
     const bool is_repeated = points(use.nest, scopes(use.nest)[use.read]) > use.producer.outputs[0].size();
     return !is_repeated ||
-           (work_per_element(use.producer) <= 5 &&
+           (work_per_element(use.producer) <= 5 && !slides_over_gather(use) &&
             !(has_checks(use.producer) && is_large(graph.nodes[use.consumer].operation->outputs[0])));
   });
   return graph;

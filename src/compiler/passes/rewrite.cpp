@@ -15,34 +15,6 @@ std::vector<int> table_axes(ir::LoopSet loops, std::optional<int> innermost) {
   return axes;
 }
 
-// The loop becomes two, of which the inner has `steps` steps.
-ir::Node with_loop_cut(const ir::Node& node, int loop, int64_t steps) {
-  using namespace ir;
-  const Nest& nest = *node.operation->nest();
-  Builder builder;
-  Exprs indices(nest.extents.size());
-  const auto open = [&](int old, Exprs& loops) {
-    indices[old] = loops.emplace_back(builder.loop(nest.extents[old] / (old == loop ? steps : 1)));
-    if (old == loop) indices[old] = indices[old] * steps + loops.emplace_back(builder.loop(steps));
-  };
-  Exprs domain;
-  for (int old = 0; old < nest.rank; ++old) open(old, domain);
-  std::vector<Exprs> reduced;
-  for (const Reduction& reduction : nest.reductions) {
-    reduced.emplace_back();
-    for (const int old : reduction.loops) open(old, reduced.back());
-  }
-  Copier copy(builder, nest, indices, same_reads(builder, node), [&](ExprId id) {
-    const auto& [op, dtype, args, payload] = nest.code[id];
-    if (op != Op::reduce) return Expr{};
-    return builder.reduce_like(nest.reduction_at(id), reduced[payload], copy.terms(id))[0];
-  });
-  const Exprs results = copy.results();
-  Node cut = builder.finish(domain, results, node.operation->outputs);
-  cut.outputs = node.outputs;
-  return cut;
-}
-
 // A loop that crosses one of the boundaries, and how many of its steps lie within it.
 std::optional<std::pair<int, int64_t>> crossing_loop(const ir::Node& node, ir::ValueId value,
                                                      const Shape& boundaries) {
@@ -130,6 +102,32 @@ std::optional<Located> locate(Builder& builder, const Node& node, const Shape& v
     return located;
   }
   return std::nullopt;
+}
+
+Node with_loop_cut(const Node& node, int loop, int64_t steps) {
+  const Nest& nest = *node.operation->nest();
+  Builder builder;
+  Exprs indices(nest.extents.size());
+  const auto open = [&](int old, Exprs& loops) {
+    indices[old] = loops.emplace_back(builder.loop(nest.extents[old] / (old == loop ? steps : 1)));
+    if (old == loop) indices[old] = indices[old] * steps + loops.emplace_back(builder.loop(steps));
+  };
+  Exprs domain;
+  for (int old = 0; old < nest.rank; ++old) open(old, domain);
+  std::vector<Exprs> reduced;
+  for (const Reduction& reduction : nest.reductions) {
+    reduced.emplace_back();
+    for (const int old : reduction.loops) open(old, reduced.back());
+  }
+  Copier copy(builder, nest, indices, same_reads(builder, node), [&](ExprId id) {
+    const auto& [op, dtype, args, payload] = nest.code[id];
+    if (op != Op::reduce) return Expr{};
+    return builder.reduce_like(nest.reduction_at(id), reduced[payload], copy.terms(id))[0];
+  });
+  const Exprs results = copy.results();
+  Node cut = builder.finish(domain, results, node.operation->outputs);
+  cut.outputs = node.outputs;
+  return cut;
 }
 
 Node with_loops_cut(Node node, ValueId value, const Shape& shape) {

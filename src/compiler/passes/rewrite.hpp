@@ -54,6 +54,9 @@ struct Located {
 std::optional<Located> locate(ir::Builder& builder, const ir::Node& node, const Shape& view,
                               const ir::Exprs& subscripts);
 
+/// The loop becomes two, of which the inner has `steps` steps. Those divide its extent.
+ir::Node with_loop_cut(const ir::Node& node, int loop, int64_t steps);
+
 /// The node with loops cut in two wherever its reads of `value` run on from one axis of `shape` into the
 /// next, so that `locate` can find them there.
 ir::Node with_loops_cut(ir::Node node, ir::ValueId value, const Shape& shape);

@@ -1,3 +1,5 @@
+// Two passes that take arithmetic on indices out of the innermost loop.
+#include <algorithm>
 #include <bit>
 
 #include "backends/cpu/passes/passes.hpp"
@@ -39,7 +41,35 @@ ExprId choose_tabulated(const Node& node, const std::vector<LoopSet>& free) {
   return found;
 }
 
+// 1 if no subscript divides the loop.
+int64_t divisor_of(const Nest& nest, int loop) {
+  constexpr int64_t most_unrolled = 4, least_lanes = 8;
+  const std::vector<LoopSet> free = free_loops(nest);
+  for (const Read& read : nest.reads) {
+    for (const Affine::Term& term : strided_address(nest, read).indirect) {
+      const auto& [op, dtype, args, payload] = nest.code[term.expr];
+      if (op != Op::floor_div || (free[term.expr] & only_loop(loop)) == 0 ||
+          nest.code[args[1]].op != Op::constant)
+        continue;
+      const int64_t divisor = nest.code[args[1]].payload, extent = nest.extents[loop];
+      if (divisor > 1 && divisor <= most_unrolled && extent % divisor == 0 && extent >= least_lanes * divisor)
+        return divisor;
+    }
+  }
+  return 1;
+}
+
 }  // namespace
+
+Graph cut_divided_loops(Graph graph) {
+  for (Node& node : graph.nodes) {
+    const Nest* nest = node.operation->nest();
+    if (nest == nullptr || nest->rank == 0 || work(*node.operation) < least_work) continue;
+    if (const int64_t divisor = divisor_of(*nest, nest->rank - 1); divisor > 1)
+      node = with_loop_cut(node, nest->rank - 1, divisor);
+  }
+  return graph;
+}
 
 Graph tabulate_indices(Graph graph) { return hoist(std::move(graph), choose_tabulated); }
 

@@ -34,6 +34,12 @@ namespace weft::cpu {
 ///   after:   t[i,j] = exp(x[i,j]);  s[i] = sum(j: t[i,j]);  y[i,j] = t[i,j] / s[i]
 [[nodiscard]] ir::Graph share_expressions(ir::Graph graph, const Target& target);
 
+/// Cuts a last loop that a subscript divides by a small number, so that the read moves whole vectors.
+///
+///   before:  y[i] = x[i // 2]
+///   after:   y[i,r] = x[i]      with 2 r
+[[nodiscard]] ir::Graph cut_divided_loops(ir::Graph graph);
+
 /// Stores a long expression of inner indices alone, which an outer loop would repeat.
 ///
 ///   before:  y[n,i] = x[n, min(int64(0.57 * i + 0.3), 55)]

@@ -31,6 +31,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
                with(block_reductions, BlockPolicy{target.cache(1) / itemsize(float32), true})},
               {"split_reductions", with(split_reductions, bidder)},
               {"merge_nests", with(merge_nests, bidder)},
+              {"cut_divided_loops", with(cut_divided_loops)},
               {"tabulate_indices", with(tabulate_indices), simplified},
               {"assign_layouts", with(assign_layouts, target, bidder)},
               {"hoist_reductions", with(hoist_reductions, bidder)},
