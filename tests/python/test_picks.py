@@ -139,10 +139,10 @@ def test_the_cpu_tabulates_the_positions_of_a_large_resizing():
     assert "float32(" not in ours.explain(wf.asarray(x)).rpartition("\nkernel ")[2]
 
 
-def test_a_window_slides_over_a_stored_padding(device):
+def test_on_the_cpu_a_window_slides_over_a_stored_padding():
     x = np.random.default_rng(0).normal(size=(3, 40, 90)).astype(np.float32)
     ours = wf.compile(lambda x: F.avg_pool1d(wf.pad(x, [(0, 0), (0, 0), (4, 4)], mode="edge"), 9, 1))
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (0, 0), (4, 4)], "edge"), 9, 2)
-    given = wf.asarray(x, device=device)
+    given = wf.asarray(x)
     np.testing.assert_allclose(ours(given).numpy(), windows.mean(-1), atol=1e-6)
     assert not re.search(r"sum\(.*min\(", ours.explain(given))

@@ -121,7 +121,7 @@ def _as_strided(memory: Tensor, size: list[int], stride: list[int], offset: int)
     return ops.take(ops.reshape(memory, (memory.size,)), positions, 0)
 
 
-_PADDINGS = {"replicate": "edge", "circular": "wrap"}
+_PADDINGS = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 def _pad(x: Tensor, widths: list[int], mode: str, value: Any = 0) -> Tensor:
@@ -151,7 +151,7 @@ rules(
         ),
         "tril": ops.tril,
         "triu": ops.triu,
-        "pad": lambda x, widths, mode, value: _pad(x, widths, _PADDINGS.get(mode, mode), value or 0),
+        "pad": lambda x, widths, mode, value: _pad(x, widths, _PADDINGS[mode], value or 0),
         "constant_pad_nd": lambda x, widths, value: _pad(x, widths, "constant", value),
         "reflection_pad1d reflection_pad2d reflection_pad3d": lambda x, widths: _pad(x, widths, "reflect"),
         "replication_pad1d replication_pad2d replication_pad3d": lambda x, widths: _pad(x, widths, "edge"),
