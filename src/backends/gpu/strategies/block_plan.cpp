@@ -125,7 +125,8 @@ void BlockPlan::plan_rows() {
   const auto fitting = static_cast<int64_t>(
       std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(row_budget(share_.target) / row_bytes, 1))));
   const int64_t most = std::min({2 * spread, fitting, int64_t{1024}});
-  std::pair<double, int64_t> best{INFINITY, 1};
+  std::pair<double, int64_t> best{INFINITY, most};
+  std::vector<StagePlan> best_stages;
   for (rows_per_block = most; rows_per_block >= std::max<int64_t>(most / 16, 1); rows_per_block /= 2) {
     blocks = ceil_div(rows, rows_per_block);
     // Blocks that share a multiprocessor hide part of each other's waiting.
@@ -133,11 +134,13 @@ void BlockPlan::plan_rows() {
     for (const StagePlan& plan : stages)
       cycles += plan.tiling.fetched_bytes * static_cast<double>(plan.tiling.blocks() * blocks) /
                 (share_.target.costs.bandwidth * share_.target.processors) / 2;
-    best = std::min(best, {cycles, rows_per_block});
+    if (cycles > best.first) continue;
+    best = {cycles, rows_per_block};
+    best_stages = std::move(stages);
   }
   rows_per_block = best.second;
   blocks = ceil_div(rows, rows_per_block);
-  plan_stages();
+  stages = std::move(best_stages);
 }
 
 double BlockPlan::plan_stages() {

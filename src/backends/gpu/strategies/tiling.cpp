@@ -92,13 +92,18 @@ class Tiler {
     };
     // Long formulas gain little from a tile, and take long to compile.
     const auto most_points = static_cast<int>(std::clamp<size_t>(4096 / nest_.code.size(), 1, 256));
+    std::vector<TileShape> tiles;
     for (const Tiled& m : sizes(0, loops_[2] < 0 ? 1 : 8)) {
       for (const Tiled& n : sizes(1, 4)) {
         for (const Tiled& k : sizes(2, 4)) {
-          if (m.steps * n.steps * k.steps <= most_points) try_tile({m, n, k});
+          if (m.steps * n.steps * k.steps <= most_points) tiles.push_back({m, n, k});
         }
       }
     }
+    // A large tile tends to win, and its time rules out most of the others at a glance.
+    try_tile(tiles.back());
+    best_.cycles = std::nextafter(best_.cycles, INFINITY);
+    for (const TileShape& tile : tiles) try_tile(tile);
     return best_;
   }
 
