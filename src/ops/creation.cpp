@@ -5,6 +5,7 @@
 
 #include "core/check.hpp"
 #include "ops/arguments.hpp"
+#include "ops/counting.hpp"
 #include "ops/memo.hpp"
 #include "tensor/apply.hpp"
 #include "weft/manipulation.hpp"
@@ -191,7 +192,8 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, const CreationOptions& opt
   const Expr i = nest.loop(count);
   const Expr value =
       real ? cast(i, float64) * step.real() + start.real() : i * step.integer() + start.integer();
-  return nest.run({i}, value, {dtype, {count}}, placement_for(options.device));
+  const Tensor numbers = nest.run({i}, value, {dtype, {count}}, placement_for(options.device));
+  return !real && start.integer() == 0 && step.integer() == 1 ? detail::noted_as_counting(numbers) : numbers;
 }
 
 Tensor linspace(double start, double stop, int64_t num, const LinspaceOptions& options) {

@@ -4,6 +4,7 @@
 
 #include "core/check.hpp"
 #include "ops/arguments.hpp"
+#include "ops/counting.hpp"
 #include "ops/gather.hpp"
 
 namespace weft::detail {
@@ -110,8 +111,14 @@ ir::Exprs Selection::subscripts(TensorNest& nest, const ir::Exprs& indices) cons
   ir::Exprs result;
   for (size_t axis = 0; axis < source.size(); ++axis) {
     if (positions[axis].defined()) {
-      const ir::Expr given =
-          nest.broadcast_at(positions[axis], {indices.begin(), indices.begin() + positions_end});
+      const ir::Exprs place(indices.begin(), indices.begin() + positions_end);
+      ir::Expr given = nest.broadcast_at(positions[axis], place);
+      if (is_counting(positions[axis])) {
+        const Shape& extents = positions[axis].shape();
+        const ir::Exprs own = broadcast_subscripts(extents, place);
+        given = nest.integer(0);
+        for (size_t i = 0; i < own.size(); ++i) given = given * extents[i] + own[i];
+      }
       result.push_back(ir::apply(ir::Op::check_index, cast(given, int64), nest.integer(source[axis])));
     } else {
       result.push_back(axes[axis].subscript(nest, indices));

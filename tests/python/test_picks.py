@@ -146,3 +146,34 @@ def test_on_the_cpu_a_window_slides_over_a_stored_padding():
     given = wf.asarray(x)
     np.testing.assert_allclose(ours(given).numpy(), windows.mean(-1), atol=1e-6)
     assert not re.search(r"sum\(.*min\(", ours.explain(given))
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda xp, q, a: q[xp.arange(40), a[:, 0]],
+        lambda xp, q, a: q[xp.arange(40)[:, None], a],
+        lambda xp, q, a: q[xp.arange(40).reshape((20, 2)), a[:20]],
+        lambda xp, q, a: q[a[:7, 0], xp.arange(7)],
+        lambda xp, q, a: q[xp.arange(1), a[:, 0]],
+        lambda xp, q, a: q[xp.arange(6).reshape((2, 3)).T, a[:3]],
+        lambda xp, q, a: q[xp.arange(1, 40), a[1:, 0]],
+    ],
+)
+def test_a_range_as_an_index(pick, device):
+    rng = np.random.default_rng(0)
+    q, a = rng.normal(size=(40, 7)), rng.integers(-7, 7, (40, 2))
+    leaf = torch.tensor(q, requires_grad=True)
+    (expected := (pick(torch, leaf, torch.tensor(a)) ** 3).sum()).backward()
+    ours = wf.compile(wf.value_and_grad(lambda q, a: wf.sum(pick(wf, q, a) ** 3)))
+    value, slope = ours(wf.asarray(q, device=device), wf.asarray(a, device=device))
+    assert value.item() == pytest.approx(expected.item())
+    np.testing.assert_allclose(slope.numpy(), leaf.grad, atol=1e-12)
+
+
+def test_one_pick_for_each_of_a_range_of_rows_needs_no_sum_by_index(device):
+    ours = wf.compile(wf.grad(lambda q, a: wf.sum(q[wf.arange(a.shape[0]), a] ** 2)))
+    q = wf.ones((4096, 6), device=device)
+    assert "scatter" not in ours.explain(q, wf.zeros((4096,), dtype=wf.int64, device=device), stage="graph")
+    with pytest.raises(IndexError):
+        ours(q, wf.zeros((4097,), dtype=wf.int64, device=device)).numpy()
