@@ -20,7 +20,7 @@ from weft.nn import functional as F
 #: The costs of work on one thread, and the values under which the nests are planned.
 START = {
     **{"dispatch": 4, "arithmetic": 0.5, "function": 10, "store": 1, "streamed": 0.8},
-    **{"near_element": 1, "far_element": 2, "lane_fold": 25, "dot_fold": 4},
+    **{"near_element": 1, "far_element": 2, "shuffle": 2.5, "lane_fold": 25, "dot_fold": 4},
     **{"block_start": 150, "multiply": 0.5, "copy": 0.25, "transpose": 4},
     **{"softmax": 14, "window": 6, "sort": 100, "running_sum": 3},
 }

@@ -47,7 +47,7 @@ TEST(Layouts, PutTheSamplesOfANarrowLayerOnTheLanes) {
   EXPECT_EQ(stored_layer(layer_and_readers(64, 3)), (Shape{3, 64}));
 }
 
-TEST(ShortRows, ShareTheLanesInMapsAndInReductions) {
+TEST(ShortRows, ShareTheLanesInReductions) {
   for (const int64_t width : {3, 10}) {
     constexpr int64_t images = 2, rows = 6000;
     Graph graph;
@@ -56,7 +56,6 @@ TEST(ShortRows, ShareTheLanesInMapsAndInReductions) {
     Builder b;
     const Expr image = b.loop(images), n = b.loop(rows), j = b.loop(width);
     const Expr factor = b.read(a, columns, {image, j}), term = b.read(x, whole, {image, n, j}) * factor + 1;
-    graph.outputs = graph.add(b.finish({image, n, j}, {term}, {whole}));
     for (const Op combine : {Op::add, Op::max})
       graph.outputs.push_back(
           graph.add(b.finish({image, j}, {b.reduce(combine, {n}, term) - factor}, {columns}))[0]);
@@ -67,7 +66,7 @@ TEST(ShortRows, ShareTheLanesInMapsAndInReductions) {
     }
 
     const Graph wide = cpu::widen_rows(graph, {.vector_lanes = 8});
-    EXPECT_EQ(wide.nodes.size(), 8) << to_string(wide);
+    EXPECT_EQ(wide.nodes.size(), 6) << to_string(wide);
     const std::vector<HostArray> before = evaluate(graph, inputs), after = evaluate(wide, inputs);
     for (size_t i = 0; i < before.size(); ++i) EXPECT_EQ(values_of(before[i]), values_of(after[i]));
   }

@@ -17,6 +17,7 @@ Target host_target() {
                                       {"streamed", &own.streamed},
                                       {"near_element", &own.near_element},
                                       {"far_element", &own.far_element},
+                                      {"shuffle", &own.shuffle},
                                       {"lane_fold", &own.lane_fold},
                                       {"dot_fold", &own.dot_fold},
                                       {"block_start", &own.block_start},

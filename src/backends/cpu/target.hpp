@@ -17,6 +17,7 @@ struct Costs {
   double streamed = 0.8;    // a term of a streaming reduction
   double near_element = 1;  // an element that is moved alone, and shares its cache line with the next
   double far_element = 2;
+  double shuffle = 2.5;   // for each vector that is loaded and permuted
   double lane_fold = 25;  // combining the lanes of one result
   double dot_fold = 4;    // the same, for several results at once
 

@@ -4,13 +4,14 @@
 
 #include "backends/cpu/interpreter/arithmetic.hpp"
 #include "backends/cpu/interpreter/plain_steps.hpp"
+#include "backends/cpu/interpreter/shuffle.hpp"
 
 namespace weft::cpu {
 namespace {
 
 using ValueOf = std::function<Value(ir::ExprId)>;
 
-// An address or a subscript at lane i: the operand's own value + i * slope + the terms.
+// An address or a subscript at lane i: the operand's own value + offset(i) + the terms.
 struct LaneSum {
   struct Term {
     Value value;
@@ -18,14 +19,42 @@ struct LaneSum {
   };
   Operand start;
   int64_t slope = 0;
+  std::vector<int64_t> table;  // of the offsets, if they have no one slope
   std::vector<Term> terms;
 
-  bool varies() const { return slope != 0 || !terms.empty(); }
+  int64_t offset(int64_t lane) const { return table.empty() ? lane * slope : table[lane]; }
+  bool is_linear() const { return table.empty() && terms.empty(); }
+  bool is_known() const { return start.entry() == zero_entry && terms.empty(); }
+  bool varies() const { return slope != 0 || !is_linear(); }
 };
 
 LaneSum strided_sum(Assembler& out, Operand base, Shape strides, int64_t unit, Block block) {
   for (int64_t& stride : strides) stride *= unit;
-  return {out.address(base, strides), block.loop < 0 ? 0 : strides[block.loop]};
+  LaneSum sum{out.address(base, strides), block.loop < 0 ? 0 : strides[block.loop]};
+  if (block.row.empty() || block.lanes == 1) return sum;
+  std::vector<int64_t> offsets = block.offsets(strides);
+  sum.slope = offsets[1];
+  for (int lane = 0; lane < block.lanes; ++lane) {
+    if (offsets[lane] != sum.offset(lane)) return {.start = sum.start, .table = std::move(offsets)};
+  }
+  return sum;
+}
+
+// first + the sum's offset at each lane, with room for whole vectors.
+Value lane_constants(Assembler& out, const LaneSum& sum, int64_t first, DType dtype, int lanes) {
+  const int64_t room = int64_t{out.width(dtype, lanes)} * out.simd().lanes(dtype);
+  std::vector<int64_t> words(ceil_div(room * itemsize(dtype), 8));
+  for (int64_t i = 0; i < lanes; ++i) {
+    store(reinterpret_cast<std::byte*>(words.data()), dtype, i,
+          convert(integer_number(first + sum.offset(i)), int64, dtype));
+  }
+  return {.dtype = dtype, .lanes = lanes, .at = out.constants(words)};
+}
+
+LaneSum without_table(Assembler& out, LaneSum sum, int lanes) {
+  if (!sum.table.empty()) sum.terms.push_back({lane_constants(out, sum, 0, int64, lanes), 1});
+  sum.table.clear();
+  return sum;
 }
 
 // base + unit * affine.
@@ -58,6 +87,8 @@ LaneSum lane_sum(Assembler& out, const ir::Nest& nest, Operand base, const ir::A
 Value write_out(Assembler& out, const LaneSum& sum, int lanes) {
   if (lanes == 0 && sum.start.entry() == zero_entry)
     return out.constant(integer_number(sum.start.offset()), int64);
+  if (!sum.table.empty() && sum.is_known()) return lane_constants(out, sum, sum.start.offset(), int64, lanes);
+  if (!sum.table.empty()) return write_out(out, without_table(out, sum, lanes), lanes);
   const Value total = out.temporary(int64, lanes);
   const int count = std::max(lanes, 1);
   const Step start{.a = sum.start, .out = total.at, .stride = sum.slope, .count = count, .op = ir::Op::index};
@@ -88,19 +119,43 @@ bool is_stored_as_lanes(DType dtype, int64_t slope) {
   return itemsize(dtype) == lane_bytes(dtype) && (slope == 0 || slope == itemsize(dtype));
 }
 
-Plain strided_transfer(DType dtype, int64_t slope, int lanes, bool writes) {
-  const Plain vectorised = vector_transfer(dtype, slope, lanes, writes);
+Plain strided_transfer(DType dtype, int64_t slope, bool writes) {
+  const Plain vectorised = vector_transfer(dtype, slope, writes);
   return vectorised != nullptr ? vectorised : writes ? transfers(dtype).write : transfers(dtype).read;
+}
+
+struct Bound {
+  LaneSum subscript;
+  int64_t size;
+};
+
+std::optional<Value> shuffled(Assembler& out, const LaneSum& address, std::span<const Bound> bounds,
+                              DType dtype, int lanes) {
+  if (lanes < 4 || !address.terms.empty()) return std::nullopt;
+  std::vector<int64_t> offsets(lanes);
+  for (int i = 0; i < lanes; ++i) offsets[i] = address.offset(i) / itemsize(dtype);
+  for (const auto& [subscript, size] : bounds) {
+    if (!subscript.is_known()) return std::nullopt;
+    for (int i = 0; i < lanes; ++i) {
+      const int64_t place = subscript.start.offset() + subscript.offset(i);
+      if (place < 0 || place >= size) offsets[i] = no_element;
+    }
+  }
+  return emit_shuffle(out, address.start, offsets, dtype);
 }
 
 Value read_at(Assembler& out, const LaneSum& address, DType dtype, Block block) {
   const int lanes = address.varies() ? block.lanes : 0;
+  if (address.slope != itemsize(dtype)) {
+    if (const std::optional<Value> found = shuffled(out, address, {}, dtype, lanes)) return *found;
+  }
+  if (!address.table.empty()) return read_at(out, without_table(out, address, lanes), dtype, block);
   const Transfers moves = transfers(dtype);
   if (address.terms.empty()) {
     if (is_stored_as_lanes(dtype, address.slope)) {
       return {.dtype = dtype, .lanes = lanes, .at = address.start, .in_array = true};
     }
-    return transfer(out, strided_transfer(dtype, address.slope, lanes, false), dtype, lanes,
+    return transfer(out, strided_transfer(dtype, address.slope, false), dtype, lanes,
                     {.a = address.start, .stride = address.slope});
   }
   if (address.terms.size() == 1 && address.slope == 0) {
@@ -111,21 +166,17 @@ Value read_at(Assembler& out, const LaneSum& address, DType dtype, Block block) 
   return transfer(out, moves.gather, dtype, lanes, {.a = write_out(out, address, lanes).at});
 }
 
-struct Bound {
-  LaneSum subscript;
-  int64_t size;
-};
-
 Value read_within(Assembler& out, const LaneSum& address, const std::vector<Bound>& bounds, DType dtype,
                   Block block) {
   bool varies = address.varies();
-  bool is_linear = address.terms.empty();
+  bool is_linear = address.is_linear();
   for (const Bound& bound : bounds) {
     varies |= bound.subscript.varies();
-    is_linear &= bound.subscript.terms.empty();
+    is_linear &= bound.subscript.is_linear();
   }
   const int lanes = varies ? block.lanes : 0;
   const int count = std::max(lanes, 1);
+  if (const std::optional<Value> found = shuffled(out, address, bounds, dtype, lanes)) return *found;
   if (is_linear) {
     Operand window = out.constants({0, count});
     const Operand narrowed = out.temporary(int64, 2).at;
@@ -153,14 +204,18 @@ Value read_within(Assembler& out, const LaneSum& address, const std::vector<Boun
 }  // namespace
 
 Value emit_read(Assembler& out, const ir::Nest& nest, const ir::Read& read, DType dtype, Operand input,
-                Block block, const ValueOf& value_of) {
+                Block block, const Regions& regions, const ValueOf& value_of) {
+  std::vector<size_t> unsure;
+  for (size_t axis = 0; read.padded && axis < read.view.size(); ++axis) {
+    const std::optional<bool> is_inside = regions.is_inside(read, axis);
+    if (is_inside == false) return out.constant(integer_number(0), compute_type(dtype));
+    if (!is_inside && !ir::stays_within(nest, read.subscripts[axis], read.view[axis])) unsure.push_back(axis);
+  }
   const LaneSum address =
       lane_sum(out, nest, input, ir::flat_address(read), itemsize(dtype), block, value_of);
   std::vector<Bound> bounds;
-  for (size_t axis = 0; read.padded && axis < read.view.size(); ++axis) {
-    if (ir::stays_within(nest, read.subscripts[axis], read.view[axis])) continue;
+  for (const size_t axis : unsure)
     bounds.push_back({lane_sum(out, nest, {}, read.subscripts[axis], 1, block, value_of), read.view[axis]});
-  }
   return bounds.empty() ? read_at(out, address, dtype, block)
                         : read_within(out, address, bounds, dtype, block);
 }
@@ -176,7 +231,7 @@ void emit_write(Assembler& out, const Value& value, const Array& array, Block bl
     return emit_copy(out, value,
                      {.dtype = array.dtype, .lanes = block.lanes, .at = address.start, .in_array = true});
   }
-  out.call(strided_transfer(array.dtype, address.slope, block.lanes, true),
+  out.call(strided_transfer(array.dtype, address.slope, true),
            {.a = out.locate(emit_spread(out, value, block.lanes)),
             .out = address.start,
             .stride = address.slope,
@@ -186,21 +241,16 @@ void emit_write(Assembler& out, const Value& value, const Array& array, Block bl
 Value emit_index(Assembler& out, const ir::Nest& nest, int loop, Block block) {
   Shape strides(nest.extents.size(), 0);
   strides[loop] = 1;
-  return write_out(out, strided_sum(out, {}, std::move(strides), 1, block),
-                   loop == block.loop ? block.lanes : 0);
+  return write_out(out, strided_sum(out, {}, std::move(strides), 1, block), block.lanes);
 }
 
 Value emit_ramp(Assembler& out, const Regions::Linear& value, DType dtype, Block block) {
   const LaneSum sum = strided_sum(out, {zero_entry, value.constant}, value.slopes, 1, block);
-  const Value first = emit_operation(out, ir::Op::cast, dtype, std::array{write_out(out, sum, 0)});
-  if (sum.slope == 0) return first;
-  const int64_t lanes = int64_t{out.width(dtype, block.lanes)} * out.simd().lanes(dtype);
-  std::vector<int64_t> words(ceil_div(lanes * itemsize(dtype), 8));
-  for (int64_t i = 0; i < lanes; ++i)
-    store(reinterpret_cast<std::byte*>(words.data()), dtype, i,
-          real_number(static_cast<double>(i * sum.slope)));
-  const Value steps{.dtype = dtype, .lanes = block.lanes, .at = out.constants(words)};
-  return emit_operation(out, ir::Op::add, dtype, std::array{first, steps});
+  const Value first =
+      emit_operation(out, ir::Op::cast, dtype, std::array{write_out(out, {.start = sum.start}, 0)});
+  if (!sum.varies()) return first;
+  return emit_operation(out, ir::Op::add, dtype,
+                        std::array{first, lane_constants(out, sum, 0, dtype, block.lanes)});
 }
 
 }  // namespace weft::cpu

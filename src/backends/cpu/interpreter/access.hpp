@@ -4,16 +4,11 @@
 #include <functional>
 
 #include "backends/cpu/interpreter/assembler.hpp"
+#include "backends/cpu/interpreter/block.hpp"
 #include "backends/cpu/interpreter/regions.hpp"
 #include "ir/analysis.hpp"
 
 namespace weft::cpu {
-
-/// Which loop runs along the lanes, if any, and how many of its steps the current block holds.
-struct Block {
-  int loop = -1;
-  int lanes = 0;
-};
 
 /// An array whose elements follow the loops with plain strides.
 struct Array {
@@ -24,7 +19,7 @@ struct Array {
 
 /// `value_of` gives the parts of subscripts that are not linear in the loops.
 Value emit_read(Assembler& out, const ir::Nest& nest, const ir::Read& read, DType dtype, Operand input,
-                Block block, const std::function<Value(ir::ExprId)>& value_of);
+                Block block, const Regions& regions, const std::function<Value(ir::ExprId)>& value_of);
 
 Value emit_read(Assembler& out, const Array& array, Block block);
 void emit_write(Assembler& out, const Value& value, const Array& array, Block block);

@@ -17,7 +17,14 @@ class Interpreted final : public Divided {
   Interpreted(const PlacedNest& placed, const LanePlanner& planner, bool stores, Resources& resources)
       : Divided(resources), is_in_rows_(placed.split.loop >= 0) {
     const LanePlanner::Choice choice = planner.for_domain();
-    LowerOptions options{.lane_loop = choice.loop, .block_lanes = planner.block_lanes(), .stores = stores};
+    // The loop that is split cannot lie within a row.
+    const int lane_loop = choice.holds_rows ? std::max(choice.loop, placed.split.loop) : choice.loop;
+    if (choice.holds_rows)
+      row_ = static_cast<int>(element_count(placed.nest().domain().subspan(lane_loop + 1)));
+    LowerOptions options{.lane_loop = lane_loop,
+                         .holds_rows = choice.holds_rows,
+                         .block_lanes = planner.block_lanes() / row_ * row_,
+                         .stores = stores};
     const int wanted = resources.plan_parts(choice.cycles, placed.split.most_parts);
     if (is_in_rows_) {
       split_loop_ = placed.split.loop;
@@ -29,11 +36,13 @@ class Interpreted final : public Divided {
     }
     if (parts() > 1) options.ranged = ir::only_loop(split_loop_);
     if (parts() > 1 && split_loop_ == options.lane_loop)
-      options.block_lanes = block_lanes_within(step_, options.block_lanes);
+      options.block_lanes = block_lanes_within(step_, planner.block_lanes(), row_);
     code_ = lower(placed, planner, options, resources);
-    description_ = fmt::format("interpreter: {} steps{}{}", code_.size(),
-                               choice.loop < 0 ? "" : fmt::format(", axis {} on the lanes", choice.loop),
-                               is_in_rows_ ? "" : fmt::format(", {} thread(s)", parts()));
+    description_ = fmt::format(
+        "interpreter: {} steps{}{}", code_.size(),
+        lane_loop < 0 ? ""
+                      : fmt::format(", axis {}{} on the lanes", lane_loop, row_ > 1 ? " and its rows" : ""),
+        is_in_rows_ ? "" : fmt::format(", {} thread(s)", parts()));
   }
 
   void run_part(Table table, int64_t part) const override {
@@ -67,9 +76,10 @@ class Interpreted final : public Divided {
     };
     const int shortest = std::ranges::any_of(ir::outer_reductions(nest), is_lane_by_lane)
                              ? 1
-                             : std::max(1, options.block_lanes / max_width);
-    for (int loop = 0; loop < nest.rank && steps_ < 4 * wanted; ++loop) {
-      int64_t step = loop == options.lane_loop ? options.block_lanes : 1;
+                             : std::max(1, options.block_lanes / row_ / max_width);
+    const int loops = options.holds_rows ? options.lane_loop + 1 : nest.rank;
+    for (int loop = 0; loop < loops && steps_ < 4 * wanted; ++loop) {
+      int64_t step = loop == options.lane_loop ? options.block_lanes / row_ : 1;
       while (step > shortest && nest.extents[loop] / step < wanted) step /= 2;
       if (const int64_t steps = ceil_div(nest.extents[loop], step); steps > steps_) {
         split_loop_ = loop;
@@ -83,6 +93,7 @@ class Interpreted final : public Divided {
   bool is_in_rows_;
   Code code_;
   std::string description_;
+  int row_ = 1;  // the lanes for each step of their loop
   int split_loop_ = 0;
   int64_t step_ = 1, steps_ = 1;
 };

@@ -4,6 +4,8 @@
 #include <bit>
 #include <limits>
 
+#include "backends/cpu/interpreter/shuffle.hpp"
+
 namespace weft::cpu {
 namespace {
 
@@ -16,30 +18,19 @@ constexpr double never = std::numeric_limits<double>::infinity();
 
 bool contains(LoopSet loops, int loop) { return loop >= 0 && (loops & ir::only_loop(loop)) != 0; }
 
-}  // namespace
-
-int block_lanes_within(int64_t stretch, int most_lanes) {
-  const int vector_lanes = most_lanes / max_width;
-  int best = 1;
-  int64_t least = std::numeric_limits<int64_t>::max();
-  for (int lanes = most_lanes; lanes > 0; --lanes) {
-    if (stretch % lanes != 0) continue;
-    const auto vectors =
-        static_cast<int>(std::bit_ceil(static_cast<unsigned>(ceil_div(lanes, vector_lanes))));
-    const int64_t cycles = stretch / lanes * (4 + vectors) * (lanes == vectors * vector_lanes ? 2 : 3);
-    if (cycles >= least) continue;
-    least = cycles;
-    best = lanes;
-  }
-  return best;
+bool is_function(Op op) {
+  return (op >= Op::sqrt && op <= Op::gelu_slope) || op == Op::pow || op == Op::atan2;
 }
+
+}  // namespace
 
 LanePlanner::LanePlanner(const ir::Operation& operation, const Target& target, ExprId given)
     : operation_(operation),
       nest_(*operation.nest()),
       costs_(target.costs),
       given_(given),
-      free_(ir::free_loops(nest_)) {
+      free_(ir::free_loops(nest_)),
+      vector_words_(target.vector_lanes) {
   const ir::Nest& nest = nest_;
   for (const ir::Read& read : nest.reads) addresses_.push_back(ir::strided_address(nest, read));
   const bool has_doubles =
@@ -116,11 +107,13 @@ double LanePlanner::own_cycles(ExprId id, int loop) const {
     double per_element = loop < 0 ? 0 : element_cycles(address.strides[loop]);
     for (const ir::Affine::Term& term : address.indirect)
       per_element += contains(free_[term.expr], loop) ? costs_.far_element : 0;
-    return step_cycles(free_[id], loop, costs_.arithmetic, per_element);
+    // A block that ends within a vector is no step's operand, and is loaded and saved first.
+    const bool is_short = contains(free_[id], loop) && nest_.extents[loop] % vector_lanes_ != 0;
+    const double saves =
+        is_short ? static_cast<double>(ir::points(nest_, free_[id] & ~ir::only_loop(loop))) : 0;
+    return step_cycles(free_[id], loop, costs_.arithmetic, per_element) + saves * costs_.dispatch;
   }
-  const bool is_function = (instruction.op >= Op::sqrt && instruction.op <= Op::gelu_slope) ||
-                           instruction.op == Op::pow || instruction.op == Op::atan2;
-  return step_cycles(free_[id], loop, is_function ? costs_.function : costs_.arithmetic);
+  return step_cycles(free_[id], loop, is_function(instruction.op) ? costs_.function : costs_.arithmetic);
 }
 
 double LanePlanner::cycles(std::span<const ExprId> roots, int loop, LoopSet inner, LoopSet required) const {
@@ -184,11 +177,78 @@ double LanePlanner::cycles_with(int domain_loop) const {
   return cycles(nest_.results, domain_loop, 0) + static_cast<double>(nest_.results.size()) * stores;
 }
 
+// Of one block, beyond a load from consecutive elements.
+double LanePlanner::read_cycles(const ir::Instruction& instruction, Block block) const {
+  const ir::Strided& address = addresses_[instruction.payload];
+  const ir::Read& read = nest_.reads[instruction.payload];
+  const double singly = block.lanes * costs_.far_element;
+  for (const ir::Affine::Term& term : address.indirect) {
+    if ((free_[term.expr] & block.loops()) != 0) return 2 * singly;
+  }
+  bool is_masked = false;
+  for (size_t axis = 0; read.padded && axis < read.view.size(); ++axis) {
+    if (ir::stays_within(nest_, read.subscripts[axis], read.view[axis])) continue;
+    // The lanes inside are known beforehand, once short loops are unrolled and one other is cut.
+    int unknown = 0, in_row = 0;
+    for (const ir::Affine::Term& term : read.subscripts[axis].terms) {
+      if (nest_.code[term.expr].op != Op::index) return 3 * singly;
+      const int64_t loop = nest_.code[term.expr].payload;
+      if (loop >= nest_.rank && nest_.extents[loop] > longest_unrolled_loop) return 3 * singly;
+      if (loop < nest_.rank) ++(loop <= block.loop ? unknown : in_row);
+    }
+    if (unknown + std::min(in_row, 1) > 1) return 3 * singly;
+    is_masked |= in_row > 0;
+  }
+  const std::vector<int64_t> offsets = block.offsets(address.strides);
+  const auto jumps = [](int64_t a, int64_t b) { return b != a + 1; };
+  if (!is_masked && std::ranges::adjacent_find(offsets, jumps) == offsets.end()) return 0;
+  const std::optional<int> loads = shuffle_loads(offsets, operation_.inputs[read.input].dtype, vector_words_);
+  if (!loads) return is_masked ? 3 * singly : singly;
+  return static_cast<double>(*loads * ceil_div(block.lanes, vector_lanes_)) * costs_.shuffle;
+}
+
+double LanePlanner::cycles_in_rows(int domain_loop, double limit) const {
+  const std::span<const int64_t> row = nest_.domain().subspan(domain_loop + 1);
+  const int64_t extent = nest_.extents[domain_loop],
+                steps = std::min(extent, block_lanes_ / element_count(row));
+  const Block block{domain_loop, static_cast<int>(steps * element_count(row)), row};
+  const auto vectors = static_cast<double>(std::bit_ceil<uint64_t>(ceil_div(block.lanes, vector_lanes_)));
+  const auto runs = [&](LoopSet loops) {
+    return static_cast<double>(ir::points(nest_, loops & ~block.loops()) *
+                               (contains(loops, domain_loop) ? ceil_div(extent, steps) : 1));
+  };
+  const auto step = [&](LoopSet loops, double per_vector) {
+    return runs(loops) * (costs_.dispatch + ((loops & block.loops()) != 0 ? vectors : 1) * per_vector);
+  };
+  double total = static_cast<double>(nest_.results.size()) * step(ir::domain_loops(nest_), costs_.store);
+  for (ExprId id = 0; id < std::ssize(nest_.code); ++id) {
+    const ir::Instruction& instruction = nest_.code[id];
+    if (instruction.op == Op::reduce) {
+      LoopSet loops = free_[id] | block.loops();
+      for (const int own : nest_.reduction_at(id).loops) loops |= ir::only_loop(own);
+      total += 2 * step(loops, costs_.store);
+    } else if (instruction.op != Op::constant && instruction.op != Op::index) {
+      total += step(free_[id], is_function(instruction.op) ? costs_.function : costs_.arithmetic);
+    }
+  }
+  for (ExprId id = 0; id < std::ssize(nest_.code) && total < limit; ++id) {
+    if (nest_.code[id].op == Op::read && (free_[id] & block.loops()) != 0)
+      total += runs(free_[id]) * read_cycles(nest_.code[id], block);
+  }
+  return total;
+}
+
 LanePlanner::Choice LanePlanner::for_domain() const {
   if (nest_.rank == 0) return {-1, cycles(nest_.results, -1, 0)};
   Choice best{-1, never};
   for (int loop = nest_.rank - 1; loop >= 0; --loop) {
     if (const double total = cycles_with(loop); total < best.cycles) best = {loop, total};
+  }
+  int64_t row = nest_.domain().back();
+  for (int loop = nest_.rank - 2; loop >= 0 && row > 0 && row <= block_lanes_; row *= nest_.extents[loop--]) {
+    if (nest_.extents[loop] == 0) break;
+    if (const double total = cycles_in_rows(loop, best.cycles); total < best.cycles)
+      best = {loop, total, true};
   }
   return best;
 }

@@ -3,13 +3,13 @@
 
 #include <vector>
 
+#include "backends/cpu/interpreter/block.hpp"
 #include "backends/cpu/target.hpp"
 #include "ir/analysis.hpp"
 
 namespace weft::cpu {
 
-/// The length of block, among those that divide a stretch of the lanes' loop, that gets through it soonest.
-int block_lanes_within(int64_t stretch, int most_lanes);
+inline constexpr int64_t longest_unrolled_loop = 4;
 
 class LanePlanner {
  public:
@@ -23,6 +23,7 @@ class LanePlanner {
   struct Choice {
     int loop = -1;
     double cycles = 0;
+    bool holds_rows = false;  // the domain's later loops are on the lanes too
   };
   /// The domain's loop for the lanes; -1 if it has none.
   Choice for_domain() const;
@@ -53,6 +54,9 @@ class LanePlanner {
   bool has_plain_streams(ir::ExprId id) const;
   double own_cycles(ir::ExprId id, int loop) const;
   double element_cycles(int64_t stride) const;
+  /// With whole rows in a block. It may stop counting at `limit`.
+  double cycles_in_rows(int domain_loop, double limit) const;
+  double read_cycles(const ir::Instruction& instruction, Block block) const;
 
   const ir::Operation& operation_;
   const ir::Nest& nest_;
@@ -60,7 +64,7 @@ class LanePlanner {
   ir::ExprId given_;
   std::vector<ir::LoopSet> free_;
   std::vector<ir::Strided> addresses_;
-  int vector_lanes_, block_lanes_;
+  int vector_words_, vector_lanes_, block_lanes_;
 };
 
 }  // namespace weft::cpu

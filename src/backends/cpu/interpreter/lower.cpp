@@ -12,7 +12,6 @@ namespace {
 
 using ir::Op;
 
-constexpr int64_t longest_unrolled_loop = 4;
 constexpr int64_t most_copies = 16;
 constexpr int64_t most_unrolled_expressions = 400;
 
@@ -25,7 +24,7 @@ Lowering::Lowering(const PlacedNest& placed, const LanePlanner& planner, const L
       planner_(planner),
       options_(options),
       out_(resources),
-      regions_(*placed.operation),
+      regions_(*placed.operation, nest_.rank - static_cast<int>(row_of(options.lane_loop).size())),
       users_(nest_.code.size(), 0) {
   state_.known.resize(nest_.code.size());
   for (ExprId id = 0; id < std::ssize(nest_.code); ++id) {
@@ -36,10 +35,11 @@ Lowering::Lowering(const PlacedNest& placed, const LanePlanner& planner, const L
 
 Code Lowering::run() {
   std::vector<int> order;
-  for (int loop = 0; loop < nest_.rank; ++loop) {
+  const Block block{options_.lane_loop, options_.block_lanes, row_of(options_.lane_loop)};
+  for (int loop = 0; loop < nest_.rank - std::ssize(block.row); ++loop) {
     // A single block is no loop at all, and what depends on it alone can then leave the other loops.
-    const bool is_one_block = loop == options_.lane_loop && nest_.extents[loop] <= options_.block_lanes &&
-                              cuts_of(loop).size() == 2;
+    const bool is_one_block =
+        loop == options_.lane_loop && nest_.extents[loop] <= block.steps() && cuts_of(loop).size() == 2;
     order.insert(is_one_block ? order.begin() : order.end(), loop);
   }
   visit_domain(order);
@@ -55,13 +55,13 @@ bool Lowering::should_unroll(const Segment& segment) const {
 
 std::vector<int64_t> Lowering::cuts_of(int loop) const {
   if (loop != options_.lane_loop) return regions_.cuts(loop);
-  const int64_t extent = nest_.extents[loop], lanes = options_.block_lanes;
-  if (!regions_.cuts_lanes(loop, options_.block_lanes)) return {0, extent};
+  const int64_t extent = nest_.extents[loop], steps = options_.block_lanes / element_count(row_of(loop));
+  if (!options_.holds_rows && !regions_.cuts_lanes(loop, options_.block_lanes)) return {0, extent};
   if (range_of(loop) == 0) return regions_.cuts(loop);
   // A caller's range starts with a block, so the block that holds a cut is a piece of its own.
   std::set<int64_t> cuts;
   for (const int64_t cut : regions_.cuts(loop))
-    cuts.insert({cut / lanes * lanes, std::min(round_up(cut, lanes), extent)});
+    cuts.insert({cut / steps * steps, std::min(round_up(cut, steps), extent)});
   return {cuts.begin(), cuts.end()};
 }
 
@@ -70,12 +70,19 @@ void Lowering::visit_domain(std::span<const int> loops) {
   const int loop = loops.front();
   const int range = range_of(loop);
   const auto visit = [&](const Segment& segment) {
+    // What depends on the place in a row is the same in all the blocks of one length.
+    std::optional<State> outside;
+    if (options_.holds_rows && loop == options_.lane_loop) {
+      outside = state_;
+      state_.bound |= state_.block.loops() & ~ir::only_loop(loop);
+    }
     if (segment.count > 1) hoist(nest_.results);
     const auto body = [&] {
       fetch_next_rows(segment);
       visit_domain(loops.subspan(1));
     };
     within(segment, range == 0 && should_unroll(segment), body, range);
+    if (outside) state_ = std::move(*outside);
   };
   const std::vector<int64_t> cuts = cuts_of(loop);
   if (cuts.size() > 2) hoist(nest_.results);
@@ -151,7 +158,7 @@ void Lowering::store_results() {
     deferred.emplace_back(i, result);
   }
   for (const auto& [i, result] : deferred) write(i, result);
-  if (state_.block.loop != nest_.rank - 1) return;
+  if (state_.block.loop + std::ssize(state_.block.row) != nest_.rank - 1) return;
   const int64_t item = itemsize(placed_.operation->outputs[0].dtype);
   for (int64_t& stride : strides) stride *= item;
   for (size_t first = 0; first < placed_.prefetched.size(); first += 3) {
@@ -173,9 +180,7 @@ Value Lowering::value(ExprId id) {
 
 // The lanes as an expression sees them.
 Block Lowering::block_of(ExprId id) const {
-  const bool varies =
-      state_.block.loop >= 0 && (planner_.free_loops(id) & ir::only_loop(state_.block.loop)) != 0;
-  return varies ? state_.block : Block{};
+  return (planner_.free_loops(id) & state_.block.loops()) != 0 ? state_.block : Block{};
 }
 
 // The value, if what is known of the indices gives a short way to it.
@@ -232,13 +237,9 @@ Value Lowering::compute(ExprId id) {
 }
 
 Value Lowering::read_block(ExprId id, Block block) {
-  ir::Read read = nest_.read_at(id);
-  if (const std::optional<bool> is_inside = read.padded ? regions_.is_inside(read) : std::nullopt) {
-    if (!*is_inside) return out_.constant(integer_number(0), nest_.code[id].dtype);
-    read.padded = false;
-  }
+  const ir::Read& read = nest_.read_at(id);
   return emit_read(out_, nest_, read, placed_.operation->inputs[read.input].dtype, placed_.inputs[read.input],
-                   block, [&](ExprId term) { return value(term); });
+                   block, regions_, [&](ExprId term) { return value(term); });
 }
 
 bool Lowering::is_fusable_product(ExprId id) const {

@@ -1,8 +1,8 @@
 // Turns a nest into code for the interpreter.
 //
-// One loop at a time runs along the lanes, a block after another. Everything is computed in the outermost
-// loop that allows it, short loops are unrolled, and a long sum is a tree of short ones, whose shape
-// depends only on the nest and the SIMD target.
+// One loop at a time runs along the lanes, a block after another, or else several short rows do. Everything
+// is computed in the outermost loop that allows it, short loops are unrolled, and a long sum is a tree of
+// short ones, whose shape depends only on the nest and the SIMD target.
 #pragma once
 
 #include <vector>
@@ -32,10 +32,11 @@ struct PlacedNest {
 };
 
 struct LowerOptions {
-  int lane_loop = -1;      // of the domain, unless it has none
-  int block_lanes = 0;     // along that loop: at most the planner's
-  ir::LoopSet ranged = 0;  // loops of the domain that the caller restricts; the lanes' to whole blocks
-  bool stores = true;      // without them, the code only makes the nest's checks
+  int lane_loop = -1;       // of the domain, unless it has none
+  bool holds_rows = false;  // the loops after it are on the lanes too
+  int block_lanes = 0;      // at most the planner's
+  ir::LoopSet ranged = 0;   // loops of the domain that the caller restricts; the lanes' to whole blocks
+  bool stores = true;       // without them, the code only makes the nest's checks
   ir::ExprId given = ir::no_expr;  // read from `given_at` instead of being computed
   Array given_at;
 };

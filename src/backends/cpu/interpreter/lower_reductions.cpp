@@ -14,6 +14,7 @@ constexpr int64_t longest_plain_sum = 64;
 }  // namespace
 
 Value Lowering::reduce(ExprId id) {
+  if (options_.holds_rows) return fold(id, segments_of(id), {});
   const Block outer = block_of(id);
   const int loop = planner_.for_reduction(id, outer.loop).loop;
   if (loop == outer.loop) return fold(id, segments_of(id), {});
@@ -90,7 +91,7 @@ Value Lowering::fold(ExprId id, Segments segments, std::optional<Value> total) {
   }
   const Segment segment = segments.front();
   if (segments.size() == 1 && segment.count > 1 && (op != Op::add || segment.count <= longest_plain_sum) &&
-      planner_.streams_rows(id, state_.block.loop)) {
+      !options_.holds_rows && planner_.streams_rows(id, state_.block.loop)) {
     return combine(id, total,
                    emit_rows(out_, op, streams_at(id, segment, segment.loop, segment.step), segment.count));
   }

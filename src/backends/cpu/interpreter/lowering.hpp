@@ -58,6 +58,11 @@ class Lowering {
     return (options_.ranged & ir::only_loop(loop)) != 0 ? first_range_entry + 2 * loop : 0;
   }
 
+  /// As in Block, with this loop on the lanes.
+  std::span<const int64_t> row_of(int loop) const {
+    return nest_.domain().subspan(options_.holds_rows && loop == options_.lane_loop ? loop + 1 : nest_.rank);
+  }
+
   bool should_unroll(const Segment& segment) const;
 
   /// Puts the loop on the lanes, and calls `emit` with the segment over its whole blocks and that over the
@@ -65,11 +70,11 @@ class Lowering {
   template <class Emit>
   void for_blocks(const Segment& steps, int lanes, Emit&& emit) {
     const Block outside = state_.block;
-    const int64_t whole = steps.count / lanes;
-    state_.block = {steps.loop, lanes};
-    if (whole > 0) emit(Segment{steps.loop, steps.first, whole, lanes});
-    state_.block.lanes = static_cast<int>(steps.count % lanes);
-    if (state_.block.lanes > 0) emit(Segment{steps.loop, steps.first + whole * lanes, 1, lanes});
+    state_.block = {steps.loop, lanes, row_of(steps.loop)};
+    const int64_t each = state_.block.steps(), whole = steps.count / each;
+    if (whole > 0) emit(Segment{steps.loop, steps.first, whole, each});
+    state_.block.lanes = static_cast<int>(steps.count % each * (lanes / each));
+    if (state_.block.lanes > 0) emit(Segment{steps.loop, steps.first + whole * each, 1, each});
     state_.block = outside;
   }
   template <class Emit>

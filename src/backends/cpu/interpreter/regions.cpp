@@ -24,7 +24,7 @@ Regions::Linear& Regions::Linear::add(const Linear& other, int64_t factor) {
   return *this;
 }
 
-Regions::Regions(const ir::Operation& operation)
+Regions::Regions(const ir::Operation& operation, int loops)
     : nest_(*operation.nest()), may_skip_(!ir::has_checks(operation)), cuts_(nest_.rank) {
   for (const int64_t extent : nest_.extents) ranges_.push_back({0, extent - 1});
   for (ir::ExprId id = 0; id < std::ssize(nest_.code); ++id) linear_.push_back(find_linear(id));
@@ -42,7 +42,7 @@ Regions::Regions(const ir::Operation& operation)
   // Each piece has its own code. The inner loops gain most.
   constexpr size_t most_expressions = 2000;
   size_t expressions = nest_.code.size();
-  for (int loop = nest_.rank - 1; loop >= 0; --loop) {
+  for (int loop = loops - 1; loop >= 0; --loop) {
     if (expressions * (cuts(loop).size() - 1) > most_expressions) cuts_[loop].clear();
     expressions *= cuts(loop).size() - 1;
   }
@@ -146,14 +146,8 @@ std::optional<bool> Regions::holds(ir::ExprId id) const {
   return found ? std::optional(*found != (op == Op::ne)) : std::nullopt;
 }
 
-std::optional<bool> Regions::is_inside(const ir::Read& read) const {
-  std::optional<bool> all = true;
-  for (size_t axis = 0; axis < read.view.size(); ++axis) {
-    const std::optional<bool> inside = is_between(linear(read.subscripts[axis]), 0, read.view[axis] - 1);
-    if (inside == false) return false;
-    if (!inside) all.reset();
-  }
-  return all;
+std::optional<bool> Regions::is_inside(const ir::Read& read, size_t axis) const {
+  return is_between(linear(read.subscripts[axis]), 0, read.view[axis] - 1);
 }
 
 }  // namespace weft::cpu

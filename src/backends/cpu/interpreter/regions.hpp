@@ -11,7 +11,8 @@ namespace weft::cpu {
 
 class Regions {
  public:
-  explicit Regions(const ir::Operation& operation);
+  /// Only the first `loops` of the domain will be cut.
+  Regions(const ir::Operation& operation, int loops);
 
   /// constant + the sum of slopes[loop] * index.
   struct Linear {
@@ -30,9 +31,10 @@ class Regions {
   /// From now on, the loop's index is at least `first` and below `last`.
   void keep_within(int loop, int64_t first, int64_t last) { ranges_[loop] = {first, last - 1}; }
   ir::Range range(const Linear& value) const;
-  /// For a bool, and for whether a padded read is inside its view. Nothing unless all indices agree.
+  /// For a bool, and for whether a padded read is inside its view along an axis. Nothing unless all indices
+  /// agree.
   std::optional<bool> holds(ir::ExprId id) const;
-  std::optional<bool> is_inside(const ir::Read& read) const;
+  std::optional<bool> is_inside(const ir::Read& read, size_t axis) const;
 
  private:
   std::optional<Linear> find_linear(ir::ExprId id) const;

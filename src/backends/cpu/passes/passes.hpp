@@ -73,7 +73,8 @@ namespace weft::cpu {
 /// Needs:     to come last, since the other passes do not take such a nest for a product.
 [[nodiscard]] ir::Graph read_matrices_in_place(ir::Graph graph, const Target& target);
 
-/// Takes several short rows as one, where they follow each other in every array, so that they fill the lanes.
+/// A reduction down short rows takes several as one, where they follow each other in every array, so that
+/// they fill the lanes.
 ///
 ///   before:  s[j] = sum(n: x[n,j] * a[j])                                         with 3 j
 ///   after:   b[r,j] = a[j];  t[r,j] = sum(n: x[16 n + r,j] * b[r,j]);  s[j] = sum(r: t[r,j])

@@ -14,14 +14,13 @@ using namespace compiler;
 
 class Widening {
  public:
-  /// The rows are steps of the loop before the last, or of the reduction's innermost loop.
+  /// The rows are steps of the reduction's innermost loop.
   Widening(const Node& node, const Target& target)
       : node_(node),
         nest_(*node.operation->nest()),
         column_(nest_.rank - 1),
-        row_(nest_.reductions.empty() ? column_ - 1 : nest_.reductions[0].loops.back()) {
-    if (row_ < 0 || !std::ranges::all_of(nest_.reads, [&](const Read& read) { return can_follow(read); }))
-      return;
+        row_(nest_.reductions[0].loops.back()) {
+    if (!std::ranges::all_of(nest_.reads, [&](const Read& read) { return can_follow(read); })) return;
     const int64_t width = nest_.extents[column_],
                   block = max_width * target.lanes(node.operation->outputs[0].dtype);
     const auto blocks_for_row = [&](int64_t rows) {
@@ -59,18 +58,13 @@ class Widening {
       subscripts.insert(subscripts.end(), {within, indices[column_]});
       return builder.read(table.outputs.emplace_back(graph.add_value(type)), type, subscripts);
     });
-    if (nest_.reductions.empty()) {
-      const Exprs results = copy.results();
-      nodes.push_back(builder.finish(domain, results, node_.operation->outputs));
-    } else {
-      const ExprId total = outer_reductions(nest_).at(0);
-      const Expr partial =
-          builder.reduce(nest_.reductions[0].combine, reduced, copy(nest_.code[total].args[0]));
-      Type type{partial.dtype(), {nest_.domain().begin(), nest_.domain().end()}};
-      type.shape.insert(type.shape.end() - 1, rows_);
-      nodes.push_back(builder.finish(domain, {partial}, {type}));
-      nodes.push_back(totals(total, nodes.back().outputs.emplace_back(graph.add_value(type)), type));
-    }
+    const ExprId total = outer_reductions(nest_).at(0);
+    const Expr partial =
+        builder.reduce(nest_.reductions[0].combine, reduced, copy(nest_.code[total].args[0]));
+    Type type{partial.dtype(), {nest_.domain().begin(), nest_.domain().end()}};
+    type.shape.insert(type.shape.end() - 1, rows_);
+    nodes.push_back(builder.finish(domain, {partial}, {type}));
+    nodes.push_back(totals(total, nodes.back().outputs.emplace_back(graph.add_value(type)), type));
     nodes.back().outputs = node_.outputs;
     return nodes;
   }
@@ -131,7 +125,7 @@ Graph widen_rows(Graph graph, const Target& target) {
   for (Node& node : std::exchange(graph.nodes, {})) {
     const Nest* nest = node.operation->nest();
     std::vector<Node> wide;
-    if (nest != nullptr && nest->rank > 0 && nest->reductions.size() <= 1 &&
+    if (nest != nullptr && nest->rank > 0 && nest->reductions.size() == 1 &&
         element_count(nest->extents) >= least_points && !match_contraction(*nest)) {
       const Node joined{coalesce_loops(node.operation), node.inputs, node.outputs};
       wide = Widening(joined, target).nodes(graph);

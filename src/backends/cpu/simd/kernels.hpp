@@ -1,6 +1,7 @@
 // The precompiled kernels of the best SIMD target that this machine has.
 #pragma once
 
+#include <array>
 #include <string_view>
 
 #include "backends/cpu/interpreter/step.hpp"
@@ -42,9 +43,19 @@ Jump rows_step(StepKind combine, Factor second, bool wide, int width, bool is_sh
 Jump dots_step(StepKind combine, bool products, bool wide, int count);
 
 /// A quicker Transfers::read or Transfers::write for this type and stride in bytes, or null.
-Plain vector_transfer(DType stored, int64_t stride, int count, bool writes);
+Plain vector_transfer(DType stored, int64_t stride, bool writes);
 /// The same for Transfers::read_window.
 Plain vector_window(DType stored, int64_t stride);
+
+/// Some 32-bit lanes of a vector, taken from the vector that starts `offset` lanes into an array.
+struct alignas(8) ShuffleLoad {
+  int32_t offset = 0;
+  std::array<uint8_t, 4> mask{};  // a bit for each lane that takes one
+  std::array<uint8_t, 16> lanes{};
+};
+/// Fills the registers from a, in `count` rounds. For each, b has a ShuffleLoad for every register. Null on
+/// the portable target.
+Jump shuffle_step(int width);
 
 /// out = op(a, b) for `count` elements of the step's types, or null if that is too rare to be compiled.
 Jump span_step(const Step& step);

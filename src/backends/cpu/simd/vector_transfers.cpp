@@ -1,5 +1,5 @@
 // Vector forms of three kinds of transfer: consecutive elements of the types that are stored narrower than
-// their lanes, a column of an array with very short rows, and a row that ends in padding.
+// their lanes, elements that lie close together, and a row that ends in padding.
 #include "backends/cpu/simd/kernels.hpp"
 #include "backends/cpu/simd/targets.hpp"
 
@@ -104,27 +104,23 @@ void write(const Step& step, Table table) {
   if (count > 0) S::store(load_first(from, count), to, count);
 }
 
-// The first or the last column of as many rows as there are lanes.
-template <int Columns, bool Last>
-HWY_INLINE Vec<uint32_t> column_of(const uint32_t* rows) {
-  Vec<uint32_t> columns[4];
-  if constexpr (Columns == 2) hn::LoadInterleaved2(words, rows, columns[0], columns[1]);
-  if constexpr (Columns == 3) hn::LoadInterleaved3(words, rows, columns[0], columns[1], columns[2]);
-  if constexpr (Columns == 4)
-    hn::LoadInterleaved4(words, rows, columns[0], columns[1], columns[2], columns[3]);
-  return columns[Last ? Columns - 1 : 0];
-}
+struct Shuffle {
+  template <class T, int Width>
+  static HWY_INLINE void apply(const Step& step, Table table, Vec<T>* r) {
+    const T* from = step.a.as<T>(table);
+    const ShuffleLoad* load = step.b.as<ShuffleLoad>(table);
+    WEFT_UNROLL for (int i = 0; i < Width; ++i) r[i] = hn::Zero(words);
+    for (int left = step.count; left > 0; --left) {
+      WEFT_UNROLL for (int i = 0; i < Width; ++i, ++load) {
+        const auto order = hn::IndicesFromVec(words, widen<uint8>(load->lanes.data()));
+        r[i] = hn::IfThenElse(hn::LoadMaskBits(words, load->mask.data()),
+                              hn::TableLookupLanes(hn::LoadU(words, from + load->offset), order), r[i]);
+      }
+    }
+  }
+};
 
-// For more than a vector. The last one is taken from rows that end at its elements, so as not to pass them.
-template <int Columns>
-void read_column(const Step& step, Table table) {
-  const uint32_t* from = step.a.as<uint32_t>(table);
-  uint32_t* to = step.out.as<uint32_t>(table);
-  const int last = step.count - lanes<uint32_t>;
-  for (int i = 0; i < last; i += lanes<uint32_t>)
-    hn::StoreU(column_of<Columns, false>(from + i * Columns), words, to + i);
-  hn::StoreU(column_of<Columns, true>(from + last * Columns - (Columns - 1)), words, to + last);
-}
+Jump find_shuffle(int width) { return step_of_width<Shuffle, uint32_t>(width); }
 
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
 // The other column is not touched, as another thread may be writing it.
@@ -150,7 +146,7 @@ Plain transfer_of(bool writes) {
   return writes ? write<S> : read<S>;
 }
 
-Plain find_transfer(DType stored, int64_t stride, int count, bool writes) {
+Plain find_transfer(DType stored, int64_t stride, bool writes) {
   if (stride == itemsize(stored)) {
     switch (stored) {
       case bool_: return transfer_of<StoredBytes<bool_>>(writes);
@@ -160,15 +156,11 @@ Plain find_transfer(DType stored, int64_t stride, int count, bool writes) {
       default: return nullptr;
     }
   }
-  if (itemsize(stored) != 4 || count <= lanes<uint32_t>) return nullptr;
-  if (writes) return stride == 8 ? write_column : nullptr;
-  return stride == 8    ? read_column<2>
-         : stride == 12 ? read_column<3>
-         : stride == 16 ? read_column<4>
-                        : nullptr;
+  return writes && itemsize(stored) == 4 && stride == 8 ? write_column : nullptr;
 }
 #else
-Plain find_transfer(DType, int64_t, int, bool) { return nullptr; }
+Plain find_transfer(DType, int64_t, bool) { return nullptr; }
+Jump find_shuffle(int) { return nullptr; }
 #endif
 
 }  // namespace
@@ -179,9 +171,12 @@ HWY_AFTER_NAMESPACE();
 namespace weft::cpu {
 
 HWY_EXPORT(find_transfer);
-Plain vector_transfer(DType stored, int64_t stride, int count, bool writes) {
-  return HWY_DYNAMIC_DISPATCH(find_transfer)(stored, stride, count, writes);
+Plain vector_transfer(DType stored, int64_t stride, bool writes) {
+  return HWY_DYNAMIC_DISPATCH(find_transfer)(stored, stride, writes);
 }
+
+HWY_EXPORT(find_shuffle);
+Jump shuffle_step(int width) { return HWY_DYNAMIC_DISPATCH(find_shuffle)(width); }
 
 HWY_EXPORT(find_window);
 Plain vector_window(DType stored, int64_t stride) {
