@@ -231,7 +231,8 @@ void emit_write(Assembler& out, const Value& value, const Array& array, Block bl
     return emit_copy(out, value,
                      {.dtype = array.dtype, .lanes = block.lanes, .at = address.start, .in_array = true});
   }
-  out.call(strided_transfer(array.dtype, address.slope, true),
+  const bool is_few = block.lanes <= out.simd().narrow_lanes && itemsize(array.dtype) == 4;
+  out.call(is_few ? transfers(array.dtype).write : strided_transfer(array.dtype, address.slope, true),
            {.a = out.locate(emit_spread(out, value, block.lanes)),
             .out = address.start,
             .stride = address.slope,

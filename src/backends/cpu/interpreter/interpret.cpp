@@ -57,14 +57,15 @@ class Interpreted final : public Divided {
 
   std::string describe() const override { return description_; }
 
-  bool absorb(const Routine& next) override {
+  DividedPtr joined(const Routine& next) const override {
     const auto* other = dynamic_cast<const Interpreted*>(&next);
     if (other == nullptr || parts() > 1 || other->parts() > 1 || code_.size() > most_joined_steps)
-      return false;
-    code_.pop_back();
-    code_.insert(code_.end(), other->code_.begin(), other->code_.end());
-    description_ += "\n" + other->description_;
-    return true;
+      return nullptr;
+    auto both = std::make_unique<Interpreted>(*this);
+    both->code_.pop_back();
+    both->code_.insert(both->code_.end(), other->code_.begin(), other->code_.end());
+    both->description_ += "\n" + other->description_;
+    return both;
   }
 
  private:

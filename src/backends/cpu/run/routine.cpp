@@ -28,6 +28,8 @@ PlacedNest with_streams_fetched(PlacedNest placed, const Target& target) {
 
 }  // namespace
 
+DividedPtr Routine::joined(const Routine& /*next*/) const { return nullptr; }
+
 void Divided::run(Table table) const {
   if (parts_ == 1) return run_part(table, 0);
   run_parts(static_cast<int>(parts_), [&](int part) { run_part(resources_.table_like(table), part); });

@@ -10,14 +10,17 @@
 
 namespace weft::cpu {
 
+class Divided;
+using DividedPtr = std::unique_ptr<Divided>;
+
 class Routine {
  public:
   virtual ~Routine() = default;
   /// `table` is the calling thread's, with the slots filled in.
   virtual void run(Table table) const = 0;
   virtual std::string describe() const = 0;
-  /// Takes on the work of the routine that would run next, if the two can be one.
-  virtual bool absorb(const Routine& /*next*/) { return false; }
+  /// One routine that does this one's work and then that of `next`, or null.
+  virtual DividedPtr joined(const Routine& next) const;
 };
 using RoutinePtr = std::unique_ptr<Routine>;
 using Routines = std::vector<RoutinePtr>;
@@ -39,11 +42,14 @@ class Divided : public Routine {
   const Resources& resources_;
   int64_t parts_ = 1;
 };
-using DividedPtr = std::unique_ptr<Divided>;
 
 template <class Pointer>
 void append(std::vector<Pointer>& routines, DividedPtr next) {
-  if (routines.empty() || !routines.back()->absorb(*next)) routines.push_back(std::move(next));
+  if (DividedPtr both = routines.empty() ? nullptr : routines.back()->joined(*next)) {
+    routines.back() = std::move(both);
+  } else {
+    routines.push_back(std::move(next));
+  }
 }
 
 /// On a new line, and one level further in.

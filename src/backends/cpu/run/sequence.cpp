@@ -82,7 +82,7 @@ Sequence::Sequence(const compiler::Program& program, int threads)
     }
     add_phase(of_fusions_[launch.fusion], program.fusions[launch.fusion], std::move(operands), resources_);
   });
-  order_ = order_of(body_, of_loops_, [&](const compiler::Repeat& repeat) {
+  order_ = order_of(body_, of_order_, [&](const compiler::Repeat& repeat) {
     return short_loop(repeat, program.fusions, first_spare_entry_, first_scalar_entry_, resources_);
   });
 }
@@ -91,14 +91,20 @@ Sequence::Order Sequence::order_of(const compiler::Statements& body, Routines& o
                                    const WholeLoop& whole) const {
   Order order;
   const auto add = [&](RoutinePtr routine) { order.push_back(owned.emplace_back(std::move(routine)).get()); };
+  const auto join = [&](const Routine& next) {
+    RoutinePtr both = order.empty() ? nullptr : order.back()->joined(next);
+    if (!both) return order.push_back(&next);
+    if (!owned.empty() && owned.back().get() == order.back()) owned.pop_back();
+    order.pop_back();
+    add(std::move(both));
+  };
   for (const compiler::Statement& statement : body) {
     std::visit(
         Overloaded{[&](const compiler::Launch& launch) {
                      if (launch_counts_[launch.fusion] > 1)
                        add(std::make_unique<PassOperands>(launch.places, first_spare_entry_,
                                                           first_scalar_entry_));
-                     for (const RoutinePtr& routine : of_fusions_[launch.fusion])
-                       order.push_back(routine.get());
+                     for (const RoutinePtr& routine : of_fusions_[launch.fusion]) join(*routine);
                    },
                    [&](const compiler::Repeat& repeat) {
                      if (RoutinePtr routine = whole(repeat)) return add(std::move(routine));

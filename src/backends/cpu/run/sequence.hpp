@@ -27,7 +27,7 @@ class Sequence {
   using WholeLoop = std::function<RoutinePtr(const compiler::Repeat&)>;
 
   Table table_for(std::span<std::byte* const> slots) const;
-  /// The routines that it makes for loops go to `owned`.
+  /// The routines that it makes, for loops or by joining neighbours, go to `owned`.
   Order order_of(const compiler::Statements& body, Routines& owned, const WholeLoop& whole = {}) const;
 
   int slots_;
@@ -36,7 +36,7 @@ class Sequence {
   compiler::Statements body_;
   std::vector<Routines> of_fusions_;
   std::vector<int64_t> launch_counts_;  // a fusion that has several finds its operands in the spare entries
-  Routines of_loops_;
+  Routines of_order_;
   Order order_;
 };
 
