@@ -129,27 +129,26 @@ Value emit_operation(Assembler& out, Op op, DType dtype, std::span<const Value> 
   if (const auto steps = binary_steps(op, a.dtype)) {
     const Value& b = arguments[1];
     if (steps->forward == StepKind::mul && a == b) return out.apply(StepKind::square, dtype, a);
-    if (out.prefers_in_registers(b, a)) return out.apply(steps->reversed, dtype, b, {a});
+    if (out.prefers_in_registers(b, a, steps->forward)) return out.apply(steps->reversed, dtype, b, {a});
     return out.apply(steps->forward, dtype, a, {b});
   }
   return call_span(out, op, dtype, arguments);
 }
 
 StepKind binary_step(Op op, bool reversed) {
-  const BinarySteps steps = binary_steps(op, float32).value();
+  const BinarySteps steps = binary_steps(op, op == Op::bit_and || op == Op::bit_or ? bool_ : float32).value();
   return reversed ? steps.reversed : steps.forward;
 }
 
-Value emit_wide_select(Assembler& out, Op compare, std::span<const Value, 4> arguments) {
-  const bool reversed = out.prefers_in_registers(arguments[1], arguments[0]);
-  const Value mask = out.apply(binary_step(compare, reversed), int64, arguments[reversed ? 1 : 0],
-                               {arguments[reversed ? 0 : 1]});
-  return out.apply(StepKind::select, float64, mask, {arguments[2], arguments[3]});
+Value emit_wide_mask(Assembler& out, Op op, const Value& a, const Value& b) {
+  const bool reversed = out.prefers_in_registers(b, a, binary_step(op));
+  return out.apply(binary_step(op, reversed), int64, reversed ? b : a, {reversed ? a : b});
 }
 
 Value emit_multiply_add(Assembler& out, Value a, Value b, const Value& c) {
-  if (out.prefers_in_registers(b, a)) std::swap(a, b);
-  if (out.prefers_in_registers(c, a)) return out.apply(StepKind::add_product, c.dtype, c, {a, b});
+  if (out.prefers_in_registers(b, a, StepKind::mul_add)) std::swap(a, b);
+  if (out.prefers_in_registers(c, a, StepKind::mul_add))
+    return out.apply(StepKind::add_product, c.dtype, c, {a, b});
   return out.apply(StepKind::mul_add, c.dtype, a, {b, c});
 }
 

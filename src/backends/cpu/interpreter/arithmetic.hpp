@@ -13,8 +13,9 @@ Value emit_operation(Assembler& out, ir::Op op, DType dtype, std::span<const Val
 /// The step for an operation on floating values, with the first argument in the registers or else the second.
 StepKind binary_step(ir::Op op, bool reversed = false);
 
-/// select(compare(a, b), if_true, if_false), all float64, with a mask that is as wide as they are.
-Value emit_wide_select(Assembler& out, ir::Op compare, std::span<const Value, 4> arguments);
+/// A mask with lanes of 64 bits: a comparison of two float64, or the conjunction or disjunction of two such
+/// masks.
+Value emit_wide_mask(Assembler& out, ir::Op op, const Value& a, const Value& b);
 
 /// a * b + c, all floating.
 Value emit_multiply_add(Assembler& out, Value a, Value b, const Value& c);

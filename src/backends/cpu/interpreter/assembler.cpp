@@ -71,10 +71,11 @@ bool Assembler::is_short(const Value& value, int lanes) const {
   return value.in_array && value.lanes > 0 && lanes != width(value.dtype, lanes) * simd().lanes(value.dtype);
 }
 
-bool Assembler::prefers_in_registers(const Value& a, const Value& b) const {
+bool Assembler::prefers_in_registers(const Value& a, const Value& b, StepKind kind) const {
+  const bool takes_short = short_step(kind, false, 1) != nullptr;
   const auto merit = [&](const Value& value) {
     if (value.lanes == 0) return holds(value) ? 1 : 0;
-    return is_short(value, value.lanes) ? 4 : holds(value) ? 3 : 2;
+    return is_short(value, value.lanes) ? takes_short && !holds(value) ? 3 : 5 : holds(value) ? 4 : 2;
   };
   return merit(a) > merit(b);
 }
@@ -103,6 +104,12 @@ Value Assembler::name_registers(DType dtype, int lanes) {
 Value Assembler::apply(StepKind kind, DType dtype, const Value& r, std::initializer_list<Value> operands) {
   int lanes = r.lanes;
   for (const Value& operand : operands) lanes = std::max(lanes, operand.lanes);
+  if (operands.size() == 1 && is_short(*operands.begin(), lanes)) {
+    if (const Jump jump = short_step(kind, is_wide(r.dtype), width(r.dtype, lanes))) {
+      load(r, lanes);
+      return fill_registers({.jump = jump, .a = operands.begin()->at, .count = lanes}, dtype, lanes);
+    }
+  }
   Step step;
   int position = 0;
   for (Value operand : operands) {

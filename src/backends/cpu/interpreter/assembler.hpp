@@ -40,7 +40,7 @@ class Assembler {
   Operand locate(const Value& value);
 
   /// Whether a step is better off with `a` in the registers than with `b`.
-  bool prefers_in_registers(const Value& a, const Value& b) const;
+  bool prefers_in_registers(const Value& a, const Value& b, StepKind kind) const;
   /// kind(r, operands...), with a result of `dtype`.
   Value apply(StepKind kind, DType dtype, const Value& r, std::initializer_list<Value> operands = {});
   /// Any step that changes the registers in place.

@@ -107,11 +107,10 @@ double LanePlanner::own_cycles(ExprId id, int loop) const {
     double per_element = loop < 0 ? 0 : element_cycles(address.strides[loop]);
     for (const ir::Affine::Term& term : address.indirect)
       per_element += contains(free_[term.expr], loop) ? costs_.far_element : 0;
-    // A block that ends within a vector is no step's operand, and is loaded and saved first.
-    const bool is_short = contains(free_[id], loop) && nest_.extents[loop] % vector_lanes_ != 0;
-    const double saves =
-        is_short ? static_cast<double>(ir::points(nest_, free_[id] & ~ir::only_loop(loop))) : 0;
-    return step_cycles(free_[id], loop, costs_.arithmetic, per_element) + saves * costs_.dispatch;
+    // The ends of a padded row are pieces of their own, or else take steps to find.
+    const bool has_ends = nest_.reads[instruction.payload].padded && contains(free_[id], loop);
+    const auto rows = has_ends ? static_cast<double>(ir::points(nest_, free_[id] & ~ir::only_loop(loop))) : 0;
+    return step_cycles(free_[id], loop, costs_.arithmetic, per_element) + 3 * rows * costs_.dispatch;
   }
   return step_cycles(free_[id], loop, is_function(instruction.op) ? costs_.function : costs_.arithmetic);
 }

@@ -225,15 +225,33 @@ Value Lowering::compute(ExprId id) {
   const int arity = ir::arity(instruction.op);
   // A select wants its condition in the registers, so that comes last.
   if (instruction.op == Op::select) value(b), value(c);
-  if (instruction.op == Op::select && instruction.dtype == float64 && !state_.known[a] &&
-      ir::is_comparison(nest_.code[a].op) && nest_.code[nest_.code[a].args[0]].dtype == float64) {
-    const ir::Instruction& condition = nest_.code[a];
-    return emit_wide_select(
-        out_, condition.op,
-        std::array{value(condition.args[0]), value(condition.args[1]), value(b), value(c)});
+  if (instruction.dtype == float64 && !state_.known[a] && has_wide_mask(a)) {
+    if (instruction.op == Op::select)
+      return out_.apply(StepKind::select, float64, wide_mask(a), {value(b), value(c)});
+    if (instruction.op == Op::cast)
+      return out_.apply(StepKind::bit_and, float64, wide_mask(a), {out_.constant(real_number(1), float64)});
   }
   for (int i = 0; i < arity; ++i) arguments[i] = value(instruction.args[i]);
   return emit_operation(out_, instruction.op, instruction.dtype, std::span(arguments).first(arity));
+}
+
+// A condition on float64 stays in the registers, as lanes of 64 bits, where float64 is chosen by it.
+bool Lowering::has_wide_mask(ExprId id) const {
+  const auto& [op, dtype, arguments, payload] = nest_.code[id];
+  if (ir::is_comparison(op)) return nest_.code[arguments[0]].dtype == float64;
+  const auto is_part = [&](ExprId part) {
+    return ir::is_comparison(nest_.code[part].op) && has_wide_mask(part);
+  };
+  return (op == Op::bit_and || op == Op::bit_or) && is_part(arguments[0]) && is_part(arguments[1]);
+}
+
+Value Lowering::wide_mask(ExprId id) {
+  const auto& [op, dtype, arguments, payload] = nest_.code[id];
+  const auto part = [&, compares = ir::is_comparison(op)](ExprId own) {
+    return compares ? value(own) : wide_mask(own);
+  };
+  const Value first = part(arguments[0]);
+  return emit_wide_mask(out_, op, first, part(arguments[1]));
 }
 
 Value Lowering::read_block(ExprId id, Block block) {

@@ -111,6 +111,8 @@ class Lowering {
   Block block_of(ExprId id) const;
   Value compute(ExprId id);
   std::optional<Value> from_indices(ExprId id);
+  bool has_wide_mask(ExprId id) const;
+  Value wide_mask(ExprId id);
   Value read_block(ExprId id, Block block);
   bool is_fusable_product(ExprId id) const;
   bool has_ready_factors(ExprId product) const;

@@ -24,6 +24,9 @@ SimdTarget simd_target();
 /// `wide` is for 64-bit lanes, and `scalars` is as in Step.
 Jump register_step(StepKind kind, bool wide, int width, int scalars);
 
+/// The same where a has only `count` elements, for the most common kinds, or else null.
+Jump short_step(StepKind kind, bool wide, int width);
+
 /// Arithmetic on a whole block of 32-bit lanes, in one step with a load of the registers from c before it, a
 /// store to out after it, or both. Null on the portable target.
 Jump fused_step(StepKind kind, int scalars, bool loads, bool stores);

@@ -25,6 +25,29 @@ HWY_INLINE Vec<T> operand(const T* from, int vector) {
   return Scalar ? load_scalar(from) : hn::LoadU(Tag<T>(), from + vector * lanes<T>);
 }
 
+/// One vector of a block of `count` elements, with zeros after them.
+template <class T, int Width>
+HWY_INLINE Vec<T> short_operand(const T* from, int vector, int count) {
+  const T* at = from + vector * lanes<T>;
+  const int left = count - vector * lanes<T>;
+  // Only AVX-512 masks a vector for nothing.
+  constexpr bool branches = HWY_TARGET != HWY_AVX3;
+  if (vector < Width / 2 || (branches && left >= lanes<T>)) return hn::LoadU(Tag<T>(), at);
+  if (branches && left <= 0) return hn::Zero(Tag<T>());
+  return HWY_NAMESPACE::load_first(at, elements_in<T, Width>(vector, count));
+}
+
+template <StepKind Kind>
+struct WithShort {
+  template <class T, int Width>
+  static HWY_INLINE void apply(const Step& step, Table table, Vec<T>* r) {
+    const T* a = step.a.as<T>(table);
+    const int count = step.count;
+    WEFT_UNROLL for (int i = 0; i < Width; ++i) r[i] =
+        step_result<Kind>(r[i], short_operand<T, Width>(a, i, count), r[i]);
+  }
+};
+
 template <StepKind Kind, int Scalars, bool Loads = false, bool Stores = false>
 struct Arithmetic {
   template <class T, int Width>
@@ -65,20 +88,15 @@ struct Move {
       }
     }
 #endif
-    WEFT_UNROLL for (int i = 0; i < Width; ++i, at += lanes<T>) {
+    WEFT_UNROLL for (int i = 0; i < Width; ++i) {
       const int left = count - i * lanes<T>;
-      // Only AVX-512 masks a vector for nothing.
-      const bool branches = HWY_TARGET != HWY_AVX3;
-      const bool whole = Kind == store || i < Width / 2 || (branches && left >= lanes<T>);
-      if (!whole && branches && left <= 0) {
-        if constexpr (Kind == load_short) r[i] = hn::Zero(Tag<T>());
-      } else if constexpr (Kind == load_short) {
-        r[i] =
-            whole ? hn::LoadU(Tag<T>(), at) : HWY_NAMESPACE::load_first(at, elements_in<T, Width>(i, count));
-      } else if (whole) {
-        hn::StoreU(r[i], Tag<T>(), at);
-      } else {
-        HWY_NAMESPACE::store_first<T>(r[i], at, elements_in<T, Width>(i, count));
+      constexpr bool branches = HWY_TARGET != HWY_AVX3;
+      if constexpr (Kind == load_short) {
+        r[i] = short_operand<T, Width>(at, i, count);
+      } else if (Kind == store || i < Width / 2 || (branches && left >= lanes<T>)) {
+        hn::StoreU(r[i], Tag<T>(), at + i * lanes<T>);
+      } else if (!branches || left > 0) {
+        HWY_NAMESPACE::store_first<T>(r[i], at + i * lanes<T>, elements_in<T, Width>(i, count));
       }
     }
   }
@@ -152,6 +170,13 @@ Jump find_register_step(StepKind kind, bool wide, int width, int scalars) {
               : find_among<float, false, false>(all_kinds, kind, width, scalars);
 }
 
+Jump find_short_step(StepKind kind, bool wide, int width) {
+  return with_constant<add, sub, sub_from, mul, scale>(kind, [&](auto own) {
+    return wide ? step_of_width<WithShort<own()>, double>(width)
+                : step_of_width<WithShort<own()>, float>(width);
+  });
+}
+
 Jump find_fused_step(StepKind kind, int scalars, bool loads, bool stores) {
   if (!loads) return find_among<float, false, true>(all_kinds, kind, max_width, scalars);
   if (!stores) return find_among<float, true, false>(all_kinds, kind, max_width, scalars);
@@ -168,6 +193,11 @@ namespace weft::cpu {
 HWY_EXPORT(find_register_step);
 Jump register_step(StepKind kind, bool wide, int width, int scalars) {
   return HWY_DYNAMIC_DISPATCH(find_register_step)(kind, wide, width, scalars);
+}
+
+HWY_EXPORT(find_short_step);
+Jump short_step(StepKind kind, bool wide, int width) {
+  return HWY_DYNAMIC_DISPATCH(find_short_step)(kind, wide, width);
 }
 
 HWY_EXPORT(find_fused_step);
