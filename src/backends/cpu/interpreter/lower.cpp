@@ -159,12 +159,15 @@ void Lowering::store_results() {
   }
   for (const auto& [i, result] : deferred) write(i, result);
   if (state_.block.loop + std::ssize(state_.block.row) != nest_.rank - 1) return;
+  if (2 * state_.block.lanes <= planner_.block_lanes()) return;  // the step would cost more than it saves
   const int64_t item = itemsize(placed_.operation->outputs[0].dtype);
-  for (int64_t& stride : strides) stride *= item;
   for (size_t first = 0; first < placed_.prefetched.size(); first += 3) {
     std::array<Operand, 3> at;
-    for (size_t i = first; i < std::min(first + 3, placed_.prefetched.size()); ++i)
-      at[i - first] = out_.address(placed_.prefetched[i], strides);
+    for (size_t i = first; i < std::min(first + 3, placed_.prefetched.size()); ++i) {
+      Shape bytes = placed_.prefetched[i].strides;
+      for (int64_t& stride : bytes) stride *= item;
+      at[i - first] = out_.address(placed_.prefetched[i].first, bytes);
+    }
     out_.call(prefetch_bytes,
               {.a = at[0], .b = at[1], .c = at[2], .count = static_cast<int32_t>(state_.block.lanes * item)});
   }

@@ -24,9 +24,8 @@ struct PlacedNest {
   ir::OperationPtr operation;
   std::vector<Operand> inputs, outputs;
   Split split;
-  /// Arrays that are laid out as the first output is. The cache is asked for each of their
-  /// elements as that output's is stored.
-  std::vector<Operand> prefetched;
+  /// The cache is asked for a block of each, as a block of the results is stored.
+  std::vector<Array> prefetched;
 
   const ir::Nest& nest() const { return *operation->nest(); }
 };

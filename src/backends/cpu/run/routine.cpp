@@ -1,6 +1,7 @@
 #include "backends/cpu/run/routine.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "backends/cpu/kernels/reduce_pairs.hpp"
 #include "backends/cpu/kernels/row_calls.hpp"
@@ -16,13 +17,19 @@ PlacedNest with_streams_fetched(PlacedNest placed, const Target& target) {
   const ir::Nest& nest = placed.nest();
   const Type& stored = placed.operation->outputs[0];
   if (placed.split.loop >= 0 || !nest.reductions.empty() || stored.bytes() < target.cache(4)) return placed;
+  std::map<int, Array> leading;  // for each input, the read that is furthest on
   for (const ir::Read& read : nest.reads) {
-    const Operand later = placed.inputs[read.input] + ahead;
-    if (is_aligned(nest, read) &&
-        itemsize(placed.operation->inputs[read.input].dtype) == itemsize(stored.dtype) &&
-        std::ranges::count(placed.prefetched, later) == 0)
-      placed.prefetched.push_back(later);
+    const Type& type = placed.operation->inputs[read.input];
+    const ir::Strided address = ir::strided_address(nest, read);
+    const bool streams = address.indirect.empty() && !address.strides.empty() &&
+                         address.strides.back() == 1 &&
+                         std::ranges::is_sorted(address.strides, std::greater());
+    if (!streams || itemsize(type.dtype) != itemsize(stored.dtype)) continue;
+    const Operand later = placed.inputs[read.input] + address.offset * itemsize(type.dtype) + ahead;
+    if (!leading.contains(read.input) || later.offset() > leading[read.input].first.offset())
+      leading[read.input] = {type.dtype, later, address.strides};
   }
+  for (auto& [input, array] : leading) placed.prefetched.push_back(std::move(array));
   return placed;
 }
 

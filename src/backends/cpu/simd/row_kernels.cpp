@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <span>
 
 #include "backends/cpu/simd/targets.hpp"
 
@@ -31,6 +32,10 @@ HWY_INLINE void fetch_row(const T* row, int64_t width) {
   for (int64_t j = 0; j < std::min(width, most); j += line) __builtin_prefetch(row + j);
 }
 
+bool is_cached(const Band& band) {
+  return (band.last - band.first) * band.width * itemsize(band.dtype) <= 256 << 10;
+}
+
 // A width that is not 0 is the band's, whose rows then have one part.
 template <class T, int64_t Width>
 void add_each(const Band& band) {
@@ -42,8 +47,7 @@ void add_each(const Band& band) {
   const T *const table = reinterpret_cast<const T*>(updates), *const factors =
                                                                   reinterpret_cast<const T*>(given);
   T* const sums = reinterpret_cast<T*>(output);
-  // Rows that lie in the cache need no notice.
-  const int64_t fetched = (last - first) * width * sizeof(T) > (256 << 10) ? count - ahead : 0;
+  const int64_t fetched = is_cached(band) ? 0 : count - ahead;
   for (int64_t i = 0; i < count; ++i) {
     if (i < fetched && rows[i + ahead] >= first && rows[i + ahead] < last) {
       fetch_row(sums + rows[i + ahead] * width, width);
@@ -63,8 +67,26 @@ void add_each(const Band& band) {
   }
 }
 
+// For short rows that have neither sources nor factors, and whose sums stay in the cache.
+template <class T, int64_t Width>
+void add_plainly(const Band& band) {
+  const T* in = reinterpret_cast<const T*>(band.updates);
+  T* const sums = reinterpret_cast<T*>(band.output);
+  const int64_t first = band.first, last = band.last;
+  for (const int64_t row : std::span(band.rows, band.count)) {
+    WEFT_UNROLL for (int64_t j = 0; j < Width; ++j) {
+      if (row >= first && row < last) sums[row * Width + j] += in[j];
+    }
+    in += Width;
+  }
+}
+
 template <class T>
 void add_typed(const Band& band) {
+  constexpr std::array plain{add_plainly<T, 1>, add_plainly<T, 2>, add_plainly<T, 3>, add_plainly<T, 4>};
+  if (band.sources == nullptr && band.factors == nullptr && band.width > 0 &&
+      band.width <= std::ssize(plain) && is_cached(band))
+    return plain[band.width - 1](band);
   constexpr std::array kernels{add_each<T, 0>, add_each<T, 1>, add_each<T, 2>, add_each<T, 3>,
                                add_each<T, 4>};
   kernels[band.parts == 1 && band.width < std::ssize(kernels) ? band.width : 0](band);
