@@ -37,7 +37,7 @@ void verify_read(const Nest& nest, ExprId id, const Operation& operation) {
       nest, id, [&](ExprId term) { require(nest.code[term].dtype == int64, "a subscript is not int64"); });
   // The range of an address that is not linear is only a bound.
   const Strided address = strided_address(nest, read);
-  if (read.padded || !address.indirect.empty() || element_count(nest.extents) == 0) return;
+  if (read.padded || !address.indirect.empty() || std::ranges::count(nest.extents, 0) > 0) return;
   const std::optional<Range> range = range_of(nest, flat_address(read));
   require(!range || (range->low >= 0 && range->high < input.size()), "a read leaves its input");
 }

@@ -186,10 +186,9 @@ RowNetwork::Role RowNetwork::add_outer_sum(const Node& node) {
 // Also a sum of everything.
 RowNetwork::Role RowNetwork::add_column_sum(const Node& node) {
   const Nest& nest = *node.operation->nest();
+  if (nest.rank > 1 || nest.extents.size() > 2) return Role::none;
   const int64_t width = element_count(nest.extents) / rows_;
-  if (nest.rank > 1 || nest.extents.size() > 2 || width > widest_row ||
-      width * rows_ != element_count(nest.extents))
-    return Role::none;
+  if (width > widest_row || width * rows_ != element_count(nest.extents)) return Role::none;
   if (nest.extents.size() == 2 && nest.extents[nest.rank] != rows_) return Role::none;
   Builder b;
   const Expr row = b.loop(rows_), column = b.loop(width);
