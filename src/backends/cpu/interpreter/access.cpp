@@ -52,7 +52,7 @@ Value lane_constants(Assembler& out, const LaneSum& sum, int64_t first, DType dt
 }
 
 LaneSum without_table(Assembler& out, LaneSum sum, int lanes) {
-  if (!sum.table.empty()) sum.terms.push_back({lane_constants(out, sum, 0, int64, lanes), 1});
+  sum.terms.push_back({lane_constants(out, sum, 0, int64, lanes), 1});
   sum.table.clear();
   return sum;
 }

@@ -75,7 +75,9 @@ bool Assembler::prefers_in_registers(const Value& a, const Value& b, StepKind ki
   const bool takes_short = short_step(kind, false, 1) != nullptr;
   const auto merit = [&](const Value& value) {
     if (value.lanes == 0) return holds(value) ? 1 : 0;
-    return is_short(value, value.lanes) ? takes_short && !holds(value) ? 3 : 5 : holds(value) ? 4 : 2;
+    if (!is_short(value, value.lanes)) return holds(value) ? 4 : 2;
+    // A short value that the step cannot take as it lies would be loaded and saved first.
+    return takes_short && !holds(value) ? 3 : 5;
   };
   return merit(a) > merit(b);
 }
