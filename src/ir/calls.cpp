@@ -66,8 +66,12 @@ struct CallSettings {
     add(adds, computes_entries);
   }
   void operator()(const calls::RunningSum& call) {
-    const auto& [reverse, part] = call;
-    add(reverse, part);
+    const auto& [reverse, part, looks_back] = call;
+    add(reverse, part, looks_back);
+  }
+  void operator()(const calls::PairSums& call) {
+    const auto& [over_rows, held_rows, rows, columns] = call;
+    add(held_rows, rows, columns, over_rows);
   }
   void operator()(const calls::GatheredSum& call) {
     const auto& [zero_hides] = call;
@@ -140,6 +144,7 @@ std::string name_of(const CallKind& kind) {
           },
           [](const calls::UpdateRows& call) { return call_name(call.adds ? "add_to_rows" : "set_rows"); },
           [](const calls::RunningSum&) { return call_name("cumulative_sum"); },
+          [](const calls::PairSums&) { return call_name("pair_sums"); },
           [](const calls::GatheredSum&) { return call_name("sum_gathered"); },
           [](const calls::ScatterExtremes&) { return call_name("row_winners"); },
           [](const calls::Factorisation& call) {

@@ -114,7 +114,19 @@ struct RunningSum {
   bool reverse = false;
   /// If not 0, a second input has the running sums of the totals of parts of this length.
   int64_t part = 0;
+  /// Instead, the parts tell each other their totals. They do so in a first input of zeros, which comes back
+  /// as a first output that means nothing.
+  bool looks_back = false;
   bool operator==(const RunningSum&) const = default;
+};
+
+/// Its definition's first node is a nest of terms over (batch..., rows, columns). Each output has the totals
+/// of some of them over parts of the rows or of the columns: (parts, terms, batch..., the other side).
+struct PairSums {
+  std::vector<bool> over_rows;    // for each output
+  int64_t held_rows = 1;          // by a thread
+  int64_t rows = 0, columns = 0;  // of a part
+  bool operator==(const PairSums&) const = default;
 };
 
 /// From a matrix, rows (n,) in range and updates (n, width): the matrix with the sum of each row's updates
@@ -215,11 +227,11 @@ struct Labelled {
 
 }  // namespace calls
 
-using CallKind =
-    std::variant<calls::Labelled, calls::Convolution, calls::Pooling, calls::Softmax, calls::Attention,
-                 calls::Recurrence, calls::Sort, calls::RadixPass, calls::RunningSum, calls::UpdateRows,
-                 calls::GatheredSum, calls::ScatterExtremes, calls::Factorisation, calls::TriangularSolve,
-                 calls::Fourier, calls::Collective, calls::WithEpilogue, calls::Tiles>;
+using CallKind = std::variant<calls::Labelled, calls::Convolution, calls::Pooling, calls::Softmax,
+                              calls::Attention, calls::Recurrence, calls::Sort, calls::RadixPass,
+                              calls::RunningSum, calls::PairSums, calls::UpdateRows, calls::GatheredSum,
+                              calls::ScatterExtremes, calls::Factorisation, calls::TriangularSolve,
+                              calls::Fourier, calls::Collective, calls::WithEpilogue, calls::Tiles>;
 
 /// Whether the kind holds as it is when every operand gets another axis in front.
 inline bool takes_batch_axes(const CallKind& kind) {

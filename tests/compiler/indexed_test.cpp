@@ -83,8 +83,13 @@ TEST_P(Indexed, ALongRowsSortedValuesKeepTheSignsOfTheirZerosAndNans) {
 }
 
 TEST_P(Indexed, RunningSumsAndTheirGradients) {
-  for (const Shape& shape :
-       {Shape{1, 40001, 1}, {130, 52, 1}, {2, 2300, 3}, {1, 1500, 8}, {3, 9, 200}, {1, 5, 4099}}) {
+  for (const Shape& shape : {Shape{1, 40001, 1},
+                             {130, 52, 1},
+                             {2, 2300, 3},
+                             {1, 1500, 8},
+                             {3, 9, 200},
+                             {1, 5, 4099},
+                             {1, 2100, 260}}) {
     const Numbers x = whole_numbers(element_count(shape), 9, 2);
     Numbers forward = x, backward = x;
     for (int64_t i = 0, last = std::ssize(x) - 1; i <= last; ++i) {
@@ -99,6 +104,16 @@ TEST_P(Indexed, RunningSumsAndTheirGradients) {
     })(Tensors{tensor_of(x, shape)});
     EXPECT_EQ(found[0].to_vector<double>(), forward) << shape[1];
     EXPECT_EQ(found[1].to_vector<double>(), backward) << shape[1];
+  }
+}
+
+TEST_P(Indexed, RunningSumsOfManyPartsAreExactInWideTypes) {
+  for (const Shape& shape : {Shape{600'001, 1}, {70'000, 16}}) {
+    std::vector<int64_t> x(element_count(shape));
+    for (int64_t i = 0; i < std::ssize(x); ++i) x[i] = (i * i % 1009 - 500) << 33 | i % 7;
+    const Tensor given = reshape(asarray(x), shape);
+    for (int64_t i = shape[1]; i < std::ssize(x); ++i) x[i] += x[i - shape[1]];
+    EXPECT_TRUE(cumulative_sum(given, {.axis = 0}).to_vector<int64_t>() == x) << shape[1];
   }
 }
 

@@ -49,9 +49,12 @@ inline unsigned long long atomicCAS(unsigned long long* at, unsigned long long e
 }
 
 template <class T>
-inline void atomicAdd(T* at, T value) {
+inline T atomicAdd(T* at, T value) {
+  const T old = *at;
   *at += value;
+  return old;
 }
+#define memcpy __builtin_memcpy
 
 inline void* weft_check_aligned(const void* pointer, weft_emulator::Word bytes, int line) {
   if (reinterpret_cast<weft_emulator::Word>(pointer) % bytes != 0) {

@@ -112,6 +112,35 @@ TEST_P(Pairwise, ResultsAndGradientsMatchPlainLoops) {
   }
 }
 
+TEST_P(Pairwise, SumsOverBothSidesShareOnePass) {
+  struct Case {
+    int64_t batch, columns, depth;
+    DType dtype;
+  };
+  for (const Case& c : {Case{1, 1024, 3, float32}, Case{3, 131, 2, float64}, Case{2, 300, 5, float32}}) {
+    const int64_t rows = rows_for(device(), c.batch * c.columns, 6) + 150;
+    const auto gradients = [&] {
+      const auto kernel_sum = [](const Tensor& a, const Tensor& b, const Tensor& w) {
+        return formula("y[n,i] := sum(j: w[n,j] * exp(-sum(k: (A[n,i,k] - B[n,j,k])^2)))",
+                       {{"A", a}, {"B", b}, {"w", w}});
+      };
+      const auto [y, pull_back] =
+          vjp(kernel_sum, eighths({c.batch, rows, c.depth}, 1, c.dtype),
+              eighths({c.batch, c.columns, c.depth}, 2, c.dtype), eighths({c.batch, c.columns}, 3, c.dtype));
+      const auto [da, db, dw] = pull_back(y / c.columns);
+      return concat({reshape(da, {-1}), reshape(db, {-1}), reshape(dw, {-1})});
+    };
+    set_default_device("cpu");
+    const Values expected = gradients().to_vector<double>();
+    set_default_device(device());
+    EXPECT_TRUE(gives(gradients, expected, 1e-3)) << c.columns;
+    if (GetParam() != "cpu") {
+      EXPECT_THAT(compile(gradients).explain({.stage = "plan"}), ::testing::HasSubstr("pair_sums"))
+          << c.columns;
+    }
+  }
+}
+
 TEST_P(Pairwise, BatchesShiftsAndInfinitiesMatchTheCpu) {
   const int64_t rows = rows_for(device(), 3 * 125, 70);
   const auto run = [&] {

@@ -1,5 +1,7 @@
 #include "backends/gpu/fixed_targets.hpp"
 
+#include <list>
+
 #include "backends/gpu/dialects/cuda.hpp"
 #include "backends/gpu/dialects/glsl/dialect.hpp"
 #include "backends/gpu/passes/pipeline.hpp"
@@ -35,12 +37,14 @@ FixedTarget::FixedTarget(std::string_view name) {
                .shared_bytes = 227 << 10,
                .largest_cluster = 8,
                .has_float_atomics = true,
+               .blocks_may_wait = true,
                .tensor_cores = TensorCores::warpgroup};
     has_libraries_ = true;
   } else if (name == "ampere") {
     target_ = {.processors = 28,
                .shared_bytes = 99 << 10,
                .has_float_atomics = true,
+               .blocks_may_wait = true,
                .tensor_cores = TensorCores::warp};
   } else if (name == "apple") {
     target_ = {.processors = 16, .shared_bytes = 32 << 10, .has_float64 = false, .sizes_blocks = false};
@@ -58,9 +62,12 @@ compiler::Pipeline FixedTarget::pipeline(const compiler::Numerics& numerics) con
 
 std::string FixedTarget::source(const compiler::Program& program) const {
   const auto glsl = make_glsl_dialect({.shuffle_lanes = 32, .push_bytes = 1024});
+  std::list<Piece> pieces;
   std::vector<const compiler::Fusion*> fusions;
   for (const compiler::Fusion& fusion : program.fusions) {
-    if (!fusion.is_for_library()) fusions.push_back(&fusion);
+    if (fusion.is_for_library()) continue;
+    for (Piece& piece : is_cuda_ ? pieces_of(fusion) : std::vector{Piece{fusion}})
+      fusions.push_back(&pieces.emplace_back(std::move(piece)).fusion);
   }
   const auto make = [&](size_t i) {
     return generate(*fusions[i], target_, {.dependent_launch = has_libraries_, .may_reverse = is_cuda_},

@@ -79,7 +79,8 @@ struct Target {
   int shuffle_lanes = warp_threads;         // how many neighbouring threads can shuffle: a power of two
   bool has_float64 = true;
   bool has_float_atomics = false;
-  bool sizes_blocks = true;  // a block may have any power of two from 32 to 1024 threads
+  bool blocks_may_wait = false;  // for one that has started, since that always goes on
+  bool sizes_blocks = true;      // a block may have any power of two from 32 to 1024 threads
   TensorCores tensor_cores = TensorCores::none;
   Costs costs;
 };

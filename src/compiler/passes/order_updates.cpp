@@ -16,6 +16,11 @@ namespace {
 
 using namespace ir;
 
+bool overwrites_first_input(const Operation& operation) {
+  const auto* sum = operation.call_to<calls::RunningSum>();
+  return sum != nullptr ? sum->looks_back : operation.call_to<calls::UpdateRows>() != nullptr;
+}
+
 bool reaches_any(const std::vector<std::vector<int>>& followers, int start, const std::vector<int>& goals) {
   std::unordered_set<int> seen;
   for (std::vector<int> open{start}; !open.empty();) {
@@ -108,7 +113,7 @@ class Orderer {
   OrderedGraph run(const Bidder& bidder, int64_t free_copy) {
     std::vector<int> runs;
     for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
-      if (graph_.nodes[node].operation->call_to<calls::UpdateRows>() != nullptr && !overwrite_matrix(node))
+      if (overwrites_first_input(*graph_.nodes[node].operation) && !overwrite_matrix(node))
         runs.push_back(node);
     }
     for (const int node : std::views::reverse(runs))
@@ -159,8 +164,7 @@ class Orderer {
     const auto is_output = [&](ValueId value) { return std::ranges::count(graph_.outputs, value) > 0; };
     const auto overwrites_too = [&](int other) {
       const Node& later = graph_.nodes[other];
-      return other > node && later.operation->call_to<calls::UpdateRows>() != nullptr &&
-             later.inputs[0] == matrix;
+      return other > node && overwrites_first_input(*later.operation) && later.inputs[0] == matrix;
     };
     const bool is_free = is_variable ? !is_output(result) || graph_.outputs[variable->second.output] == result
                                      : producer_[matrix] != no_node;

@@ -148,24 +148,24 @@ bool bids_for(const ir::Operation& operation, const compiler::Numerics& /*numeri
   if (operation.call() == nullptr) return false;
   const auto by_rows = [&] { return row_call(operation).has_value(); };
   return std::visit(
-      Overloaded{[&](const ir::calls::Convolution&) { return bids_for_convolution(operation); },
-                 [&](const ir::calls::Pooling&) { return by_rows(); },
-                 [&](const ir::calls::Softmax&) { return by_rows(); },
-                 [](const ir::calls::UpdateRows&) { return true; },
-                 [](const ir::calls::GatheredSum&) { return true; },
-                 [](const ir::calls::RadixPass&) { return false; },
-                 [&](const ir::calls::Sort&) { return operation.inputs[0].shape[1] <= UINT32_MAX; },
-                 [&](const ir::calls::RunningSum&) { return !is_half(operation.inputs[0].dtype); },
-                 [&](const ir::calls::ScatterExtremes&) { return bids_for_row_winners(operation); },
-                 [&](const ir::calls::Factorisation&) { return lapack::bids_for(operation); },
-                 [&](const ir::calls::TriangularSolve&) { return lapack::bids_for(operation); },
-                 [](const ir::calls::Fourier& kind) { return bids_for_fourier(kind); },
-                 [](const ir::calls::Attention&) { return false; },
-                 [](const ir::calls::Recurrence&) { return false; },
-                 [](const ir::calls::Collective&) { return false; },
-                 [](const ir::calls::WithEpilogue&) { return false; },
-                 [](const ir::calls::Tiles&) { return false; },
-                 [](const ir::calls::Labelled&) { return false; }},
+      Overloaded{
+          [&](const ir::calls::Convolution&) { return bids_for_convolution(operation); },
+          [&](const ir::calls::Pooling&) { return by_rows(); },
+          [&](const ir::calls::Softmax&) { return by_rows(); },
+          [](const ir::calls::UpdateRows&) { return true; },
+          [](const ir::calls::GatheredSum&) { return true; },
+          [](const ir::calls::RadixPass&) { return false; }, [](const ir::calls::PairSums&) { return false; },
+          [&](const ir::calls::Sort&) { return operation.inputs[0].shape[1] <= UINT32_MAX; },
+          [&](const ir::calls::RunningSum&) { return !is_half(operation.inputs[0].dtype); },
+          [&](const ir::calls::ScatterExtremes&) { return bids_for_row_winners(operation); },
+          [&](const ir::calls::Factorisation&) { return lapack::bids_for(operation); },
+          [&](const ir::calls::TriangularSolve&) { return lapack::bids_for(operation); },
+          [](const ir::calls::Fourier& kind) { return bids_for_fourier(kind); },
+          [](const ir::calls::Attention&) { return false; },
+          [](const ir::calls::Recurrence&) { return false; },
+          [](const ir::calls::Collective&) { return false; },
+          [](const ir::calls::WithEpilogue&) { return false; }, [](const ir::calls::Tiles&) { return false; },
+          [](const ir::calls::Labelled&) { return false; }},
       operation.call()->kind);
 }
 

@@ -36,6 +36,7 @@ struct Runtime {
                                      .largest_cluster = std::min(largest_cluster, cu::portable_cluster),
                                      .cache_bytes = card.cache_bytes,
                                      .has_float_atomics = true,
+                                     .blocks_may_wait = true,
                                      .tensor_cores = tensor_cores()});
   }
 

@@ -108,7 +108,8 @@ class CudaDialect final : public Dialect {
     return names.at(static_cast<size_t>(scope));
   }
   std::string_view message(Message::Kind kind) const override {
-    return std::array{"w_open", "w_expect", "w_await", "w_send"}.at(kind);
+    return std::array{"w_open", "w_expect", "w_await", "w_send", "w_take_ticket", "w_publish", "w_collect"}
+        .at(kind);
   }
   std::string intrinsic(const Intrinsic& intrinsic, std::span<const std::string> values) const override {
     return cuda_intrinsic(intrinsic, values);

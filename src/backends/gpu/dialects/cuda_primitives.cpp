@@ -26,6 +26,26 @@ constexpr auto cuda_helpers = std::to_array<Helper>({
   __syncthreads();
 #endif
 })"},
+    {"w_take_ticket",
+     "F void w_take_ticket(Long* count, int& ticket) { ticket = atomicAdd((int*)count, 1); }"},
+    // Each word travels with its own flag, which saves a fence.
+    {"w_publish", R"(template <class T> F void w_publish(Long* to, T value) {
+  uint words[sizeof(T) / 4];
+  memcpy(words, &value, sizeof(T));
+  for (uint i = 0; i < sizeof(T) / 4; ++i) ((volatile ULong*)to)[i] = ULong(1) << 32 | words[i];
+})"},
+    {"w_collect", R"(template <class T> F void w_collect(const Long* from, T& value) {
+  uint words[sizeof(T) / 4];
+  for (uint flags = 0; flags == 0;) {
+    flags = 1;
+    for (uint i = 0; i < sizeof(T) / 4; ++i) {
+      const ULong flagged = ((const volatile ULong*)from)[i];
+      words[i] = uint(flagged);
+      flags &= uint(flagged >> 32);
+    }
+  }
+  memcpy(&value, words, sizeof(T));
+})"},
     {"w_max", R"(template <class T> F T w_max(T a, T b) { return a > b || a != a ? a : b; }
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
 template <> F float w_max(float a, float b) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }

@@ -94,6 +94,7 @@ Expressions::Expressions(KernelBuilder& b, const Nest& nest, const std::vector<B
       inputs_(inputs),
       shape_(shape),
       free_(free_loops(nest)),
+      stored_(domain_loops(nest)),
       indices_(nest.extents.size()),
       unclamped_(nest.extents.size()),
       tiles_(nest.code.size()) {}
@@ -226,7 +227,7 @@ bool Expressions::is_narrow_division(ExprId id) const {
 bool Expressions::is_rough_exp(ExprId id) const {
   const auto& [op, dtype, args, payload] = nest_.code[id];
   if (op != Op::exp || dtype != float32) return false;
-  if (is_rough_ || (free_[id] & ~domain_loops(nest_)) == 0) return is_rough_;
+  if (is_rough_ || (free_[id] & ~stored_) == 0) return is_rough_;
   const Instruction& argument = nest_.code[args[0]];
   const bool is_masked = argument.op == Op::select && nest_.code[argument.args[1]].op == Op::constant;
   const Op source = is_masked ? nest_.code[argument.args[2]].op : argument.op;

@@ -48,6 +48,8 @@ class Expressions {
   /// For values that tensor cores give or take. An exponential is then rough, and so is a tanh that is
   /// rounded to a half type at once.
   void serve_tensor_cores() { is_rough_ = true; }
+  /// For a nest whose results are only terms of sums.
+  void serve_sums() { stored_ = 0; }
   /// Runs `body` within plain loops, which are bound.
   void within(std::span<const int> loops, const KernelBuilder::Body& body, int unroll = 0);
   /// Computes all that `roots` use and that depends only on bound loops, unless it is computed already.
@@ -60,6 +62,8 @@ class Expressions {
   void set_totals(ir::ExprId reduction, const Values& totals);
   /// Adds the body at the bound indices to the totals, where `condition` holds.
   void accumulate(ir::ExprId reduction, const Value& condition = truth(true));
+  /// Adds a term that is written already.
+  void add_term(const Value& total, ir::ExprId term, const Point& point);
 
   /// An expression's values. Setting them takes the place of computing them.
   Tile& tile(ir::ExprId id);
@@ -78,7 +82,6 @@ class Expressions {
   void write_read(ir::ExprId id);
   void write_waves(ir::ExprId id);
   Shape distance_of(const ir::Read& read, const Point& point) const;
-  void add_term(const Value& total, ir::ExprId term, const Point& point);
   bool is_rough_exp(ir::ExprId id) const;
   bool is_rough_tanh(ir::ExprId id) const;
   bool is_narrow_division(ir::ExprId id) const;
@@ -91,6 +94,7 @@ class Expressions {
   TileShape shape_;
   std::vector<ir::LoopSet> free_;
   ir::LoopSet bound_ = 0;
+  ir::LoopSet stored_;  // what depends on no other loops lies outside every sum
   std::vector<Values> indices_, unclamped_;
   bool is_rough_ = false;
   std::vector<Tile> tiles_;  // without values until computed

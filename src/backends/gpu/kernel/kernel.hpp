@@ -96,12 +96,18 @@ enum class Barrier : uint8_t {
 
 /// The blocks of a cluster store into each other's shared memory and count the bytes at a mailbox there, so
 /// that nothing waits for the stores to the device's memory. The first operand is the mailbox's address.
+///
+/// With Target::blocks_may_wait, any blocks can use the last three. Their mailboxes are int64s of the
+/// device's memory that start as zeros, one for every 4 bytes.
 struct Message {
   enum Kind : uint8_t {
     open,
-    expect,  // (bytes), by one thread of the receiver
-    await,   // (the parity of the round)
-    send,    // (address, the receiver's rank, pack)
+    expect,       // (bytes), by one thread of the receiver
+    await,        // (the parity of the round)
+    send,         // (address, the receiver's rank, pack)
+    take_ticket,  // (a variable, which gets the number of tickets taken before)
+    publish,      // (pack)
+    collect,      // (a variable, which gets that pack when it comes)
   } kind;
   Values operands;
 };

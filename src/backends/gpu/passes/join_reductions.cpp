@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "backends/gpu/kernel/expressions.hpp"
+#include "backends/gpu/passes/groups.hpp"
 #include "backends/gpu/passes/passes.hpp"
 #include "backends/gpu/schedule/find_row_reductions.hpp"
 #include "compiler/passes/passes.hpp"
@@ -15,9 +16,6 @@ namespace {
 
 using namespace ir;
 using namespace compiler;
-
-// Each takes registers for a thread's whole tile, and shared memory for the block's.
-constexpr size_t most_joined = 4;
 
 ExprId only_reduction(const Node& node) { return outer_reductions(*node.operation->nest()).at(0); }
 DType total_type(const Node& node) { return node.operation->nest()->code[only_reduction(node)].dtype; }
@@ -74,22 +72,6 @@ Node in_one_pass(const std::vector<Node>& nodes) {
   Node joined = builder.finish({indices.begin(), indices.begin() + pattern.rank}, results, std::move(types));
   joined.outputs = std::move(outputs);
   return joined;
-}
-
-// The first node, and later ones that are like it and do not depend on each other.
-std::vector<int> group_from(const Graph& graph, int first, const std::function<bool(const Node&)>& is_alike) {
-  constexpr int furthest = 64;
-  std::vector<int> group;
-  std::vector<bool> depends(graph.values.size());
-  const int64_t end = std::min<int64_t>(std::ssize(graph.nodes), first + furthest);
-  for (int i = first; i < end && group.size() < most_joined; ++i) {
-    const Node& node = graph.nodes[i];
-    const bool waits = std::ranges::any_of(node.inputs, [&](ValueId input) { return depends[input]; });
-    const bool joins = !waits && is_alike(node);
-    if (joins) group.push_back(i);
-    for (const ValueId output : node.outputs) depends[output] = waits || joins;
-  }
-  return group;
 }
 
 }  // namespace

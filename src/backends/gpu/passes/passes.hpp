@@ -55,6 +55,13 @@ bool gains_from_one_pass(const ir::OperationPtr& operation, const Target& target
 [[nodiscard]] ir::Graph join_reductions(ir::Graph graph, const Target& target,
                                         const compiler::Bidder& bidder);
 
+/// Takes large sums over the same pairs in one pass, if their terms have much in common, as the two gradients
+/// of a kernel sum do. Each may run over either side.
+///
+///   before:  da[i,d] = sum(j: f(i,j) * u(i,j,d));  db[j,d] = sum(i: f(i,j) * v(i,j,d))
+///   after:   a `calls::PairSums` gives the totals of parts, which da and db add up
+[[nodiscard]] ir::Graph join_pair_sums(ir::Graph graph, const Target& target, const compiler::Bidder& bidder);
+
 /// Pads a large product for tensor cores, which are up to nine times slower on rows that do not start on
 /// multiples of 16 bytes.
 ///

@@ -42,6 +42,7 @@ compiler::Pipeline pipeline(const Target& target, const compiler::Bidder& bidder
               {"hoist_reductions", with(hoist_reductions, bidder), simplified},
               {"offer_row_networks", with(offer_row_networks, target, bidder)},
               {"align_products", with(align_products, bidder)},
+              {"join_pair_sums", with(join_pair_sums, target, bidder)},
               {"block_reductions", with(block_reductions, BlockPolicy{1 << 21})},
               {"recompute_large", with(recompute_large, bidder)},
               {"offer_products",

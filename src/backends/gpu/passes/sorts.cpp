@@ -79,13 +79,16 @@ Graph ordering(const RadixPass& pass, const std::vector<Type>& inputs, DType car
   return graph;
 }
 
-Graph running_sums(const std::vector<Type>& inputs, bool reverse) {
+Graph running_sums(const std::vector<Type>& inputs, const calls::RunningSum& sum) {
   Graph graph;
   for (const Type& type : inputs) graph.add_input(type);
-  TableBuilder b(graph, inputs[0].shape);
-  const Expr k = b.loop(inputs[0].shape[1]), term = b.at(graph.inputs[0], {b.i[0], k, b.i[2]});
-  graph.outputs = {b.store(b.reduce(Op::add, {k}, select(reverse ? k >= b.i[1] : k <= b.i[1], term, 0.0)),
-                           inputs[0].dtype)};
+  if (sum.looks_back) graph.outputs = {graph.inputs[0]};
+  const size_t terms = graph.outputs.size();
+  TableBuilder b(graph, inputs[terms].shape);
+  const Expr k = b.loop(inputs[terms].shape[1]), term = b.at(graph.inputs[terms], {b.i[0], k, b.i[2]});
+  graph.outputs.push_back(
+      b.store(b.reduce(Op::add, {k}, select(sum.reverse ? k >= b.i[1] : k <= b.i[1], term, 0.0)),
+              inputs[terms].dtype));
   return graph;
 }
 
@@ -154,15 +157,22 @@ ValueId add_running_sum(Graph& graph, ValueId x, const Type& type, bool reverse,
   const int64_t part = running_sum_part(type, target);
   ValueIds inputs{x};
   std::vector<Type> types{type};
-  if (part > 0) {
-    const Type parts{compute_type(type.dtype), {type.shape[0], ceil_div(type.shape[1], part), type.shape[2]}};
+  const calls::RunningSum sum{reverse, part, part > 0 && target.blocks_may_wait};
+  const Type parts{compute_type(type.dtype),
+                   {type.shape[0], ceil_div(type.shape[1], std::max<int64_t>(part, 1)), type.shape[2]}};
+  if (sum.looks_back) {
+    // The count of tickets, and the mailboxes of the parts.
+    TableBuilder b(graph, {1 + parts.bytes() / 4});
+    inputs.insert(inputs.begin(), b.store(b.integer(0)));
+    types.insert(types.begin(), graph.values[inputs[0]]);
+  } else if (part > 0) {
     TableBuilder b(graph, parts.shape);
     const Expr k = b.loop(part);
     const Expr term = b.at(x, {b.i[0], b.i[1] * part + k, b.i[2]}, {type.shape, type.shape[1] % part != 0});
     inputs.push_back(add_running_sum(graph, b.store(b.reduce(Op::add, {k}, term)), parts, reverse, target));
     types.push_back(parts);
   }
-  return add_call(graph, calls::RunningSum{reverse, part}, running_sums(types, reverse), inputs)[0];
+  return add_call(graph, sum, running_sums(types, sum), inputs).back();
 }
 
 Graph plan_sorts(Graph graph, const Target& target) {

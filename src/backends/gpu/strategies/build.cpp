@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "backends/gpu/strategies/block_task.hpp"
+#include "backends/gpu/strategies/pair_sums.hpp"
 #include "backends/gpu/strategies/radix.hpp"
 #include "backends/gpu/strategies/recurrent/recurrent.hpp"
 #include "backends/gpu/strategies/row_reduction.hpp"
@@ -53,6 +54,8 @@ std::unique_ptr<Strategy> plan_single(KernelBuilder& b, const Task& task, const 
   if (stage.operation->call_to<ir::calls::RadixPass>() != nullptr) return plan_radix(b, stage, share.target);
   if (stage.operation->call_to<ir::calls::RunningSum>() != nullptr)
     return plan_running_sum(b, stage, share.target);
+  if (stage.operation->call_to<ir::calls::PairSums>() != nullptr)
+    return plan_pair_sums(b, stage, share.target);
   if (const auto* tiles = stage.operation->call_to<ir::calls::Tiles>()) {
     constexpr std::array plans{plan_tile_product, plan_streamed_pairs, plan_row_network};
     return plans.at(static_cast<size_t>(tiles->form))(b, stage, share.target);

@@ -32,6 +32,10 @@ std::string radix_choice(int64_t low_bit, int64_t high_bit, int64_t keys) {
   return fmt::format("bits {} to {} of {} keys a thread", low_bit, high_bit, keys);
 }
 
+std::string pair_sums_choice(int64_t held_rows, int64_t row_parts, int64_t column_parts) {
+  return fmt::format("pairs in {} by {} parts, with {} rows a thread", row_parts, column_parts, held_rows);
+}
+
 std::string running_sum_choice(int64_t along, int64_t across) {
   return fmt::format("a running sum, with {} threads along each line and {} across", along, across);
 }

@@ -157,7 +157,7 @@ class GlslDialect final : public Dialect {
     return "w_barrier";
   }
   std::string_view message(Message::Kind /*kind*/) const override {
-    internal_error("only CUDA has clusters");
+    internal_error("only on CUDA do blocks send messages");
   }
 
   // Metal shuffles nothing wider than a word.
