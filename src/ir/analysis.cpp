@@ -30,27 +30,31 @@ double work(const Graph& graph) {
   return total;
 }
 
+template <class Bit>
+std::vector<LoopSet> free_bits(const Nest& nest, Bit bit_of) {
+  std::vector<LoopSet> free(nest.code.size());
+  for (size_t id = 0; id < free.size(); ++id) {
+    const Instruction& instruction = nest.code[id];
+    if (instruction.op == Op::index) free[id] = bit_of(instruction.payload);
+    for_each_argument(nest, id, [&](ExprId argument) { free[id] |= free[argument]; });
+    if (instruction.op != Op::reduce) continue;
+    for (const int loop : nest.reduction_at(id).loops) free[id] &= ~bit_of(loop);
+  }
+  return free;
+}
+
 }  // namespace
 
 std::vector<LoopSet> free_among(const Nest& nest, const std::vector<int>& loops) {
   expect(loops.size() <= 64, "a nest has at most 64 loops");
   std::vector<LoopSet> bits(nest.extents.size());
   for (size_t i = 0; i < loops.size(); ++i) bits[loops[i]] = only_loop(i);
-  std::vector<LoopSet> free(nest.code.size());
-  for (size_t id = 0; id < free.size(); ++id) {
-    const Instruction& instruction = nest.code[id];
-    if (instruction.op == Op::index) free[id] = bits[instruction.payload];
-    for_each_argument(nest, id, [&](ExprId argument) { free[id] |= free[argument]; });
-    if (instruction.op != Op::reduce) continue;
-    for (const int loop : nest.reduction_at(id).loops) free[id] &= ~bits[loop];
-  }
-  return free;
+  return free_bits(nest, [&](int64_t loop) { return bits[loop]; });
 }
 
 std::vector<LoopSet> free_loops(const Nest& nest) {
-  std::vector<int> loops(nest.extents.size());
-  std::iota(loops.begin(), loops.end(), 0);
-  return free_among(nest, loops);
+  expect(nest.extents.size() <= 64, "a nest has at most 64 loops");
+  return free_bits(nest, [](int64_t loop) { return only_loop(loop); });
 }
 
 LoopSet domain_loops(const Nest& nest) { return nest.rank == 64 ? ~LoopSet{0} : only_loop(nest.rank) - 1; }

@@ -100,6 +100,7 @@ void check_with_real_nvrtc(const std::string& text, std::vector<const char*> opt
   int major = 0, minor = 0;
   call_real_nvrtc("nvrtcVersion", &major, &minor);
   if (major < 13) std::erase(options, std::string_view("--no-cache"));
+  if (100 * major + minor < 1204) std::erase(options, std::string_view("--minimal"));
   void* program = nullptr;
   call_real_nvrtc("nvrtcCreateProgram", &program, text.c_str(), "weft_kernel.cu", 0, nullptr, nullptr);
   const int status =

@@ -49,18 +49,19 @@ def test_the_programs_of_a_function_share_their_working_memory():
     assert held_after(range(600, 1001, 40)) < 1.2 * largest
 
 
-def test_later_sizes_need_few_new_kernels_on_a_gpu(monkeypatch):
+def test_each_doubling_of_the_sizes_adds_few_kernels_on_a_gpu(monkeypatch):
     monkeypatch.setenv("WEFT_EXPLAIN_FOR", "hopper")
     model = Encoder(128)
     step = wf.compile(wf.grad(lambda *batch: wf.mean(model(*batch) ** 2), wrt=model.parameters()))
-    seen, launches, counts = set(), 0, []
-    for length in np.random.default_rng(0).permutation(range(65, 105)):
-        source = step.explain(np.ones((32, length), int), np.ones((32, length), bool), stage="source")
-        kernels = re.split(r"// \d+ blocks of.*", source)[1:]
-        launches = len(kernels)
-        seen.update(kernels)
-        counts.append(len(seen))
-    assert counts[-1] - counts[-11] < launches  # the last ten sizes together
+    seen = set()
+    for shortest in (64, 128, 256):
+        counts = []
+        for length in np.random.default_rng(0).integers(shortest, 2 * shortest, 40):
+            source = step.explain(np.ones((32, length), int), np.ones((32, length), bool), stage="source")
+            kernels = re.split(r"// \d+ blocks of.*", source)[1:]
+            seen.update(kernels)
+            counts.append(len(seen))
+        assert counts[-1] - counts[-11] < len(kernels)  # the last ten sizes together
 
 
 def test_a_resumed_run_on_ragged_batches_is_the_unbroken_one(device, tmp_path):

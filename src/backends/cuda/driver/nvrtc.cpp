@@ -108,6 +108,8 @@ SourceCompiler::SourceCompiler(const Card& card) : cache_(runtime::cache_folder(
   options_ = {
       fmt::format("--gpu-architecture=sm_{}{}", card.architecture, card.architecture == 90 ? "a" : ""),
       "--std=c++17"};
+  // It leaves out declarations that no kernel uses, which NVRTC would parse while it holds a global lock.
+  if (version() >= 1204) options_.emplace_back("--minimal");
   // From version 13 on, NVRTC would keep a second copy of each kernel in a cache of its own.
   if (version() >= 1300) options_.emplace_back("--no-cache");
   key_prefix_ = fmt::format("{}\ndriver {}\nNVRTC {} {}\n", card.name, card.driver_version, found_.version,

@@ -36,12 +36,14 @@ MatrixSource Factor::source(KernelBuilder& b, const compiler::Stage& stage, cons
     found.multiple |= batch_strides[axis];
   }
   found.origin = b.index(found.origin + own.first * b.size(stride) + steps.first * b.size(depth_stride));
-  const auto axis = [&](const Stretch& stretch, int64_t apart, int count) {
-    return MatrixSource::Axis{
-        apart, stretch.extent % count == 0 ? Value() : b.index(b.size(stretch.extent) - stretch.first)};
+  const auto axis = [&](const Stretch& stretch, int64_t apart, int count, bool may_vary) {
+    return MatrixSource::Axis{apart, stretch.extent % count == 0 && !may_vary
+                                         ? Value()
+                                         : b.index(b.size(stretch.extent) - stretch.first)};
   };
-  found.line = tile.transposed ? axis(steps, depth_stride, tile.lines) : axis(own, stride, tile.lines);
-  found.x = tile.transposed ? axis(own, stride, tile.width) : axis(steps, depth_stride, tile.width);
+  found.line = axis(tile.transposed ? steps : own, tile.transposed ? depth_stride : stride, tile.lines,
+                    b.sizes_as_arguments());
+  found.x = axis(tile.transposed ? own : steps, tile.transposed ? stride : depth_stride, tile.width, false);
   return found;
 }
 

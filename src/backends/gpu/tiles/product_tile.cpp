@@ -53,11 +53,16 @@ Expressions ProductTile::expressions(const TileShape& shape) const {
   return values;
 }
 
+// It is mostly the rows that vary, and one text then serves any number of them.
+bool ProductTile::is_whole(int loop, int tile) const {
+  return nest_.extents[loop] % tile == 0 && (loop != form_.m || !b_.sizes_as_arguments());
+}
+
 std::pair<Tiled, Values> ProductTile::steps_from(int loop, const Value& first, int count, int tile) const {
   const int64_t extent = nest_.extents[loop];
   const Tiled tiled{loop, count, extent % count == 0};
   const Value start =
-      extent % tile == 0 ? first : least(first, b_.size(extent) - (tiled.divides ? count : 1));
+      is_whole(loop, tile) ? first : least(first, b_.size(extent) - (tiled.divides ? count : 1));
   return {tiled, tile_indices(b_, tiled, b_.index(start), b_.size(extent))};
 }
 
@@ -80,11 +85,11 @@ void ProductTile::finish(const Matrices& m, bool reads_early, const std::functio
 }
 
 Value ProductTile::has_row(const Piece& piece, int step) const {
-  return extent(0) % sizes_[0] == 0 ? truth(true) : piece.row + 4 * step < b_.size(extent(0));
+  return is_whole(form_.m, sizes_[0]) ? truth(true) : piece.row + 4 * step < b_.size(extent(0));
 }
 
 Value ProductTile::has_column(const Piece& piece, int step) const {
-  return extent(1) % sizes_[1] == 0 ? truth(true) : piece.column + step < b_.size(extent(1));
+  return is_whole(form_.n, sizes_[1]) ? truth(true) : piece.column + step < b_.size(extent(1));
 }
 
 std::vector<ExprId> ProductTile::plain_reads() const {
@@ -117,7 +122,7 @@ ProductTile::Piece ProductTile::piece_at(int number) const {
   auto [along, columns] = steps_from(form_.n, column, 8, sizes_[1]);
   Piece piece{row, column, {}, expressions({Tiled{.loop = form_.m, .steps = 2, .run = 1}, along})};
   for (const Value& own : {row, row + 4})
-    piece.rows.push_back(b_.index(extent(0) % sizes_[0] == 0 ? own : least(own, b_.size(extent(0)) - 1)));
+    piece.rows.push_back(b_.index(is_whole(form_.m, sizes_[0]) ? own : least(own, b_.size(extent(0)) - 1)));
   piece.values.bind(form_.m, piece.rows);
   piece.values.bind(form_.n, std::move(columns));
   if (std::ranges::all_of(nodes_[0].operation->outputs, is_half, &Type::dtype))

@@ -48,6 +48,7 @@ class ProductTile {
 
   /// Among the tile's threads.
   Value member() const { return field(thread(), 1, threads()); }
+  bool is_whole(int loop, int tile) const;
   Value has_row(const Piece& piece, int step) const;
   Value has_column(const Piece& piece, int step) const;
   int run() const { return extent(1) % 8 == 0 ? 8 : 1; }
