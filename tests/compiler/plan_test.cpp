@@ -156,19 +156,20 @@ TEST(Plan, AFewHugeRowsAreSharedAmongMoreBlocks) {
     EXPECT_EQ(fusion.tasks[0].as<compiler::Task::RowChain>(), nullptr);
 }
 
-void check_random_arrays(int64_t block) {
+void check_random_arrays(compiler::Arena& arena, int64_t block, int64_t unit) {
   std::mt19937 random(3);
-  compiler::Arena arena(64, block);
   std::map<int64_t, int64_t> live;
+  std::vector<int64_t> by_age;
   for (int round = 0; round < 2000; ++round) {
     if (live.size() > random() % 20) {
-      const auto chosen = std::next(live.begin(), static_cast<int64_t>(random() % live.size()));
-      arena.free(chosen->first, chosen->second);
-      live.erase(chosen);
+      const auto chosen = by_age.begin() + static_cast<int64_t>(random() % live.size());
+      arena.free(*chosen, live.at(*chosen));
+      live.erase(*chosen);
+      by_age.erase(chosen);
       continue;
     }
-    const auto bytes = static_cast<int64_t>(1 + random() % 1000);
-    ASSERT_TRUE(live.emplace(arena.allocate(bytes), bytes).second);
+    const auto bytes = static_cast<int64_t>(1 + random() % 1000) * unit;
+    ASSERT_TRUE(live.emplace(by_age.emplace_back(arena.allocate(bytes)), bytes).second);
     int64_t end = 0;
     for (const auto& [offset, length] : live) {
       ASSERT_GE(offset, end);
@@ -177,11 +178,29 @@ void check_random_arrays(int64_t block) {
     }
     ASSERT_LE(end, arena.size());
   }
-  EXPECT_LT(arena.size(), 30 * 1024);
+  EXPECT_LT(arena.size(), unit * 30 * 1024);
 }
 
-TEST(Arena, LiveArraysNeverOverlap) { check_random_arrays(INT64_MAX); }
-TEST(Arena, NoArrayCrossesIntoAnotherBlockIfItCanHelpIt) { check_random_arrays(768); }
+TEST(Arena, LiveArraysNeverOverlap) {
+  compiler::Arena arena(64);
+  check_random_arrays(arena, INT64_MAX, 1);
+}
+TEST(Arena, NoArrayCrossesIntoAnotherBlockIfItCanHelpIt) {
+  compiler::Arena arena(64, 768);
+  check_random_arrays(arena, 768, 1);
+}
+
+TEST(Arena, IsSmallerWithHindsightAndStillKeepsLiveArraysApart) {
+  for (const int64_t block : {INT64_MAX, int64_t{3} << 24}) {
+    compiler::Arena arena(64, block);
+    check_random_arrays(arena, block, 1 << 16);
+    std::optional<compiler::Arena> repacked = arena.repacked();
+    ASSERT_TRUE(repacked.has_value());
+    EXPECT_LT(repacked.value_or(arena).size(), arena.size());
+    compiler::Arena again = repacked.value_or(arena);
+    check_random_arrays(again, block, 1 << 16);
+  }
+}
 
 TEST(Arena, KeepsItsAlignmentInGapsToo) {
   compiler::Arena arena(128);

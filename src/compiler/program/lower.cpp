@@ -41,7 +41,7 @@ ValueIds homes_with_carries(const OrderedGraph& ordered, const Bodies& bodies) {
 
 class Lowering {
  public:
-  Lowering(const Schedule& schedule, const Bodies& bodies, int64_t largest_block)
+  Lowering(const Schedule& schedule, const Bodies& bodies, Arena& arena)
       : ordered_(schedule.ordered),
         graph_(schedule.ordered.graph),
         home_(homes_with_carries(schedule.ordered, bodies)),
@@ -49,7 +49,7 @@ class Lowering {
         origins_(node_origins(graph_)),
         places_(graph_.values.size()),
         last_use_(graph_.values.size()),
-        arena_(schedule.alignment, largest_block) {
+        arena_(arena) {
     for (const ValueId input : graph_.inputs) {
       places_[input].slot = static_cast<int>(program_.inputs.size());
       program_.inputs.push_back(graph_.values[input]);
@@ -178,7 +178,7 @@ class Lowering {
   std::vector<Origin> origins_;
   std::vector<Place> places_;
   std::vector<size_t> last_use_;
-  Arena arena_;
+  Arena& arena_;
   Program program_;
 
   Fusion fusion_;
@@ -200,17 +200,22 @@ Program lower(const Schedule& schedule, const Pipeline& pipeline,
     const Loop* loop = nodes[phase[0].nodes[0]].operation->loop();
     if (loop != nullptr && !is_bid(phase)) bodies.emplace(phase[0].nodes[0], compile_body(*loop));
   }
-  Lowering lowering(schedule, bodies, pipeline.largest_block);
-  for (size_t i = 0; i < schedule.phases.size(); ++i) {
-    const Phase& phase = schedule.phases[i];
-    if (const auto body = bodies.find(phase[0].nodes[0]); body != bodies.end()) {
-      lowering.add_loop(nodes[body->first], std::move(body->second), pipeline.persistent_steps);
-    } else {
-      lowering.add_fusion(phase, is_bid(phase));
+  const auto lowered = [&](Arena& arena) {
+    Lowering lowering(schedule, bodies, arena);
+    for (size_t i = 0; i < schedule.phases.size(); ++i) {
+      const Phase& phase = schedule.phases[i];
+      if (const auto body = bodies.find(phase[0].nodes[0]); body != bodies.end()) {
+        lowering.add_loop(nodes[body->first], body->second, pipeline.persistent_steps);
+      } else {
+        lowering.add_fusion(phase, is_bid(phase));
+      }
+      lowering.release_after(phase, i);
     }
-    lowering.release_after(phase, i);
-  }
-  Program program = lowering.finish();
+    return lowering.finish();
+  };
+  Arena arena(schedule.alignment, pipeline.largest_block);
+  Program program = lowered(arena);
+  if (std::optional<Arena> smaller = arena.repacked()) program = lowered(*smaller);
   program.reason = schedule.reason;
   return program;
 }
