@@ -67,6 +67,7 @@ def main() -> int:
         f"{bounds.bytes_per_s / 1e9:.0f} GB/s, {bounds.multiplications_per_s / 1e9:.0f} G multiplications/s"
     )
     results = []
+    options.out.parent.mkdir(parents=True, exist_ok=True)
     with options.out.open("w") as out:
         for seed in seeds:
             if perf_counter() > end:

@@ -71,7 +71,11 @@ class Depthwise {
   Graph correlate() {
     const ValueId image = graph_.add_input(image_), flow = graph_.add_input(result_);
     Shape counts = sizes(&Window::count);
-    const int64_t enough = std::max<int64_t>(4 * element_count(taps_), 128), rows = counts[0];
+    // A GPU wants so many partial sums, although each then has fewer terms.
+    constexpr int64_t wanted_sums = 1 << 19;
+    const int64_t taps_in_all = element_count(taps_), rows = counts[0];
+    const int64_t enough = std::clamp(result_.size() * taps_in_all / wanted_sums, taps_in_all,
+                                      std::max<int64_t>(4 * taps_in_all, 128));
     counts[0] = least_divisor(rows, ceil_div(enough * rows, std::max<int64_t>(element_count(counts), 1)));
     const int64_t samples =
         least_divisor(c_.batch, ceil_div(enough, std::max<int64_t>(element_count(counts), 1)));

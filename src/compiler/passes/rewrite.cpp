@@ -34,6 +34,27 @@ std::optional<std::pair<int, int64_t>> crossing_loop(const ir::Node& node, ir::V
   return std::nullopt;
 }
 
+// Where data names a wide row, dividing its number by the domain's leading extents costs next to nothing.
+std::optional<Located> locate_row(ir::Builder& builder, const ir::Node& node, const ir::Read& read,
+                                  const ir::Exprs& subscripts) {
+  constexpr int64_t least_width = 32;
+  const auto domain = node.operation->nest()->domain();
+  const auto is_data = [&](const ir::Affine::Term& term) {
+    return builder.draft().code[term.expr].op != ir::Op::index;
+  };
+  if (read.view.size() != 2 || domain.empty() || read.view[1] != domain.back() ||
+      domain.back() < least_width || std::ranges::none_of(read.subscripts[0].terms, is_data))
+    return std::nullopt;
+  Located located{node, ir::Exprs(domain.size(), subscripts[1])};
+  ir::Expr row = subscripts[0];
+  for (size_t loop = domain.size() - 1; loop-- > 0;) {
+    const ir::Expr extent = builder.integer(domain[loop]);
+    located.indices[loop] = loop == 0 ? row : apply(ir::Op::mod, row, extent);
+    row = apply(ir::Op::floor_div, row, extent);
+  }
+  return located;
+}
+
 }  // namespace
 
 using namespace ir;
@@ -101,7 +122,7 @@ std::optional<Located> locate(Builder& builder, const Node& node, const Shape& v
     for (const Affine& index : *split) located.indices.push_back(builder.from_affine(index));
     return located;
   }
-  return std::nullopt;
+  return locate_row(builder, located.node, read, subscripts);
 }
 
 Node with_loop_cut(const Node& node, int loop, int64_t steps) {

@@ -50,7 +50,8 @@ struct Located {
   ir::Exprs indices;
 };
 
-/// Where `node` computes the element that `subscripts` name in `view`, if affine indices can say that.
+/// Where `node` computes the element that `subscripts` name in `view`, if affine indices can say that, or
+/// if it lies in a wide row that data names.
 std::optional<Located> locate(ir::Builder& builder, const ir::Node& node, const Shape& view,
                               const ir::Exprs& subscripts);
 

@@ -21,7 +21,7 @@ class ConvolutionSupplier final : public Supplier {
   // Below this our kernels take some tens of microseconds, fuse with their neighbours and load no library.
   bool bids(const ir::Operation& operation, const compiler::Numerics& numerics) override {
     const std::optional<Convolution> c = as_convolution(operation);
-    return c && c->multiplications() >= (c->uses_tensor_cores(numerics) ? 1 << 26 : 1 << 27) &&
+    return c && (is_large(*c, numerics) || needs_channels_last(operation, *c, numerics)) &&
            session_->get() != nullptr;
   }
 
@@ -37,6 +37,7 @@ class ConvolutionSupplier final : public Supplier {
 
   std::vector<std::string> candidates(const Job& job) override {
     const Convolution c = convolution_of(*job.operation);
+    if (!is_large(c, job.numerics)) return {stencil_candidate};
     std::vector<std::string> names =
         engines_for(*session_->get(), job, [&](Graph& graph) { add_convolution(graph, c); }, {.most = 8});
     if (const std::optional<Job> product = product_for(c, job)) {
@@ -78,6 +79,19 @@ class ConvolutionSupplier final : public Supplier {
   }
 
  private:
+  static bool is_large(const Convolution& c, const compiler::Numerics& numerics) {
+    return c.multiplications() >= (c.uses_tensor_cores(numerics) ? 1 << 26 : 1 << 27);
+  }
+
+  // Only then can a depthwise gradient skip the taps that a stride passes over.
+  static bool needs_channels_last(const ir::Operation& operation, const Convolution& c,
+                                  const compiler::Numerics& numerics) {
+    const auto& call = *operation.call_to<ir::calls::Convolution>();
+    return ir::is_depthwise(call) && call.result == ir::calls::Convolution::Result::input &&
+           std::ranges::max(c.strides) > 1 && c.uses_tensor_cores(numerics) &&
+           operation.outputs[0].size() >= 1 << 19;
+  }
+
   static Convolution convolution_of(const ir::Operation& operation) {
     return as_convolution(operation).value_or(Convolution{});
   }

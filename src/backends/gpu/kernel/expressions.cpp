@@ -87,6 +87,15 @@ ExprId bound_of(const Nest& nest) {
   return is_indirect && (free[test.args[1]] & loops_of(sum)) == 0 ? test.args[1] : no_expr;
 }
 
+int64_t mean_segment(const Nest& nest) {
+  const ExprId bound = bound_of(nest);
+  if (bound == no_expr) return 1;
+  const std::vector<LoopSet> free = free_loops(nest);
+  ExprId first = 0;
+  while (nest.code[first].op != Op::read || (free[first] & loops_of(nest.reductions[0])) == 0) ++first;
+  return ceil_div(nest.read_at(first).view[0], points(nest, free[bound]));
+}
+
 Expressions::Expressions(KernelBuilder& b, const Nest& nest, const std::vector<Buffer>& inputs,
                          const TileShape& shape)
     : b_(b),

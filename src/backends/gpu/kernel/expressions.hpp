@@ -31,6 +31,10 @@ Values tile_indices(KernelBuilder& b, const Tiled& tiled, const Value& first, co
 /// no_expr.
 ir::ExprId bound_of(const ir::Nest& nest);
 
+/// The mean of those bounds, rounded up, if the first read in the sum takes each of its rows once. 1 without
+/// a bound.
+int64_t mean_segment(const ir::Nest& nest);
+
 /// Over how many of the domain's last loops, one or two, that read of a large input runs through a row that
 /// is long enough for the memory. Otherwise 0.
 int streamed_loops(const ir::Operation& operation, ir::ExprId read);

@@ -39,7 +39,7 @@ class Traffic {
         continue;
       }
       const int64_t extra = extra_bytes(value, node.inputs);
-      saved += bytes - extra;
+      saved += (bytes - extra) * gathers(node, value);
       if (extra == 0) free.push_back(reader);
     }
     return saved > 0 && !is_needed ? readers_[value] : free;
@@ -66,6 +66,20 @@ class Traffic {
     const auto reads = [&](const Read& read) { return node.inputs[read.input] == value; };
     const std::vector<Read>& all = node.operation->nest()->reads;
     return std::ranges::count_if(all, reads) == 1 && !std::ranges::find_if(all, reads)->padded;
+  }
+
+  // How often the node fetches each element. A gather finds none of them nearby the second time.
+  int64_t gathers(const Node& node, ValueId value) const {
+    const Nest& nest = *node.operation->nest();
+    const std::vector<LoopSet> free = free_loops(nest);
+    for (ExprId id = 0; id < std::ssize(free); ++id) {
+      if (nest.code[id].op == Op::read && node.inputs[nest.read_at(id).input] == value &&
+          !strided_address(nest, nest.read_at(id)).indirect.empty()) {
+        const LoopSet loops = bound_of(nest) == no_expr ? free[id] : free[id] & domain_loops(nest);
+        return std::max<int64_t>(points(nest, loops) * mean_segment(nest) / graph_.values[value].size(), 1);
+      }
+    }
+    return 1;
   }
 
   // The bytes that the value is computed from, beyond those at hand and those that follow from them.

@@ -231,8 +231,8 @@ class RunningSumStrategy final : public Strategy {
 }  // namespace
 
 int64_t running_sum_part(const Type& type, const Target& target) {
-  // So many turns of a block take as long as two more launches.
-  constexpr int64_t few_turns = 8, turns_in_part = 2;
+  // So many turns of a block take as long as the further launches.
+  const int64_t few_turns = target.blocks_may_wait ? 3 : 8, turns_in_part = 2;
   const ScanTiling t(type, type.shape[1], target);
   const int64_t span = int64_t{t.along} * t.steps;
   if (t.blocks() >= int64_t{2} * target.processors || type.shape[1] <= few_turns * span) return 0;

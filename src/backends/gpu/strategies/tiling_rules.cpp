@@ -118,13 +118,17 @@ std::optional<Tiling> transposing_tiling(const Workload& workload) {
 }
 
 std::optional<Tiling> segment_tiling(const Workload& workload) {
-  constexpr int in_flight = 4;
   const Nest& nest = *workload.operation.nest();
   const ExprId bound = workload.processors > 0 && nest.rank > 0 ? bound_of(nest) : no_expr;
   if (bound == no_expr) return std::nullopt;
   const int n = nest.rank - 1, k = nest.reductions[0].loops[0];
   const bool has_rows = (free_loops(nest)[bound] & only_loop(n)) == 0;
-  Tiling t{.tile = {Tiled{}, Tiled{n, has_rows ? dividing(nest.extents[n], 4) : 1},
+  // Finding an entry takes more instructions than adding it, and is wasted past a short segment's end.
+  const bool are_short = mean_segment(nest) <= 2;
+  const int in_flight = are_short ? 2 : 4;
+  const int width =
+      are_short && std::ranges::all_of(workload.operation.outputs, is_half, &Type::dtype) ? 8 : 4;
+  Tiling t{.tile = {Tiled{}, Tiled{n, has_rows ? dividing(nest.extents[n], width) : 1},
                     Tiled{k, dividing(nest.extents[k], in_flight)}}};
   const int64_t columns = nest.extents[n] / t.tile[1].steps,
                 threads = element_count(nest.domain()) / t.tile[1].steps;
