@@ -43,6 +43,12 @@ Expr split_logarithm(Expr v, double natural) {
   return exponent * leading + (of_two == leading ? rest : exponent * (of_two - leading) + rest);
 }
 
+/// Of a positive float64. Only such a power is no more than half the last place of 2^53 times itself.
+Expr is_power_of_two(Expr v) {
+  const Expr small = select(v > 1, v * 0x1p-60, v), large = small * 0x1p53;
+  return large + small == large;
+}
+
 /// Whole powers of the base give whole results, which a plain quotient can miss by a rounding. In float64,
 /// the nearest whole result is tested.
 template <int base>
@@ -52,7 +58,8 @@ Tensor logarithm(std::string_view function, const Tensor& x) {
   const auto formula = [](Expr v) {
     if (v.dtype() != float64) return split_logarithm(v, natural);
     const Expr quotient = apply(Op::log, v) / natural, whole = apply(Op::round, quotient);
-    const Expr exact = (apply(Op::pow, v.like(base), whole) == v) & !detail::is_infinite(whole);
+    const Expr is_power = base == 2 ? is_power_of_two(v) : apply(Op::pow, v.like(base), whole) == v;
+    const Expr exact = is_power & !detail::is_infinite(whole);
     return quotient + apply(Op::stop_gradient, select(exact, whole - quotient, 0));
   };
   return elementwise(function, Takes::reals, formula, widened(x));

@@ -128,7 +128,14 @@ Tensor set_rows(const Tensor& matrix, const Tensor& numbers, const Tensor& updat
   const auto vjp = [](const Tensors& inputs, const Tensors& /*outputs*/, const Tensors& cotangents,
                       const std::vector<bool>& /*wanted*/) {
     const Tensor &rows = inputs[1], &flow = cotangents[0];
-    const Tensor counts = reshape(last_updates(rows, rows) == arange(rows.size()), {-1, 1});
+    const Tensor places = reshape(arange(rows.size()), {-1, 1});
+    // Where the rows are many, setting their numbers in a column takes less than a sort and a search.
+    const int64_t height = flow.shape()[0];
+    const bool is_dense = height >= ir::calls::UpdateRows::least_elements && height <= 16 * rows.size();
+    const Tensor counts =
+        places ==
+        (is_dense ? detail::gather_rows(set_rows(zeros({height, 1}, {.dtype = int64}), rows, places), rows)
+                  : reshape(last_updates(rows, rows), {-1, 1}));
     const Tensor of_updates = where(counts, detail::gather_rows(flow, rows), 0);
     return Tensors{set_rows(flow, rows, zeros_like(of_updates)), {}, of_updates};
   };

@@ -187,8 +187,7 @@ TEST_P(Indexed, MessagesMayComeFromPlacesThatDependOnTheColumn) {
       expected);
 }
 
-TEST_P(Indexed, TheLastUpdateOfARowWinsAndTakesItsGradient) {
-  const int64_t count = 200, height = 6000, width = 4;
+void check_last_updates(int64_t count, int64_t height, int64_t width) {
   const Numbers x = whole_numbers(height * width, 9, 7), updates = whole_numbers(count * width, 9, 8);
   const Positions rows = skewed_rows(count, height, 9);
   Numbers expected = x, of_matrix = x, of_updates(updates.size());
@@ -207,6 +206,11 @@ TEST_P(Indexed, TheLastUpdateOfARowWinsAndTakesItsGradient) {
   EXPECT_EQ(gradients[0].to_vector<double>(), of_matrix);
   EXPECT_EQ(gradients[1].to_vector<double>(), of_updates);
   EXPECT_EQ(matrix.to_vector<double>(), x);
+}
+
+TEST_P(Indexed, TheLastUpdateOfARowWinsAndTakesItsGradient) {
+  check_last_updates(200, 6000, 4);
+  check_last_updates(2000, 17000, 2);
 }
 
 // Updates and reads of old and new versions in a random order, of a Variable and of computed values.

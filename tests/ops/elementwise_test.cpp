@@ -192,6 +192,15 @@ TEST_P(Elementwise, LogarithmsOfWholePowersAreWhole) {
   };
   check(log2, 2, 126);
   check(log10, 10, 37);
+  Values powers, exponents, others, logarithms;
+  for (int n = -1022; n <= 1023; n += 5) {
+    powers.push_back(std::exp2(exponents.emplace_back(n)));
+    logarithms.push_back(std::log2(others.emplace_back(powers.back() * (1 + 1e-9))));
+  }
+  EXPECT_EQ(log2(asarray(powers, {.dtype = float64})).to_vector<double>(), exponents);
+  EXPECT_LT(max(abs(log2(asarray(others, {.dtype = float64})) - asarray(logarithms, {.dtype = float64})))
+                .item<double>(),
+            1e-12);
   EXPECT_TRUE(maps(OF_X(floor(log2(x))), asarray({1048575.0, 1048577.0}), {19, 20}, 0));
 }
 

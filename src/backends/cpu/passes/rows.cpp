@@ -76,6 +76,7 @@ int64_t least_rows(const Operation& operation, int loop, const Target& target) {
   const int64_t most_shared_bytes = target.cache(0.25);
   constexpr double work_for_each_shared = 192;
   constexpr int64_t elements_in_block = 64;  // of vectors
+  constexpr int64_t elements_in_run = 1024;
   constexpr double long_row_work = 100'000;
 
   const Nest& nest = *operation.nest();
@@ -104,7 +105,10 @@ int64_t least_rows(const Operation& operation, int loop, const Target& target) {
       nest.reductions.empty()
           ? 1
           : static_cast<int64_t>(work_for_each_shared * static_cast<double>(shared) / row_work);
-  return std::min(rows, std::max(for_shared, ceil_div(elements_in_block, stride)));
+  // Blocks of later loops are strips of an array, whose short runs the processor would not fetch ahead.
+  const bool is_strip = most_points > 2 * rows * stride && most_points * 4 > target.cache(1);
+  const int64_t run = is_strip ? elements_in_run : elements_in_block;
+  return std::min(rows, std::max(for_shared, ceil_div(run, stride)));
 }
 
 }  // namespace weft::cpu
