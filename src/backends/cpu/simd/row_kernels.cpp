@@ -33,7 +33,7 @@ HWY_INLINE void fetch_row(const T* row, int64_t width) {
 }
 
 bool is_cached(const Band& band) {
-  return (band.last - band.first) * band.width * itemsize(band.dtype) <= 256 << 10;
+  return (band.last - band.first) * band.width * itemsize(band.dtype) <= 512 << 10;
 }
 
 // A width that is not 0 is the band's, whose rows then have one part.
