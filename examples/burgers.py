@@ -62,7 +62,7 @@ def main() -> None:
     u = Solution()
     adam = optim.Adam(u.parameters(), lr=optim.cosine(5e-3, args.steps))
     trainer = wf.Trainer(u, lambda: equation_error(u), adam, device=args.device, clip_grad_norm=1)
-    history = trainer.fit(None, epochs=10, steps=math.ceil(args.steps / 10))
+    history = trainer.fit(epochs=10, steps=math.ceil(args.steps / 10))
     print(f"loss: {history.loss[0]:.4f} at first, {history.loss[-1]:.4f} at last")
 
     x = wf.linspace(-1, 1, 200)

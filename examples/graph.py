@@ -69,7 +69,7 @@ def main() -> None:
     def accuracy(guesses: Tensor) -> float:
         return float(wf.mean(guesses[LABELLED:] == labels[LABELLED:]))
 
-    wf.Trainer(model, loss, adam, args.device).fit(None, steps=args.steps)
+    wf.Trainer(model, loss, adam, args.device).fit(steps=args.steps)
     nearest = wf.formula("c[i] := argmin(j: sum(k: (X[i,k] - C[j,k])^2))", X=x, C=centres)
     print(f"accuracy from features alone, at best: {accuracy(nearest):.3f}")
     print(f"accuracy of the network: {accuracy(wf.argmax(model.eval()(x, sources, targets), axis=1)):.3f}")

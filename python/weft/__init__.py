@@ -58,6 +58,7 @@ from ._derivatives import (
     jacobian as jacobian,
     jvp as jvp,
     recompute as recompute,
+    stop_gradient as stop_gradient,
     value_and_grad as value_and_grad,
     vjp as vjp,
 )

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from . import _core
 from ._core import Gradients, Tensor, Variable, leaves_of, with_items, with_leaves
-from ._tree import TreeCall, differentiable, leaves_like, like, outline
+from ._tree import TreeCall, differentiable, leaves_like, like, mapped, outline
 
 R = TypeVar("R")
 Wrt: TypeAlias = int | Iterable[int] | Variable | Iterable[Variable]
@@ -23,6 +23,20 @@ def _loss_in(result: Any, has_aux: bool) -> list[Tensor]:
         )
         raise TypeError(f"grad: the function must return a scalar tensor, not {outline(loss)}.{hint}")
     return [_core.to_tensor(loss)]
+
+
+def stop_gradient(x: Any) -> Any:
+    """The same values, with no gradient through them. A tree of tensors gives a tree."""
+    tensors = []
+
+    def stopped(item: Any, _: bool) -> Any:
+        if not isinstance(item, Tensor | Variable):
+            return item
+        tensors.append(item)
+        return _core.ops.stop_gradient(item)
+
+    tree = mapped(stopped, x)
+    return tree if tensors else _core.ops.stop_gradient(x)
 
 
 def _picked(args: Sequence[Any], positions: Sequence[int], what: str = "grad") -> tuple[Any, ...]:

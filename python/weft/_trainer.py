@@ -110,7 +110,7 @@ class Trainer(_core.Trainer):
 
     def fit(
         self,
-        batches: Iterable[Any] | None,
+        batches: Iterable[Any] | None = None,
         epochs: int = 1,
         steps: int | None = None,
         validation: Iterable[Any] | None = None,
@@ -121,7 +121,7 @@ class Trainer(_core.Trainer):
     ) -> History:
         """Trains that much more, like `step` on each batch of a Loader or of any iterable.
 
-        With `steps` it trains on that many batches instead; then `batches` may be None. `on_epoch(history)`
+        With `steps` it trains on that many batches instead; then it needs no `batches`. `on_epoch(history)`
         returns False to stop. Ctrl-C stops it between steps. The same batches later go on from there.
         A loss that is not finite raises RuntimeError.
 

@@ -113,6 +113,16 @@ def test_jacobian_and_hessian_of_trees(wrap, device):
         np.testing.assert_allclose(actual.numpy(), expected, atol=1e-14, strict=True)
 
 
+def test_stop_gradient_takes_a_tree():
+    def loss(x):
+        same, rest = wf.stop_gradient((x, {"signs": x > 0, "name": "x"}))
+        assert rest["signs"].dtype == wf.bool and rest["name"] == "x"
+        return wf.sum(same * x)
+
+    assert wf.grad(loss)(wf.asarray([1.0, -2.0])).tolist() == [1, -2]
+    assert wf.stop_gradient([1.0, 2.0]).tolist() == [1, 2]
+
+
 def test_tree_map_pairs_the_leaves():
     x = wf.asarray([1.0, 2.0])
     total = wf.tree_map(wf.add, {"a": x, "b": [x, None]}, {"b": [2 * x, None], "a": x})

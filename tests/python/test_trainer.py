@@ -100,7 +100,7 @@ def test_ctrl_c_stops_fit_between_steps(device):
     model = nn.Module()
     model.a, model.b = nn.Parameter(np.zeros(())), nn.Parameter(np.zeros(()))
     trainer = wf.Trainer(model, lambda: model.b - model.a, optim.SGD(model.parameters(), lr=1), device=device)
-    trainer.fit(None, steps=1)
+    trainer.fit(steps=1)
     # The timer's thread only runs if fit lets go of the GIL.
     threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
