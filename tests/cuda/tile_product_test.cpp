@@ -120,6 +120,20 @@ TEST_P(TileProducts, ALongSumIsCutIntoParts) {
       {noise({1024, 24}, float32), noise({1024, 40}, float32)}, 1e-6);
 }
 
+TEST_P(TileProducts, ALastWaveOfFewSplitTilesIsEvenedOutInEveryLayout) {
+  const int64_t m = 128 * card_at(0).multiprocessors + 4, n = 128, k = 2048;
+  for (const bool turns : {false, true}) {
+    const auto product = [&](const Tensors& t) {
+      return Tensors{
+          tanh(matmul(turns ? matrix_transpose(t[0]) : t[0], turns ? t[1] : matrix_transpose(t[1])) / 64)};
+    };
+    check_on_tiles(
+        "product", product,
+        {noise({turns ? k : m, turns ? m : k}, float32), noise({turns ? k : n, turns ? n : k}, float32)},
+        1e-6);
+  }
+}
+
 // Minus the product, in float32 and in the order of a library's kernel.
 Tensor summed_in_turn(const Tensor& a, const Tensor& b) {
   const std::vector<float> left = a.to_vector<float>(), right = b.to_vector<float>();

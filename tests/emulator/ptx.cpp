@@ -156,8 +156,9 @@ void Pending::wait(size_t groups_left) {
 }
 
 bool run_in_lane(std::string_view text, Lane& lane, unsigned char* shared) {
-  if (text.starts_with("{.reg .b32 t; cvt.rna.tf32")) {
-    const uint32_t bits = operand<uint32_t>(lane, 1);
+  if (text.starts_with("{.reg .b32 t; cvt.rn")) {
+    uint32_t bits = operand<uint32_t>(lane, 1);
+    if (has(text, "cvt.rn.") && (bits & 0x3fff) == 0x1000) --bits;
     operand<uint32_t>(lane, 0) =
         (std::isnan(operand<float>(lane, 1)) ? 0x7fffffff : bits + 0x1000) & 0xffffe000;
   } else if (text.starts_with("cvt.rn.")) {

@@ -20,6 +20,7 @@ constexpr auto ptx_rows = std::to_array<PtxRow>({
     {"cvt.rn.{type}x2.f32 %0, %2, %1;", true},
     {"{{.reg .b16 l, h; mov.b32 {{l, h}}, %2; {widen}}}", true},
     {"{{.reg .b32 t; cvt.rna.tf32.f32 t, %1; mov.b32 %0, t;}}", true},
+    {"{{.reg .b32 t; cvt.rn.tf32.f32 t, %1; mov.b32 %0, t;}}", true},
     {"tanh.approx.f32 %0, %1;", true},
     {"cp.async.cg.shared.global [%0], [%1], 16, %2;", false},
     {"cp.async.commit_group;", false},

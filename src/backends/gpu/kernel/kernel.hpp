@@ -150,7 +150,8 @@ struct Intrinsic {
     uniform,         // the warp's first (uint32), which the compiler then knows to be the same in all lanes
     pair,            // rounds (low, high)
     unpair,          // gives both
-    to_tf32,
+    to_tf32,         // ties away from zero
+    to_even_tf32,    // on Hopper, where that is one instruction instead of four
     rough_tanh,      // within 2^-11 of its value
     start_copy,      // (address, AddressOf, how many of the 16 bytes are not zeros)
     end_copies,      // closes a group of them

@@ -75,6 +75,9 @@ class Matrices {
   /// The left factor of a product is in shared memory, or is what `paired` gives.
   using Left = std::variant<SharedMatrix, Values>;
   Values paired(const Tile& fragment, DType dtype) const;
+  Value rounded_to_tf32(const Value& x) const {
+    return apply(has_groups_ ? Intrinsic::to_even_tf32 : Intrinsic::to_tf32, Scalar::float32, {x});
+  }
   Tile unpaired(const Values& pairs, DType dtype) const;
   /// Between those and a matrix with a line for each of the warpgroup's rows.
   void store_pairs(const SharedMatrix& to, const Values& pairs) const;

@@ -143,10 +143,27 @@ int64_t blocks_of(const Nest& nest, const ProductForm& form, const calls::Tiles&
          ceil_div(nest.extents[form.m], tiles.rows) * ceil_div(nest.extents[form.n], tiles.columns);
 }
 
+// A last wave of a few blocks takes as long as a full one, unless the blocks are shorter.
+int64_t evening_parts(int64_t blocks, int64_t at_once, int64_t depth) {
+  // In steps of the sum: a block's start and end, and adding up a wave's partial results.
+  constexpr int64_t block_steps = 128, adding_steps = 128;
+  const auto steps = [&](int64_t parts) {
+    return ceil_div(blocks * parts, at_once) * (depth / parts + block_steps + (parts > 1 ? adding_steps : 0));
+  };
+  int64_t best = 1;
+  for (const int64_t parts : {2, 4}) {
+    if (depth % (8 * parts) == 0 && 10 * steps(parts) < 9 * steps(best)) best = parts;
+  }
+  return best;
+}
+
 // A long sum with few results is cut into parts, which fill the card.
 int64_t product_parts(const Nest& nest, const ProductForm& form, const calls::Tiles& tiles,
                       const Target& target) {
   const int64_t depth = nest.extents[form.k], at_once = 2 * group_rows / tiles.rows;
+  if (const int64_t blocks = blocks_of(nest, form, tiles);
+      form.is_split() && blocks > at_once * target.processors)
+    return evening_parts(blocks, at_once * target.processors, depth);
   int64_t parts =
       std::max<int64_t>(std::min(at_once * target.processors / blocks_of(nest, form, tiles), depth / 256), 1);
   while (parts > 1 && (depth % parts != 0 || (depth / parts % 8 != 0 && depth % 8 == 0))) --parts;

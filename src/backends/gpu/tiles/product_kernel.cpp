@@ -92,7 +92,10 @@ class ProductStrategy final : public Strategy {
   // A thread takes squares of 4 by 4. What it has loaded for one waits in variables for a turn.
   struct Square {
     int side;
-    Value line;
+    Value line, step;
+    /// Neighbouring lanes have neighbouring lines, and not steps, since that is how the factor lies in
+    /// memory.
+    bool is_across;
     std::map<ExprId, Tile> reads;
   };
 
@@ -100,19 +103,47 @@ class ProductStrategy final : public Strategy {
     std::vector<Square> squares;
     const int lines = b_.kernel().threads / 2;
     for (const int side : {0, 1}) {
+      const int count = std::min(lines, tile_.size(side)) / 4;
+      const bool is_across = lies_across(side);
+      const Value own =
+          is_across ? field(thread(), 64, count / 8) * 8 + field(thread(), 1, 8) : field(thread(), 8, count);
       for (int first = 0; first < tile_.size(side); first += lines)
         squares.push_back(
-            {side, b_.index(field(thread(), 8, std::min(lines, tile_.size(side)) / 4) * 4 + first)});
+            {side, b_.index(own * 4 + first), field(thread(), is_across ? 8 : 1, 8) * 4, is_across});
     }
     return squares;
   }
 
-  static Value own_step() { return field(thread(), 1, 8) * 4; }
+  bool lies_across(int side) const {
+    const Nest& nest = tile_.nest();
+    const std::vector<bool> is_used = used_by(nest, {form_.factors[side]});
+    for (ExprId id = 0; id < std::ssize(is_used); ++id) {
+      if (!is_used[id] || nest.code[id].op != Op::read) continue;
+      const Shape strides = strided_address(nest, nest.read_at(id)).strides;
+      if (strides[tile_.loop(side)] == 1 && strides[form_.k] != 0) return true;
+    }
+    return false;
+  }
+
+  // Its row r is the given one's row r xor `twist`.
+  Tile twisted(const Tile& given, const Value& twist) const {
+    Tile tile{{4, 4, 1}, Values(16)};
+    for (const Point& point : points_within(tile.steps)) tile.values[tile.place(point)] = given.at(point);
+    for (int bit = 1; bit < 4 && !twist.known(); bit *= 2) {
+      const Tile before = tile;
+      for (const Point& point : points_within(tile.steps)) {
+        tile.values[tile.place(point)] =
+            b_.let(Scalar::float32,
+                   choose((twist & bit) != 0, before.at({point[0] ^ bit, point[1], 0}), before.at(point)));
+      }
+    }
+    return tile;
+  }
 
   Expressions on(const Square& square, const Value& turn) const {
     auto [across, lines] = tile_.steps_from(tile_.loop(square.side), tile_.first(square.side) + square.line,
                                             4, tile_.size(square.side));
-    auto [along, steps] = tile_.steps_from(form_.k, turn * computed_steps + own_step(), 4, computed_steps);
+    auto [along, steps] = tile_.steps_from(form_.k, turn * computed_steps + square.step, 4, computed_steps);
     Expressions values = tile_.expressions({across, along});
     values.bind(tile_.loop(square.side), std::move(lines));
     values.bind(form_.k, std::move(steps));
@@ -141,29 +172,33 @@ class ProductStrategy final : public Strategy {
     const Value stage = stage_at(turn);
     b_.when(2 * tile_.size(side) < b_.kernel().threads ? thread() < 2 * tile_.size(side) : truth(true), [&] {
       values.write({form_.factors[side]});
-      for (int row = 0; row < 4; ++row)
-        store_parts(m, {part_of(side, 0, stage), part_of(side, 1, stage)}, form_.has_rest[side],
-                    values.tile(form_.factors[side]), row, square.line + row,
-                    turn * computed_steps + own_step());
+      // Lanes whose lines are 8 apart would meet in a bank, so they store their rows in different orders.
+      const Value twist = square.is_across ? field(thread(), 2, 4) : Value(0);
+      const Tile rows = twisted(values.tile(form_.factors[side]), twist);
+      for (int row = 0; row < 4; ++row) {
+        const Value own = square.is_across ? primitive(Op::bit_xor, int32, int32, {twist, row}) : Value(row);
+        store_parts(m, {part_of(side, 0, stage), part_of(side, 1, stage)}, form_.has_rest[side], rows, row,
+                    square.line + own, square.step, turn);
+      }
     });
   }
 
   void store_parts(const Matrices& m, const std::array<SharedMatrix, 2>& parts, bool has_rest,
-                   const Tile& square, int row, const Value& line, const Value& first_step) const {
-    const auto rounded = [&](const Value& x) {
-      return is_half(form_.dtype) ? x : m.apply(Intrinsic::to_tf32, Scalar::float32, {x});
-    };
+                   const Tile& square, int row, const Value& line, const Value& step,
+                   const Value& turn) const {
+    const auto rounded = [&](const Value& x) { return is_half(form_.dtype) ? x : m.rounded_to_tf32(x); };
     std::array<Values, 2> values;
     for (int i = 0; i < 4; ++i) {
-      const Value is_inside =
-          tile_.depth() % computed_steps == 0 ? truth(true) : first_step + i < b_.size(tile_.depth());
+      const Value is_inside = tile_.depth() % computed_steps == 0
+                                  ? truth(true)
+                                  : turn * computed_steps + step + i < b_.size(tile_.depth());
       const Value whole =
           b_.let(Scalar::float32, choose(is_inside, square.at({row, i, 0}), literal({}, Scalar::float32)));
       values[0].push_back(rounded(whole));
       if (has_rest) values[1].push_back(rounded(b_.let(whole - values[0].back())));
     }
     for (int part = 0; part < (has_rest ? 2 : 1); ++part) {
-      const Value byte = parts[part].start + parts[part].offset(line, own_step());
+      const Value byte = parts[part].start + parts[part].offset(line, step);
       b_.store(m.memory(form_.dtype), byte >> (is_half(form_.dtype) ? 1 : 2), values[part]);
     }
   }
@@ -175,13 +210,16 @@ class ProductStrategy final : public Strategy {
     std::vector<Square> squares = own_squares();
     const auto advance = [&](const Value& turn) {
       for (const Square& square : squares) store(m, square, turn);
-      m.show_stores();
       for (Square& square : squares) load(square, b_.index(least(turn + 1, turns - 1)));
     };
     for (Square& square : squares) load(square, 0);
     advance(0);
     b_.loop(turns, 1, [&](const Value& turn) {
+      m.show_stores();  // only now, since it also waits for the loads
       b_.barrier();
+      // Two warpgroups take turns: one stores its share while the other multiplies.
+      const Value is_early = tile_.threads() > group_threads ? m.group() == 1 : truth(false);
+      if (!is_early.known()) b_.when(is_early && turn + 1 < turns, [&] { advance(turn + 1); });
       const Tile sums = form_.is_split() ? m.totals(tile_.size(1)) : totals;
       const Value stage = stage_at(turn);
       std::vector<Matrices::Product> products;
@@ -194,7 +232,7 @@ class ProductStrategy final : public Strategy {
       if (form_.has_rest[1]) add(0, 1);
       add(0, 0);
       m.multiply(products);
-      b_.when(turn + 1 < turns, [&] { advance(turn + 1); });
+      b_.when(!is_early && turn + 1 < turns, [&] { advance(turn + 1); });
       m.await_products({sums});
       if (form_.is_split()) merge(b_, {Op::add, float32, totals.values}, sums.values);
     });
