@@ -56,9 +56,13 @@ std::vector<Plan> plans(std::string_view text, const std::vector<Shape>& shapes,
     for (const compiler::Launch& launch : unrolled(plan.program.body)) {
       for (const compiler::Task& task : plan.program.fusions[launch.fusion].tasks) {
         for (const compiler::Stage& stage : task.stages) {
-          plan.work += ir::work(*stage.operation);
-          plan.steps += static_cast<double>(element_count(stage.operation->nest()->extents));
-          plan.products += ir::match_contraction(*stage.operation->nest()) ? 1 : 0;
+          const ir::Operation& operation = *stage.operation;
+          const ir::Nest& nest = operation.call_to<ir::calls::PairSums>() != nullptr
+                                     ? *operation.call()->definition->nodes[0].operation->nest()
+                                     : *operation.nest();
+          plan.work += ir::work(operation);
+          plan.steps += static_cast<double>(element_count(nest.extents));
+          plan.products += ir::match_contraction(nest) ? 1 : 0;
           ++plan.stages;
         }
       }
@@ -112,13 +116,17 @@ TEST(FormulaPlan, NoTableOverAllIndicesIsStored) {
 }
 
 TEST(FormulaPlan, ChamferDistanceTakesLinearMemoryAndQuadraticWork) {
-  constexpr int64_t n = 100'000;
   const char* text =
       "s := mean(i: min(j: sum(k: (A[i,k] - B[j,k])^2))) + mean(j: min(i: sum(k: (A[i,k] - B[j,k])^2)))";
-  for (const Plan& plan : plans(text, {{n, 3}, {n, 3}}, Wanted::gradients)) {
-    EXPECT_LT(plan.program.arena_bytes, 160 * n) << to_string(plan.program);
-    EXPECT_LT(plan.steps, 50.0 * n * n);
-    EXPECT_EQ(plan.products, 0);
+  // A GPU spends a bounded amount on partial totals, where they spare it a pass over the pairs.
+  for (const auto& [n, partial_bytes] : {std::pair<int64_t, int64_t>{100'000, 64 << 20}, {1'000'000, 0}}) {
+    const std::vector<Plan> found = plans(text, {{n, 3}, {n, 3}}, Wanted::gradients);
+    EXPECT_LT(found[0].program.arena_bytes, 160 * n) << to_string(found[0].program);
+    EXPECT_LT(found[1].program.arena_bytes, 160 * n + partial_bytes) << to_string(found[1].program);
+    for (const Plan& plan : found) {
+      EXPECT_LT(plan.steps, 50.0 * n * n);
+      EXPECT_EQ(plan.products, 0);
+    }
   }
 }
 

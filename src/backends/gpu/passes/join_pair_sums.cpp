@@ -205,10 +205,9 @@ Graph join_pair_sums(Graph graph, const Target& target, const compiler::Bidder& 
     calls::PairSums call = cut_pairs(*terms.operation->nest(), row_terms, target);
     for (const PairSum& sum : sums) call.over_rows.push_back(sum.over_rows);
     Graph definition = partial_sums(terms, sums, call);
-    const auto is_large = [&](ValueId parts) {
-      return static_cast<double>(definition.values[parts].size()) > target.costs.table_block;
-    };
-    if (std::ranges::any_of(definition.outputs, is_large)) continue;
+    int64_t totals = 0;
+    for (const ValueId output : definition.outputs) totals += definition.values[output].size();
+    if (static_cast<double>(totals) > target.costs.table_block) continue;
     const ValueIds parts = add_call(graph, call, std::move(definition), terms.inputs);
     for (size_t k = 0; k < sums.size(); ++k) {
       graph.set_origin(parts[k], graph.origin_of(sums[k].node.outputs[0]));
