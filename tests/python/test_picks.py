@@ -1,7 +1,7 @@
 """Picks, strided slices, padding and resizing, and sums by index that share a sort."""
 
 import re
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import pytest
@@ -37,6 +37,20 @@ def test_the_gradient_of_one_pick_from_each_line_is_fused_or_else_added_in_place
             assert "select" in kernels[-1]
         else:
             assert not [each for each in kernels if re.match(r"\d+, \d+ times", each) and "<3001" in each]
+
+
+def test_a_pick_before_a_loop_is_added_in_place_to_the_gradient_from_the_loop(device):
+    rng = np.random.default_rng(0)
+    x, places = rng.normal(size=(3001, 8)), rng.integers(0, 5, 21)
+
+    def loss(x, places):
+        return wf.sum(wf.scan(lambda total, i: (total * 0.5 + x[i] ** 2, None), x[2], places)[0])
+
+    leaf = torch.tensor(x, requires_grad=True)
+    reduce(lambda total, i: total * 0.5 + leaf[i] ** 2, places, leaf[2]).sum().backward()
+    ours, given = wf.compile(wf.grad(loss)), [wf.asarray(each, device=device) for each in (x, places)]
+    np.testing.assert_allclose(ours(*given).numpy(), leaf.grad, atol=1e-12)
+    assert int(re.search(r"arena of (\d+)", ours.explain(*given, stage="plan"))[1]) < x.nbytes / 10
 
 
 @pytest.mark.parametrize("count", [40, 600, 5000])

@@ -58,7 +58,7 @@ std::optional<std::array<Node, 2>> picks_of(const Node& node) {
       builder.finish(domain, {update}, {{dtype, {count, element_count(extents) / count}}})};
 }
 
-// Only those that are added to an input, as to a loop's carry. Elsewhere they gain more by fusing.
+// Only those that are added to an input, such as a carry, or to a loop's result. Others gain more by fusing.
 void scatter_picks(Graph& graph) {
   const std::vector<int> producer = producers(graph);
   const std::vector<std::vector<int>> readers = consumers(graph);
@@ -69,8 +69,9 @@ void scatter_picks(Graph& graph) {
         type.size() < calls::UpdateRows::least_elements)
       continue;
     const Node& sum = graph.nodes[readers[value][0]];
-    if (!adds_two_arrays(*sum.operation) || producer[sum.inputs[sum.inputs[0] == value ? 1 : 0]] != no_node)
-      continue;
+    if (!adds_two_arrays(*sum.operation)) continue;
+    const int other = producer[sum.inputs[sum.inputs[0] == value ? 1 : 0]];
+    if (other != no_node && graph.nodes[other].operation->loop() == nullptr) continue;
     const auto picks = picks_of(graph.nodes[producer[value]]);
     if (!picks || (*picks)[1].operation->outputs[0].size() > type.size() / most_share) continue;
     const ValueIds inputs{graph.add((*picks)[0])[0], graph.add((*picks)[1])[0]};
