@@ -40,30 +40,21 @@ class CacheReader {
     // A longer loop could be interrupted, so the caches could not be written in place before it.
     const int64_t block = std::max<int64_t>(ceil_div(keys(), ir::Loop::short_length), 64);
     const auto step = [&](const Scanned& given) -> Scanned {
-      const Tensor &first = given.carry[0], &greatest = given.carry[1];
-      const auto row = [&](TensorNest& nest, ir::Expr j) { return clamped(nest, nest.at(first, {}) + j); };
-      TensorNest nest(function);
-      const ir::Exprs at = nest.loops(shape_with(block));
-      const ir::Expr is_seen = nest.broadcast_at(mask_, ending(at, at.end()[-2], row(nest, at.back()))) &
-                               (nest.at(first, {}) + at.back() < nest.at(filled_, {}));
-      const ir::Expr score = select(is_seen, nest.at(overlaps(key_, block, row), at) * scale_, -infinity);
-      const Tensor scores = nest.run(at, score, {score.dtype(), shape_with(block)});
-      const Tensor next = maximum(greatest, max(scores, {.axis = -1, .keepdims = true}));
-      const Tensor shift = where(next == -infinity, 0, next), powers = exp(scores - shift),
-                   decay = exp(greatest - shift);
-      return {{first + block, next, given.carry[2] * decay + sum(powers, {.axis = -1, .keepdims = true}),
-               given.carry[3] * decay + weighted(powers, value_, row)},
-              {}};
+      const Tensor& first = given.carry[3];
+      Tensors next = with_block(given.carry, first, block, true);
+      next.push_back(minimum(first + block, keys() - block));  // under vmap, a step may follow the last
+      return {next, {}};
     };
     const auto start = [&](int64_t width, double number) {
       return filled({compute_type(query_.dtype()), shape_with(width)}, number, placement_of(query_));
     };
-    const Tensors carry{zeros_like(filled_), start(1, -infinity), start(1, 0),
-                        start(value_.shape().back(), 0)};
-    const Tensors end = scan_first(function, floor_divide(filled_ + (block - 1), block),
-                                   {.length = ceil_div(keys(), block)}, step, {carry, {}})
-                            .carry;
-    return astype(end[3] / where(end[2] == 0, 1, end[2]), value_.dtype());
+    const Tensors carry{start(1, -infinity), start(1, 0), start(value_.shape().back(), 0),
+                        zeros_like(filled_)};
+    const Tensor whole = floor_divide(filled_, block);
+    const Tensors end =
+        with_block(scan_first(function, whole, {.length = keys() / block}, step, {carry, {}}).carry,
+                   whole * block, block, false);
+    return astype(end[2] / where(end[1] == 0, 1, end[1]), value_.dtype());
   }
 
  private:
@@ -88,6 +79,25 @@ class CacheReader {
     at.end()[-2] = a;
     at.back() = b;
     return at;
+  }
+
+  // The greatest score, the sum of powers and the weighted values, after one more block. A filled block is a
+  // plain matrix. Another repeats the last filled key, since what lies beyond may be NaN.
+  Tensors with_block(const Tensors& totals, const Tensor& first, int64_t block, bool is_filled) const {
+    const auto row = [&](TensorNest& nest, ir::Expr j) {
+      return is_filled ? nest.at(first, {}) + j : clamped(nest, nest.at(first, {}) + j);
+    };
+    TensorNest nest(function);
+    const ir::Exprs at = nest.loops(shape_with(block));
+    const ir::Expr is_seen = nest.broadcast_at(mask_, ending(at, at.end()[-2], row(nest, at.back()))) &
+                             (nest.at(first, {}) + at.back() < nest.at(filled_, {}));
+    const ir::Expr score = select(is_seen, nest.at(overlaps(key_, block, row), at) * scale_, -infinity);
+    const Tensor scores = nest.run(at, score, {score.dtype(), shape_with(block)});
+    const Tensor greatest = maximum(totals[0], max(scores, {.axis = -1, .keepdims = true}));
+    const Tensor shift = where(greatest == -infinity, 0, greatest), powers = exp(scores - shift),
+                 decay = exp(totals[0] - shift);
+    return {greatest, totals[1] * decay + sum(powers, {.axis = -1, .keepdims = true}),
+            totals[2] * decay + weighted(powers, value_, row)};
   }
 
   Tensor overlaps(const Tensor& key, int64_t count, const Row& row) const {

@@ -52,6 +52,53 @@ TEST_P(Products, OfAnyShapeAndLayoutAreExactOnSmallFractions) {
   EXPECT_GT(tiled, 50);
 }
 
+// The matrix lies in a larger array, at an offset that comes from data.
+void build_thin_product(Example& e) {
+  const DType stored = e.pick({float32, float64, float16, bfloat16});
+  const bool is_by_rows = e.below(2) == 0;
+  const int64_t run = e.pick({64, 65, 100, 257}), across = e.pick({4, 7, 16, 35});
+  const int64_t height = itemsize(stored) == 2 ? across + 9 : (1 << 19) / run;
+  const Expr batch = e.loop(e.pick({1, 1, 2})),
+             m = e.loop(e.pick({1, 1, 2, 3, 4, 5, 6}) + (is_by_rows ? 0 : e.pick({0, 9})));
+  const Expr n = e.loop(is_by_rows ? run : across), k = e.loop(is_by_rows ? across : run);
+  const Expr first = e.below(2) == 0 ? e.builder.integer(3) : e.read(e.input({int64, {}}, 0, 5), {});
+  const Expr b =
+      e.read(e.input({stored, {height, run}}), {first + batch + (is_by_rows ? k : n), is_by_rows ? n : k});
+  const Expr a = e.read_new(e.below(2) == 0 ? stored : compute_type(stored), shuffled(e, {batch, m, k}));
+  const Expr sum = e.builder.reduce(Op::add, {k}, a * b);
+  const Exprs domain = e.below(3) > 0 ? Exprs{batch, m, n} : shuffled(e, {batch, m, n});
+  e.finish(domain, {e.below(2) == 0 ? sum : apply(Op::relu, sum + e.read_new(stored, {n}))});
+}
+
+TEST_P(Products, OfAFewRowsAreExactOnSmallFractions) {
+  int thin = 0;
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    Example example(seed);
+    build_thin_product(example);
+    ASSERT_TRUE(example.matches_reference()) << "seed " << seed;
+    thin += example.plan().find("thin product") != std::string::npos ? 1 : 0;
+  }
+  EXPECT_GT(thin, 70);
+}
+
+TEST_P(Products, OfAFewRowsSumLongDepthsAccuratelyAndAlikeOnAnyNumberOfThreads) {
+  for (const bool is_by_rows : {false, true}) {
+    Example e;
+    const int64_t depth = 9001, width = 300;
+    const Expr row = e.loop(2), column = e.loop(width), k = e.loop(depth);
+    const Expr a = e.read(e.input({float32, {2, depth}}, 0, 99999), {row, k});
+    const Expr b = is_by_rows ? e.read(e.input({float32, {depth, width}}, 0, 99999), {k, column})
+                              : e.read(e.input({float32, {width, depth}}, 0, 99999), {column, k});
+    e.finish({row, column}, {e.builder.reduce(Op::add, {k}, a * b)});
+    set_thread_count(1);
+    EXPECT_TRUE(e.matches_reference(3e-6));
+    const std::vector<std::byte> alone = e.run()[0].bytes;
+    set_thread_count(3);
+    EXPECT_TRUE(e.run()[0].bytes == alone);
+    EXPECT_THAT(e.plan(), ::testing::ContainsRegex("(portable|thin product).* 3 thread"));
+  }
+}
+
 TEST_P(Products, UpdateTheirWeightsInPlace) {
   Example e;
   const Expr row = e.loop(70), column = e.loop(333), sample = e.loop(40);

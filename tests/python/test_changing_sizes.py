@@ -157,21 +157,32 @@ def test_mistakes_with_ragged_rows_are_named(call, words):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(wf.float32, 1e-5), (wf.bfloat16, 2e-2)])
-def test_attention_reads_nothing_past_the_filled_part_of_a_cache(device, dtype, tolerance):
+@pytest.mark.parametrize("width", [8, 64])
+def test_attention_reads_nothing_past_the_filled_part_of_a_cache(device, dtype, tolerance, width):
     rng = np.random.default_rng(0)
     query, key, value = (
-        wf.astype(rng.normal(size=(2, 3, length, 8)), dtype).numpy().astype(float) for length in (2, 530, 530)
+        wf.astype(rng.normal(size=(2, 3, length, width)), dtype).numpy().astype(float) for length in (2, 530, 530)
     )
     attend = wf.compile(lambda *all: F.scaled_dot_product_attention(*all[:3], attn_mask=all[3]))
-    for filled in ([0, 0], [1, 0], [64, 65], [300, 20], [530, 529]):
+    for filled in ([0, 0], [1, 0], [64, 65], [300, 20], [3, 512], [530, 529]):
         mask = (np.arange(530) < np.reshape(filled, (2, 1, 1, 1))) & (np.arange(530) != 5)
-        powers = np.exp(query @ key.swapaxes(2, 3) / np.sqrt(8)) * mask
+        powers = np.exp(query @ key.swapaxes(2, 3) / np.sqrt(width)) * mask
         expected = powers @ value / np.maximum(powers.sum(3, keepdims=True), 1e-30)
         unused = np.where(np.arange(530) < max(*filled, 1), 0, np.nan)[:, None]
         given = (wf.asarray(x, dtype=dtype, device=device) for x in (query, key + unused, value + unused))
         np.testing.assert_allclose(
             wf.astype(attend(*given, mask), wf.float32).numpy(), expected, atol=tolerance
         )
+
+
+def test_attention_under_vmap_reads_each_cache_as_far_as_it_is_filled(device):
+    rng, filled = np.random.default_rng(0), np.array([576, 0, 64, 575, 130])
+    query, key, value = (rng.normal(size=(5, 2, length, 8)) for length in (1, 576, 576))
+    mask = np.arange(576) < filled.reshape(5, 1, 1, 1)
+    powers = np.exp(query @ key.swapaxes(2, 3) / np.sqrt(8)) * mask
+    attend = wf.compile(wf.vmap(lambda *all: F.scaled_dot_product_attention(*all[:3], attn_mask=all[3])))
+    found = attend(*(wf.asarray(x, device=device) for x in (query, key, value, mask))).numpy()
+    np.testing.assert_allclose(found, powers @ value / np.maximum(powers.sum(3, keepdims=True), 1e-30), atol=1e-12)
 
 
 @pytest.mark.parametrize("target", ["", "hopper"])

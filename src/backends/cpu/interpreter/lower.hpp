@@ -26,6 +26,7 @@ struct PlacedNest {
   Split split;
   /// The cache is asked for a block of each, as a block of the results is stored.
   std::vector<Array> prefetched;
+  bool is_in_chain = false;  // unlike `split`, whatever the number of threads
 
   const ir::Nest& nest() const { return *operation->nest(); }
 };

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cpu/kernels/thin_product.hpp"
 #include "backends/cpu/kernels/tiled.hpp"
 #include "backends/cpu/onednn/kernels.hpp"
 #include "backends/cpu/run/autotune.hpp"
@@ -202,6 +203,8 @@ bool suits_library(const ProductShape& shape) {
 
 DividedPtr multiply(const PlacedNest& placed, double cycles_to_beat, Resources& resources) {
   std::optional<ProductShape> shape = shape_product(placed, resources.target);
+  // The interpreter's count of cycles leaves out memory and widening, which are most of a thin product.
+  if (shape && shape->is_thin) return multiply_thin(placed, std::move(*shape), resources);
   if (!shape || shape->cycles > cycles_to_beat) return nullptr;
   if (placed.split.loop >= 0 || !suits_library(*shape))
     return std::make_unique<Product>(placed, std::move(*shape), resources);

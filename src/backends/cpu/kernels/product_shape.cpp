@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 
+#include "backends/cpu/simd/thin_kernels.hpp"
 #include "ir/tabulate.hpp"
 
 namespace weft::cpu {
@@ -39,6 +40,33 @@ ProductShape transposed(ProductShape shape) {
   return shape;
 }
 
+// Only where b comes from memory or needs widening.
+bool is_thin(const ProductShape& shape, bool is_in_chain, const Target& target) {
+  const int64_t least_run = 4 * int64_t{target.lanes(shape.dtype)};
+  if (!shape.outer_depth.empty() || shape.columns.extent < 4 ||
+      (shape.b.dtype == shape.dtype && (is_in_chain || shape.b.bytes < target.cache(0.5))))
+    return false;
+  if (shape.columns.b == 1)
+    return shape.rows.extent <= ThinKernels::most_sweep_rows && shape.columns.extent >= least_run;
+  // The processor foresees the reads of long dots, and the interpreter does them without prefetching.
+  if (shape.rows.extent == 1 && shape.b.dtype == shape.dtype &&
+      shape.depth.extent * itemsize(shape.dtype) >= 2048)
+    return false;
+  return shape.depth.b == 1 && shape.rows.extent <= ThinKernels::most_dot_rows &&
+         shape.depth.extent >= least_run;
+}
+
+double thin_cycles(const ProductShape& shape, const Target& target) {
+  const Costs& costs = target.costs;
+  const auto rows = static_cast<double>(shape.rows.extent),
+             columns = static_cast<double>(shape.columns.extent);
+  const double vectors = static_cast<double>(shape.depth.extent) / target.lanes(shape.dtype);
+  const double folds = shape.columns.b == 1 ? 0 : rows * columns * costs.dot_fold;
+  const double packing = rows * vectors * (shape.depth.a == 1 ? costs.copy : costs.transpose);
+  return static_cast<double>(shape.batch_count()) *
+         (costs.block_start + packing + columns * vectors * (costs.copy + rows * costs.multiply) + folds);
+}
+
 double product_cycles(const ProductShape& shape, const Target& target) {
   const Costs& costs = target.costs;
   const auto vectors = static_cast<double>(ceil_div(shape.columns.extent, target.lanes(shape.dtype)));
@@ -55,7 +83,7 @@ double product_cycles(const ProductShape& shape, const Target& target) {
   return cycles * static_cast<double>(shape.batch_count());
 }
 
-// Where a factor's matrix is chosen by a plain read along one loop, `nest` gets that loop's index instead.
+// Where a factor's matrix is chosen by a plain read, `nest` gets the index of that read's one loop, if any.
 ProductShape::Choice take_choice(const PlacedNest& placed, ir::ExprId factor, std::optional<ir::Nest>& nest) {
   const ir::Nest& given = placed.nest();
   if (given.code[factor].op != ir::Op::read) return {};
@@ -65,14 +93,19 @@ ProductShape::Choice take_choice(const PlacedNest& placed, ir::ExprId factor, st
   const ir::Read& read = given.read_at(chooser);
   const ir::Strided address = ir::strided_address(given, read);
   const ir::LoopSet loops = ir::free_loops(given)[chooser];
-  if (read.padded || !address.indirect.empty() || !std::has_single_bit(loops)) return {};
-  const int loop = std::countr_zero(loops);
+  if (read.padded || !address.indirect.empty() || std::popcount(loops) > 1 ||
+      placed.operation->inputs[read.input].dtype != int64)
+    return {};
+  const int loop = loops == 0 ? -1 : std::countr_zero(loops);
   if (!nest) nest = given;
   for (ir::Affine& subscript : nest->reads[given.code[factor].payload].subscripts) {
+    if (loop < 0)
+      std::erase_if(subscript.terms, [&](const auto& term) { return term.expr == choices[0].expr; });
     for (ir::Affine::Term& term : subscript.terms)
       term.expr = term.expr == chooser ? ir::index_of(given, loop) : term.expr;
   }
-  return {loop, placed.inputs[read.input] + address.offset * itemsize(int64), address.strides[loop], stride};
+  return {loop, placed.inputs[read.input] + address.offset * itemsize(int64),
+          loop < 0 ? 0 : address.strides[loop], stride};
 }
 
 }  // namespace
@@ -92,12 +125,11 @@ std::optional<ProductShape> shape_product(const PlacedNest& placed, const Target
   const std::array choices{take_choice(placed, term.args[0], plain),
                            take_choice(placed, term.args[1], plain)};
   const std::optional<ir::Contraction> found = ir::match_contraction(plain ? *plain : nest);
-  if (!found || found->m.extent == 1 || found->n.extent == 1 || (plain && found->a_input == found->b_input))
-    return std::nullopt;
+  if (!found || found->n.extent == 1 || (plain && found->a_input == found->b_input)) return std::nullopt;
   const auto matrix = [&](int input, int64_t offset) {
-    const DType dtype = placed.operation->inputs[input].dtype;
-    return ProductShape::Matrix{placed.inputs[input] + offset * itemsize(dtype), dtype,
-                                choices[nest.read_at(term.args[0]).input == input ? 0 : 1]};
+    const Type& type = placed.operation->inputs[input];
+    return ProductShape::Matrix{placed.inputs[input] + offset * itemsize(type.dtype), type.dtype,
+                                choices[nest.read_at(term.args[0]).input == input ? 0 : 1], type.bytes()};
   };
   ProductShape shape{.sum = found->sum,
                      .dtype = nest.code[found->sum].dtype,
@@ -118,13 +150,17 @@ std::optional<ProductShape> shape_product(const PlacedNest& placed, const Target
 
   const LanePlanner epilogue(*placed.operation, target, shape.sum);
   ProductShape other = transposed(shape);
+  std::optional<ProductShape> best;
   for (ProductShape* way : {&shape, &other}) {
+    way->is_thin = is_thin(*way, placed.is_in_chain, target);
+    if (!way->is_thin && found->m.extent == 1) continue;
     way->has_epilogue =
         found->has_epilogue || way->columns.out != 1 || placed.operation->outputs[0].dtype != shape.dtype;
-    way->cycles =
-        product_cycles(*way, target) + (way->has_epilogue ? epilogue.cycles_with(way->columns.loop) : 0);
+    way->cycles = (way->is_thin ? thin_cycles : product_cycles)(*way, target) +
+                  (way->has_epilogue ? epilogue.cycles_with(way->columns.loop) : 0);
+    if (!best || way->cycles < best->cycles) best = std::move(*way);
   }
-  return other.cycles < shape.cycles ? other : shape;
+  return best;
 }
 
 }  // namespace weft::cpu

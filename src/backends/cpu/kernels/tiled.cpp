@@ -83,7 +83,7 @@ LowerOptions Tiled::block_options(const PlacedNest& placed, const LanePlanner& p
   } else {
     options.block_lanes = block_lanes_within(stretch, options.block_lanes);
   }
-  options.given_at.strides[shape_.rows.loop] = values_row_;
+  if (shape_.rows.loop >= 0) options.given_at.strides[shape_.rows.loop] = values_row_;
   options.given_at.strides[shape_.columns.loop] = 1;
   return options;
 }
@@ -102,7 +102,8 @@ void Tiled::run_block(Table table, int64_t number, int64_t origin) const {
   int64_t b = 0;
   int64_t position = 0;
   bool is_empty = false;  // as some of the last stretch's are
-  const auto enter = [&](const ProductShape::Axis& axis, int64_t step) {
+  const auto enter = [&](const ProductShape::Axis& axis, int64_t step) -> std::pair<int64_t, int64_t> {
+    if (axis.loop < 0) return {0, 1};
     const int64_t length = reach(axis);
     const int64_t steps = step >= length ? 1 : ceil_div(length, step);
     const int64_t start = axis.loop == split_.loop ? origin : 0;
@@ -113,15 +114,15 @@ void Tiled::run_block(Table table, int64_t number, int64_t origin) const {
     a += first * axis.a;
     b += first * axis.b;
     position += first * axis.out;
-    return std::pair(first, last - first);
+    return {first, last - first};
   };
   const auto [column, columns] = enter(shape_.columns, block_columns_);
   const auto [row, rows] = enter(shape_.rows, block_rows_);
   for (auto axis = shape_.batches.rbegin(); axis != shape_.batches.rend(); ++axis) enter(*axis, 1);
   if (is_empty) return;
   const auto to_chosen = [&](const ProductShape::Choice& choice) -> int64_t {
-    if (choice.loop < 0) return 0;
-    const int64_t batch = table[first_range_entry + 2 * choice.loop];
+    if (choice.stride == 0) return 0;
+    const int64_t batch = choice.loop < 0 ? 0 : table[first_range_entry + 2 * choice.loop];
     return (choice.first.as<int64_t>(table)[batch * choice.step] - batch) * choice.stride;
   };
   a += to_chosen(shape_.a.choice);

@@ -50,7 +50,7 @@ class Tiled : public Divided {
   void cut_into_blocks(const Needs& needs, int wanted_parts);
   /// Of the axis, in one of the given stretches or else in all.
   int64_t reach(const ProductShape::Axis& axis) const {
-    return axis.loop == split_.loop ? split_.step : axis.extent;
+    return axis.loop >= 0 && axis.loop == split_.loop ? split_.step : axis.extent;
   }
   int64_t batches_in_reach() const;
   void run_block(Table table, int64_t number, int64_t origin) const;

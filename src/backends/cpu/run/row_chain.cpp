@@ -174,6 +174,7 @@ std::vector<DividedPtr> task_routines(const compiler::Fusion& fusion, const comp
   for (const compiler::Stage& stage : task.stages) {
     PlacedNest placed = place(stage, operands);
     const Type& stored = stage.operation->outputs[0];
+    placed.is_in_chain = true;
     join_loops(placed, stage.row_loop, block_rows);
     for (const int array : &stage == fetching ? arrays_like(stored, fusion, task) : std::set<int>()) {
       placed.prefetched.push_back({stored.dtype, operands[array] + stored.bytes() / chain->rows * block_rows,

@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/streaming_steps.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/registers-inl.hpp"
+#include "backends/cpu/simd/transpose-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
@@ -46,22 +46,6 @@ struct ReduceRows {
   }
 };
 
-// Lane i of the result combines the lanes of totals[i].
-template <StepKind Combine, class T, int Rows>
-HWY_INLINE Vec<T> gather_totals(Vec<T>* totals) {
-#if HWY_TARGET != HWY_SCALAR
-  const Tag<T> d;
-  WEFT_UNROLL for (int spread = 1; spread < lanes<T>; spread *= 2) {
-    WEFT_UNROLL for (int i = 0; i < Rows; i += 2 * spread) {
-      const Vec<T> upper = totals[i + spread < Rows ? i + spread : i];
-      totals[i] = step_result<Combine>(hn::ConcatEven(d, upper, totals[i]),
-                                       hn::ConcatOdd(d, upper, totals[i]), upper);
-    }
-  }
-#endif
-  return totals[0];
-}
-
 template <StepKind Combine, bool Products, class T, int Rows>
 HWY_INLINE Vec<T> reduce_along_rows(const Step& step, const T* a, const T* b) {
   const Tag<T> d;
@@ -85,9 +69,6 @@ HWY_INLINE Vec<T> reduce_along_rows(const Step& step, const T* a, const T* b) {
   }
   return gather_totals<Combine, T, Rows>(totals);
 }
-
-template <class T>
-constexpr int dot_group = std::min(4, lanes<T>);
 
 // A zero hides an infinity or a NaN in an `Op::scale`, so only a sum that came out as NaN can differ.
 template <class T>
