@@ -31,16 +31,17 @@ Tensor rounded(const Tensor& x) {
 /// In float32, from a whole exponent of two and the logarithm of what that leaves, which is near 1.
 Expr split_logarithm(Expr v, double natural) {
   constexpr double largest = 124;
-  const Expr guess = apply(Op::round, apply(Op::log, apply(Op::stop_gradient, v)) * std::numbers::log2e);
-  const Expr exponent = select(detail::is_nan(guess), 0.0,
-                               apply(Op::min, apply(Op::max, guess, v.like(-largest)), v.like(largest)));
-  const Expr bits = cast(apply(Op::abs, exponent), int64), half = apply(Op::shift_right, bits, bits.like(1));
-  const auto power_of_two = [](Expr n) { return cast(apply(Op::shift_left, n.like(1), n), float32); };
-  const Expr power = power_of_two(half) * power_of_two(bits - half);
-  const Expr rest = apply(Op::log, select(exponent > 0, v / power, v * power)) * (1 / natural);
+  const Expr plain = apply(Op::log, v), guess = apply(Op::round, plain * std::numbers::log2e);
+  const Expr exponent = apply(Op::min, apply(Op::max, guess, v.like(-largest)), v.like(largest));
+  // Rounding to a few bits makes the power exact.
+  const Expr power = apply(Op::round_bfloat16, apply(Op::exp, exponent * -std::numbers::ln2));
+  const Expr rest = apply(Op::log, v * power) * (1 / natural);
   // The leading part of the logarithm of two is so short that its product is exact.
   const double of_two = std::numbers::ln2 / natural, leading = std::round(of_two * 4096) / 4096;
-  return exponent * leading + (of_two == leading ? rest : exponent * (of_two - leading) + rest);
+  const Expr value = exponent * leading + (of_two == leading ? rest : exponent * (of_two - leading) + rest);
+  // Derivatives come from a term that is zero wherever the value is finite.
+  const Expr zero = plain - apply(Op::stop_gradient, select(detail::is_infinite(plain), 0.0, plain));
+  return apply(Op::stop_gradient, value) + zero * (1 / natural);
 }
 
 /// Of a positive float64. Only such a power is no more than half the last place of 2^53 times itself.

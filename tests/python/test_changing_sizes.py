@@ -161,7 +161,8 @@ def test_mistakes_with_ragged_rows_are_named(call, words):
 def test_attention_reads_nothing_past_the_filled_part_of_a_cache(device, dtype, tolerance, width):
     rng = np.random.default_rng(0)
     query, key, value = (
-        wf.astype(rng.normal(size=(2, 3, length, width)), dtype).numpy().astype(float) for length in (2, 530, 530)
+        wf.astype(rng.normal(size=(2, 3, length, width)), dtype).numpy().astype(float)
+        for length in (2, 530, 530)
     )
     attend = wf.compile(lambda *all: F.scaled_dot_product_attention(*all[:3], attn_mask=all[3]))
     for filled in ([0, 0], [1, 0], [64, 65], [300, 20], [3, 512], [530, 529]):
@@ -182,7 +183,9 @@ def test_attention_under_vmap_reads_each_cache_as_far_as_it_is_filled(device):
     powers = np.exp(query @ key.swapaxes(2, 3) / np.sqrt(8)) * mask
     attend = wf.compile(wf.vmap(lambda *all: F.scaled_dot_product_attention(*all[:3], attn_mask=all[3])))
     found = attend(*(wf.asarray(x, device=device) for x in (query, key, value, mask))).numpy()
-    np.testing.assert_allclose(found, powers @ value / np.maximum(powers.sum(3, keepdims=True), 1e-30), atol=1e-12)
+    np.testing.assert_allclose(
+        found, powers @ value / np.maximum(powers.sum(3, keepdims=True), 1e-30), atol=1e-12
+    )
 
 
 @pytest.mark.parametrize("target", ["", "hopper"])
