@@ -47,6 +47,7 @@ def main() -> int:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seeds", type=int, nargs=2, default=(0, 300), metavar=("FIRST", "END"))
     parser.add_argument("--kind", nargs="+", choices=KINDS, default=list(KINDS))
+    parser.add_argument("--dtype", help="in place of the drawn one")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=["torch", "jax"])
     parser.add_argument("--warm-up", type=int, default=0, metavar="N", help="first compile in N processes")
     parser.add_argument("--deadline", type=float, default=float("inf"), metavar="SECONDS")
@@ -57,7 +58,7 @@ def main() -> int:
     seeds = [seed for seed in range(*options.seeds) if draw(seed, options.device).kind in options.kind]
     if options.warm_up:
         with multiprocessing.get_context("spawn").Pool(options.warm_up) as pool:
-            tasks = [(draw_seed, options.device) for draw_seed in seeds]
+            tasks = [(draw_seed, options.device, options.dtype) for draw_seed in seeds]
             pool.starmap_async(warm_up, tasks, chunksize=1).wait(min(options.deadline / 2, 600))
 
     weft = Weft(options.device)
@@ -72,7 +73,7 @@ def main() -> int:
         for seed in seeds:
             if perf_counter() > end:
                 break
-            found = draw(seed, options.device)
+            found = draw(seed, options.device, options.dtype)
             result: dict[str, Any] = {"seed": seed, "kind": found.kind, "about": _describe(found)}
             try:
                 result |= race(found, weft, peers, bounds)

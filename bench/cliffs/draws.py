@@ -217,10 +217,10 @@ KINDS: dict[str, Callable[[random.Random, int], Draw]] = {
 }
 
 
-def draw(seed: int, device: str) -> Draw:
+def draw(seed: int, device: str, dtype: str | None = None) -> Draw:
     """Its arrays are large enough to hide the cost of a call."""
     rng = random.Random(seed)
     kind = rng.choice(list(KINDS))
     found = KINDS[kind](rng, int(2 ** (rng.uniform(16, 21) if device == "cpu" else rng.uniform(22, 24.5))))
-    dtype = rng.choice(("float32", "float32", "float64" if device == "cpu" else "bfloat16"))
-    return replace(found, kind=kind, dtype=dtype, gradient=found.differentiable and rng.random() < 0.5)
+    drawn = rng.choice(("float32", "float32", "float64" if device == "cpu" else "bfloat16"))
+    return replace(found, kind=kind, dtype=dtype or drawn, gradient=found.differentiable and rng.random() < 0.5)

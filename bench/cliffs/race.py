@@ -76,9 +76,9 @@ def prepare(draw: Draw, library: Library) -> Run:
     )
 
 
-def warm_up(seed: int, device: str) -> None:
+def warm_up(seed: int, device: str, dtype: str | None) -> None:
     """Fills the disk cache. A convolution times its candidates, which it must do alone."""
-    if (found := draws.draw(seed, device)).kind != "convolution":
+    if (found := draws.draw(seed, device, dtype)).kind != "convolution":
         prepare(found, Weft(device))(1)
 
 

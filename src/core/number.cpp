@@ -45,12 +45,6 @@ uint16_t to_float16_bits(float value) {
   return sign | ((magnitude - 0x38000000 + 0xfff + ((magnitude >> 13) & 1)) >> 13);
 }
 
-uint16_t to_bfloat16_bits(float value) {
-  const auto bits = std::bit_cast<uint32_t>(value);
-  if (std::isnan(value)) return (bits >> 16) | 0x40;
-  return (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
-}
-
 float from_float16_bits(uint16_t bits) {
   const uint32_t sign = (bits & 0x8000U) << 16;
   const uint32_t magnitude = bits & 0x7fffU;
@@ -58,8 +52,6 @@ float from_float16_bits(uint16_t bits) {
   if (magnitude >= 0x400) return std::bit_cast<float>(sign | ((magnitude << 13) + 0x38000000));
   return std::copysign(static_cast<float>(magnitude) * 0x1p-24F, sign != 0 ? -1.0F : 1.0F);
 }
-
-float from_bfloat16_bits(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
 Number convert(Number value, DType from, DType to) {
   const bool real = is_floating(from);

@@ -1,6 +1,8 @@
 // Single elements of any type: conversions, loads and stores. These define the rounding of every back end.
 #pragma once
 
+#include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
@@ -10,9 +12,12 @@ namespace weft {
 
 /// To nearest, ties to even.
 uint16_t to_float16_bits(float value);
-uint16_t to_bfloat16_bits(float value);
+inline uint16_t to_bfloat16_bits(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return std::isnan(value) ? (bits >> 16) | 0x40 : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+}
 float from_float16_bits(uint16_t bits);
-float from_bfloat16_bits(uint16_t bits);
+inline float from_bfloat16_bits(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
 /// One element: `real` for the real floating types, and `integer` for the integers, with the bits of a
 /// uint64.

@@ -28,7 +28,7 @@ struct CallSettings {
       const auto& [size, taps, stride, dilation, before, count] = value;
       add(size, taps, stride, dilation, before, count);
     } else {
-      for (const auto& item : value) add_one(item);
+      for (const typename Value::value_type& item : value) add_one(item);
     }
   }
 

@@ -102,12 +102,13 @@ TEST_P(Interpreter, HalfTypesRoundAsTheReferenceDoes) {
   Example e;
   const Expr i = e.loop(std::ssize(values));
   const Expr x = e.read(e.input(float32, values), {i});
-  e.finish({i}, {x, x, e.read(e.input(float16, values), {i})}, {float16, bfloat16, float32});
+  e.finish({i}, {x, x, e.read(e.input(float16, values), {i}), cast(x, float16), cast(x, bfloat16)},
+           {float16, bfloat16, float32, float32, float32});
   EXPECT_TRUE(e.matches_reference());
 }
 
 TEST_P(Interpreter, ReadsAcrossRowsAreTransposedInBlocks) {
-  for (const DType dtype : {float32, float64}) {
+  for (const DType dtype : {float32, float64, bfloat16}) {
     Example e;
     const Expr i = e.loop(301), batch = e.loop(2), j = e.loop(277);
     e.finish({i, batch, j}, {e.read_new(dtype, {batch, j, i}) - e.read_new(dtype, {i, batch, j})});
@@ -119,15 +120,15 @@ TEST_P(Interpreter, ReadsAcrossRowsAreTransposedInBlocks) {
 }
 
 TEST_P(Interpreter, ChosenRowsAreCopiedInBlocks) {
-  for (const DType dtype : {float32, float64}) {
-    for (const int64_t width : {16, 21}) {
+  for (const DType dtype : {float32, float64, float16, int64, uint8, bool_}) {
+    for (const int64_t width : {3, 16, 21}) {
       for (const bool has_epilogue : {false, true}) {
         Example e;
         const Expr i = e.loop(1001), j = e.loop(width);
         const Expr number = e.read(e.input({int64, {1001, 2}}, -50, 49), {i, e.builder.integer(1)});
         const Expr row = apply(Op::check_index, number, e.builder.integer(50));
         const Expr x = e.read(e.input({dtype, {50, width + 3}}), {row, j + 2});
-        e.finish({i, j}, {has_epilogue ? x * e.read_new(dtype, {i}) : x});
+        e.finish({i, j}, {has_epilogue ? apply(Op::max, x, e.read_new(dtype, {i})) : x}, {dtype});
         EXPECT_TRUE(e.matches_reference());
         if (!has_epilogue && simd_target().narrow_lanes > 1) {
           EXPECT_THAT(e.plan(), HasSubstr("gather"));

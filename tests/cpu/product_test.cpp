@@ -56,7 +56,7 @@ TEST_P(Products, OfAnyShapeAndLayoutAreExactOnSmallFractions) {
 void build_thin_product(Example& e) {
   const DType stored = e.pick({float32, float64, float16, bfloat16});
   const bool is_by_rows = e.below(2) == 0;
-  const int64_t run = e.pick({64, 65, 100, 257}), across = e.pick({4, 7, 16, 35});
+  const int64_t run = e.pick({64, 65, 100, 257}), across = e.pick({4, 7, 16, 35}) + (is_by_rows ? 12 : 0);
   const int64_t height = itemsize(stored) == 2 ? across + 9 : (1 << 19) / run;
   const Expr batch = e.loop(e.pick({1, 1, 2})),
              m = e.loop(e.pick({1, 1, 2, 3, 4, 5, 6}) + (is_by_rows ? 0 : e.pick({0, 9})));

@@ -119,6 +119,10 @@ bool is_stored_as_lanes(DType dtype, int64_t slope) {
   return itemsize(dtype) == lane_bytes(dtype) && (slope == 0 || slope == itemsize(dtype));
 }
 
+bool are_consecutive_halves(DType dtype, int64_t slope, int lanes) {
+  return is_floating(dtype) && itemsize(dtype) == 2 && slope == 2 && lanes > 0;
+}
+
 Plain strided_transfer(DType dtype, int64_t slope, bool writes) {
   const Plain vectorised = vector_transfer(dtype, slope, writes);
   return vectorised != nullptr ? vectorised : writes ? transfers(dtype).write : transfers(dtype).read;
@@ -155,6 +159,8 @@ Value read_at(Assembler& out, const LaneSum& address, DType dtype, Block block) 
     if (is_stored_as_lanes(dtype, address.slope)) {
       return {.dtype = dtype, .lanes = lanes, .at = address.start, .in_array = true};
     }
+    if (are_consecutive_halves(dtype, address.slope, lanes))
+      return out.load_halves(dtype, address.start, lanes);
     return transfer(out, strided_transfer(dtype, address.slope, false), dtype, lanes,
                     {.a = address.start, .stride = address.slope});
   }
@@ -231,6 +237,8 @@ void emit_write(Assembler& out, const Value& value, const Array& array, Block bl
     return emit_copy(out, value,
                      {.dtype = array.dtype, .lanes = block.lanes, .at = address.start, .in_array = true});
   }
+  if (are_consecutive_halves(array.dtype, address.slope, block.lanes))
+    return out.store_halves(value, array.dtype, address.start, block.lanes);
   const bool is_few = block.lanes <= out.simd().narrow_lanes && itemsize(array.dtype) == 4;
   out.call(is_few ? transfers(array.dtype).write : strided_transfer(array.dtype, address.slope, true),
            {.a = out.locate(emit_spread(out, value, block.lanes)),

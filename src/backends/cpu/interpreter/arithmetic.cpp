@@ -92,6 +92,12 @@ std::optional<Value> emit_floating_unary(Assembler& out, Op op, const Value& val
     }
     case Op::sqrt: return out.apply(StepKind::sqrt, dtype, value);
     case Op::relu: return out.apply(StepKind::relu, dtype, value);
+    case Op::round_float16:
+    case Op::round_bfloat16: {
+      const DType half = op == Op::round_float16 ? float16 : bfloat16;
+      return out.apply({.jump = half_step(HalfStep::round, half, out.width(dtype, value.lanes), 0)}, value,
+                       value.lanes);
+    }
     default: break;
   }
   const Jump jump = math_step(op, dtype, out.width(dtype, value.lanes));

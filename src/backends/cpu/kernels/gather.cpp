@@ -27,11 +27,13 @@ class Gathering final : public Tiled {
   void fill(const Block& block, Table table, std::byte* /*own_memory*/) const override {
     // A call of memcpy would take longer than a short row.
     switch (block.columns * itemsize(shape().dtype)) {
+      case 6: return copy_rows<6>(block, table);
       case 8: return copy_rows<8>(block, table);
       case 12: return copy_rows<12>(block, table);
       case 16: return copy_rows<16>(block, table);
       case 24: return copy_rows<24>(block, table);
       case 32: return copy_rows<32>(block, table);
+      case 64: return copy_rows<64>(block, table);
       default: return copy_rows<0>(block, table);
     }
   }
@@ -91,9 +93,7 @@ DividedPtr gather(const PlacedNest& placed, double cycles_to_beat, Resources& re
     const ir::Read& read = nest.read_at(id);
     const DType dtype = placed.operation->inputs[read.input].dtype;
     const ir::Strided address = ir::strided_address(nest, read);
-    if (read.padded || address.indirect.size() != 1 || address.strides != Shape{0, 1} ||
-        (dtype != float32 && dtype != float64))
-      continue;
+    if (read.padded || address.indirect.size() != 1 || address.strides != Shape{0, 1}) continue;
     const std::optional<Lookup> lookup = find_lookup(placed, address.indirect[0], itemsize(dtype));
     if (!lookup) continue;
     const int64_t rows = nest.extents[0], columns = nest.extents[1];

@@ -40,22 +40,6 @@ ProductShape transposed(ProductShape shape) {
   return shape;
 }
 
-// Only where b comes from memory or needs widening.
-bool is_thin(const ProductShape& shape, bool is_in_chain, const Target& target) {
-  const int64_t least_run = 4 * int64_t{target.lanes(shape.dtype)};
-  if (!shape.outer_depth.empty() || shape.columns.extent < 4 ||
-      (shape.b.dtype == shape.dtype && (is_in_chain || shape.b.bytes < target.cache(0.5))))
-    return false;
-  if (shape.columns.b == 1)
-    return shape.rows.extent <= ThinKernels::most_sweep_rows && shape.columns.extent >= least_run;
-  // The processor foresees the reads of long dots, and the interpreter does them without prefetching.
-  if (shape.rows.extent == 1 && shape.b.dtype == shape.dtype &&
-      shape.depth.extent * itemsize(shape.dtype) >= 2048)
-    return false;
-  return shape.depth.b == 1 && shape.rows.extent <= ThinKernels::most_dot_rows &&
-         shape.depth.extent >= least_run;
-}
-
 double thin_cycles(const ProductShape& shape, const Target& target) {
   const Costs& costs = target.costs;
   const auto rows = static_cast<double>(shape.rows.extent),
@@ -81,6 +65,22 @@ double product_cycles(const ProductShape& shape, const Target& target) {
       costs.block_start + depth * (multiply + vectors * pack_vector) + 2 * costs.store * rows * vectors;
   for (const ir::Contraction::Axis& axis : shape.outer_depth) cycles *= static_cast<double>(axis.extent);
   return cycles * static_cast<double>(shape.batch_count());
+}
+
+// Only where b comes from memory or needs widening.
+bool is_thin(const ProductShape& shape, bool is_in_chain, const Target& target) {
+  const bool widens = shape.b.dtype != shape.dtype;
+  const int64_t rows = shape.rows.extent, depth = shape.depth.extent;
+  if (!shape.outer_depth.empty() || shape.columns.extent < 4) return false;
+  if (!widens && (is_in_chain || shape.b.bytes < target.cache(0.5))) return false;
+  const int64_t least_run = int64_t{widens && rows == 1 ? 1 : 4} * target.lanes(shape.dtype);
+  if (shape.columns.b == 1)
+    return shape.columns.extent >= least_run &&
+           (rows == 1 || (rows <= ThinKernels::most_sweep_rows && depth >= 16));
+  if (shape.depth.b != 1 || depth < least_run) return false;
+  // The processor foresees the reads of long dots, which the interpreter does without prefetching.
+  if (rows == 1) return widens || depth * itemsize(shape.dtype) < 2048;
+  return rows <= ThinKernels::most_dot_rows && thin_cycles(shape, target) < product_cycles(shape, target);
 }
 
 // Where a factor's matrix is chosen by a plain read, `nest` gets the index of that read's one loop, if any.

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "backends/cpu/run/denormals.hpp"
+#include "backends/cpu/simd/product_kernels.hpp"
 #include "backends/cpu/simd/sort_kernels.hpp"
 #include "core/number.hpp"
 #include "core/type.hpp"
@@ -212,8 +213,12 @@ void sort_rows(const std::byte* keys, DType dtype, int64_t rows, int64_t n, ir::
   if (size >= 4)
     return (size == 8 ? sort_as<uint64_t> : sort_as<uint32_t>)(keys, dtype, rows, n, sort, result);
   const DType wide = is_floating(dtype) ? float32 : int32;
-  std::vector<std::byte> widened(rows * n * itemsize(wide));
-  for (int64_t i = 0; i < rows * n; ++i) store(widened.data(), wide, i, load(keys, dtype, i));
+  std::vector<std::byte> widened(round_up(rows * n * itemsize(wide), 64));  // whole vectors
+  if (wide == float32) {
+    product_kernels(dtype).pack(keys, 0, 1, 1, rows * n, widened.data(), 0);
+  } else {
+    for (int64_t i = 0; i < rows * n; ++i) store(widened.data(), wide, i, load(keys, dtype, i));
+  }
   sort_as<uint32_t>(widened.data(), wide, rows, n, sort, result);
 }
 

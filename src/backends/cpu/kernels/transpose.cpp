@@ -8,7 +8,7 @@ namespace {
 class Transposition final : public Tiled {
  public:
   Transposition(const PlacedNest& placed, ProductShape shape, Resources& resources)
-      : Tiled(std::move(shape), resources), kernels_(product_kernels(this->shape().dtype)) {
+      : Tiled(std::move(shape), resources), kernels_(product_kernels(this->shape().b.dtype)) {
     prepare(placed, {.column_unit = 64, .block_bytes = resources.target.cache(0.25)}, resources);
   }
 
@@ -28,9 +28,9 @@ std::optional<ProductShape> shape_transposition(const PlacedNest& placed, ir::Ex
   const ir::Read& read = nest.read_at(id);
   const DType dtype = placed.operation->inputs[read.input].dtype;
   const ir::Strided address = ir::strided_address(nest, read);
-  if (read.padded || !address.indirect.empty() || (dtype != float32 && dtype != float64)) return std::nullopt;
+  if (read.padded || !address.indirect.empty() || !is_floating(dtype)) return std::nullopt;
   const ProductShape::Matrix matrix{placed.inputs[read.input] + address.offset * itemsize(dtype), dtype};
-  ProductShape shape{.sum = id, .dtype = dtype, .a = matrix, .b = matrix, .has_epilogue = true};
+  ProductShape shape{.sum = id, .dtype = compute_type(dtype), .a = matrix, .b = matrix, .has_epilogue = true};
   const Shape out = row_major_strides(nest.domain());
   for (int loop = 0; loop < nest.rank; ++loop) {
     const ProductShape::Axis axis{{nest.extents[loop], 0, address.strides[loop], out[loop]}, loop};

@@ -34,6 +34,10 @@ Jump fused_step(StepKind kind, int scalars, bool loads, bool stores);
 /// A function of the registers such as exp, or null if it has no vector form.
 Jump math_step(ir::Op op, DType dtype, int width);
 
+/// Widens `count` consecutive elements at a into the registers, stores them there, or rounds them in place.
+enum class HalfStep : uint8_t { load, store, round };
+Jump half_step(HalfStep kind, DType half, int width, int count);
+
 /// What multiplies each row in a streaming reduction. Only a sum has a factor.
 enum class Factor : uint8_t { none, element, row };
 

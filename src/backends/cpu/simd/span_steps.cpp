@@ -19,32 +19,10 @@ namespace {
 
 using ir::Op;
 
-// A lane that holds the nearest number of a half type. Masks stand for branches, so that loops vectorise.
-template <DType Half>
-struct Rounded {
-  explicit HWY_INLINE Rounded(float value) {
-    constexpr int dropped = Half == float16 ? 13 : 16;
-    constexpr int32_t infinite = 0x7f800000;
-    const auto choose = [](bool condition, int32_t yes, int32_t no) {
-      return no ^ ((yes ^ no) & -int32_t{condition});
-    };
-    const int32_t magnitude = std::bit_cast<int32_t>(value) & 0x7fffffff;
-    const int32_t number = choose(magnitude > infinite, infinite, magnitude);
-    int32_t nearest = (number + (1 << (dropped - 1)) - 1 + ((number >> dropped) & 1)) >> dropped << dropped;
-    if constexpr (Half == float16) {
-      // Beside one half, float32's last place is that of float16's subnormals.
-      const auto subnormal = std::bit_cast<int32_t>(std::bit_cast<float>(number) + 0.5F - 0.5F);
-      nearest = choose(number < 0x38800000, subnormal, choose(nearest > 0x477fe000, infinite, nearest));
-    }
-    bits = choose(magnitude > infinite, 0x7fc00000, nearest) | (std::bit_cast<int32_t>(value) ^ magnitude);
-  }
-  int32_t bits;
-};
-
 template <Op Operation, class Out, class In>
 HWY_INLINE Out compute(In a, In b) {
   if constexpr (Operation == Op::cast && std::is_floating_point_v<In> && std::is_integral_v<Out>) {
-    // It saturates, and NaN gives 0. Masks stand for branches, as above.
+    // It saturates, and NaN gives 0. Masks stand for branches, so that loops vectorise.
     using Bits = std::conditional_t<sizeof(In) == 4, int32_t, int64_t>;
     constexpr In limit = -static_cast<In>(std::numeric_limits<Out>::min());
     const auto inside = std::bit_cast<In>(std::bit_cast<Bits>(a) & -Bits{std::abs(a) < limit});
@@ -133,8 +111,6 @@ Jump find_typed(const Step& step) {
 }
 
 Jump find_span_step(const Step& step) {
-  if (step.op == Op::round_float16) return find_map<Op::cast, Rounded<float16>, float>(step.scalars);
-  if (step.op == Op::round_bfloat16) return find_map<Op::cast, Rounded<bfloat16>, float>(step.scalars);
   switch (step.from) {
     case uint8:
     case int32: return find_typed<int32_t>(step);

@@ -65,6 +65,15 @@ struct Stored {
     }
   }
 
+  /// The nearest values that a half type holds.
+  static HWY_INLINE Vec<float> nearest(Vec<float> value) {
+#if HWY_TARGET < HWY_EMU128
+    if constexpr (Type == bfloat16)
+      return hn::BitCast(Tag<float>(), rounded_bits(value) & splat(0xffff0000U));
+#endif
+    return widen(round(value));
+  }
+
  private:
   static constexpr hn::Rebind<uint16_t, Tag<float>> halves{};
   using Halves = hn::Vec<hn::Rebind<uint16_t, Tag<float>>>;
@@ -80,11 +89,14 @@ struct Stored {
 
   static HWY_INLINE Halves round(Vec<float> value) {
     if constexpr (Type == float16) return hn::BitCast(halves, hn::DemoteTo(half_floats, value));
+    return hn::TruncateTo(halves, hn::ShiftRight<16>(rounded_bits(value)));
+  }
+
+  // The upper half is the nearest bfloat16.
+  static HWY_INLINE Vec<uint32_t> rounded_bits(Vec<float> value) {
     const Vec<uint32_t> bits = hn::BitCast(words, value);
-    const Vec<uint32_t> upper = hn::ShiftRight<16>(bits);
-    const Vec<uint32_t> nearest = hn::ShiftRight<16>(bits + splat(0x7fffU) + (upper & splat(1U)));
-    return hn::TruncateTo(
-        halves, hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(value)), upper | splat(0x40U), nearest));
+    return hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(value)), bits | splat(0x400000U),
+                          bits + splat(0x7fffU) + (hn::ShiftRight<16>(bits) & splat(1U)));
   }
 #else
   static Vec<float> widen(Halves bits) {

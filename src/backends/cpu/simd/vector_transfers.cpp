@@ -151,8 +151,8 @@ Plain find_transfer(DType stored, int64_t stride, bool writes) {
     switch (stored) {
       case bool_: return transfer_of<StoredBytes<bool_>>(writes);
       case uint8: return transfer_of<StoredBytes<uint8>>(writes);
-      case float16: return transfer_of<Stored<float16>>(writes);
-      case bfloat16: return transfer_of<Stored<bfloat16>>(writes);
+      case float16: return writes ? nullptr : read<Stored<float16>>;
+      case bfloat16: return writes ? nullptr : read<Stored<bfloat16>>;
       default: return nullptr;
     }
   }
