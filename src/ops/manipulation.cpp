@@ -41,9 +41,17 @@ Tensor roll_axis(const Tensor& x, int64_t shift, int64_t axis) {
   const int64_t size = x.shape()[axis];
   const int64_t wrapped = size == 0 ? 0 : (shift % size + size) % size;
   if (wrapped == 0) return x;
-  return concat(
-      {detail::narrow(x, axis, size - wrapped, wrapped), detail::narrow(x, axis, 0, size - wrapped)},
-      {.axis = axis});
+  detail::MemoKey key{axis, wrapped};
+  return detail::memoised("roll", {&x, 1}, key, [&](detail::InputNest& nest) {
+    const ir::Exprs indices = nest.loops(x.shape());
+    const auto shifted = [&](int64_t distance) {
+      ir::Exprs subscripts = indices;
+      subscripts[axis] = indices[axis] - distance;
+      return nest.at(0, subscripts, {.padded = true});
+    };
+    return nest.store(indices, select(indices[axis] < wrapped, shifted(wrapped - size), shifted(wrapped)),
+                      detail::type_of(x));
+  });
 }
 
 void check_repeats(std::string_view function, int64_t count) {

@@ -95,6 +95,27 @@ TEST_P(Interpreter, RandomBitsAreTheReferences) {
   EXPECT_TRUE(e.matches_reference());
 }
 
+TEST_P(Interpreter, RowsOfEveryTypeAreFoldedAlongTheirLanes) {
+  for (const DType dtype : {bool_, uint8, int32, int64, float32, float64}) {
+    for (const Op combine : {Op::add, Op::mul, Op::max, Op::min}) {
+      if (dtype == bool_ && (combine == Op::add || combine == Op::mul)) continue;
+      for (const int64_t length : {7, 16, 45, 300}) {
+        Example e(length);
+        const Expr i = e.loop(9), j = e.loop(length);
+        // A row has few unusual elements, so that each decides its result, and products stay exact.
+        const double usual = dtype == bool_ && combine == Op::max ? 0 : 1;
+        std::vector<double> values(9 * length, usual);
+        for (int n = 0; n < 12; ++n)
+          values[e.below(9 * length)] = dtype == bool_ ? 1 - usual : e.pick({0, 3, 3, 200});
+        const Expr x = e.read(e.input(dtype, values), {i * length + j});
+        e.finish({i}, {cast(e.builder.reduce(combine, {j}, x), float64)});
+        EXPECT_TRUE(e.matches_reference(1e-6))
+            << to_string(dtype) << " " << ir::name(combine) << " " << length;
+      }
+    }
+  }
+}
+
 TEST_P(Interpreter, HalfTypesRoundAsTheReferenceDoes) {
   std::vector<double> values{
       65519, 65520, 1e-7, 3e-8, 3.4e38, std::nan(""), -std::numeric_limits<double>::infinity()};

@@ -119,8 +119,8 @@ bool is_stored_as_lanes(DType dtype, int64_t slope) {
   return itemsize(dtype) == lane_bytes(dtype) && (slope == 0 || slope == itemsize(dtype));
 }
 
-bool are_consecutive_halves(DType dtype, int64_t slope, int lanes) {
-  return is_floating(dtype) && itemsize(dtype) == 2 && slope == 2 && lanes > 0;
+bool are_consecutive_and_narrow(DType dtype, int64_t slope, int lanes) {
+  return itemsize(dtype) < 4 && slope == itemsize(dtype) && lanes > 0;
 }
 
 Plain strided_transfer(DType dtype, int64_t slope, bool writes) {
@@ -159,8 +159,8 @@ Value read_at(Assembler& out, const LaneSum& address, DType dtype, Block block) 
     if (is_stored_as_lanes(dtype, address.slope)) {
       return {.dtype = dtype, .lanes = lanes, .at = address.start, .in_array = true};
     }
-    if (are_consecutive_halves(dtype, address.slope, lanes))
-      return out.load_halves(dtype, address.start, lanes);
+    if (are_consecutive_and_narrow(dtype, address.slope, lanes))
+      return out.load_narrow(dtype, address.start, lanes);
     return transfer(out, strided_transfer(dtype, address.slope, false), dtype, lanes,
                     {.a = address.start, .stride = address.slope});
   }
@@ -237,8 +237,8 @@ void emit_write(Assembler& out, const Value& value, const Array& array, Block bl
     return emit_copy(out, value,
                      {.dtype = array.dtype, .lanes = block.lanes, .at = address.start, .in_array = true});
   }
-  if (are_consecutive_halves(array.dtype, address.slope, block.lanes))
-    return out.store_halves(value, array.dtype, address.start, block.lanes);
+  if (are_consecutive_and_narrow(array.dtype, address.slope, block.lanes))
+    return out.store_narrow(value, array.dtype, address.start, block.lanes);
   const bool is_few = block.lanes <= out.simd().narrow_lanes && itemsize(array.dtype) == 4;
   out.call(is_few ? transfers(array.dtype).write : strided_transfer(array.dtype, address.slope, true),
            {.a = out.locate(emit_spread(out, value, block.lanes)),

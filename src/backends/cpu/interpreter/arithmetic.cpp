@@ -95,8 +95,8 @@ std::optional<Value> emit_floating_unary(Assembler& out, Op op, const Value& val
     case Op::round_float16:
     case Op::round_bfloat16: {
       const DType half = op == Op::round_float16 ? float16 : bfloat16;
-      return out.apply({.jump = half_step(HalfStep::round, half, out.width(dtype, value.lanes), 0)}, value,
-                       value.lanes);
+      return out.apply({.jump = narrow_step(NarrowStep::round, half, out.width(dtype, value.lanes), 0)},
+                       value, value.lanes);
     }
     default: break;
   }
@@ -167,9 +167,8 @@ Value emit_lane_fold(Assembler& out, Op combine, const Value& block) {
     return out.apply({.jump = jump, .count = block.lanes}, block, 0);
   }
   const Value total = out.temporary(block.dtype, 0);
-  out.call(fold_each,
-           {.a = out.locate(block), .out = total.at, .count = block.lanes, .op = combine, .to = block.dtype});
-  return total;
+  out.call(fold_step(combine, block.dtype), {.a = out.locate(block), .out = total.at, .count = block.lanes});
+  return block.dtype == uint8 ? emit_operation(out, Op::cast, uint8, std::array{total}) : total;
 }
 
 void emit_copy(Assembler& out, const Value& value, const Value& destination) {

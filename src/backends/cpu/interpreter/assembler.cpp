@@ -153,15 +153,16 @@ void Assembler::store(const Value& value, const Value& destination) {
   steps_.push_back(store_step(destination));
 }
 
-Value Assembler::load_halves(DType half, Operand from, int lanes) {
-  const Jump jump = half_step(HalfStep::load, half, width(float32, lanes), lanes);
-  return fill_registers({.jump = jump, .a = from, .count = lanes}, float32, lanes);
+Value Assembler::load_narrow(DType stored, Operand from, int lanes) {
+  const Jump jump = narrow_step(NarrowStep::load, stored, width(float32, lanes), lanes);
+  return fill_registers({.jump = jump, .a = from, .count = lanes}, compute_type(stored), lanes);
 }
 
-void Assembler::store_halves(const Value& value, DType half, Operand to, int lanes) {
+void Assembler::store_narrow(const Value& value, DType stored, Operand to, int lanes) {
   load(value, lanes);
-  steps_.push_back(
-      {.jump = half_step(HalfStep::store, half, width(float32, lanes), lanes), .a = to, .count = lanes});
+  steps_.push_back({.jump = narrow_step(NarrowStep::store, stored, width(float32, lanes), lanes),
+                    .a = to,
+                    .count = lanes});
 }
 
 void Assembler::call(Plain function, Step step) {

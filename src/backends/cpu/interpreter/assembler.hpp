@@ -49,9 +49,9 @@ class Assembler {
   Value fill_registers(const Step& step, DType dtype, int lanes);
   /// Copies a value, or spreads a single element, into consecutive elements.
   void store(const Value& value, const Value& destination);
-  /// Between the registers and consecutive elements of a half type.
-  Value load_halves(DType half, Operand from, int lanes);
-  void store_halves(const Value& value, DType half, Operand to, int lanes);
+  /// Between the registers and consecutive elements of one or two bytes.
+  Value load_narrow(DType stored, Operand from, int lanes);
+  void store_narrow(const Value& value, DType stored, Operand to, int lanes);
   /// Steps from memory to memory.
   void call(Plain function, Step step);
   void call(Jump jump, Step step);

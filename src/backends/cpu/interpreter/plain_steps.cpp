@@ -127,15 +127,6 @@ void prefetch_bytes(const Step& step, Table table) {
   }
 }
 
-void fold_each(const Step& step, Table table) {
-  Number total = ir::identity(step.op, step.to);
-  for (int i = 0; i < step.count; ++i) {
-    total =
-        ir::evaluate(step.op, step.to, step.to, total, lane_value(step.a.as<std::byte>(table), step.to, i));
-  }
-  set_lane(step.out.as<std::byte>(table), step.to, 0, total);
-}
-
 void check_indices(const Step& step, Table table) {
   const int64_t* values = step.a.as<int64_t>(table);
   const int64_t* sizes = step.b.as<int64_t>(table);

@@ -7,8 +7,6 @@ namespace weft::cpu {
 
 /// out = op(a, b, c), one element at a time, as the reference evaluator defines it.
 void evaluate_each(const Step& step, Table table);
-/// out = the elements of a, combined by op.
-void fold_each(const Step& step, Table table);
 /// Asks the cache for `count` bytes from a, and from b and c if they are given, which may lie outside any
 /// array.
 void prefetch_bytes(const Step& step, Table table);

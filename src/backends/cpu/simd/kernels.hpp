@@ -34,9 +34,10 @@ Jump fused_step(StepKind kind, int scalars, bool loads, bool stores);
 /// A function of the registers such as exp, or null if it has no vector form.
 Jump math_step(ir::Op op, DType dtype, int width);
 
-/// Widens `count` consecutive elements at a into the registers, stores them there, or rounds them in place.
-enum class HalfStep : uint8_t { load, store, round };
-Jump half_step(HalfStep kind, DType half, int width, int count);
+/// For a type of one or two bytes: widens `count` consecutive elements at a into the registers, stores them
+/// there, or rounds the registers to a half type.
+enum class NarrowStep : uint8_t { load, store, round };
+Jump narrow_step(NarrowStep kind, DType stored, int width, int count);
 
 /// What multiplies each row in a streaming reduction. Only a sum has a factor.
 enum class Factor : uint8_t { none, element, row };
@@ -67,7 +68,11 @@ Jump shuffle_step(int width);
 /// out = op(a, b) for `count` elements of the step's types, or null if that is too rare to be compiled.
 Jump span_step(const Step& step);
 
-/// The same for a select of 64-bit lanes, a check or random bits; for an index, count_up by ones.
+/// out = the `count` elements of a, combined by op. Of the floating types, it only multiplies.
+Jump fold_step(ir::Op op, DType dtype);
+
+/// The same as span_step for a select of 64-bit lanes, a check or random bits; for an index, count_up by
+/// ones.
 Jump word_step(const Step& step);
 
 }  // namespace weft::cpu

@@ -30,6 +30,7 @@ HWY_INLINE Out compute(In a, In b) {
            (std::numeric_limits<Out>::min() & -Out{a <= -limit});
   }
   if constexpr (Operation == Op::cast) return static_cast<Out>(a);
+  if constexpr (Operation == Op::mul && std::is_floating_point_v<In>) return a * b;
   if constexpr (Operation == Op::eq) return a == b ? -1 : 0;
   if constexpr (Operation == Op::ne) return a != b ? -1 : 0;
   if constexpr (Operation == Op::lt) return a < b ? -1 : 0;
@@ -110,6 +111,38 @@ Jump find_typed(const Step& step) {
   return nullptr;
 }
 
+template <Op Operation, class T>
+void fold(const Step& step, Table table) {
+  const auto combine = [](T a, T b) HWY_ATTR { return compute<Operation, T>(a, b); };
+  const T* a = step.a.as<T>(table);
+  const int count = step.count;
+  T total = a[0];
+  int next = 1;
+  if (count >= group) {
+    T totals[group];
+    std::copy_n(a, group, totals);
+    for (next = group; next + group <= count; next += group) {
+      for (int i = 0; i < group; ++i) totals[i] = combine(totals[i], a[next + i]);
+    }
+    WEFT_UNROLL for (int half = group / 2; half > 0; half /= 2) {
+      for (int i = 0; i < half; ++i) totals[i] = combine(totals[i], totals[i + half]);
+    }
+    total = totals[0];
+  }
+  for (; next < count; ++next) total = combine(total, a[next]);
+  *step.out.as<T>(table) = total;
+}
+
+Jump find_fold_step(Op op, DType dtype) {
+  using enum Op;
+  if (dtype == float32 || dtype == float64)
+    return dtype == float32 ? inline_step<fold<mul, float>>() : inline_step<fold<mul, double>>();
+  if (dtype == bool_) op = op == max ? min : max;  // true is -1
+  return with_constant<add, mul, max, min>(op, [&](auto own) {
+    return dtype == int64 ? inline_step<fold<own(), int64_t>>() : inline_step<fold<own(), int32_t>>();
+  });
+}
+
 Jump find_span_step(const Step& step) {
   switch (step.from) {
     case uint8:
@@ -127,6 +160,9 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace weft::cpu {
+
+HWY_EXPORT(find_fold_step);
+Jump fold_step(ir::Op op, DType dtype) { return HWY_DYNAMIC_DISPATCH(find_fold_step)(op, dtype); }
 
 HWY_EXPORT(find_span_step);
 Jump span_step(const Step& step) { return HWY_DYNAMIC_DISPATCH(find_span_step)(step); }

@@ -1,4 +1,4 @@
-// Loads and stores of floating arrays, which widen and round the half types. Included once for each target.
+// Loads and stores of arrays, which widen and round the narrow types. Included once for each target.
 #if defined(WEFT_CPU_STORED_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef WEFT_CPU_STORED_INL
 #undef WEFT_CPU_STORED_INL
@@ -116,6 +116,56 @@ struct Stored {
   }
 #endif
 };
+
+/// What Stored is for the half types, for bool and uint8.
+template <DType Type>
+struct StoredBytes {
+  using Real = uint32_t;
+  using Element = uint8_t;
+
+  static HWY_INLINE Vec<Real> load(const Element* from) { return widen(hn::LoadU(bytes, from)); }
+  static HWY_INLINE void store(Vec<Real> value, Element* to) { hn::StoreU(narrow(value), bytes, to); }
+
+  static HWY_INLINE Vec<Real> load(const Element* from, int count) {
+    if constexpr (HWY_TARGET == HWY_AVX3) return widen(hn::MaskedLoad(hn::FirstN(bytes, count), bytes, from));
+    Element buffer[lanes<Real>] = {};
+    std::memcpy(buffer, from, count);
+    return load(buffer);
+  }
+
+  static HWY_INLINE void store(Vec<Real> value, Element* to, int count) {
+    if constexpr (HWY_TARGET == HWY_AVX3)
+      return hn::BlendedStore(narrow(value), hn::FirstN(bytes, count), bytes, to);
+    Element buffer[lanes<Real>];
+    store(value, buffer);
+    std::memcpy(to, buffer, count);
+  }
+
+ private:
+  static constexpr Tag<uint32_t> words{};
+  static constexpr hn::Rebind<uint8_t, Tag<uint32_t>> bytes{};
+  using Bytes = hn::Vec<hn::Rebind<uint8_t, Tag<uint32_t>>>;
+
+  static HWY_INLINE Vec<Real> widen(Bytes given) {
+    const Vec<Real> value = hn::PromoteTo(words, given);
+    return Type == uint8 ? value : hn::Not(hn::VecFromMask(words, value == hn::Zero(words)));
+  }
+
+  static HWY_INLINE Bytes narrow(Vec<Real> value) {
+    return hn::TruncateTo(bytes, Type == bool_ ? value & splat(1U) : value);
+  }
+};
+
+/// Calls `choose` with the Stored or StoredBytes of a type of one or two bytes.
+template <class Choose>
+auto with_narrow(DType dtype, const Choose& choose) {
+  switch (dtype) {
+    case bool_: return choose(StoredBytes<bool_>());
+    case uint8: return choose(StoredBytes<uint8>());
+    case float16: return choose(Stored<float16>());
+    default: return choose(Stored<bfloat16>());
+  }
+}
 
 /// Calls `choose` with the Stored of a floating type.
 template <class Choose>

@@ -49,40 +49,6 @@ Plain find_window(DType, int64_t) { return nullptr; }
 
 #if HWY_TARGET < HWY_EMU128
 constexpr Tag<uint32_t> words;
-constexpr hn::Rebind<uint8_t, Tag<uint32_t>> bytes;
-
-template <DType Type>
-HWY_INLINE Vec<uint32_t> widen(const uint8_t* from) {
-  const auto value = hn::PromoteTo(words, hn::LoadU(bytes, from));
-  return Type == uint8 ? value : hn::Not(hn::VecFromMask(words, value == hn::Zero(words)));
-}
-
-template <DType Type>
-HWY_INLINE void narrow(Vec<uint32_t> value, uint8_t* to) {
-  hn::StoreU(hn::TruncateTo(bytes, Type == bool_ ? value & splat(1U) : value), bytes, to);
-}
-
-// What Stored is for the half types.
-template <DType Type>
-struct StoredBytes {
-  using Real = uint32_t;
-  using Element = uint8_t;
-
-  static HWY_INLINE Vec<Real> load(const Element* from) { return widen<Type>(from); }
-  static HWY_INLINE void store(Vec<Real> value, Element* to) { narrow<Type>(value, to); }
-
-  static HWY_INLINE Vec<Real> load(const Element* from, int count) {
-    Element rest[lanes<Real>] = {};
-    std::memcpy(rest, from, count);
-    return load(rest);
-  }
-
-  static HWY_INLINE void store(Vec<Real> value, Element* to, int count) {
-    Element rest[lanes<Real>];
-    store(value, rest);
-    std::memcpy(to, rest, count);
-  }
-};
 
 template <class S, class T = typename S::Real>
 void read(const Step& step, Table table) {
@@ -94,16 +60,6 @@ void read(const Step& step, Table table) {
   if (count > 0) hn::StoreU(S::load(from, count), Tag<T>(), to);
 }
 
-template <class S, class T = typename S::Real>
-void write(const Step& step, Table table) {
-  const T* from = step.a.as<T>(table);
-  auto* to = step.out.as<typename S::Element>(table);
-  int count = step.count;
-  for (; count >= lanes<T>; count -= lanes<T>, from += lanes<T>, to += lanes<T>)
-    S::store(hn::LoadU(Tag<T>(), from), to);
-  if (count > 0) S::store(load_first(from, count), to, count);
-}
-
 struct Shuffle {
   template <class T, int Width>
   static HWY_INLINE void apply(const Step& step, Table table, Vec<T>* r) {
@@ -112,7 +68,7 @@ struct Shuffle {
     WEFT_UNROLL for (int i = 0; i < Width; ++i) r[i] = hn::Zero(words);
     for (int left = step.count; left > 0; --left) {
       WEFT_UNROLL for (int i = 0; i < Width; ++i, ++load) {
-        const auto order = hn::IndicesFromVec(words, widen<uint8>(load->lanes.data()));
+        const auto order = hn::IndicesFromVec(words, StoredBytes<uint8>::load(load->lanes.data()));
         r[i] = hn::IfThenElse(hn::LoadMaskBits(words, load->mask.data()),
                               hn::TableLookupLanes(hn::LoadU(words, from + load->offset), order), r[i]);
       }
@@ -141,21 +97,9 @@ void write_column(const Step& step, Table table) {
 constexpr Plain write_column = nullptr;
 #endif
 
-template <class S>
-Plain transfer_of(bool writes) {
-  return writes ? write<S> : read<S>;
-}
-
 Plain find_transfer(DType stored, int64_t stride, bool writes) {
-  if (stride == itemsize(stored)) {
-    switch (stored) {
-      case bool_: return transfer_of<StoredBytes<bool_>>(writes);
-      case uint8: return transfer_of<StoredBytes<uint8>>(writes);
-      case float16: return writes ? nullptr : read<Stored<float16>>;
-      case bfloat16: return writes ? nullptr : read<Stored<bfloat16>>;
-      default: return nullptr;
-    }
-  }
+  if (!writes && itemsize(stored) < 4 && stride == itemsize(stored))
+    return with_narrow(stored, []<class S>(S) -> Plain { return read<S>; });
   return writes && itemsize(stored) == 4 && stride == 8 ? write_column : nullptr;
 }
 #else
