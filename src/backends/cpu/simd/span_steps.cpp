@@ -115,19 +115,32 @@ template <Op Operation, class T>
 void fold(const Step& step, Table table) {
   const auto combine = [](T a, T b) HWY_ATTR { return compute<Operation, T>(a, b); };
   const T* a = step.a.as<T>(table);
-  const int count = step.count;
+  int count = step.count;
+  T folded[2 * lanes<T>];
+  if constexpr (Operation != Op::mul || !std::is_same_v<T, int64_t>) {  // which Highway lacks
+    if (count >= 2 * lanes<T>) {
+      const Tag<T> d;
+      Vec<T> totals = hn::LoadU(d, a);
+      for (a += lanes<T>, count -= lanes<T>; count >= lanes<T>; a += lanes<T>, count -= lanes<T>) {
+        const Vec<T> more = hn::LoadU(d, a);
+        if constexpr (Operation == Op::add) totals = totals + more;
+        if constexpr (Operation == Op::mul) totals = totals * more;
+        if constexpr (Operation == Op::max) totals = hn::Max(totals, more);
+        if constexpr (Operation == Op::min) totals = hn::Min(totals, more);
+      }
+      hn::StoreU(totals, d, folded);
+      hn::StoreU(load_first(a, count), d, folded + lanes<T>);
+      a = folded;
+      count += lanes<T>;
+    }
+  }
   T total = a[0];
   int next = 1;
-  if (count >= group) {
-    T totals[group];
-    std::copy_n(a, group, totals);
-    for (next = group; next + group <= count; next += group) {
-      for (int i = 0; i < group; ++i) totals[i] = combine(totals[i], a[next + i]);
-    }
-    WEFT_UNROLL for (int half = group / 2; half > 0; half /= 2) {
-      for (int i = 0; i < half; ++i) totals[i] = combine(totals[i], totals[i + half]);
-    }
-    total = totals[0];
+  // Short chains, which do not wait for each other.
+  for (; next + 8 <= count; next += 8) {
+    const auto four = [&](const T* at)
+                          HWY_ATTR { return combine(combine(at[0], at[1]), combine(at[2], at[3])); };
+    total = combine(total, combine(four(a + next), four(a + next + 4)));
   }
   for (; next < count; ++next) total = combine(total, a[next]);
   *step.out.as<T>(table) = total;
