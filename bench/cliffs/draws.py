@@ -223,4 +223,6 @@ def draw(seed: int, device: str, dtype: str | None = None) -> Draw:
     kind = rng.choice(list(KINDS))
     found = KINDS[kind](rng, int(2 ** (rng.uniform(16, 21) if device == "cpu" else rng.uniform(22, 24.5))))
     drawn = rng.choice(("float32", "float32", "float64" if device == "cpu" else "bfloat16"))
-    return replace(found, kind=kind, dtype=dtype or drawn, gradient=found.differentiable and rng.random() < 0.5)
+    return replace(
+        found, kind=kind, dtype=dtype or drawn, gradient=found.differentiable and rng.random() < 0.5
+    )
