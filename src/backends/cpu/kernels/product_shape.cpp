@@ -150,10 +150,13 @@ std::optional<ProductShape> shape_product(const PlacedNest& placed, const Target
 
   const LanePlanner epilogue(*placed.operation, target, shape.sum);
   ProductShape other = transposed(shape);
+  // Besides a cache, what is read at a shift is a loop's tiny batch, on which register tiles lose.
+  const bool is_shifted =
+      std::ranges::any_of(choices, [](const auto& each) { return each.loop < 0 && each.stride != 0; });
   std::optional<ProductShape> best;
   for (ProductShape* way : {&shape, &other}) {
     way->is_thin = is_thin(*way, placed.is_in_chain, target);
-    if (!way->is_thin && found->m.extent == 1) continue;
+    if (!way->is_thin && (found->m.extent == 1 || is_shifted)) continue;
     way->has_epilogue =
         found->has_epilogue || way->columns.out != 1 || placed.operation->outputs[0].dtype != shape.dtype;
     way->cycles = (way->is_thin ? thin_cycles : product_cycles)(*way, target) +
