@@ -149,7 +149,9 @@ TEST_P(Interpreter, ChosenRowsAreCopiedInBlocks) {
         const Expr number = e.read(e.input({int64, {1001, 2}}, -50, 49), {i, e.builder.integer(1)});
         const Expr row = apply(Op::check_index, number, e.builder.integer(50));
         const Expr x = e.read(e.input({dtype, {50, width + 3}}), {row, j + 2});
-        e.finish({i, j}, {has_epilogue ? apply(Op::max, x, e.read_new(dtype, {i})) : x}, {dtype});
+        e.finish({i, j},
+                 {has_epilogue ? apply(dtype == bool_ ? Op::max : Op::mul, x, e.read_new(dtype, {i})) : x},
+                 {dtype});
         EXPECT_TRUE(e.matches_reference());
         if (!has_epilogue && simd_target().narrow_lanes > 1) {
           EXPECT_THAT(e.plan(), HasSubstr("gather"));

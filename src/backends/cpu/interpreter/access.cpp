@@ -123,11 +123,6 @@ bool are_consecutive_and_narrow(DType dtype, int64_t slope, int lanes) {
   return itemsize(dtype) < 4 && slope == itemsize(dtype) && lanes > 0;
 }
 
-Plain strided_transfer(DType dtype, int64_t slope, bool writes) {
-  const Plain vectorised = vector_transfer(dtype, slope, writes);
-  return vectorised != nullptr ? vectorised : writes ? transfers(dtype).write : transfers(dtype).read;
-}
-
 struct Bound {
   LaneSum subscript;
   int64_t size;
@@ -161,8 +156,7 @@ Value read_at(Assembler& out, const LaneSum& address, DType dtype, Block block) 
     }
     if (are_consecutive_and_narrow(dtype, address.slope, lanes))
       return out.load_narrow(dtype, address.start, lanes);
-    return transfer(out, strided_transfer(dtype, address.slope, false), dtype, lanes,
-                    {.a = address.start, .stride = address.slope});
+    return transfer(out, moves.read, dtype, lanes, {.a = address.start, .stride = address.slope});
   }
   if (address.terms.size() == 1 && address.slope == 0) {
     const LaneSum::Term& rows = address.terms[0];
@@ -240,7 +234,8 @@ void emit_write(Assembler& out, const Value& value, const Array& array, Block bl
   if (are_consecutive_and_narrow(array.dtype, address.slope, block.lanes))
     return out.store_narrow(value, array.dtype, address.start, block.lanes);
   const bool is_few = block.lanes <= out.simd().narrow_lanes && itemsize(array.dtype) == 4;
-  out.call(is_few ? transfers(array.dtype).write : strided_transfer(array.dtype, address.slope, true),
+  const Plain vectorised = is_few ? nullptr : vector_write(array.dtype, address.slope);
+  out.call(vectorised != nullptr ? vectorised : transfers(array.dtype).write,
            {.a = out.locate(emit_spread(out, value, block.lanes)),
             .out = address.start,
             .stride = address.slope,

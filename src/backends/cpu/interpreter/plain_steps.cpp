@@ -44,7 +44,7 @@ struct Element {
     if constexpr (Stored == bool_) return get<uint8_t>(at) != 0 ? -1 : 0;
     if constexpr (Stored == uint8) return get<uint8_t>(at);
     if constexpr (Stored == float16) return std::bit_cast<Lane>(from_float16_bits(get<uint16_t>(at)));
-    if constexpr (Stored == bfloat16) return static_cast<Lane>(uint32_t{get<uint16_t>(at)} << 16);
+    if constexpr (Stored == bfloat16) return std::bit_cast<Lane>(from_bfloat16_bits(get<uint16_t>(at)));
     if constexpr (itemsize(Stored) >= 4) return get<Lane>(at);
   }
 

@@ -88,8 +88,7 @@ std::optional<Value> emit_shuffle(Assembler& out, Operand start, std::span<const
   if (itemsize(stored) < 4 || extent.count < lanes) {
     const Value copy = out.temporary(dtype, static_cast<int>(extent.count));
     if (itemsize(stored) < 4) {
-      out.call(vector_transfer(stored, itemsize(stored), false),
-               {.a = source, .out = copy.at, .count = copy.lanes});
+      out.call(vector_widening(stored), {.a = source, .out = copy.at, .count = copy.lanes});
     } else {
       out.store({.dtype = dtype, .lanes = copy.lanes, .at = source, .in_array = true}, copy);
     }

@@ -50,8 +50,10 @@ Jump rows_step(StepKind combine, Factor second, bool wide, int width, bool is_sh
 /// b. From lane to lane, a moves by `stride` elements and b by c.offset().
 Jump dots_step(StepKind combine, bool products, bool wide, int count);
 
-/// A quicker Transfers::read or Transfers::write for this type and stride in bytes, or null.
-Plain vector_transfer(DType stored, int64_t stride, bool writes);
+/// Transfers::read for consecutive elements of one or two bytes. Null on the portable target.
+Plain vector_widening(DType stored);
+/// A quicker Transfers::write for this type and stride in bytes, or null.
+Plain vector_write(DType stored, int64_t stride);
 /// The same for Transfers::read_window.
 Plain vector_window(DType stored, int64_t stride);
 

@@ -12,6 +12,23 @@
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 
+/// As load_first and store_first, for elements of one or two bytes.
+template <class D>
+HWY_INLINE hn::Vec<D> load_few(D d, const hn::TFromD<D>* from, int count) {
+  if constexpr (HWY_TARGET == HWY_AVX3) return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+  hn::TFromD<D> buffer[lanes<float>] = {};
+  std::memcpy(buffer, from, count * sizeof(*from));
+  return hn::LoadU(d, buffer);
+}
+
+template <class D>
+HWY_INLINE void store_few(hn::Vec<D> value, D d, hn::TFromD<D>* to, int count) {
+  if constexpr (HWY_TARGET == HWY_AVX3) return hn::BlendedStore(value, hn::FirstN(d, count), d, to);
+  hn::TFromD<D> buffer[lanes<float>];
+  hn::StoreU(value, d, buffer);
+  std::memcpy(to, buffer, count * sizeof(*to));
+}
+
 template <DType Type>
 struct Stored {
   static constexpr bool is_half = itemsize(Type) == 2;
@@ -20,7 +37,7 @@ struct Stored {
 
   static HWY_INLINE Real widen(Element element) {
     if constexpr (Type == float16) return from_float16_bits(element);
-    if constexpr (Type == bfloat16) return std::bit_cast<float>(uint32_t{element} << 16);
+    if constexpr (Type == bfloat16) return from_bfloat16_bits(element);
     if constexpr (!is_half) return element;
   }
 
@@ -42,27 +59,13 @@ struct Stored {
 
   /// The first `count` elements, then zeros. Nothing after them is touched.
   static HWY_INLINE Vec<Real> load(const Element* from, int count) {
-    if constexpr (!is_half) {
-      return load_first(from, count);
-    } else if constexpr (HWY_TARGET == HWY_AVX3) {
-      return widen(hn::MaskedLoad(hn::FirstN(halves, count), halves, from));
-    } else {
-      Element buffer[lanes<Real>] = {};
-      std::memcpy(buffer, from, count * sizeof(Element));
-      return load(buffer);
-    }
+    if constexpr (is_half) return widen(load_few(halves, from, count));
+    if constexpr (!is_half) return load_first(from, count);
   }
 
   static HWY_INLINE void store(Vec<Real> value, Element* to, int count) {
-    if constexpr (!is_half) {
-      store_first<Real>(value, to, count);
-    } else if constexpr (HWY_TARGET == HWY_AVX3) {
-      hn::BlendedStore(round(value), hn::FirstN(halves, count), halves, to);
-    } else {
-      Element buffer[lanes<Real>];
-      store(value, buffer);
-      std::memcpy(to, buffer, count * sizeof(Element));
-    }
+    if constexpr (is_half) store_few(round(value), halves, to, count);
+    if constexpr (!is_half) store_first<Real>(value, to, count);
   }
 
   /// The nearest values that a half type holds.
@@ -127,18 +130,11 @@ struct StoredBytes {
   static HWY_INLINE void store(Vec<Real> value, Element* to) { hn::StoreU(narrow(value), bytes, to); }
 
   static HWY_INLINE Vec<Real> load(const Element* from, int count) {
-    if constexpr (HWY_TARGET == HWY_AVX3) return widen(hn::MaskedLoad(hn::FirstN(bytes, count), bytes, from));
-    Element buffer[lanes<Real>] = {};
-    std::memcpy(buffer, from, count);
-    return load(buffer);
+    return widen(load_few(bytes, from, count));
   }
 
   static HWY_INLINE void store(Vec<Real> value, Element* to, int count) {
-    if constexpr (HWY_TARGET == HWY_AVX3)
-      return hn::BlendedStore(narrow(value), hn::FirstN(bytes, count), bytes, to);
-    Element buffer[lanes<Real>];
-    store(value, buffer);
-    std::memcpy(to, buffer, count);
+    store_few(narrow(value), bytes, to, count);
   }
 
  private:

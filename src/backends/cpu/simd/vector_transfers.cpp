@@ -97,13 +97,16 @@ void write_column(const Step& step, Table table) {
 constexpr Plain write_column = nullptr;
 #endif
 
-Plain find_transfer(DType stored, int64_t stride, bool writes) {
-  if (!writes && itemsize(stored) < 4 && stride == itemsize(stored))
-    return with_narrow(stored, []<class S>(S) -> Plain { return read<S>; });
-  return writes && itemsize(stored) == 4 && stride == 8 ? write_column : nullptr;
+Plain find_widening(DType stored) {
+  return with_narrow(stored, []<class S>(S) -> Plain { return read<S>; });
+}
+
+Plain find_write(DType stored, int64_t stride) {
+  return itemsize(stored) == 4 && stride == 8 ? write_column : nullptr;
 }
 #else
-Plain find_transfer(DType, int64_t, bool) { return nullptr; }
+Plain find_widening(DType) { return nullptr; }
+Plain find_write(DType, int64_t) { return nullptr; }
 Jump find_shuffle(int) { return nullptr; }
 #endif
 
@@ -114,10 +117,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::cpu {
 
-HWY_EXPORT(find_transfer);
-Plain vector_transfer(DType stored, int64_t stride, bool writes) {
-  return HWY_DYNAMIC_DISPATCH(find_transfer)(stored, stride, writes);
-}
+HWY_EXPORT(find_widening);
+Plain vector_widening(DType stored) { return HWY_DYNAMIC_DISPATCH(find_widening)(stored); }
+
+HWY_EXPORT(find_write);
+Plain vector_write(DType stored, int64_t stride) { return HWY_DYNAMIC_DISPATCH(find_write)(stored, stride); }
 
 HWY_EXPORT(find_shuffle);
 Jump shuffle_step(int width) { return HWY_DYNAMIC_DISPATCH(find_shuffle)(width); }
