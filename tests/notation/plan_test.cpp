@@ -118,13 +118,9 @@ TEST(FormulaPlan, NoTableOverAllIndicesIsStored) {
 TEST(FormulaPlan, ChamferDistanceTakesLinearMemoryAndQuadraticWork) {
   const char* text =
       "s := mean(i: min(j: sum(k: (A[i,k] - B[j,k])^2))) + mean(j: min(i: sum(k: (A[i,k] - B[j,k])^2)))";
-  // A GPU spends at most this on partial totals, where they spare it a pass over the pairs.
-  constexpr int64_t partial_bytes = 128 << 20;
   for (const int64_t n : {100'000, 200'000}) {
-    const std::vector<Plan> found = plans(text, {{n, 3}, {n, 3}}, Wanted::gradients);
-    EXPECT_LT(found[0].program.arena_bytes, 160 * n) << to_string(found[0].program);
-    EXPECT_LT(found[1].program.arena_bytes, 160 * n + partial_bytes) << to_string(found[1].program);
-    for (const Plan& plan : found) {
+    for (const Plan& plan : plans(text, {{n, 3}, {n, 3}}, Wanted::gradients)) {
+      EXPECT_LT(plan.program.arena_bytes, 160 * n) << to_string(plan.program);
       EXPECT_LT(plan.steps, 50.0 * n * n);
       EXPECT_EQ(plan.products, 0);
     }

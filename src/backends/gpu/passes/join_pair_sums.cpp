@@ -17,6 +17,8 @@ using namespace ir;
 constexpr int64_t most_unrolled = 16;
 // Shorter sides would leave many lanes idle.
 constexpr int64_t least_side = 128;
+// Partial totals take some 50 times the results' memory, which larger sums hardly repay.
+constexpr int64_t most_partial_bytes = 32 << 20;
 
 // A nest that has, for each step of its loop `own`, a few sums over the steps of `other`.
 struct PairSum {
@@ -205,9 +207,9 @@ Graph join_pair_sums(Graph graph, const Target& target, const compiler::Bidder& 
     calls::PairSums call = cut_pairs(*terms.operation->nest(), row_terms, target);
     for (const PairSum& sum : sums) call.over_rows.push_back(sum.over_rows);
     Graph definition = partial_sums(terms, sums, call);
-    int64_t totals = 0;
-    for (const ValueId output : definition.outputs) totals += definition.values[output].size();
-    if (static_cast<double>(totals) > target.costs.table_block) continue;
+    int64_t bytes = 0;
+    for (const ValueId output : definition.outputs) bytes += definition.values[output].bytes();
+    if (bytes > most_partial_bytes) continue;
     const ValueIds parts = add_call(graph, call, std::move(definition), terms.inputs);
     for (size_t k = 0; k < sums.size(); ++k) {
       graph.set_origin(parts[k], graph.origin_of(sums[k].node.outputs[0]));
