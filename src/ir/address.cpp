@@ -88,7 +88,12 @@ Strided strided(const Nest& nest, const Affine& address) {
   return found;
 }
 
-// The same read with as few axes as can be. One that a subscript may leave stays as it is.
+// Longer rows gain nothing from running on, and would have their bounds checked at each element.
+bool is_short_row(const Nest& nest, std::span<const int64_t> extents) {
+  return nest.reductions.empty() && element_count(extents) < 64;
+}
+
+// The same read with as few axes as can be. One that a subscript may leave only takes in a short row.
 Read with_axes_joined(const Nest& nest, const Read& read) {
   if (!read.padded) return {read.input, {element_count(read.view)}, {flat_address(read)}};
   Read joined{.input = read.input, .padded = true};
@@ -96,7 +101,10 @@ Read with_axes_joined(const Nest& nest, const Read& read) {
   for (size_t axis = 0; axis < read.view.size(); ++axis) {
     Affine subscript = read.subscripts[axis];
     const bool is_inside = stays_within(nest, subscript, read.view[axis]);
-    if (std::exchange(follows_inside, is_inside) && is_inside) {
+    // A subscript from data could overflow into the axis.
+    const bool ends_row = axis > 0 && is_short_row(nest, std::span(read.view).subspan(axis)) &&
+                          strided(nest, joined.subscripts.back()).indirect.empty();
+    if ((std::exchange(follows_inside, is_inside) || ends_row) && is_inside) {
       subscript.add(joined.subscripts.back(), read.view[axis]);
       joined.subscripts.back() = std::move(subscript);
       joined.view.back() *= read.view[axis];
@@ -109,21 +117,31 @@ Read with_axes_joined(const Nest& nest, const Read& read) {
 }
 
 // Whether every use of `inner` and `outer` is as outer * extent(inner) + inner in a subscript.
-bool runs_on(const Nest& nest, const std::vector<Strided>& addresses, LoopSet pinned, int outer, int inner) {
-  return (pinned & (only_loop(outer) | only_loop(inner))) == 0 &&
-         std::ranges::all_of(addresses, [&](const Strided& address) {
-           return address.strides[outer] == address.strides[inner] * nest.extents[inner];
-         });
+bool runs_on(const Nest& nest, const std::vector<Strided>& addresses, int outer, int inner) {
+  return std::ranges::all_of(addresses, [&](const Strided& address) {
+    return address.strides[outer] == address.strides[inner] * nest.extents[inner];
+  });
 }
 
-// The loops whose indices are used as values.
+// The loop in `index < constant`, by which a concatenation chooses its part, if short rows follow it. Else
+// -1.
+int compared_loop(const Nest& nest, const Instruction& each) {
+  if (each.op != Op::lt || nest.code[each.args[0]].op != Op::index ||
+      nest.code[each.args[1]].op != Op::constant)
+    return -1;
+  const auto loop = static_cast<int>(nest.code[each.args[0]].payload);
+  return loop < nest.rank && is_short_row(nest, nest.domain().subspan(loop + 1)) ? loop : -1;
+}
+
+// The loops whose indices are used as values, other than so.
 LoopSet pinned_loops(const Nest& nest) {
   LoopSet pinned = 0;
   const auto pin = [&](ExprId id) {
     if (nest.code[id].op == Op::index) pinned |= only_loop(nest.code[id].payload);
   };
   for (size_t id = 0; id < nest.code.size(); ++id) {
-    if (nest.code[id].op != Op::read) for_each_argument(nest, id, pin);
+    if (nest.code[id].op != Op::read && compared_loop(nest, nest.code[id]) < 0)
+      for_each_argument(nest, id, pin);
   }
   std::ranges::for_each(nest.results, pin);
   return pinned;
@@ -214,10 +232,16 @@ OperationPtr coalesce_loops(const OperationPtr& operation) {
     for (const Affine& subscript : read.subscripts) addresses.push_back(strided(*nest, subscript));
   }
   const LoopSet pinned = pinned_loops(*nest);
+  LoopSet compared = 0;
+  for (const Instruction& each : nest->code) {
+    if (const int loop = compared_loop(*nest, each); loop >= 0) compared |= only_loop(loop);
+  }
 
   // An outer loop that joins its neighbour is left with one step, and the neighbour takes its extent.
   const auto join = [&](int outer, int inner) {
-    if (!runs_on(*nest, addresses, pinned, outer, inner)) return;
+    if (((pinned & only_loop(outer)) | ((pinned | compared) & only_loop(inner))) != 0 ||
+        !runs_on(*nest, addresses, outer, inner))
+      return;
     joined.extents[inner] *= joined.extents[outer];
     joined.extents[outer] = 1;
   };
@@ -231,7 +255,13 @@ OperationPtr coalesce_loops(const OperationPtr& operation) {
   const Exprs domain = builder.loops(joined.domain());
   Node original{operation, ValueIds(operation->inputs.size())};
   for (size_t i = 0; i < original.inputs.size(); ++i) original.inputs[i] = static_cast<ValueId>(i);
-  Copier copy(builder, joined, domain, same_reads(builder, original));
+  Copier copy(builder, joined, domain, same_reads(builder, original), [&](ExprId id) {
+    int loop = compared_loop(*nest, nest->code[id]);
+    if (loop < 0) return Expr{};
+    int64_t limit = std::clamp<int64_t>(nest->code[nest->code[id].args[1]].payload, 0, nest->extents[loop]);
+    while (joined.extents[loop] == 1 && loop + 1 < nest->rank) limit *= nest->extents[++loop];
+    return domain[loop] < limit;
+  });
   const Exprs results = copy.results();
   const Node node = builder.finish(domain, results, operation->outputs);
   Nest finished = *node.operation->nest();

@@ -116,7 +116,7 @@ Graph argsort_graph(const Type& type, bool descending) {
     return graph;
   }
   // Counting costs a run's length for each key. With few keys that is cheaper than the passes it saves.
-  int64_t length = std::min<int64_t>(sort.n(), type.size() <= 8192 ? 128 : 16);
+  int64_t length = std::min<int64_t>(sort.n(), type.size() <= 8192 ? 128 : (sort.n() <= 32 ? 32 : 16));
   ValueId order = invert_in_runs(graph, sort, rank_in_runs(graph, sort, length), length);
   for (; length < sort.n(); length *= 2) order = merge_runs(graph, sort, order, length);
   graph.outputs = {order};

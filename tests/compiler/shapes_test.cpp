@@ -56,6 +56,26 @@ TEST_P(Shapes, LongReductionsAlongEachAxis) {
   }
 }
 
+TEST_P(Shapes, ReductionsOverShortRowsThatDoNotRunOn) {
+  const auto reductions = [](const Tensors& x) {
+    const Tensor terms = x[0] * x[1];
+    return Tensors{mean(terms + 1), mean(terms, {.axis = {0, 2}}), max(terms, {.axis = {0, 2}}),
+                   var(x[0], {.axis = {0, 2}})};
+  };
+  for (const Shape& shape : std::vector<Shape>{{256, 3, 64}, {333, 2, 49}, {37, 5, 10}, {1201, 1, 50}})
+    EXPECT_TRUE(agrees(reductions, {shape, {shape[2]}}));
+}
+
+TEST_P(Shapes, JoinsAndPaddingAheadOfShortRows) {
+  const auto joins = [](const Tensors& x) {
+    const Tensor joined = concat({x[0], square(x[1]), x[0]}, {.axis = 1});
+    return Tensors{joined, joined * x[2], concat({x[0], x[0] + 1}),
+                   pad(x[0], {{1, 2}, {3, 1}, {0, 0}, {0, 0}}), pad(x[1], {{0, 0}, {2, 2}, {1, 0}, {0, 0}})};
+  };
+  for (const auto& [rows, columns] : {std::pair<int64_t, int64_t>(1, 3), {7, 7}, {2, 1}, {4, 16}})
+    EXPECT_TRUE(agrees(joins, {{3, 20, rows, columns}, {3, 9, rows, columns}, {columns}}));
+}
+
 TEST_P(Shapes, RowsThroughSeveralLayersAndBack) {
   const auto gradients = grad([](const Tensors& x) {
     const Tensor hidden = tanh(matmul(x[0], x[1]));

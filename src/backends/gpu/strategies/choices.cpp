@@ -10,7 +10,8 @@ std::string to_string(const StagePlan& plan) {
   std::string text =
       fmt::format("tiles of {} by {} by {} on {} by {} threads, with {} along k{}", t.tile[0].steps,
                   t.tile[1].steps, t.tile[2].steps, t.threads_m * t.threads_rest, t.threads_n,
-                  t.lanes_k * t.groups_k, plan.shared_tiles ? ", through shared memory" : "");
+                  t.threads_along_k(), plan.shared_tiles ? ", through shared memory" : "");
+  if (t.group_loop >= 0) text += fmt::format(" and {} along an outer loop", t.groups_k);
   if (t.cycles == 0) return text;
   text += fmt::format("; {:.0f} cycles from", t.cycles);
   for (const TileCosts::Term& term : TileCosts::terms) {

@@ -35,7 +35,10 @@ class TiledNest {
   // Only a thread that has a row may come here.
   void build_by_rows() {
     Expressions values(b_, nest_, site_.inputs, {});
-    values.bind(0, {convert(Scalar::index, thread())});
+    // With the mask, the compiler can tell that a store to one array in shared memory leaves the others
+    // alone.
+    const auto rows = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(nest_.extents[0])));
+    values.bind(0, {convert(Scalar::index, b_.sizes_as_arguments() ? thread() : thread() & (rows - 1))});
     build_row(values, 1);
   }
 
@@ -147,14 +150,27 @@ class TiledNest {
     return !reads.empty();
   }
 
+  // Runs `body` at each step of the groups' loop, and tells it whether that step exists.
+  void along_groups(Expressions& values, uint64_t unroll, const std::function<void(const Value&)>& body) {
+    const int64_t steps = extent(t_.group_loop);
+    const bool fits = t_.groups_k == 1 || (steps % t_.groups_k == 0 && !b_.sizes_as_arguments());
+    b_.loop(b_.size(ceil_div(steps, t_.groups_k)), static_cast<int>(std::bit_floor(unroll)),
+            [&](const Value& step) {
+              const Value own = b_.index(step * t_.groups_k + group());
+              values.bind(t_.group_loop, {fits ? own : b_.index(least(own, b_.size(steps - 1)))});
+              body(fits ? truth(true) : own < b_.size(steps));
+            });
+  }
+
   // The thread's share of the reduction, and of its lanes' if they shuffle.
   Expressions reduce(const Patch& patch) {
     Expressions body = values_at(patch);
     const Tiled& k = t_.tile[2];
-    const int64_t stride = int64_t{t_.lanes_k} * t_.groups_k * k.steps;
+    const int64_t stride = int64_t{t_.threads_along_k()} * k.steps;
     const bool fits = extent(k.loop) % stride == 0 && (!b_.sizes_as_arguments() || stride == k.steps);
     std::vector<int> outer = nest_.reduction_at(reduction_).loops;
     std::erase(outer, k.loop);
+    std::erase(outer, t_.group_loop);
     body.start(reduction_);
     Value steps = b_.size(ceil_div(extent(k.loop), stride));
     if (const ExprId bound = bound_of(nest_); bound != no_expr && body.points(bound).size() == 1) {
@@ -166,13 +182,18 @@ class TiledNest {
     // Fewer factors give fewer texts.
     const int unroll =
         b_.sizes_as_arguments() ? static_cast<int>(std::bit_floor<unsigned>(t_.unroll)) : t_.unroll;
-    body.within(outer, [&] {
+    const Value own = t_.group_loop < 0 ? group() * t_.lanes_k + lane() : lane();
+    const auto along_k = [&](const Value& counts) {
       b_.loop(steps, unroll, [&](const Value& step) {
-        const Value first = b_.index(step * stride + (group() * t_.lanes_k + lane()) * k.steps);
+        const Value first = b_.index(step * stride + own * k.steps);
         const Value end = fits ? Value() : b_.size(extent(k.loop));
         body.bind(k.loop, tile_indices(b_, k, fits ? first : b_.index(least(first, end - k.steps)), end));
-        body.accumulate(reduction_, fits ? truth(true) : first < end);
+        body.accumulate(reduction_, fits ? counts : counts && first < end);
       });
+    };
+    body.within(outer, [&] {
+      if (t_.group_loop < 0) return along_k(truth(true));
+      along_groups(body, std::max(unroll / ceil_div(extent(k.loop), stride), int64_t{1}), along_k);
     });
     if (t_.shuffles) b_.add({Reduce{body.totals(reduction_), 1, t_.lanes_k}});
     return body;

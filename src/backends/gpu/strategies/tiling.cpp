@@ -59,13 +59,14 @@ struct Access {
   bool in_reduction;
   double repeats;                 // by nested reductions
   double copies;                  // by every reduction loop but k
-  std::array<int64_t, 4> stride;  // in bytes, along m, n, k and the rest
+  std::array<int64_t, 5> stride;  // in bytes, along m, n, k, the rest and the groups' loop
 };
 
 class Tiler {
  public:
-  explicit Tiler(const Workload& workload)
+  Tiler(const Workload& workload, int group_loop)
       : workload_(workload),
+        group_loop_(group_loop),
         nest_(*workload.operation.nest()),
         free_(free_loops(nest_)),
         extents_(nest_.extents) {
@@ -122,7 +123,8 @@ class Tiler {
       total_bytes_ = total_bytes(nest_);
       merging_ = static_cast<double>(terms_of(nest_, id).size()) + cost(nest_, id);
       const int longest = std::ranges::max(reduction.loops, {}, [&](int loop) { return extents_[loop]; });
-      loops_[2] = extents_[reduction.loops.back()] >= 2 * warp_threads ? reduction.loops.back() : longest;
+      const int last = reduction.loops.back();
+      loops_[2] = extents_[last] >= 2 * warp_threads || group_loop_ >= 0 ? last : longest;
       outer_steps_ = static_cast<double>(points(nest_, reduced_ & ~only_loop(loops_[2])));
     }
     // A tile pays along a loop that some read which varies along n can ignore.
@@ -170,12 +172,13 @@ class Tiler {
       return loop < 0 ? 0 : std::abs(strides[loop]) * itemsize(buffer.dtype());
     };
     const LoopSet others = loops & ~domain_loops(nest_) & ~(loops_[2] < 0 ? 0 : only_loop(loops_[2]));
-    accesses_.push_back({read,
-                         buffer,
-                         (loops & reduced_) != 0,
-                         nested_steps(loops),
-                         static_cast<double>(points(nest_, others)),
-                         {along(loops_[0]), along(loops_[1]), along(loops_[2]), along(innermost_rest_)}});
+    accesses_.push_back(
+        {read,
+         buffer,
+         (loops & reduced_) != 0,
+         nested_steps(loops),
+         static_cast<double>(points(nest_, others)),
+         {along(loops_[0]), along(loops_[1]), along(loops_[2]), along(innermost_rest_), along(group_loop_)}});
   }
 
   // What one thread does for a tile: outside the reduction [0], and in each of its steps [1].
@@ -222,11 +225,13 @@ class Tiler {
     const int64_t steps_k = extent(2) / tile[2].steps;
     const int most_n = power_above(ceil_div(extent(1), tile[1].steps), block_threads);
     const int most_m = power_above(ceil_div(extent(0), tile[0].steps), block_threads);
-    Tiling t{.tile = tile};
+    Tiling t{.tile = tile, .group_loop = group_loop_};
     t.unroll = static_cast<int>(
         std::clamp(std::min(56 / (cost.registers[1] + 1e-9), 512 / (cost.instructions[1] + 1)), 1.0, 16.0));
     for (t.lanes_k = 1; t.lanes_k <= power_above(steps_k, warp_threads); t.lanes_k *= 2) {
-      for (t.groups_k = 1; t.groups_k * t.lanes_k <= power_above(steps_k, block_threads); t.groups_k *= 2) {
+      const int most_along =
+          power_above(group_loop_ < 0 ? steps_k : t.lanes_k * extents_[group_loop_], block_threads);
+      for (t.groups_k = 1; t.groups_k * t.lanes_k <= most_along; t.groups_k *= 2) {
         const int room = block_threads / (t.lanes_k * t.groups_k);
         if (least_cycles(t, cost) > best_.cycles) continue;
         for (t.threads_n = 1; t.threads_n <= std::min(most_n, room); t.threads_n *= 2) {
@@ -241,12 +246,26 @@ class Tiler {
     }
   }
 
+  // A thread's way through the reduction.
+  struct Walk {
+    double steps, batches;  // of loads that are in flight together
+    bool is_guarded;
+  };
+
+  Walk walk_of(const Tiling& t) const {
+    const int stride = t.threads_along_k() * t.tile[2].steps;
+    const int64_t inner = spans(extent(2), stride), whole = group_loop_ < 0 ? 1 : extents_[group_loop_];
+    const int64_t own = spans(whole, t.groups_k),
+                  batches = ceil_div(own, std::max<int64_t>(t.unroll / inner, 1)) * ceil_div(inner, t.unroll);
+    const double others = outer_steps_ / static_cast<double>(whole);
+    return {others * static_cast<double>(own * inner), others * static_cast<double>(batches),
+            inner * stride != extent(2) || (group_loop_ >= 0 && own * t.groups_k != whole)};
+  }
+
   // With this split of k, however the other threads lie.
   double least_cycles(const Tiling& t, const TileCost& cost) const {
     const int splits = t.lanes_k * t.groups_k;
-    const int64_t inner_steps = spans(extent(2), splits * t.tile[2].steps);
-    const double steps = outer_steps_ * static_cast<double>(inner_steps);
-    const double batches = outer_steps_ * static_cast<double>(ceil_div(inner_steps, t.unroll));
+    const auto [steps, batches, is_guarded] = walk_of(t);
     const double threads = static_cast<double>(spans(extent(0), t.tile[0].steps)) *
                            static_cast<double>(spans(extent(1), t.tile[1].steps)) *
                            static_cast<double>(rest_) * splits / std::max(workload_.processors, 1);
@@ -272,9 +291,8 @@ class Tiler {
     t.blocks_n = spans(extent(1), t.threads_n * t.tile[1].steps);
     t.blocks_m = spans(extent(0), t.threads_m * t.tile[0].steps);
     t.blocks_rest = spans(rest_, t.threads_rest);
-    const int stride = t.lanes_k * t.groups_k * t.tile[2].steps;
-    const int64_t inner_steps = spans(extent(2), stride);
-    const double steps = outer_steps_ * static_cast<double>(inner_steps);
+    const Walk walk = walk_of(t);
+    const double steps = walk.steps;
 
     // After partial totals have met, every thread finishes single results.
     const bool meets = t.partials() > 1;
@@ -289,11 +307,9 @@ class Tiler {
         static_cast<double>(is_grid ? ceil_div(t.blocks(), workload_.processors) : t.blocks());
     const double warps = in_turn * t.threads() / warp_threads;
     const double waves = is_grid ? std::ceil(in_turn / blocks_at_once) : in_turn;
-    const double batches = outer_steps_ * static_cast<double>(ceil_div(inner_steps, t.unroll));
     const auto waits_for = [&](Farthest memory) {
-      return waves * ((cost.farthest[1] == memory ? batches : 0) + (cost.farthest[0] == memory ? 1 : 0));
+      return waves * ((cost.farthest[1] == memory ? walk.batches : 0) + (cost.farthest[0] == memory ? 1 : 0));
     };
-    const bool is_guarded = inner_steps * stride != extent(2);
     // A guard keeps loads from starting early, which matters a seventh as much in shared memory.
     const double exposed = std::array{0.0, 1.0 / 7, 1.0}.at(cost.farthest[1]);
     t.counts = {.memory_latency = waits_for(device_memory),
@@ -302,7 +318,7 @@ class Tiler {
                 .barrier_latency = meets ? waves : 0,
                 .block_start = is_grid ? waves : 0,
                 .step = cost.farthest[1] == device_memory ? waves * steps : 0,
-                .guarded_step = is_guarded ? waves * steps * exposed : 0,
+                .guarded_step = walk.is_guarded ? waves * steps * exposed : 0,
                 .issue = warps * instructions,
                 .own_instruction = waves * instructions};
     const double own_requests = meets ? 2 * points + finishes * t.partials() / 2 : 0;
@@ -332,11 +348,12 @@ class Tiler {
       left /= count;
       return Spread{count, stride};
     };
-    const std::array spreads{take(t.lanes_k, access.stride[2] * t.tile[2].steps),
-                             take(t.threads_n, access.stride[1] * t.tile[1].steps),
-                             take(t.threads_m, access.stride[0] * t.tile[0].steps),
-                             take(t.threads_rest, access.stride[3]),
-                             take(t.groups_k, access.stride[2] * t.tile[2].steps * t.lanes_k)};
+    const std::array spreads{
+        take(t.lanes_k, access.stride[2] * t.tile[2].steps),
+        take(t.threads_n, access.stride[1] * t.tile[1].steps),
+        take(t.threads_m, access.stride[0] * t.tile[0].steps), take(t.threads_rest, access.stride[3]),
+        take(t.groups_k,
+             t.group_loop < 0 ? access.stride[2] * t.tile[2].steps * t.lanes_k : access.stride[4])};
     return std::max(touched(spreads, bytes, line_bytes, access.buffer.pointer.shared), least_lines(bytes));
   }
 
@@ -351,6 +368,7 @@ class Tiler {
   }
 
   const Workload& workload_;
+  int group_loop_;
   const Nest& nest_;
   std::vector<LoopSet> free_;
   Shape extents_;
@@ -368,6 +386,17 @@ class Tiler {
   Tiling best_;
 };
 
+// Of a reduction whose last loop suits the lanes but is too short for a block. Otherwise -1.
+int long_outer_loop(const Nest& nest) {
+  if (nest.reductions.empty() || bound_of(nest) != no_expr) return -1;
+  const std::span<const int> loops = nest.reduction_at(outer_reductions(nest).at(0)).loops;
+  const int64_t last = nest.extents[loops.back()];
+  if (loops.size() < 2 || last < 8 || last > 4 * block_threads) return -1;
+  const int longest =
+      std::ranges::max(loops.first(loops.size() - 1), {}, [&](int loop) { return nest.extents[loop]; });
+  return nest.extents[longest] >= warp_threads ? longest : -1;
+}
+
 }  // namespace
 
 int64_t total_bytes(const Nest& nest) {
@@ -379,7 +408,9 @@ Tiling choose_tiling(const Workload& workload) {
   for (const auto rule : {segment_tiling, stencil_tiling, streaming_tiling, transposing_tiling}) {
     if (const std::optional<Tiling> tiling = rule(workload)) return *tiling;
   }
-  return Tiler(workload).best();
+  const Tiling plain = Tiler(workload, -1).best();
+  const int outer = long_outer_loop(*workload.operation.nest());
+  return outer < 0 ? plain : std::ranges::min(plain, Tiler(workload, outer).best(), {}, &Tiling::cycles);
 }
 
 }  // namespace weft::gpu
