@@ -1,4 +1,5 @@
 #include <numbers>
+#include <random>
 #include <thread>
 
 #include "ops/checks.hpp"
@@ -181,6 +182,39 @@ TEST_P(Elementwise, PowersOfZeroAndOfNegativeBases) {
   EXPECT_TRUE(maps(OF_X(pow(x, exponents)), zeros({3}), {1, 0, 0}));
   EXPECT_TRUE(maps(slope(OF_X(pow(x, exponents))), zeros({3}), {0, 1, 0}));
   EXPECT_TRUE(maps(slope(OF_X(pow(x, 2.0))), asarray({-3.0}), {-6}));
+}
+
+TEST_P(Elementwise, QuotientsAndRootsAreRoundedCorrectly) {
+  if (GetParam() == "vulkan") GTEST_SKIP() << "Vulkan promises only a few units in the last place";
+  std::vector<float> a, b;
+  const std::vector<double> special{0.0, -0.0, 1, -3, inf, -inf, nan, 3.4e38, 2e-30};
+  for (const double x : special) {
+    for (const double y : special) {
+      a.push_back(static_cast<float>(x));
+      b.push_back(static_cast<float>(y));
+    }
+  }
+  std::mt19937 random(0);  // NOLINT(cert-msc51-cpp)
+  const auto draw = [&] {
+    return std::ldexp(1 + static_cast<float>(random() >> 9) * 0x1p-23F,
+                      static_cast<int>(random() % 226) - 98);
+  };
+  while (a.size() < 20'000) {
+    a.push_back(draw());
+    b.push_back(a.size() % 9 == 0 ? a.back() : -draw());
+  }
+  const auto same = [](float x, float y) {
+    return std::isnan(x) ? std::isnan(y) : x == y && std::signbit(x) == std::signbit(y);
+  };
+  const auto quotients = (asarray(a) / asarray(b)).to_vector<float>(),
+             roots = sqrt(asarray(a)).to_vector<float>();
+  for (size_t i = 0; i < a.size(); ++i) {
+    const float exact = a[i] / b[i];
+    const bool is_tiny = std::abs(exact) < 0x1p-100F && a[i] != 0 && std::isfinite(b[i]);
+    EXPECT_TRUE(is_tiny ? std::abs(quotients[i] - exact) <= 0x1p-123F : same(quotients[i], exact))
+        << a[i] << " / " << b[i];
+    EXPECT_TRUE(same(roots[i], std::sqrt(a[i]))) << a[i];
+  }
 }
 
 TEST_P(Elementwise, LogarithmsOfWholePowersAreWhole) {

@@ -36,14 +36,13 @@ std::string opening_of(const Kernel& kernel) {
   [[maybe_unused]] const Index block_number = blockIdx.x;
 )",
                   kernel.shared_alignment, kernel.keeps_fault_flag ? "(int*)weft_shared" : "nullptr");
-  if (kernel.overlapping_blocks == 0) return text;
-  // The blocks of the next kernel would take the places that this one's later blocks need.
-  return text + fmt::format(R"(#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  if (!kernel.waits_for_previous) return text;
+  // Were the next kernel let in any sooner, its blocks would crowd onto the multiprocessors that are idle
+  // now.
+  return text + R"(#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  if (gridDim.x <= {}) asm volatile("griddepcontrol.launch_dependents;");
 #endif
-)",
-                            kernel.overlapping_blocks);
+)";
 }
 
 class CudaDialect final : public Dialect {

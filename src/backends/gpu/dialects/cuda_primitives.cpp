@@ -64,6 +64,31 @@ template <> F float w_min(float a, float b) { asm("min.NaN.f32 %0, %0, %1;" : "+
   return exp2f(x * 1.44269504f);
 #endif
 })"},
+    // The compiler's own quotient and root call a routine for zeros and tiny numbers, and that branch keeps a
+    // thread from overlapping them. These round correctly too, but for 1 ulp where a dividend or a quotient
+    // is under 2^-100.
+    {"w_div(", R"(F float w_div(float a, float b) {
+  const float size = fabsf(b), factor = size > 0x1p124f ? 0x1p-4f : size < 0x1p-48f ? 0x1p48f : 1.0f;
+  a *= factor;
+  b *= factor;
+  float rough = 1 / b;
+#ifdef __CUDA_ARCH__
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(rough) : "f"(b));
+#endif
+  const float error = fmaf(-b, rough, 1.0f), inverse = error == error ? fmaf(error, rough, rough) : rough;
+  const float quotient = a * inverse, rest = fmaf(-b, quotient, a);
+  return fabsf(rest) > 0 && fabsf(quotient) <= 0x1.fffffep127f ? fmaf(rest, inverse, quotient) : quotient;
+})"},
+    {"w_sqrt(", R"(F float w_sqrt(float x) {
+  const bool is_tiny = x < 0x1p-64f;
+  const float scaled = is_tiny ? x * 0x1p64f : x;
+  float inverse = 1 / sqrtf(scaled);
+#ifdef __CUDA_ARCH__
+  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(scaled));
+#endif
+  const float rough = scaled * inverse, root = fmaf(fmaf(-rough, rough, scaled), 0.5f * inverse, rough);
+  return x == 0 || x > 0x1.fffffep127f ? x : is_tiny ? root * 0x1p-32f : root;
+})"},
     // Of x plus so many right angles. Adding 1.5 * 2^23 leaves the nearest number of those in the low bits.
     {"w_near_sin", R"(F float w_near_sin(int turns, float x) {
   const float shifted = fmaf(x, 0.636619772f, 12582912.0f), k = shifted - 12582912.0f;
@@ -245,7 +270,8 @@ std::string real_text(Op op, DType dtype, const std::string& a, const std::strin
     case Op::add: return a + " + " + b;
     case Op::sub: return a + " - " + b;
     case Op::mul: return a + " * " + b;
-    case Op::div: return a + " / " + b;
+    case Op::div: return dtype == float32 ? fmt::format("w_div({}, {})", a, b) : a + " / " + b;
+    case Op::sqrt: return fmt::format("{}({})", dtype == float32 ? "w_sqrt" : "sqrt", a);
     case Op::chain: return fmt::format("w_chain({}, {})", a, b);
     case Op::scale: return fmt::format("w_scale({}, {})", a, b);
     case Op::floor_div:

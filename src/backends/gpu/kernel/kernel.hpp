@@ -226,9 +226,8 @@ struct Kernel {
   bool rereads = false;
   /// If its one scalar is 1, its blocks take their parts from the last to the first.
   bool reversible = false;
-  /// If not 0, the kernel waits for the one ahead of it, and lets the next start early if it has at most
-  /// this many blocks.
-  int overlapping_blocks = 0;
+  /// It may start as the blocks of the one ahead of it end, and waits for their stores by itself.
+  bool waits_for_previous = false;
 };
 
 inline std::string operand_name(size_t number) { return "p" + std::to_string(number); }

@@ -68,6 +68,12 @@ class BlockStrategy final : public Strategy {
   }
 
  private:
+  // What some of the block's threads do while the others do something else.
+  struct Turn {
+    int first, end;
+    KernelBuilder::Body build;
+  };
+
   void while_positioned(const std::function<void(const Value&)>& step) {
     const Value stored = KernelBuilder::element(
         shared_.contains(*position_) ? shared_[*position_] : b_.operand(*position_), 0);
@@ -133,22 +139,39 @@ class BlockStrategy final : public Strategy {
       b_.assign(b_.guard(), KernelBuilder::element(stopped_flag(), 0) == 0);
     const auto others =
         std::ranges::stable_partition(level, [&](size_t i) { return plan_.stages[i].thread_per_row; });
-    int first_thread = 0;
+    std::vector<Turn> turns;
     // Within one branch, a row's values pass from stage to stage in registers.
     for (auto stage = level.begin(); stage != others.begin();) {
       const int64_t rows = rows_of(*stage);
-      first_thread = std::max(first_thread, static_cast<int>(round_up(rows, warp_threads)));
-      b_.when(thread() < b_.size(rows), [&] {
-        for (; stage != others.begin() && rows_of(*stage) == rows; ++stage) build_stage(*stage, 0);
-      });
+      const auto end = std::find_if(stage, others.begin(), [&](size_t i) { return rows_of(i) != rows; });
+      build_turns(std::exchange(turns, {}));
+      turns.push_back({0, static_cast<int>(round_up(rows, warp_threads)), [=, this] {
+                         b_.when(thread() < b_.size(rows), [&] {
+                           for (const size_t i : std::span(stage, end)) build_stage(i, 0);
+                         });
+                       }});
+      stage = end;
     }
     bool scratch_is_busy = false;
     for (const size_t i : others) {
       const StagePlan& plan = plan_.stages[i];
+      const int threads = plan.scratch_bytes() > 0 ? block_threads : plan.tiling.threads();
+      if (!turns.empty() && turns.back().end + threads > block_threads) build_turns(std::exchange(turns, {}));
       if (plan.scratch_bytes() > 0 && std::exchange(scratch_is_busy, true)) b_.barrier();
-      build_stage(i, first_thread);
-      first_thread = (first_thread + plan.tiling.threads()) % block_threads;
+      const int first = turns.empty() ? 0 : turns.back().end;
+      turns.push_back({first, first + threads, [=, this] { build_stage(i, first); }});
     }
+    build_turns(turns);
+  }
+
+  // A warp takes as long to skip a small stage as to run a third of it, so it finds its own by bisection.
+  void build_turns(std::span<const Turn> turns) {
+    if (turns.empty()) return;
+    if (turns.size() == 1) return turns[0].build();
+    const size_t half = turns.size() / 2;
+    b_.when(
+        thread() < turns[half].first, [&] { build_turns(turns.first(half)); },
+        [&] { build_turns(turns.subspan(half)); });
   }
 
   void build_stages() {

@@ -141,7 +141,7 @@ Kernel build_kernel(const Fusion& fusion, const Target& target, const KernelOpti
                 .rereads = std::ranges::any_of(fusion.tasks, rereads),
                 .reversible = options.may_reverse && !fusion.is_persistent() && !serves_many &&
                               operand_bytes(fusion) > target.cache_bytes / 3,
-                .overlapping_blocks = options.dependent_launch ? blocks_at_once * target.processors : 0};
+                .waits_for_previous = options.dependent_launch};
   if (kernel.reversible) kernel.scalars = {0};
   KernelBuilder b(kernel);
   if (std::ranges::any_of(fusion.operands, &compiler::Operand::variable))

@@ -29,7 +29,6 @@ class RecurrentStrategy final : public Strategy {
     kernel.threads = plan.threads;
     kernel.cluster = plan.cluster;
     kernel.blocks_at_once = 1;
-    kernel.overlapping_blocks = std::min(kernel.overlapping_blocks, 1);
   }
 
   int64_t blocks() const override { return ceil_div(cell_.rows, plan_.rows) * plan_.cluster; }
