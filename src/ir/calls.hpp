@@ -137,7 +137,7 @@ struct UpdateRows {
   static constexpr int64_t least_elements = 16384;
   bool adds = false;
   /// The inputs after the matrix are instead those of the definition's first node, a nest that gives an
-  /// element's address and its update at each point. They are added in any order.
+  /// element's address and its update at each point. They are added or stored in any order.
   bool computes_entries = false;
   bool operator==(const UpdateRows&) const = default;
 };

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "nn/softmax.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/loop.hpp"
 #include "tensor/autocast.hpp"
@@ -26,13 +25,23 @@ class CacheReader {
     filled_ = nest.run({}, nest.reduce(ir::Op::max, at, end), {int64, {}});
   }
 
-  // A loop would cost a GPU a round trip. Every later key reads the last filled one instead, which is in its
-  // cache.
-  Tensor at_once() const {
-    const auto row = [&](TensorNest& nest, ir::Expr j) { return clamped(nest, j); };
-    const Tensor weights =
-        astype(masked_softmax(where(mask_, overlaps(key_, keys(), row) * scale_, -infinity)), value_.dtype());
-    return astype(weighted(weights, value_, row), value_.dtype());
+  // A loop would cost a GPU a round trip. The blocks of keys are rows of their own instead, each with its own
+  // softmax, and are merged afterwards.
+  Tensor side_by_side() const {
+    constexpr int64_t block = 128;
+    const Shape parts = shape_with(ceil_div(keys(), block));
+    const Tensor scores = scores_of({parts, block}), greatest = max(scores, {.axis = -1, .keepdims = true}),
+                 powers = exp(scores - finite(greatest));
+    const auto by_part = [&](const Tensor& x) {
+      Shape shape = parts;
+      shape.push_back(x.shape().back());
+      return reshape(x, shape);
+    };
+    const Tensor decay =
+        exp(by_part(greatest) - finite(max(by_part(greatest), {.axis = -2, .keepdims = true})));
+    const auto merged = [&](const Tensor& x) { return sum(by_part(x) * decay, {.axis = -2}); };
+    return normalised(merged(weighted(powers, {parts, block})),
+                      merged(sum(powers, {.axis = -1, .keepdims = true})));
   }
 
   // An online softmax over as many blocks as hold the filled keys.
@@ -41,7 +50,7 @@ class CacheReader {
     const int64_t block = std::max<int64_t>(ceil_div(keys(), ir::Loop::short_length), 64);
     const auto step = [&](const Scanned& given) -> Scanned {
       const Tensor& first = given.carry[3];
-      Tensors next = with_block(given.carry, first, block, true);
+      Tensors next = with_block(given.carry, {{}, block, first, true});
       next.push_back(minimum(first + block, keys() - block));  // under vmap, a step may follow the last
       return {next, {}};
     };
@@ -53,20 +62,69 @@ class CacheReader {
     const Tensor whole = floor_divide(filled_, block);
     const Tensors end =
         with_block(scan_first(function, whole, {.length = keys() / block}, step, {carry, {}}).carry,
-                   whole * block, block, false);
-    return astype(end[2] / where(end[1] == 0, 1, end[1]), value_.dtype());
+                   {{}, block, whole * block});
+    return normalised(end[2], end[1]);
   }
 
  private:
   static constexpr const char* function = "scaled_dot_product_attention";
-  using Row = std::function<ir::Expr(TensorNest&, ir::Expr)>;
+
+  // Some keys from `first` on. With `parts`, there is a row for each query and each such block instead.
+  struct Block {
+    Shape parts;
+    int64_t keys;
+    Tensor first;
+    bool is_filled = false;  // and so a plain matrix
+  };
+
+  // A nest with a result for each query, or for each of its parts, and each of `width` columns.
+  class BlockNest : public TensorNest {
+   public:
+    BlockNest(const CacheReader& reader, const Block& block, int64_t width)
+        : TensorNest(function),
+          shape(block.parts.empty() ? reader.shape_with(width) : Shape{element_count(block.parts), width}),
+          domain(loops(shape)),
+          place_(domain),
+          is_filled_(block.is_filled),
+          filled_(at(reader.filled_, {})) {
+      if (block.parts.empty()) {
+        first_ = at(block.first, {});
+        return;
+      }
+      place_.resize(block.parts.size());
+      ir::Expr rest = domain[0];
+      for (size_t axis = place_.size(); axis-- > 0;) {
+        place_[axis] = ir::apply(ir::Op::mod, rest, integer(block.parts[axis]));
+        rest = ir::apply(ir::Op::floor_div, rest, integer(block.parts[axis]));
+      }
+      first_ = place_.back() * block.keys;
+    }
+
+    ir::Expr exists(ir::Expr j) const { return first_ + j < filled_; }
+    // The last filled key stands for those beyond it, which may be NaN, and is in a cache.
+    ir::Expr key(ir::Expr j) const {
+      return is_filled_ ? first_ + j : ir::apply(ir::Op::min, first_ + j, filled_ - 1);
+    }
+    ir::Expr query() const { return place_.end()[-2]; }
+    ir::Expr element(const Tensor& x, ir::Expr row, ir::Expr column) {
+      ir::Exprs place = place_;
+      place.end()[-2] = row;
+      place.back() = column;
+      return broadcast_at(x, place);
+    }
+    Tensor store(ir::Expr result) { return run(domain, result, {result.dtype(), shape}); }
+
+    Shape shape;
+    ir::Exprs domain;
+
+   private:
+    ir::Exprs place_;
+    bool is_filled_;
+    ir::Expr filled_, first_;
+  };
 
   int64_t keys() const { return mask_.shape().back(); }
   int64_t queries() const { return query_.shape()[query_.ndim() - 2]; }
-
-  ir::Expr clamped(TensorNest& nest, ir::Expr position) const {
-    return ir::apply(ir::Op::min, position, nest.at(filled_, {}) - 1);
-  }
 
   Shape shape_with(int64_t width) const {
     Shape shape = batch_;
@@ -74,49 +132,39 @@ class CacheReader {
     return shape;
   }
 
-  /// `at` with its last two replaced.
-  static ir::Exprs ending(ir::Exprs at, ir::Expr a, ir::Expr b) {
-    at.end()[-2] = a;
-    at.back() = b;
-    return at;
+  static Tensor finite(const Tensor& greatest) { return where(greatest == -infinity, 0, greatest); }
+  Tensor normalised(const Tensor& values, const Tensor& total) const {
+    return astype(values / where(total == 0, 1, total), value_.dtype());
   }
 
-  // The greatest score, the sum of powers and the weighted values, after one more block. A filled block is a
-  // plain matrix. Another repeats the last filled key, since what lies beyond may be NaN.
-  Tensors with_block(const Tensors& totals, const Tensor& first, int64_t block, bool is_filled) const {
-    const auto row = [&](TensorNest& nest, ir::Expr j) {
-      return is_filled ? nest.at(first, {}) + j : clamped(nest, nest.at(first, {}) + j);
-    };
-    TensorNest nest(function);
-    const ir::Exprs at = nest.loops(shape_with(block));
-    const ir::Expr is_seen = nest.broadcast_at(mask_, ending(at, at.end()[-2], row(nest, at.back()))) &
-                             (nest.at(first, {}) + at.back() < nest.at(filled_, {}));
-    const ir::Expr score = select(is_seen, nest.at(overlaps(key_, block, row), at) * scale_, -infinity);
-    const Tensor scores = nest.run(at, score, {score.dtype(), shape_with(block)});
+  // The greatest score, the sum of powers and the weighted values, after one more block.
+  Tensors with_block(const Tensors& totals, const Block& block) const {
+    const Tensor scores = scores_of(block);
     const Tensor greatest = maximum(totals[0], max(scores, {.axis = -1, .keepdims = true}));
-    const Tensor shift = where(greatest == -infinity, 0, greatest), powers = exp(scores - shift),
-                 decay = exp(totals[0] - shift);
+    const Tensor shift = finite(greatest), powers = exp(scores - shift), decay = exp(totals[0] - shift);
     return {greatest, totals[1] * decay + sum(powers, {.axis = -1, .keepdims = true}),
-            totals[2] * decay + weighted(powers, value_, row)};
+            totals[2] * decay + weighted(powers, block)};
   }
 
-  Tensor overlaps(const Tensor& key, int64_t count, const Row& row) const {
-    TensorNest nest(function);
-    const ir::Exprs at = nest.loops(shape_with(count));
-    const ir::Expr e = nest.loop(key.shape().back());
-    const ir::Expr term = nest.broadcast_at(query_, ending(at, at.end()[-2], e)) *
-                          nest.broadcast_at(key, ending(at, row(nest, at.back()), e));
-    return nest.run(at, nest.reduce(ir::Op::add, {e}, term), {term.dtype(), shape_with(count)});
+  Tensor scores_of(const Block& block) const {
+    BlockNest product(*this, block, block.keys);
+    const ir::Expr e = product.loop(key_.shape().back());
+    const Tensor overlaps =
+        product.store(product.reduce(ir::Op::add, {e},
+                                     product.element(query_, product.query(), e) *
+                                         product.element(key_, product.key(product.domain.back()), e)));
+    BlockNest nest(*this, block, block.keys);
+    const ir::Expr j = nest.domain.back(),
+                   is_seen = nest.element(mask_, nest.query(), nest.key(j)) & nest.exists(j);
+    return nest.store(select(is_seen, nest.at(overlaps, nest.domain) * scale_, -infinity));
   }
 
-  Tensor weighted(const Tensor& weights, const Tensor& value, const Row& row) const {
-    TensorNest nest(function);
-    const Shape shape = shape_with(value.shape().back());
-    const ir::Exprs at = nest.loops(shape);
-    const ir::Expr j = nest.loop(weights.shape().back());
-    const ir::Expr term = nest.at(weights, ending(at, at.end()[-2], j)) *
-                          nest.broadcast_at(value, ending(at, row(nest, j), at.back()));
-    return nest.run(at, nest.reduce(ir::Op::add, {j}, term), {term.dtype(), shape});
+  Tensor weighted(const Tensor& weights, const Block& block) const {
+    BlockNest nest(*this, block, value_.shape().back());
+    ir::Exprs at = nest.domain;
+    const ir::Expr j = at.back() = nest.loop(block.keys);
+    return nest.store(nest.reduce(
+        ir::Op::add, {j}, nest.at(weights, at) * nest.element(value_, nest.key(j), nest.domain.back())));
   }
 
   Tensor query_, key_, value_, mask_, filled_;
@@ -138,7 +186,7 @@ Tensor attend_to_cache(const Tensors& query_key_value, const Tensor& mask, const
   const Autocast as_written(std::nullopt);
   const CacheReader reader(query_key_value, mask, batch, scale);
   const bool is_on_cpu = common_placement("scaled_dot_product_attention", query_key_value).device == Device();
-  return is_on_cpu ? reader.in_blocks() : reader.at_once();
+  return is_on_cpu ? reader.in_blocks() : reader.side_by_side();
 }
 
 }  // namespace weft::detail

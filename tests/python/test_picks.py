@@ -191,3 +191,27 @@ def test_one_pick_for_each_of_a_range_of_rows_needs_no_sum_by_index(device):
     assert "scatter" not in ours.explain(q, wf.zeros((4096,), dtype=wf.int64, device=device), stage="graph")
     with pytest.raises(IndexError):
         ours(q, wf.zeros((4097,), dtype=wf.int64, device=device)).numpy()
+
+
+@pytest.mark.parametrize("rows", [[3, 900], [7, 7]])
+def test_rows_that_are_stored_in_place_may_come_from_the_same_variable(device, rows):
+    start = np.arange(1000 * 20, dtype=np.float32).reshape(1000, 20)
+    table = wf.Variable(wf.asarray(start, device=device))
+
+    @wf.compile
+    def swap(rows, fresh, source):
+        old = table.value
+        swapped = old.at[rows[0]].set(old[rows[1]]).at[rows[1]].set(old[rows[0]])
+        table.assign(swapped.at[rows + 1].set(2 * fresh[source]))
+
+    fresh = np.arange(60, dtype=np.float32).reshape(3, 20)
+    given = [wf.asarray(x, device=device) for x in (rows, fresh)]
+    swap(*given, wf.asarray([2, 1], device=device))
+    expected = start.copy()
+    expected[rows] = start[rows[::-1]]
+    expected[np.add(rows, 1)] = 2 * fresh[[2, 1]]
+    np.testing.assert_array_equal(table.value.numpy(), expected)
+    with pytest.raises(IndexError):
+        swap(*given, wf.asarray([0, 3], device=device))
+        wf.synchronize()
+    np.testing.assert_array_equal(table.value.numpy(), expected)

@@ -12,6 +12,18 @@ namespace {
 using namespace ir;
 using namespace compiler;
 
+// More elements are stored sooner in packs.
+constexpr int64_t most_stored = 1 << 16;
+
+// A check must come before a Variable's first store. A large input may be overwritten meanwhile, and would
+// then need a copy.
+bool can_be_stored(const Node& entries, ValueId matrix) {
+  const Operation& operation = *entries.operation;
+  return operation.nest()->reductions.empty() && !has_checks(operation) &&
+         std::ranges::count(entries.inputs, matrix) == 0 &&
+         std::ranges::all_of(operation.inputs, [](const Type& type) { return type.size() <= most_stored; });
+}
+
 // A nest that gives each element of the updates and its address, and takes in what nothing else reads.
 Node entries_of(Graph& graph, const Node& update, const std::vector<std::vector<int>>& readers) {
   const Type& type = update.operation->inputs[2];
@@ -30,7 +42,26 @@ Node entries_of(Graph& graph, const Node& update, const std::vector<std::vector<
   return entries;
 }
 
-Node adding_entries(const Graph& graph, const Node& update, Node entries) {
+ValueId with_sums(Graph& graph, ValueId start, const ValueIds& entries) {
+  const Type matrix = graph.values[start], column{matrix.dtype, {matrix.size(), 1}};
+  const ValueId sums =
+      graph.add({make_operation(ScatterAdd{}, graph.types_of(entries), {column}), entries})[0];
+  TableBuilder b(graph, matrix.shape);
+  return b.store(b.at(start, b.i) + b.at(sums, b.i, {matrix.shape}));
+}
+
+ValueId with_stores(Graph& graph, ValueId start, const ValueIds& entries) {
+  const Type matrix = graph.values[start];
+  TableBuilder b(graph, matrix.shape);
+  const Expr k = b.loop(graph.values[entries[0]].size());
+  const Expr entry =
+      b.reduce(Op::max, {k}, select(b.position(entries[0], k) == b.i[0] * matrix.shape[1] + b.i[1], k, -1));
+  return b.store(
+      select(entry >= 0, b.at(entries[1], {entry, b.integer(0)}, {.padded = true}), b.at(start, b.i)),
+      matrix.dtype);
+}
+
+Node computing_entries(const Graph& graph, const Node& update, Node entries) {
   const Type& matrix = update.operation->outputs[0];
   ValueIds inputs{update.inputs[0]};
   Graph definition;
@@ -38,13 +69,10 @@ Node adding_entries(const Graph& graph, const Node& update, Node entries) {
   for (ValueId& input : entries.inputs)
     input = definition.add_input(graph.values[inputs.emplace_back(input)]);
   const ValueIds given = definition.add({entries.operation, entries.inputs});
-  const Type column{matrix.dtype, {matrix.size(), 1}};
-  const ValueId sums =
-      definition.add({make_operation(ScatterAdd{}, entries.operation->outputs, {column}), given})[0];
-  TableBuilder b(definition, matrix.shape);
-  definition.outputs = {b.store(b.at(start, b.i) + b.at(sums, b.i, {matrix.shape}))};
+  const bool adds = update.operation->call_to<calls::UpdateRows>()->adds;
+  definition.outputs = {(adds ? with_sums : with_stores)(definition, start, given)};
   std::vector<Type> types = definition.types_of(definition.inputs);
-  Call call{calls::UpdateRows{.adds = true, .computes_entries = true},
+  Call call{calls::UpdateRows{.adds = adds, .computes_entries = true},
             std::make_shared<const Graph>(std::move(definition))};
   return {make_operation(std::move(call), std::move(types), {matrix}), inputs, update.outputs};
 }
@@ -52,14 +80,19 @@ Node adding_entries(const Graph& graph, const Node& update, Node entries) {
 }  // namespace
 
 Graph inline_entries(Graph graph) {
-  const auto adds = [](const Node& node) {
+  const auto gains = [](const Node& node) {
     const auto* update = node.operation->call_to<calls::UpdateRows>();
-    return update != nullptr && update->adds && !update->computes_entries;
+    return update != nullptr && !update->computes_entries &&
+           (update->adds || node.operation->inputs[2].size() <= most_stored);
   };
-  if (std::ranges::none_of(graph.nodes, adds)) return graph;
+  if (std::ranges::none_of(graph.nodes, gains)) return graph;
   const std::vector<std::vector<int>> readers = consumers(graph);
   for (Node& node : std::exchange(graph.nodes, {})) {
-    if (adds(node)) node = adding_entries(graph, node, entries_of(graph, node, readers));
+    if (gains(node)) {
+      Node entries = entries_of(graph, node, readers);
+      if (node.operation->call_to<calls::UpdateRows>()->adds || can_be_stored(entries, node.inputs[0]))
+        node = computing_entries(graph, node, std::move(entries));
+    }
     graph.nodes.push_back(std::move(node));
   }
   return simplify(std::move(graph));

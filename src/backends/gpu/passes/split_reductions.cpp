@@ -44,7 +44,7 @@ int64_t parts_for_columns(const Operation& operation, int64_t steps, int blocks)
 // A vector times a matrix of a few megabytes. Blocks that take a sector of each row get through it in less
 // than the time of a second launch, if they are enough to draw on most of the card.
 bool suits_narrow_blocks(const Operation& operation, const Target& target) {
-  constexpr double sector_bytes = 32, slowdown = 1.3;
+  constexpr double sector_bytes = 32, slowdown = 1.6;
   const Nest& nest = *operation.nest();
   const ExprId id = streamed_read(operation);
   const int64_t results = element_count(nest.domain());

@@ -35,10 +35,10 @@ class RowStores final : public Strategy {
   int lanes_;
 };
 
-// A thread for each element, so that a row's additions reach the memory together.
-class AtomicAdds final : public Strategy {
+// A thread for each element, so that a row's updates reach the memory together.
+class Entries final : public Strategy {
  public:
-  AtomicAdds(KernelBuilder& b, const compiler::Stage& stage)
+  Entries(KernelBuilder& b, const compiler::Stage& stage)
       : b_(b), stage_(stage), nest_(*stage.operation->call()->definition->nodes[0].operation->nest()) {}
 
   int64_t blocks() const override { return ceil_div(element_count(nest_.domain()), block_threads); }
@@ -57,8 +57,10 @@ class AtomicAdds final : public Strategy {
       values.write(nest_.results);
       const Buffer to = b_.operand(stage_.outputs[0]);
       const Value address = convert(Scalar::index, values.at(nest_.results[0], {}));
+      const Value& update = values.at(nest_.results[1], {});
+      if (!stage_.operation->call_to<ir::calls::UpdateRows>()->adds) return b_.store(to, address, {update});
       b_.when(to.guarded ? b_.guard() : truth(true),
-              [&] { b_.add({Store{to.pointer, address, values.at(nest_.results[1], {}), true}}); });
+              [&] { b_.add({Store{to.pointer, address, update, true}}); });
     });
   }
 
@@ -72,7 +74,7 @@ class AtomicAdds final : public Strategy {
 
 std::unique_ptr<Strategy> plan_row_stores(KernelBuilder& b, const compiler::Stage& stage) {
   if (stage.operation->call_to<ir::calls::UpdateRows>()->computes_entries)
-    return std::make_unique<AtomicAdds>(b, stage);
+    return std::make_unique<Entries>(b, stage);
   return std::make_unique<RowStores>(b, stage);
 }
 
