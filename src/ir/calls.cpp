@@ -46,8 +46,8 @@ struct CallSettings {
     add(form, first_axis, axes, is_gradient);
   }
   void operator()(const calls::Attention& call) {
-    const auto& [scale, dropout, is_causal, block, result] = call;
-    add(scale, dropout, is_causal, block, result);
+    const auto& [scale, dropout, is_causal, block, bands, result] = call;
+    add(scale, dropout, is_causal, block, bands, result);
   }
   void operator()(const calls::Recurrence& call) {
     const auto& [cell, direction] = call;

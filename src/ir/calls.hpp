@@ -72,6 +72,7 @@ struct Attention {
   double scale = 1, dropout = 0;
   bool is_causal = false;
   int64_t block = 0;  // the most queries that the definition takes at a time
+  int64_t bands = 1;  // of queries, each of which it gives only the keys that a causal mask leaves them
   Result result = Result::output;
   bool operator==(const Attention&) const = default;
 };

@@ -16,6 +16,7 @@
 #include "ops/arguments.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/random_bits.hpp"
+#include "ops/standard.hpp"
 #include "tensor/autocast.hpp"
 #include "tensor/call.hpp"
 #include "tensor/narrowing.hpp"
@@ -51,7 +52,7 @@ Shape with(Shape shape, int64_t a, int64_t b) {
 
 struct Settings {
   Shape batch;
-  int64_t queries;
+  int64_t queries, keys;
   double scale, dropout;
   bool is_causal;
 };
@@ -104,7 +105,7 @@ Tensor weights_of(const Settings& settings, const Block& block, const Tensor& ke
   TensorNest nest(name);
   const Expr n = nest.loop(view[0]), i = nest.loop(view[1]), j = nest.loop(view[2]);
   const Expr is_kept = ir::is_weight_kept(nest.at(seed, {}), n * settings.queries,
-                                          nest.at(block.positions, {i}), j, view[2], settings.dropout);
+                                          nest.at(block.positions, {i}), j, settings.keys, settings.dropout);
   const Expr scaled =
       nest.at(weights, {n, i, j}, {.view = view}) * (settings.dropout < 1 ? 1 / (1 - settings.dropout) : 0);
   return nest.run({n, i, j}, select(is_kept, scaled, 0.0), {key.dtype(), weights.shape()});
@@ -123,13 +124,13 @@ Tensor split(const Tensor& x, int64_t blocks, int64_t size) {
   return moveaxis(reshape(pad(x, widths), shape), -3, 0);
 }
 
-Tensors in_blocks(const Settings& settings, const Block& whole, int64_t most,
+Tensors in_blocks(const Settings& settings, const Block& whole, int64_t first, int64_t most,
                   const std::function<Tensors(const Block&)>& attend_to) {
-  if (settings.queries <= most) return attend_to(whole);
-  const int64_t blocks = (settings.queries + most - 1) / most,
-                size = (settings.queries + blocks - 1) / blocks;
+  const int64_t queries = length_of(whole.query);
+  if (queries <= most) return attend_to(whole);
+  const int64_t blocks = ceil_div(queries, most), size = ceil_div(queries, blocks);
   Tensors slices{split(whole.query, blocks, size),
-                 reshape(count_to(blocks * size, whole.query), {blocks, size})};
+                 reshape(count_to(blocks * size, whole.query) + first, {blocks, size})};
   if (whole.mask.defined() && whole.mask.ndim() > 1 && length_of(whole.mask) > 1)
     slices.push_back(split(whole.mask, blocks, size));
   const auto body = [&](const Scanned& step) -> Scanned {
@@ -140,7 +141,7 @@ Tensors in_blocks(const Settings& settings, const Block& whole, int64_t most,
   Tensors results = scan(body, {{}, slices}, {}).slices;
   for (Tensor& result : results) {
     const Shape joined = with(settings.batch, blocks * size, result.shape().back());
-    result = reshape(moveaxis(result, 0, -3), joined)(ellipsis, slice(0, settings.queries), all);
+    result = reshape(moveaxis(result, 0, -3), joined)(ellipsis, slice(0, queries), all);
   }
   return results;
 }
@@ -150,21 +151,42 @@ Tensors in_blocks(const Settings& settings, const Block& whole, int64_t most,
 struct Calls {
   Settings settings;
   bool has_mask;
-  int64_t most;
+  int64_t most, bands;
 
   using Result = ir::calls::Attention::Result;
   ir::calls::Attention kind(Result result) const {
-    return {settings.scale, settings.dropout, settings.is_causal, most, result};
+    return {settings.scale, settings.dropout, settings.is_causal, most, bands, result};
   }
 
   Tensors define(const Tensors& given, bool with_totals) const {
+    if (bands == 1) return define_band(given, 0, with_totals);
+    const int64_t size = round_up(ceil_div(settings.queries, bands), 16);
+    std::vector<Tensors> parts(with_totals ? 2 : 1);
+    for (int64_t first = 0; first < settings.queries; first += size) {
+      const Index rows = slice(first, first + size), seen = slice(0, first + size);
+      Tensors band = given;
+      for (size_t i = 0; i < 3; ++i) band[i] = given[i](ellipsis, i == 0 ? rows : seen, all);
+      if (has_mask && band[3].ndim() > 0) band[3] = band[3](ellipsis, seen);
+      if (has_mask && band[3].ndim() > 1 && length_of(band[3]) > 1) band[3] = band[3](ellipsis, rows, all);
+      const Tensors results = define_band(band, first, with_totals);
+      for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(results[i]);
+    }
+    Tensors results;
+    for (const Tensors& each : parts) results.push_back(concat(each, {.axis = -2}));
+    return results;
+  }
+
+  Tensors define_band(const Tensors& given, int64_t first, bool with_totals) const {
     const Tensor seed = settings.dropout > 0 ? given.back() : Tensor();
-    const Block whole{given[0], has_mask ? given[3] : Tensor(), count_to(settings.queries, given[0])};
-    return in_blocks(settings, whole, most, [&](const Block& some) {
-      Tensors results{matmul(weights_of(settings, some, given[1], seed), given[2])};
-      if (with_totals) results.push_back(totals_of(scores_of(settings, some, given[1])));
-      return results;
-    });
+    const Block whole{given[0], has_mask ? given[3] : Tensor(),
+                      count_to(length_of(given[0]), given[0]) + first};
+    // The gradient holds the tables of all bands.
+    return in_blocks(settings, whole, first, std::max(ceil_div(most, bands), std::min(most, smallest_block)),
+                     [&](const Block& some) {
+                       Tensors results{matmul(weights_of(settings, some, given[1], seed), given[2])};
+                       if (with_totals) results.push_back(totals_of(scores_of(settings, some, given[1])));
+                       return results;
+                     });
   }
 
   Tensors gradient(const Tensors& inputs, const Tensors& outputs, const Tensor& cotangent,
@@ -235,13 +257,22 @@ Settings settings_for(const Tensor& query, const Tensor& key, const Tensor& valu
   }
   const double scale =
       options.scale.value_or(1 / std::sqrt(std::max(1.0, static_cast<double>(query.shape().back()))));
-  return {batch, length_of(query), scale, options.dropout_p, options.is_causal};
+  return {batch, length_of(query), length_of(key), scale, options.dropout_p, options.is_causal};
 }
 
 /// Libraries have attention for half types, and only add their masks.
 Tensor for_kernels(const Tensor& mask, DType dtype) {
   if (mask.dtype() != bool_ || !is_half(dtype)) return mask;
   return where(mask, zeros_like(mask, {.dtype = dtype}), -infinity);
+}
+
+/// A GPU's kernels skip the masked tiles by themselves, and an exported graph must hold for any length.
+int64_t bands_for(const Settings& settings, const Tensors& inputs) {
+  constexpr int64_t least_band = 128, most_bands = 8;
+  if (!settings.is_causal || StandardFunctions::are_marked() ||
+      common_placement(name, inputs).device != Device())
+    return 1;
+  return std::clamp<int64_t>(settings.queries / least_band, 1, most_bands);
 }
 
 /// Undefined if nothing is dropped.
@@ -282,7 +313,7 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
   const bool has_mask = options.attn_mask.defined();
   if (has_mask) inputs.push_back(for_kernels(narrowed_beside(options.attn_mask, query), inputs[0].dtype()));
   if (settings.dropout > 0) inputs.push_back(dropout_seed(settings, query));
-  return Calls{settings, has_mask, most}.attend(inputs);
+  return Calls{settings, has_mask, most, bands_for(settings, inputs)}.attend(inputs);
 }
 
 }  // namespace detail

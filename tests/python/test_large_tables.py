@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import weft as wf
+from weft.nn import functional as F
 
 
 def squares(a, b):
@@ -227,3 +228,36 @@ def test_sums_by_index_of_transposed_rows_and_of_several_heads(device):
         expected = np.zeros(sums.shape)
         np.add.at(expected, rows, terms)
         np.testing.assert_allclose(sums.numpy(), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "mask_shape"),
+    [(300, 300, None), (390, 200, (390, 200)), (260, 400, (2, 1, 400)), (257, 257, (257, 1))],
+)
+def test_long_causal_attention_and_its_gradients_match_pytorch(device, queries, keys, mask_shape):
+    rng = np.random.default_rng(0)
+    arrays = [rng.normal(size=(2, length, 8)) for length in (queries, keys, keys)]
+    arrays += [rng.normal(size=mask_shape)] if mask_shape else []
+    cotangent = rng.normal(size=arrays[0].shape)
+
+    def both(cotangent, *given):
+        y, pull_back = wf.vjp(lambda *all: F.scaled_dot_product_attention(*all, is_causal=True), *given)
+        return y, *pull_back(cotangent)
+
+    theirs = [torch.tensor(x, requires_grad=True) for x in arrays]
+    hidden = torch.full((queries, keys), -torch.inf, dtype=torch.float64).triu(1)
+    y = torch.nn.functional.scaled_dot_product_attention(*theirs[:3], hidden + sum(theirs[3:]))
+    expected = y.detach(), *torch.autograd.grad(y, theirs, torch.tensor(cotangent))
+    for run in (both, wf.compile(both)):
+        found = run(*(wf.asarray(x, dtype=wf.float64, device=device) for x in (cotangent, *arrays)))
+        for ours, wanted in zip(found, expected, strict=True):
+            np.testing.assert_allclose(ours.numpy(), wanted, atol=1e-10)
+
+
+def test_long_causal_attention_drops_the_weights_that_a_causal_mask_would():
+    x = wf.asarray(np.random.default_rng(0).normal(size=(2, 300, 8)))
+    results = []
+    for options in ({"is_causal": True}, {"attn_mask": np.tri(300, dtype=bool)}):
+        wf.random.seed(3)
+        results.append(F.scaled_dot_product_attention(x, x, x, dropout_p=0.5, **options).numpy())
+    np.testing.assert_allclose(*results, atol=1e-5)
