@@ -208,11 +208,13 @@ TEST_P(Elementwise, QuotientsAndRootsAreRoundedCorrectly) {
   };
   const auto quotients = (asarray(a) / asarray(b)).to_vector<float>(),
              roots = sqrt(asarray(a)).to_vector<float>();
+  const auto means = compile([](const Tensor& x) { return x / 3; })(asarray(a)).to_vector<float>();
   for (size_t i = 0; i < a.size(); ++i) {
     const float exact = a[i] / b[i];
     const bool is_tiny = std::abs(exact) < 0x1p-100F && a[i] != 0 && std::isfinite(b[i]);
     EXPECT_TRUE(is_tiny ? std::abs(quotients[i] - exact) <= 0x1p-123F : same(quotients[i], exact))
         << a[i] << " / " << b[i];
+    EXPECT_TRUE(same(means[i], a[i] / 3)) << a[i];
     EXPECT_TRUE(same(roots[i], std::sqrt(a[i]))) << a[i];
   }
 }

@@ -67,13 +67,13 @@ template <> F float w_min(float a, float b) { asm("min.NaN.f32 %0, %0, %1;" : "+
     // The compiler's own quotient and root call a routine for zeros and tiny numbers, and that branch keeps a
     // thread from overlapping them. These round correctly too, but for 1 ulp where a dividend or a quotient
     // is under 2^-100.
-    {"w_div(", R"(F float w_div(float a, float b) {
+    {"w_div<", R"(template <bool is_known> F float w_div(float a, float b) {
   const float size = fabsf(b), factor = size > 0x1p124f ? 0x1p-4f : size < 0x1p-48f ? 0x1p48f : 1.0f;
   a *= factor;
   b *= factor;
   float rough = 1 / b;
 #ifdef __CUDA_ARCH__
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(rough) : "f"(b));
+  if (!is_known) asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(rough) : "f"(b));
 #endif
   const float error = fmaf(-b, rough, 1.0f), inverse = error == error ? fmaf(error, rough, rough) : rough;
   const float quotient = a * inverse, rest = fmaf(-b, quotient, a);
@@ -270,7 +270,9 @@ std::string real_text(Op op, DType dtype, const std::string& a, const std::strin
     case Op::add: return a + " + " + b;
     case Op::sub: return a + " - " + b;
     case Op::mul: return a + " * " + b;
-    case Op::div: return dtype == float32 ? fmt::format("w_div({}, {})", a, b) : a + " / " + b;
+    case Op::div:
+      // The inverse of a literal is folded.
+      return dtype == float32 ? fmt::format("w_div<{}>({}, {})", b.ends_with("f)"), a, b) : a + " / " + b;
     case Op::sqrt: return fmt::format("{}({})", dtype == float32 ? "w_sqrt" : "sqrt", a);
     case Op::chain: return fmt::format("w_chain({}, {})", a, b);
     case Op::scale: return fmt::format("w_scale({}, {})", a, b);
