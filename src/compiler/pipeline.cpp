@@ -6,6 +6,7 @@
 
 #include "compiler/passes/passes.hpp"
 #include "compiler/program/lower.hpp"
+#include "compiler/program/races.hpp"
 #include "core/check.hpp"
 #include "core/environment.hpp"
 #include "ir/composite.hpp"
@@ -15,17 +16,18 @@
 namespace weft::compiler {
 namespace {
 
-void verify_after(std::string_view pass, const ir::Graph& graph) {
+void verify_after(std::string_view pass, const ir::Graph& graph, const Schedule* schedule = nullptr) {
   static const bool is_wanted = environment_switch("WEFT_VERIFY", false);
   if (!is_wanted) return;
-  if (const std::optional<std::string> fault = ir::verify(graph))
-    internal_error(fmt::format("after {}, {}\n{}", pass, *fault, to_string(graph)));
+  std::optional<std::string> fault = ir::verify(graph);
+  if (!fault && schedule != nullptr) fault = find_race(*schedule);
+  if (fault) internal_error(fmt::format("after {}, {}\n{}", pass, *fault, to_string(graph)));
 }
 
 Program compile_body(const ir::Loop& loop, const Pipeline& pipeline, bool may_persist);
 
 Program lower_schedule(const Schedule& schedule, const Pipeline& pipeline, bool may_persist) {
-  verify_after("the schedule", schedule.ordered.graph);
+  verify_after("the schedule", schedule.ordered.graph, &schedule);
   return lower(schedule, pipeline,
                [&](const ir::Loop& loop) { return compile_body(loop, pipeline, may_persist); });
 }

@@ -9,6 +9,7 @@
 #include "ir/builder.hpp"
 #include "runtime/autotune.hpp"
 #include "weft/compile.hpp"
+#include "weft/numerics.hpp"
 #include "weft/ops.hpp"
 
 namespace weft::cuda::testing {
@@ -123,6 +124,7 @@ TEST_P(LibraryProducts, InAGraphWhoseSlotsMove) {
 }
 
 TEST_P(LibraryProducts, TakeABiasOnlyAlongTheColumns) {
+  const MathModeScope untimed(MathMode::pedantic);
   const auto layer =
       compile([](const Tensor& x, const Tensor& w, const Tensor& b) { return matmul(x, w) + b; });
   for (const DType dtype : {float32, float64}) {

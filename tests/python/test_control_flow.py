@@ -238,3 +238,26 @@ X = np.ones(3, np.float32)
 def test_mistakes_are_named(call, kind, words):
     with pytest.raises(kind, match=words):
         call()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_tiny_value_that_many_tasks_compute_again_keeps_its_input(seed, device, monkeypatch):
+    rng = np.random.default_rng(seed)
+    x, picks = rng.normal(size=3), rng.integers(0, 100, (6, 3))
+
+    def run(xp, loop, x):
+        values = list(loop(x))
+        for a, b, shift in picks:
+            values.append(xp.tanh(values[a % len(values)]) + xp.sum(values[b % len(values)]) * shift / 100)
+            values.append(xp.roll(values[-1], 1) * 2)
+        return [xp.sin(value) * values[-1] for value in loop(values[2])] + values[3::2]
+
+    def scanned(x):
+        return wf.scan(lambda pair, _: ((wf.sin(pair[1]), pair[0] + 1), ()), (x, -x), length=2)[0]
+
+    compiled = wf.compile(lambda x: run(wf, scanned, x))
+    expected = run(np, lambda x: (np.sin(x + 1), np.sin(-x) + 1), x)
+    np.testing.assert_allclose([y.numpy() for y in compiled(wf.asarray(x, device=device))], expected, 1e-9)
+    # Whatever the order of its blocks, the verifier finds a race in a GPU's plan.
+    monkeypatch.setenv("WEFT_EXPLAIN_FOR", "hopper")
+    assert "side by side" in compiled.explain(wf.asarray(x))

@@ -20,14 +20,18 @@ class Overwriter {
         readers_(consumers(graph_)),
         is_placed_(output_flags(graph_)),
         last_phase_(graph_.nodes.size()),
-        chains_(graph_.nodes.size()) {
+        chains_(graph_.nodes.size()),
+        is_replicated_(graph_.nodes.size()) {
     for (const ValueId input : graph_.inputs) is_placed_[input] = true;
     for (ValueId value = 0; value < std::ssize(home_); ++value) {
       if (home_[value] != value) is_placed_[value] = is_placed_[home_[value]] = true;
     }
     for (size_t phase = 0; phase < schedule.phases.size(); ++phase) {
       for (const Chain& chain : schedule.phases[phase]) {
-        for (const int node : chain.replicas) last_phase_[node] = phase;
+        for (const int node : chain.replicas) {
+          last_phase_[node] = phase;
+          is_replicated_[node] = true;
+        }
         for (const int node : chain.nodes) {
           last_phase_[node] = phase;
           chains_[node] = &chain;
@@ -61,7 +65,7 @@ class Overwriter {
       return false;
     return std::ranges::all_of(readers_[value], [&](int reader) {
       if (last_phase_[reader] < last_phase_[position]) return true;
-      if (chains_[reader] != &chain || reader > position) return false;
+      if (chains_[reader] != &chain || reader > position || is_replicated_[reader]) return false;
       const auto* rows = std::get_if<Task::RowReduction>(&chain.kind);
       const Node& node = graph_.nodes[reader];
       return rows == nullptr ? reads_in_place(node, value)
@@ -76,6 +80,7 @@ class Overwriter {
   std::vector<bool> is_placed_;     // for each value: whether something else decides where it lies
   std::vector<size_t> last_phase_;  // for each node
   std::vector<const Chain*> chains_;
+  std::vector<bool> is_replicated_;  // other blocks then read its inputs too
 };
 
 }  // namespace
