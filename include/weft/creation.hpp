@@ -57,12 +57,15 @@ Tensor ones(const Shape& shape, const CreationOptions& options = {});
 Tensor empty(const Shape& shape, const CreationOptions& options = {});
 /// By default of the literal's type.
 Tensor full(const Shape& shape, Scalar fill_value, const CreationOptions& options = {});
+/// Broadcasts a tensor, such as a loop's index.
+Tensor full(const Shape& shape, const Tensor& fill_value, const CreationOptions& options = {});
 
 /// With the shape of `x`, and by default its type and device.
 Tensor zeros_like(const Tensor& x, const CreationOptions& options = {});
 Tensor ones_like(const Tensor& x, const CreationOptions& options = {});
 Tensor empty_like(const Tensor& x, const CreationOptions& options = {});
 Tensor full_like(const Tensor& x, Scalar fill_value, const CreationOptions& options = {});
+Tensor full_like(const Tensor& x, const Tensor& fill_value, const CreationOptions& options = {});
 
 /// start, start + step, ... up to but without stop. int64 if all are integers, or else floating.
 Tensor arange(Scalar stop, const CreationOptions& options = {});

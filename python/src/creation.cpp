@@ -39,16 +39,18 @@ void bind_filled(nb::module_& ops) {
   def_maker(ops, "empty_like", made<const Tensor&, empty_like>, "x"_a, "Zeros with the shape of x.");
   def_maker(
       ops, "full",
-      [](const Shape& shape, Scalar value, OptionalType dtype, OptionalDevice device) {
-        return full(shape, value, {dtype, device});
+      [](const Shape& shape, const Operand& value, OptionalType dtype, OptionalDevice device) {
+        return value.is_scalar() ? full(shape, value.scalar(), {dtype, device})
+                                 : full(shape, value.tensor(), {dtype, device});
       },
-      "shape"_a, "fill_value"_a, "One number in every place.");
+      "shape"_a, "fill_value"_a, "One number in every place, or a tensor broadcast to the shape.");
   def_maker(
       ops, "full_like",
-      [](const Tensor& x, Scalar value, OptionalType dtype, OptionalDevice device) {
-        return full_like(x, value, {dtype, device});
+      [](const Tensor& x, const Operand& value, OptionalType dtype, OptionalDevice device) {
+        return value.is_scalar() ? full_like(x, value.scalar(), {dtype, device})
+                                 : full_like(x, value.tensor(), {dtype, device});
       },
-      "x"_a, "fill_value"_a, "One number, with the shape of x.");
+      "x"_a, "fill_value"_a, "The same with the shape of x, and by default its type and device.");
 }
 
 void bind_patterns(nb::module_& ops) {

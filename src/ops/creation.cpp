@@ -8,6 +8,7 @@
 #include "ops/counting.hpp"
 #include "ops/memo.hpp"
 #include "tensor/apply.hpp"
+#include "weft/elementwise.hpp"
 #include "weft/manipulation.hpp"
 
 namespace weft {
@@ -147,6 +148,14 @@ Tensor empty(const Shape& shape, const CreationOptions& options) {
 Tensor full(const Shape& shape, Scalar fill_value, const CreationOptions& options) {
   return filled("full", shape, fill_value, options);
 }
+Tensor full(const Shape& shape, const Tensor& fill_value, const CreationOptions& options) {
+  if (!detail::broadcasts_to(fill_value.shape(), shape)) {
+    fail<ShapeError>("full: fill_value has shape {}, which does not broadcast to {}.",
+                     shape_text(fill_value.shape()), shape_text(shape));
+  }
+  const Tensor value = options.dtype ? astype(fill_value, *options.dtype) : fill_value;
+  return broadcast_to(options.device ? value.to(*options.device) : value, shape);
+}
 
 Tensor zeros_like(const Tensor& x, const CreationOptions& options) {
   return filled_like("zeros_like", x, 0, options);
@@ -159,6 +168,10 @@ Tensor empty_like(const Tensor& x, const CreationOptions& options) {
 }
 Tensor full_like(const Tensor& x, Scalar fill_value, const CreationOptions& options) {
   return filled_like("full_like", x, fill_value, options);
+}
+Tensor full_like(const Tensor& x, const Tensor& fill_value, const CreationOptions& options) {
+  const Tensor value = full(x.shape(), fill_value, {options.dtype.value_or(x.dtype()), options.device});
+  return options.device ? value : detail::moved(value, detail::placement_of(x));
 }
 
 Tensor arange(Scalar stop, const CreationOptions& options) { return arange(0, stop, 1, options); }

@@ -193,3 +193,17 @@ def test_functions_on_types():
 def test_save_and_load_take_paths_and_arrays(tmp_path, name):
     wf.save(tmp_path / name, {"é": np.arange(3), "v": wf.Variable([1.5])})
     assert {key: x.tolist() for key, x in wf.load(tmp_path / name).items()} == {"é": [0, 1, 2], "v": [1.5]}
+
+
+def test_full_takes_a_traced_value_and_passes_on_its_gradient(device):
+    def rows(x):
+        return wf.scan(lambda _, t: ((), wf.full((2,), t) * wf.full_like(x, t)), (), wf.arange(3))[1]
+
+    for run in (rows, wf.compile(rows)):
+        found = run(wf.ones((2,), dtype=wf.float64, device=device))
+        assert (found.dtype, found.device) == (wf.float64, wf.ones((), device=device).device)
+        assert found.tolist() == [[0, 0], [1, 1], [4, 4]]
+    slope = wf.grad(lambda v: wf.sum(wf.full((3, 2), v)))(wf.ones((2,), device=device))
+    assert slope.tolist() == [3, 3]
+    with pytest.raises(ValueError, match="fill_value has shape"):
+        wf.full((3,), slope)
