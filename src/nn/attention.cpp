@@ -14,6 +14,7 @@
 #include "nn/checks.hpp"
 #include "nn/softmax.hpp"
 #include "ops/arguments.hpp"
+#include "ops/backward.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/random_bits.hpp"
 #include "ops/standard.hpp"
@@ -197,7 +198,10 @@ struct Calls {
         varied.insert(varied.end(), fixed, end);
         return define(varied, false);
       };
-      return detail::vjp(attend, Tensors(given.begin(), fixed)).pull_back({given.back()});
+      Tensors varied(given.begin(), fixed);
+      // The compiler would otherwise keep each band's small table from the forward pass.
+      if (bands > 1) varied = delayed(varied, {true}, {given.back()}, placement_of(given[0]));
+      return detail::vjp(attend, varied).pull_back({given.back()});
     };
     Tensors operands = inputs;
     operands.insert(operands.end(), {outputs[0], outputs[1], cotangent});

@@ -51,25 +51,6 @@ std::shared_ptr<const ir::Derivative> derivative_of(const ir::OperationPtr& oper
       ->second.derivative;
 }
 
-// The same values, but not before the cotangent is there. The link is a bool, so no gradient follows it.
-Tensors delayed(Tensors inputs, const std::vector<bool>& which, const Tensors& cotangents,
-                Placement placement) {
-  const auto cotangent =
-      std::ranges::find_if(cotangents, [](const Tensor& flow) { return flow.defined() && flow.size() > 0; });
-  if (!is_tracing() || cotangent == cotangents.end()) return inputs;
-  TensorNest first("recompute");
-  const Tensor link = first.run({}, first.at(*cotangent, ir::Exprs(cotangent->ndim(), first.integer(0))) > 0,
-                                {bool_, {}}, placement);
-  for (size_t i = 0; i < which.size(); ++i) {
-    if (!which[i]) continue;
-    TensorNest nest("recompute");
-    const ir::Exprs domain = nest.loops(inputs[i].shape());
-    const ir::Expr value = ir::apply(ir::Op::after, nest.at(inputs[i], domain), nest.at(link, {}));
-    inputs[i] = nest.run(domain, value, type_of(inputs[i]), placement);
-  }
-  return inputs;
-}
-
 Cotangents through_call(const ir::Call& call, const Tape::Entry& entry, const Cotangents& cotangents,
                         const Wanted& wanted) {
   if (call.rules != nullptr && call.rules->vjp) return through_rule(entry, cotangents, wanted);
@@ -253,6 +234,25 @@ Tensors as_wide_as_met(const Tape& tape, Tensors derivatives, const Tensors& own
           met ? converted(derivatives[i], of_kind(owners[i].dtype(), *met)) : weakened(derivatives[i]);
   }
   return derivatives;
+}
+
+Tensors delayed(Tensors inputs, const std::vector<bool>& which, const Tensors& cotangents,
+                Placement placement) {
+  const auto cotangent =
+      std::ranges::find_if(cotangents, [](const Tensor& flow) { return flow.defined() && flow.size() > 0; });
+  if (!is_tracing() || cotangent == cotangents.end()) return inputs;
+  // The link is a bool, so no gradient follows it.
+  TensorNest first("recompute");
+  const Tensor link = first.run({}, first.at(*cotangent, ir::Exprs(cotangent->ndim(), first.integer(0))) > 0,
+                                {bool_, {}}, placement);
+  for (size_t i = 0; i < which.size(); ++i) {
+    if (!which[i]) continue;
+    TensorNest nest("recompute");
+    const ir::Exprs domain = nest.loops(inputs[i].shape());
+    const ir::Expr value = ir::apply(ir::Op::after, nest.at(inputs[i], domain), nest.at(link, {}));
+    inputs[i] = nest.run(domain, value, type_of(inputs[i]), placement);
+  }
+  return inputs;
 }
 
 Cotangents through_graph(const ir::Graph& graph, Tensors inputs, const Cotangents& cotangents,

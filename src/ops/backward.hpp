@@ -45,4 +45,9 @@ struct FlowNames {
 /// Those for tensors that are not floating become undefined.
 Tensors checked_flows(const FlowNames& names, Tensors flows, const Tensors& owners);
 
+/// The same values, but in a program the chosen ones wait for a cotangent, and so does what follows from
+/// them.
+Tensors delayed(Tensors inputs, const std::vector<bool>& which, const Tensors& cotangents,
+                Placement placement);
+
 }  // namespace weft::detail

@@ -261,3 +261,13 @@ def test_long_causal_attention_drops_the_weights_that_a_causal_mask_would():
         wf.random.seed(3)
         results.append(F.scaled_dot_product_attention(x, x, x, dropout_p=0.5, **options).numpy())
     np.testing.assert_allclose(*results, atol=1e-5)
+
+
+def test_layers_of_causal_attention_keep_no_tables_for_their_gradients():
+    def loss(x):
+        for _ in range(8):
+            x = F.scaled_dot_product_attention(x, x, x, is_causal=True)
+        return wf.sum(x * x)
+
+    plan = wf.compile(wf.grad(loss)).explain(wf.ones((4, 1024, 8)))
+    assert int(re.search(r"arena of (\d+)", plan)[1]) < 2 * 4 * 4 * 1024**2
