@@ -31,14 +31,13 @@ class CacheReader {
     constexpr int64_t block = 128;
     const Shape parts = shape_with(ceil_div(keys(), block));
     const Tensor scores = scores_of({parts, block}), greatest = max(scores, {.axis = -1, .keepdims = true}),
-                 powers = exp(scores - finite(greatest));
+                 powers = power_of(scores, greatest);
     const auto by_part = [&](const Tensor& x) {
       Shape shape = parts;
       shape.push_back(x.shape().back());
       return reshape(x, shape);
     };
-    const Tensor decay =
-        exp(by_part(greatest) - finite(max(by_part(greatest), {.axis = -2, .keepdims = true})));
+    const Tensor decay = power_of(by_part(greatest), max(by_part(greatest), {.axis = -2, .keepdims = true}));
     const auto merged = [&](const Tensor& x) { return sum(by_part(x) * decay, {.axis = -2}); };
     return normalised(merged(weighted(powers, {parts, block})),
                       merged(sum(powers, {.axis = -1, .keepdims = true})));
@@ -132,7 +131,10 @@ class CacheReader {
     return shape;
   }
 
-  static Tensor finite(const Tensor& greatest) { return where(greatest == -infinity, 0, greatest); }
+  // As in a softmax, scores of +inf share all the weight.
+  static Tensor power_of(const Tensor& score, const Tensor& greatest) {
+    return exp(where(score == infinity, 0, score - where(greatest == -infinity, 0, greatest)));
+  }
   Tensor normalised(const Tensor& values, const Tensor& total) const {
     return astype(values / where(total == 0, 1, total), value_.dtype());
   }
@@ -141,7 +143,7 @@ class CacheReader {
   Tensors with_block(const Tensors& totals, const Block& block) const {
     const Tensor scores = scores_of(block);
     const Tensor greatest = maximum(totals[0], max(scores, {.axis = -1, .keepdims = true}));
-    const Tensor shift = finite(greatest), powers = exp(scores - shift), decay = exp(totals[0] - shift);
+    const Tensor powers = power_of(scores, greatest), decay = power_of(totals[0], greatest);
     return {greatest, totals[1] * decay + sum(powers, {.axis = -1, .keepdims = true}),
             totals[2] * decay + weighted(powers, block)};
   }

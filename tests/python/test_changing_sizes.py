@@ -176,6 +176,14 @@ def test_attention_reads_nothing_past_the_filled_part_of_a_cache(device, dtype, 
         )
 
 
+def test_infinite_scores_in_a_cache_share_the_weight(device):
+    key, value = np.ones((1, 600, 4), np.float32), np.arange(600, dtype=np.float32).reshape(1, 600, 1)
+    key[0, [7, 9, 302, 500]] = np.inf
+    given = [wf.asarray(x, device=device) for x in (key[:, :1], key, value, np.arange(600) < 400)]
+    for attend in (F.scaled_dot_product_attention, wf.compile(F.scaled_dot_product_attention)):
+        assert attend(*given).item() == pytest.approx((7 + 9 + 302) / 3)
+
+
 def test_attention_under_vmap_reads_each_cache_as_far_as_it_is_filled(device):
     rng, filled = np.random.default_rng(0), np.array([576, 0, 64, 575, 130])
     query, key, value = (rng.normal(size=(5, 2, length, 8)) for length in (1, 576, 576))
