@@ -125,19 +125,18 @@ Tensor split(const Tensor& x, int64_t blocks, int64_t size) {
   return moveaxis(reshape(pad(x, widths), shape), -3, 0);
 }
 
-Tensors in_blocks(const Settings& settings, const Block& whole, int64_t first, int64_t most,
-                  const std::function<Tensors(const Block&)>& attend_to) {
-  const int64_t queries = length_of(whole.query);
-  if (queries <= most) return attend_to(whole);
+bool has_rows(const Tensor& mask) { return mask.defined() && mask.ndim() > 1 && length_of(mask) > 1; }
+
+/// `first` is the position of the first query.
+Tensors in_blocks(const Settings& settings, const Tensor& query, const Tensor& mask, int64_t first,
+                  int64_t most, const std::function<Tensors(const Block&)>& attend_to) {
+  const int64_t queries = length_of(query);
+  if (queries <= most) return attend_to({query, mask, count_to(queries, query) + first});
   const int64_t blocks = ceil_div(queries, most), size = ceil_div(queries, blocks);
-  Tensors slices{split(whole.query, blocks, size),
-                 reshape(count_to(blocks * size, whole.query) + first, {blocks, size})};
-  if (whole.mask.defined() && whole.mask.ndim() > 1 && length_of(whole.mask) > 1)
-    slices.push_back(split(whole.mask, blocks, size));
+  Tensors slices{split(query, blocks, size), reshape(count_to(blocks * size, query) + first, {blocks, size})};
+  if (has_rows(mask)) slices.push_back(split(mask, blocks, size));
   const auto body = [&](const Scanned& step) -> Scanned {
-    return {
-        {},
-        attend_to({step.slices[0], step.slices.size() > 2 ? step.slices[2] : whole.mask, step.slices[1]})};
+    return {{}, attend_to({step.slices[0], step.slices.size() > 2 ? step.slices[2] : mask, step.slices[1]})};
   };
   Tensors results = scan(body, {{}, slices}, {}).slices;
   for (Tensor& result : results) {
@@ -168,7 +167,7 @@ struct Calls {
       Tensors band = given;
       for (size_t i = 0; i < 3; ++i) band[i] = given[i](ellipsis, i == 0 ? rows : seen, all);
       if (has_mask && band[3].ndim() > 0) band[3] = band[3](ellipsis, seen);
-      if (has_mask && band[3].ndim() > 1 && length_of(band[3]) > 1) band[3] = band[3](ellipsis, rows, all);
+      if (has_mask && has_rows(band[3])) band[3] = band[3](ellipsis, rows, all);
       const Tensors results = define_band(band, first, with_totals);
       for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(results[i]);
     }
@@ -179,10 +178,9 @@ struct Calls {
 
   Tensors define_band(const Tensors& given, int64_t first, bool with_totals) const {
     const Tensor seed = settings.dropout > 0 ? given.back() : Tensor();
-    const Block whole{given[0], has_mask ? given[3] : Tensor(),
-                      count_to(length_of(given[0]), given[0]) + first};
     // The gradient holds the tables of all bands.
-    return in_blocks(settings, whole, first, std::max(ceil_div(most, bands), std::min(most, smallest_block)),
+    const int64_t block = std::max(ceil_div(most, bands), std::min(most, smallest_block));
+    return in_blocks(settings, given[0], has_mask ? given[3] : Tensor(), first, block,
                      [&](const Block& some) {
                        Tensors results{matmul(weights_of(settings, some, given[1], seed), given[2])};
                        if (with_totals) results.push_back(totals_of(scores_of(settings, some, given[1])));

@@ -8,7 +8,6 @@
 #include "ops/counting.hpp"
 #include "ops/memo.hpp"
 #include "tensor/apply.hpp"
-#include "weft/elementwise.hpp"
 #include "weft/manipulation.hpp"
 
 namespace weft {
@@ -153,8 +152,7 @@ Tensor full(const Shape& shape, const Tensor& fill_value, const CreationOptions&
     fail<ShapeError>("full: fill_value has shape {}, which does not broadcast to {}.",
                      shape_text(fill_value.shape()), shape_text(shape));
   }
-  const Tensor value = options.dtype ? astype(fill_value, *options.dtype) : fill_value;
-  return broadcast_to(options.device ? value.to(*options.device) : value, shape);
+  return broadcast_to(asarray(fill_value, options), shape);
 }
 
 Tensor zeros_like(const Tensor& x, const CreationOptions& options) {

@@ -50,17 +50,6 @@ ValueId with_sums(Graph& graph, ValueId start, const ValueIds& entries) {
   return b.store(b.at(start, b.i) + b.at(sums, b.i, {matrix.shape}));
 }
 
-ValueId with_stores(Graph& graph, ValueId start, const ValueIds& entries) {
-  const Type matrix = graph.values[start];
-  TableBuilder b(graph, matrix.shape);
-  const Expr k = b.loop(graph.values[entries[0]].size());
-  const Expr entry =
-      b.reduce(Op::max, {k}, select(b.position(entries[0], k) == b.i[0] * matrix.shape[1] + b.i[1], k, -1));
-  return b.store(
-      select(entry >= 0, b.at(entries[1], {entry, b.integer(0)}, {.padded = true}), b.at(start, b.i)),
-      matrix.dtype);
-}
-
 Node computing_entries(const Graph& graph, const Node& update, Node entries) {
   const Type& matrix = update.operation->outputs[0];
   ValueIds inputs{update.inputs[0]};
@@ -70,7 +59,8 @@ Node computing_entries(const Graph& graph, const Node& update, Node entries) {
     input = definition.add_input(graph.values[inputs.emplace_back(input)]);
   const ValueIds given = definition.add({entries.operation, entries.inputs});
   const bool adds = update.operation->call_to<calls::UpdateRows>()->adds;
-  definition.outputs = {(adds ? with_sums : with_stores)(definition, start, given)};
+  definition.outputs = {adds ? with_sums(definition, start, given)
+                             : with_rows_stored(definition, start, {matrix.size(), 1}, given[0], given[1])};
   std::vector<Type> types = definition.types_of(definition.inputs);
   Call call{calls::UpdateRows{.adds = adds, .computes_entries = true},
             std::make_shared<const Graph>(std::move(definition))};

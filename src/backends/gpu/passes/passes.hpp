@@ -103,7 +103,7 @@ bool gains_from_one_pass(const ir::OperationPtr& operation, const Target& target
 [[nodiscard]] ir::Graph sum_segments(ir::Graph graph, const Target& target,
                                      const compiler::Numerics& numerics);
 
-/// Makes the atomic additions that `sum_segments` leaves compute their own entries.
+/// Makes the atomic additions and small stores that `sum_segments` leaves compute their own entries.
 [[nodiscard]] ir::Graph inline_entries(ir::Graph graph);
 
 }  // namespace weft::gpu

@@ -198,12 +198,8 @@ OperationPtr storing_rows(const Operation& update, const Type& rows) {
   const std::vector<Type> inputs{update.inputs[0], rows, update.inputs[2]};
   Graph definition;
   for (const Type& type : inputs) definition.add_input(type);
-  TableBuilder b(definition, update.outputs[0].shape);
-  const Expr k = b.loop(update.inputs[1].size());
-  const Expr entry = b.reduce(Op::max, {k}, select(b.position(definition.inputs[1], k) == b.i[0], k, -1));
-  const Expr value = b.at(definition.inputs[2], {entry, b.i[1]}, {.padded = true});
-  definition.outputs = {
-      b.store(select(entry >= 0, value, b.at(definition.inputs[0], b.i)), update.outputs[0].dtype)};
+  const ValueIds& given = definition.inputs;
+  definition.outputs = {with_rows_stored(definition, given[0], update.outputs[0].shape, given[1], given[2])};
   return make_operation(Call{calls::UpdateRows{}, std::make_shared<const Graph>(std::move(definition))},
                         inputs, update.outputs);
 }

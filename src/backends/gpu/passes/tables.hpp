@@ -31,6 +31,17 @@ class TableBuilder : public ir::Builder {
   Shape shape_;
 };
 
+/// The matrix, seen in that shape, with the last update of each row in its place.
+inline ir::ValueId with_rows_stored(ir::Graph& graph, ir::ValueId matrix, const Shape& view, ir::ValueId rows,
+                                    ir::ValueId updates) {
+  TableBuilder b(graph, view);
+  const ir::Expr k = b.loop(graph.values[rows].size());
+  const ir::Expr entry = b.reduce(ir::Op::max, {k}, select(b.position(rows, k) == b.i[0], k, -1));
+  const ir::Expr update = b.at(updates, {entry, b.i[1]}, {.padded = true});
+  return graph.add(
+      b.finish(b.i, {select(entry >= 0, update, b.at(matrix, b.i, {view}))}, {graph.values[matrix]}))[0];
+}
+
 /// Adds a call of that kind, on inputs of its definition's types.
 inline ir::ValueIds add_call(ir::Graph& graph, ir::CallKind kind, ir::Graph definition, ir::ValueIds inputs) {
   std::vector<Type> taken = definition.types_of(definition.inputs),

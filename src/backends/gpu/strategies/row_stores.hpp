@@ -1,4 +1,4 @@
-// The strategy for a `calls::UpdateRows` that stores rows, or adds the entries that it computes.
+// The strategy for a `calls::UpdateRows` that stores rows, or stores or adds the entries that it computes.
 #pragma once
 
 #include <memory>
