@@ -23,6 +23,9 @@ void find_short_term(const ir::Nest& nest, const LanePlanner& planner, ExprId re
   const auto is_operand = [&](ExprId id) {
     return !depends(id, packing.rows) || !depends(id, packing.columns) || !depends(id, packing.depth);
   };
+  const auto is_fixed_row = [&](ExprId id) {
+    return depends(id, packing.columns) && !depends(id, packing.depth);
+  };
   ShortTerm term{binary_step(combine)};
   ExprId a = ir::no_expr, b = a, y = a, p = a, q = a, t = nest.code[reduction].args[0];
   const auto take_either = [&](const ir::Instruction& both, ExprId& operand) {
@@ -63,7 +66,7 @@ void find_short_term(const ir::Nest& nest, const LanePlanner& planner, ExprId re
     const ir::Instruction& inner = nest.code[t];
     if (term.outer != Outer::order && inner.op != Op::add && inner.op != Op::sub && inner.op != Op::mul)
       return;
-    const bool reversed = !depends(inner.args[0], packing.columns);
+    const bool reversed = !depends(inner.args[0], packing.columns) || is_fixed_row(inner.args[1]);
     a = inner.args[reversed ? 1 : 0];
     b = inner.args[reversed ? 0 : 1];
     if (term.outer != Outer::order) term.inner = binary_step(inner.op, reversed);
@@ -75,6 +78,7 @@ void find_short_term(const ir::Nest& nest, const LanePlanner& planner, ExprId re
     if (id == ir::no_expr) continue;
     if (!is_operand(id) || nest.code[id].dtype != dtype) return;
     if (depends(id, packing.columns)) term.rows |= 1 << place;
+    if (is_fixed_row(id)) term.fixed |= 1 << place;
   }
   // A row has room for a block of the nest's widest type.
   const bool is_widest =
@@ -103,11 +107,14 @@ std::optional<PairPacking> plan_packing(const ir::Nest& nest, const LanePlanner&
       packing.panels.push_back(id);
     } else {
       packing.sides.push_back(id);
-      packing.row_bytes += packing.slice * lane_bytes(nest.code[id].dtype);
     }
   }
   if (packing.panels.empty()) return std::nullopt;
   find_short_term(nest, planner, reduction, packing);
+  // A short term does not hide the wait for panels that have left the first-level cache.
+  if (packing.short_term && packing.panels.size() > 1)
+    packing.slice = std::min<int64_t>(packing.slice, longest_slice / 2);
+  for (const ExprId id : packing.sides) packing.row_bytes += packing.slice * lane_bytes(nest.code[id].dtype);
   return packing;
 }
 

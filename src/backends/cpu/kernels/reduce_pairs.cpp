@@ -40,7 +40,12 @@ double pair_cycles(const ir::Nest& nest, const LanePlanner& planner, ExprId redu
                 planner.cycles({nest.code[reduction].args.data(), 1}, packing.columns, depth,
                                only_loop(packing.rows) | only_loop(packing.columns));
   const auto slices = static_cast<double>(ceil_div(nest.extents[packing.depth], packing.slice));
-  return terms + packed(packing.panels, packing.columns, packing.rows) +
+  double fixed_rows = 0;  // which each slice reads again
+  for (int place = 0; packing.short_term && place < ShortTerm::places; ++place) {
+    if ((packing.short_term->fixed >> place & 1) != 0)
+      fixed_rows += planner.cycles({&packing.operands[place], 1}, packing.columns, 0);
+  }
+  return terms + slices * fixed_rows + packed(packing.panels, packing.columns, packing.rows) +
          packed(packing.sides, packing.depth, packing.columns) +
          3 * slices * planner.step_cycles(domain, packing.columns, costs.store);
 }
@@ -88,17 +93,18 @@ std::optional<ProductShape> shape_pairs(const PlacedNest& placed, const Target& 
   const ExprId reduction = ir::outer_reductions(nest).at(0);
   const LanePlanner planner(*placed.operation, target), epilogue(*placed.operation, target, reduction);
   const Shape out = row_major_strides(nest.domain());
+  const bool is_all = nest.results == std::vector{reduction} &&
+                      placed.operation->outputs[0].dtype == nest.code[reduction].dtype;
   std::optional<ProductShape> best;
   for (int rows = 0; rows < nest.rank; ++rows) {
     for (int columns = 0; columns < nest.rank; ++columns) {
       const auto packing =
           rows != columns ? plan_packing(nest, planner, reduction, rows, columns) : std::nullopt;
       if (!packing) continue;
-      // With an epilogue, the results can replace an operand of the term.
       ProductShape shape{.sum = reduction,
                          .dtype = nest.code[reduction].dtype,
                          .depth = {nest.extents[packing->depth]},
-                         .has_epilogue = true};
+                         .has_epilogue = !is_all || out[columns] != 1};
       for (int loop = 0; loop < nest.rank; ++loop) {
         (loop == rows      ? shape.rows
          : loop == columns ? shape.columns
@@ -117,6 +123,8 @@ std::optional<ProductShape> shape_pairs(const PlacedNest& placed, const Target& 
 DividedPtr reduce_pairs(const PlacedNest& placed, double cycles_to_beat, Resources& resources) {
   std::optional<ProductShape> shape = shape_pairs(placed, resources.target);
   if (!shape || shape->cycles > cycles_to_beat) return nullptr;
+  // Only an epilogue lets the results replace an operand of the term.
+  shape->has_epilogue |= std::ranges::count(placed.inputs, placed.outputs[0]) > 0;
   return std::make_unique<Pairs>(placed, std::move(*shape), resources);
 }
 

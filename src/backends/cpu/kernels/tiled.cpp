@@ -23,7 +23,9 @@ void Tiled::prepare(const PlacedNest& placed, const Needs& needs, Resources& res
   values_at_ = round_up(needs.own_bytes, 64);
   // An odd number of vectors keeps the rows from competing for the same sets of the cache.
   const int lanes = resources.simd.lanes(shape_.dtype);
-  values_row_ = (ceil_div(std::min(block_columns_, reach(shape_.columns)), lanes) | 1) * lanes;
+  values_row_ = shape_.has_epilogue
+                    ? (ceil_div(std::min(block_columns_, reach(shape_.columns)), lanes) | 1) * lanes
+                    : shape_.rows.out;
   const int64_t values_bytes = shape_.has_epilogue ? block_rows_ * values_row_ * itemsize(shape_.dtype) : 0;
   resources.tile_bytes = std::max(resources.tile_bytes, values_at_ + values_bytes);
   if (!shape_.has_epilogue) return;
@@ -135,7 +137,7 @@ void Tiled::run_block(Table table, int64_t number, int64_t origin) const {
       .b = shape_.b.first.as<std::byte>(table) + b * itemsize(shape_.b.dtype),
       .position = position,
       .values = shape_.has_epilogue ? memory + values_at_ : output_.as<std::byte>(table) + position * size,
-      .values_row = shape_.has_epilogue ? values_row_ : shape_.rows.out,
+      .values_row = values_row_,
       .rows = rows,
       .columns = columns,
       .first_row = row};
@@ -145,7 +147,7 @@ void Tiled::run_block(Table table, int64_t number, int64_t origin) const {
 }
 
 Tiled::Block Tiled::first_block() const {
-  return {.values_row = shape_.has_epilogue ? values_row_ : shape_.rows.out,
+  return {.values_row = values_row_,
           .rows = std::min(block_rows_, shape_.rows.extent),
           .columns = std::min(block_columns_, shape_.columns.extent)};
 }

@@ -24,34 +24,52 @@ using Outer = ShortTerm::Outer;
 constexpr auto compiled_terms() {
   using enum StepKind;
   constexpr int one = 1 << a, two = one | 1 << b;
-  std::array<ShortTerm, 48> terms;
+  std::array<ShortTerm, 51> terms;
   ShortTerm* next = terms.data();
   for (const StepKind inner : {add, mul, sub, sub_from}) {
     for (const StepKind combine : {max, min}) *next++ = {combine, inner, Outer::none, one};
     for (const Outer outer : {Outer::below, Outer::above}) {
-      *next++ = {add, inner, outer, one | 1 << y};
-      *next++ = {add, inner, outer, one | 1 << y | 1 << q};
-      if (inner != sub_from) *next++ = {add, inner, outer, two};
+      *next++ = {add, inner, outer, one | 1 << y, 1 << y};
+      *next++ = {add, inner, outer, one | 1 << y | 1 << q, one};
+      *next++ = {add, inner, outer, two, one};
     }
     if (inner == mul) continue;
     *next++ = {add, inner, Outer::abs, one};
     *next++ = {max, inner, Outer::abs, one};
     *next++ = {add, inner, Outer::square, one};
-    *next++ = {add, inner, Outer::scale, one | 1 << p};
-    if (inner != sub_from) *next++ = {add, inner, Outer::scale, two};
+    *next++ = {add, inner, Outer::scale, one | 1 << p, one};
+    *next++ = {add, inner, Outer::scale, two, one};
   }
   *next++ = {add, load, Outer::scale, one};
-  *next++ = {add, sub, Outer::order, two};
-  *next++ = {add, sub, Outer::order, one | 1 << p | 1 << q};
+  *next++ = {add, sub, Outer::order, two, one};
+  *next++ = {add, sub, Outer::order, one | 1 << p | 1 << q, one};
   *next++ = {add, sub, Outer::order, one};
   return terms;
+}
+
+// The bits of a sum, from the multipliers: with the total's, the adders would have twice their share.
+template <StepKind Kind, class V>
+HWY_INLINE V inner_result(V first, V second) {
+  const V one = splat<hn::TFromV<V>>(1);
+  if constexpr (Kind == StepKind::add) return hn::MulAdd(first, one, second);
+  if constexpr (Kind == StepKind::sub) return hn::NegMulAdd(second, one, first);
+  if constexpr (Kind == StepKind::sub_from) return hn::NegMulAdd(first, one, second);
+  return Kind == StepKind::load ? first : first * second;
+}
+
+// Comparisons use the adders too. Without mask registers, a blend costs more than clearing the term.
+template <class Mask, class V>
+HWY_INLINE V add_where(Mask mask, V total, V term) {
+  if constexpr (HWY_TARGET == HWY_AVX3)
+    return hn::IfThenElse(mask, inner_result<StepKind::add>(term, total), total);
+  return total + hn::IfThenElseZero(mask, term);
 }
 
 template <ShortTerm Term, bool Masks, class V>
 HWY_INLINE V with_term(V total, const V* x) {
   if constexpr (Term.outer == Outer::order)
-    return total + hn::IfThenElse(x[a] < x[b], x[p], hn::IfThenElseZero(x[b] < x[a], x[q]));
-  V t = Term.inner == StepKind::load ? x[a] : step_result<Term.inner>(x[a], x[b], x[b]);
+    return add_where(x[b] < x[a], add_where(x[a] < x[b], total, x[p]), x[q]);
+  V t = inner_result<Term.inner>(x[a], x[b]);
   if constexpr (Term.outer == Outer::square) return hn::MulAdd(t, t, total);
   if constexpr (Term.outer == Outer::abs) t = hn::Abs(t);
   if constexpr (Term.outer == Outer::scale) {
@@ -83,8 +101,7 @@ struct ReduceTerms {
 
   template <bool Masks, class T, int Width>
   static HWY_INLINE void reduce(const Step& step, Table table, Vec<T>* r) {
-    Stream streams[places];
-    std::memcpy(streams, step.a.as<std::byte>(table), sizeof(streams));
+    const Stream* streams = step.a.as<Stream>(table);
     const T* at[places];
     WEFT_UNROLL for (int place = 0; place < places; ++place) at[place] =
         streams[place].first.template as<T>(table);
@@ -98,7 +115,8 @@ struct ReduceTerms {
         }
         r[i] = with_term<Term, Masks>(r[i], x);
       }
-      WEFT_UNROLL for (int place = 0; place < places; ++place) at[place] += streams[place].stride;
+      WEFT_UNROLL for (int place = 0; place < places; ++place) at[place] +=
+          (Term.fixed >> place & 1) != 0 ? 0 : streams[place].stride;
     }
   }
 };
@@ -115,7 +133,7 @@ template <size_t... All>
 Jump find_among(const ShortTerm& term, bool wide, int width, std::index_sequence<All...> /*all*/) {
   static constexpr auto terms = compiled_terms();
   Jump found = nullptr;
-  ((found = term == terms[All] ? version_of<terms[All]>(wide, width) : found), ...);
+  ((found = terms[All].serves(term) ? version_of<terms[All]>(wide, width) : found), ...);
   return found;
 }
 

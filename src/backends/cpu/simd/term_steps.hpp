@@ -21,9 +21,13 @@ struct ShortTerm {
 
   StepKind combine = StepKind::add, inner = StepKind::sub;
   Outer outer = Outer::none;
-  int rows = 0;  // one bit for each place that has a row of vectors, and not a single element
+  int rows = 0;   // one bit for each place that has a row of vectors, and not a single element
+  int fixed = 0;  // and for each of those that is the same in every term, and so can stay in the registers
 
-  bool operator==(const ShortTerm&) const = default;
+  constexpr bool serves(const ShortTerm& term) const {
+    return combine == term.combine && inner == term.inner && outer == term.outer && rows == term.rows &&
+           (fixed & ~term.fixed) == 0;
+  }
 };
 
 /// r = the reduction of `count` terms, or null if it is not compiled. At the step's a lie an Operand and a
