@@ -258,7 +258,8 @@ bool Expressions::is_narrow(ExprId id) const {
     const std::optional<Range> range = range_of(nest_, value);
     return nest_.code[value].dtype == int64 && range && range->low > -(1 << 30) && range->high < 1 << 30;
   };
-  const bool is_arithmetic = op == Op::add || op == Op::sub || op == Op::mul || op == Op::bit_and;
+  const bool is_arithmetic =
+      op == Op::add || op == Op::sub || op == Op::mul || op == Op::bit_and || op == Op::min || op == Op::max;
   return (is_arithmetic ? fits(id) : is_comparison(op) || op == Op::cast) && std::ranges::all_of(args, fits);
 }
 
