@@ -60,3 +60,20 @@ def run_processes():
         return job.stdout
 
     return run
+
+
+@pytest.fixture
+def exports(monkeypatch):
+    """Grows by one for each call of `torch.export`."""
+    import torch
+
+    calls, export = [], torch.export.export
+    monkeypatch.setattr(torch.export, "export", lambda *a, **k: calls.append(1) or export(*a, **k))
+    return calls
+
+
+@pytest.fixture
+def torch_seed():
+    import torch
+
+    torch.manual_seed(0)

@@ -12,51 +12,11 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch_support import Function, assert_same, assert_same_with_gradient
 
 import weft as wf
 
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
-@pytest.fixture
-def exports(monkeypatch):
-    """Grows by one for each export."""
-    calls, export = [], torch.export.export
-    monkeypatch.setattr(torch.export, "export", lambda *a, **k: calls.append(1) or export(*a, **k))
-    return calls
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, *args, **kwargs):
-        return self.function(*args, **kwargs)
-
-
-def assert_same(ours, theirs):
-    torch.testing.assert_close(torch.from_dlpack(ours.to("cpu")), theirs, rtol=1e-4, atol=1e-5)
-
-
-def assert_same_with_gradient(module, model, x):
-    """Eager and compiled."""
-    x = x.clone().requires_grad_()
-    expected = module(x * 1)
-    cotangent = torch.randn_like(expected)
-
-    def both(x, cotangent):
-        result, pull_back = wf.vjp(model, x)
-        return result, pull_back(cotangent)[0]
-
-    expected.backward(cotangent)
-    for run in (both, wf.compile(both)):
-        result, found = run(wf.asarray(x.detach()), wf.asarray(cotangent))
-        assert_same(result, expected)
-        assert_same(found, x.grad)
+pytestmark = pytest.mark.usefixtures("torch_seed")
 
 
 class Tied(nn.Module):
@@ -285,6 +245,7 @@ def attend(mask):
         without_gradients,
         lambda x: squashed(x, -2.0)[0] * x,
         lambda x: torch.utils.checkpoint.checkpoint(torch.sin, x, use_reentrant=True) * x,
+        lambda x: torch.utils.checkpoint.checkpoint(torch.sin, x, use_reentrant=False) * x,
         lambda x: x * x.max().item() + x[x.sum(1).argmax().item()],
         lambda x: x.half() * torch.tensor(2.0, dtype=torch.float64) + torch.arange(4) / 2,
         lambda x: x if torch.rand([]) < 0.0 else x * 2,

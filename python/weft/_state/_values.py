@@ -24,7 +24,7 @@ _GENERATORS = {
 
 
 class Sealed:
-    """A function whose result depends only on its arguments, so that what it reads is not watched."""
+    """A function whose reads are not followed. If any matter, its method `watches` lists them."""
 
     __slots__ = ("function",)
 

@@ -47,6 +47,10 @@ def _call(function: Callable[[], Any]) -> Any:
     return function()
 
 
+def _holds(watch: Places) -> bool:
+    return not watch.failures(False)
+
+
 def _decimal_settings(decimal: Any) -> tuple[int, str]:
     return decimal.getcontext().prec, decimal.getcontext().rounding
 
@@ -127,6 +131,9 @@ class Walk:
             self._pending.append((value, use, name, is_own))
         elif _core.is_stand_in(value):
             self.leftovers.append(name)
+        elif type(value) is Sealed:
+            for watch in filter(_holds, getattr(value.function, "watches", list)()):
+                self.places.probe("an attribute of PyTorch's module", _holds, watch)
 
     def _is_new(self, value: object, aspect: object) -> bool:
         key = (id(value), aspect)

@@ -12,19 +12,22 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 import torch
 from torch.fx.traceback import preserve_node_meta
 
 from .._core import Tensor
+from .._state._places import Places
+from ._carried import Snapshot
 from ._functions import tracing_backward_passes
 from ._lowering import INNER, lower
-from ._observer import Observer, State, TooSlow
+from ._observer import Call, Observer, Refused, TooSlow
+from ._patches import patched
 from ._problems import VALUE_ADVICE, VALUE_ERRORS, users_line
 from ._program import Program, Sizes
-from ._tensors import TORCH_DTYPES, as_tree, with_tensors
+from ._reads import Reads
+from ._tensors import TORCH_DTYPES, as_tree, refuse_shared_memory, tensors_of, with_tensors
 
 Shapes = tuple[tuple[int, ...], ...]
 _MOST_PROGRAMS = 32
@@ -59,6 +62,7 @@ class Exported(NamedTuple):
     result: Any  # a tree of Outputs
     layouts: list[Layout]
     records_write: list[bool]  # for each input, whether a gradient goes through what is written to it
+    watch: Places  # of the Python values that it holds for
 
     def result_from(self, outputs: list[Any]) -> Any:
         return as_tree(
@@ -70,29 +74,45 @@ def _is_output(item: Any) -> bool:
     return isinstance(item, torch.Tensor | torch.SymInt | torch.SymFloat | torch.SymBool)
 
 
-def _flat(module: Any, call: Callable[..., Any], arguments: Any, results: list[Any], patience: float) -> Any:
+def _flat(module: Any, call: Callable[..., Any], arguments: Any, results: list[Any], attempt: Attempt) -> Any:
     """A module from tensors to tensors, so that export need not know the classes of the trees."""
+    real = tensors_of(module)
+
+    @contextlib.contextmanager
+    def observed(inputs: list[Any], weights: dict[str, Any], patience: float) -> Iterator[Observer]:
+        # The last attempt also suits a module that insists on inputs without a gradient.
+        varied = [] if attempt.symbolic is None else inputs
+        observer = Observer(patience, varied, [(x, weights[name]) for name, x in real.items()])
+        with preserve_node_meta(), observer, tracing_backward_passes(observer), patched(observer):
+            yield observer
 
     class Flat(torch.nn.Module):
         def forward(self, tensors: list[Any]) -> list[Any]:
             args, kwargs = with_tensors(arguments, iter(tensors).__next__)
-            nodes, state = [x.grad_fn for x in tensors], State(module)
+            nodes, before, weights = [x.grad_fn for x in tensors], Snapshot(module), tensors_of(module)
             outputs: list[Any] = []
+            reads = Reads()
 
             def noted(leaf: Any) -> Output:
                 outputs.append(leaf)
                 return Output(len(outputs) - 1)
 
+            def again() -> list[Call]:
+                with observed(tensors, weights, math.inf) as second:
+                    call(*args, **kwargs)
+                return second.calls
+
             try:
-                with preserve_node_meta(), Observer(patience) as observer, tracing_backward_passes(observer):
+                with observed(tensors, weights, attempt.patience) as observer, reads.noting():
                     tree = as_tree(call(*args, **kwargs), noted, _is_output)
                 recorded = [x.grad_fn is not node for x, node in zip(tensors, nodes, strict=True)]
-                results[:] = state.replaced_tensors(), tree, list(map(_layout, outputs)), recorded
-                kept = state.keep_buffers(outputs)
-                state.refuse_counters(lambda: call(*args, **kwargs))
+                reads.codes, reads.assigned = observer.codes, before.assigned()
+                results[:] = observer.has_seeded, reads, tree, list(map(_layout, outputs)), recorded
+                kept = before.keep_buffers(outputs)
+                before.refuse_state(tensors, observer.calls, again)
                 return kept
             finally:
-                state.restore()
+                before.restore()
 
     flat = Flat()
     flat.add_module(INNER, module)
@@ -115,15 +135,6 @@ def _quietly() -> Iterator[None]:
         logging.disable(level)
 
 
-def _trusting_the_causal_hint() -> Any:
-    """PyTorch's Transformers would read a mask's values for it. Without the hint they apply the mask."""
-    return mock.patch.object(
-        torch.nn.modules.transformer,
-        "_detect_is_causal_mask",
-        lambda mask, is_causal=None, size=None: is_causal is True,
-    )
-
-
 def export(
     module: Any,
     call: Callable[..., Any],
@@ -133,14 +144,15 @@ def export(
 ) -> Exported:
     """By the first attempt that succeeds. One that fails leaves marks on its examples."""
     results: list[Any] = []
-    for symbolic, patience in attempts:
-        flat, examples = _flat(module, call, arguments, results, patience), make_examples()
+    for attempt in attempts:
+        symbolic = attempt.symbolic
+        flat, examples = _flat(module, call, arguments, results, attempt), make_examples()
         free = (
             None if symbolic is None else ([dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in symbolic],)
         )
-        generators = _host_generators()
+        generators, before = _host_generators(), Snapshot(module)
         try:
-            with _quietly(), _trusting_the_causal_hint():
+            with _quietly():
                 exported = torch.export.export(flat, (examples,), dynamic_shapes=free, strict=False)
             break
         except VALUE_ERRORS as error:
@@ -148,17 +160,30 @@ def export(
             raise ValueError(
                 f"a branch or a shape depends on the values in a tensor{line}\n{VALUE_ADVICE}"
             ) from None
+        except Refused as error:
+            line = users_line("".join(traceback.format_tb(error.__traceback__)))
+            raise ValueError(f"{error}\nIt does so{line.removeprefix(',')}" if line else str(error)) from None
         except (Exception, TooSlow):
             if symbolic is None:
                 raise
+        finally:
+            before.restore()  # PyTorch leaves copies in place of the module's lists and dicts
+    has_seeded, reads, tree, layouts, recorded = results
     if generators != _host_generators():
         raise ValueError(
             "the module draws from Python's or NumPy's random generator, and an imported one would repeat "
             "that draw for ever. Draw with PyTorch, or turn that part of the module off."
         )
+    constants = {name.removeprefix(f"{INNER}."): x for name, x in exported.constants.items()}
+    refuse_shared_memory(tensors_of(module) | constants)
     with _quietly():
-        program = lower(exported, tuple(tuple(x.shape) for x in examples), results[0])
-    return Exported(program, *results[1:])
+        program = lower(exported, tuple(tuple(x.shape) for x in examples))
+    if has_seeded and any(step.is_random for step in program.steps):
+        raise ValueError(
+            "the module sets PyTorch's seed or random state, which weft's draws do not follow. Draw once "
+            "and use the result again, or keep a fixed draw in a buffer."
+        )
+    return Exported(program, tree, layouts, recorded, reads.watch(module))
 
 
 def _layout(output: Any) -> Layout:
@@ -197,13 +222,17 @@ class Exports:
         shapes = tuple(tuple(x.shape) for x in tensors)
         with EXPORTING:
             for other, exported, _ in self._kept:
-                if other == key and (sizes := exported.program.sizes_for(shapes)) is not None:
+                sizes = exported.program.sizes_for(shapes) if other == key else None
+                if sizes is not None and not exported.watch.failures(False):
                     return exported, sizes
             exported = make(self._attempts(key, shapes))
             self._kept = [*self._kept[1 - _MOST_PROGRAMS :], (key, exported, shapes)]
             sizes = exported.program.sizes_for(shapes)
         assert sizes is not None
         return exported, sizes
+
+    def watches(self) -> list[Places]:
+        return [exported.watch for _, exported, _ in self._kept]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Exports, ()

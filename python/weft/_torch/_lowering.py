@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import operator
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,12 +17,12 @@ from torch.utils._pytree import tree_leaves
 
 from .._core import DType, ops
 from ._aliases import Traced, slot_for
-from ._functions import with_gradient
-from ._markers import COTANGENT, WITH_GRADIENT
+from ._functions import gradient, with_gradient
+from ._markers import COTANGENT, GRADIENT, WITH_GRADIENT
 from ._masks import note_patterns
 from ._problems import MISSING, STATE, report, users_line
-from ._program import Program, Sizes, Slot, pruned, slots_in
-from ._translation import Translator
+from ._program import Program, Sizes, Slot, following, pruned, slots_in
+from ._translation import Translator, gives_back_operand
 
 #: The attribute under which the exported wrapper holds the module.
 INNER = "inner"
@@ -44,6 +45,7 @@ class _Lowering(Translator):
         super().__init__()
         self.context = {"has_gradient": True, "name": ""}
         self._backward_starts: dict[Slot, int] = {}
+        self._originals: dict[Traced, Traced] = {}
 
     @contextlib.contextmanager
     def _within(self, **context: Any) -> Iterator[None]:
@@ -68,7 +70,9 @@ class _Lowering(Translator):
                 scope = _inner_name(scopes[-1][0]) if scopes else ""
                 name = getattr(node.target, "__name__", "")
                 name = str(node.target) if isinstance(node.target, torch._ops.OpOverload) else name
-                with self._within(name=name, line=users_line(node.meta.get("stack_trace")), scope=scope):
+                line = users_line(node.meta.get("stack_trace"))
+                has_gradient = node.meta.get("custom", {}).get("has_gradient", self.context["has_gradient"])
+                with self._within(name=name, line=line, scope=scope, has_gradient=has_gradient):
                     kwargs = {key: value_of(item) for key, item in node.kwargs.items()}
                     values[node] = self._node(node.target, value_of(node.args), kwargs, node.meta.get("val"))
         return value_of(nodes[-1].args[0])
@@ -90,13 +94,21 @@ class _Lowering(Translator):
             return Traced(result, slot)
         if target is WITH_GRADIENT:
             return self._with_gradient(args, result)
+        if target is GRADIENT:
+            return self._gradient(args, result)
         is_number = isinstance(result, torch.SymInt | torch.SymFloat | torch.SymBool | int | float)
         if is_number and (isinstance(result, int | float) or not free_unbacked_symbols(result)):
             return result
         if isinstance(target, torch._ops.OpOverload):
             if name.startswith("aten.sym_") or (result is None and not target._schema.is_mutable):
                 return result  # a size, or an assertion
-            return self.call(target, args, kwargs, result)
+            if not gives_back_operand(target, args, kwargs, result):
+                return self.call(target, args, kwargs, result)
+            # The graph's later nodes read this one in the operand's place, even outside a `no_grad`.
+            with self._within(has_gradient=True):
+                value = self.call(target, args, kwargs, result)
+            self._originals[value] = self._originals.get(args[0], args[0])
+            return value
         if is_number and (target in _ON_NUMBERS or getattr(operator, name, None) is target):
             step = self.emit(_ON_NUMBERS.get(target, target), self.operand(args), {}, Slot())
             self.numbers.setdefault(result.node.expr, step.results)
@@ -117,14 +129,38 @@ class _Lowering(Translator):
         outputs, inputs, cotangents, gradients = args
         given, wanted = self.operand(cotangents), self.operand(gradients)
         start = self._backward_starts[given[0]]
-        steps, needed = pruned(self.steps[start:], wanted)
-        del self.steps[start:]
+        steps, needed = pruned([replace(step) for step in self.steps[start:]], wanted)
+        backward = set(following(self.steps[start:], given))
+        self.steps[start:] = [
+            step for step in self.steps[start:] if step not in backward and not step.variables
+        ]
         saved = [slot for slot in needed if slot not in given]
         function = partial(with_gradient, steps, saved, given, wanted)
         slots = [slot_for(fake) for fake in result]
         step = self.emit(
             function, [self.operand(outputs), self.operand(inputs), saved, Sizes], {}, list(slots)
         )
+        step.problems = [problem for each in steps for problem in each.problems]
+        return list(map(Traced, result, slots))
+
+    def _gradient(self, args: list[Any], result: Any) -> Any:
+        """`torch.autograd.grad` takes the steps from its inputs to its outputs again, under `vjp`."""
+        outputs, seeds = self.operand(args[0]), self.operand(args[2])
+        inputs = self.operand([self._originals.get(x, x) for x in args[1]])
+        between = [replace(step) for step in following(self.steps, inputs)]
+        if any(slot in inputs for step in between for slot in slots_in(step.results)):  # one feeds another
+            alone = zip(args[1], result, strict=True)
+            return [self._gradient([args[0], [x], args[2]], [fake])[0] for x, fake in alone]
+        steps, needed = pruned(between, outputs)
+        if any(step.is_random or step.variables for step in steps):
+            return self.refuse(
+                MISSING, "autograd.grad through a random draw or a buffer's update", args, result
+            )
+        saved = [slot for slot in needed if slot not in inputs]
+        slots = [slot_for(fake) for fake in result]
+        function = partial(gradient, steps, saved, inputs, outputs)
+        step = self.emit(function, [saved, inputs, seeds, Sizes], {}, list(slots))
+        step.has_gradient = True
         step.problems = [problem for each in steps for problem in each.problems]
         return list(map(Traced, result, slots))
 
@@ -171,8 +207,8 @@ class _Guards:
             return None
 
 
-def lower(exported: Any, shapes: tuple[tuple[int, ...], ...], replaced: set[str]) -> Program:
-    """`shapes` are those of the example's tensors, and `replaced` names the attributes that were assigned."""
+def lower(exported: Any, shapes: tuple[tuple[int, ...], ...]) -> Program:
+    """`shapes` are those of the example's tensors."""
     lowering = _Lowering()
     signature = exported.graph_signature
     placeholders = [node for node in exported.graph.nodes if node.op == "placeholder"]
@@ -203,10 +239,7 @@ def lower(exported: Any, shapes: tuple[tuple[int, ...], ...], replaced: set[str]
     outputs = lowering.operand(outputs)
     written = {at: inputs[at].slot for at in range(len(fakes)) if inputs[at].writes}
     steps, needed = pruned(lowering.steps, [outputs, written])
-    made = {slot for step in steps for slot in slots_in(step.results)}
-    changed = [
-        (STATE, name) for name, x in constants.items() if x.writes or (name in replaced and x.slot in made)
-    ]
+    changed = [(STATE, name) for name, x in constants.items() if x.writes]
     report([problem for step in steps for problem in step.problems] + changed)
     note_patterns(steps)
     is_needed = set(needed).__contains__

@@ -26,6 +26,11 @@ WITH_GRADIENT = _define(
     "with_gradient(Tensor[] outputs, Tensor[] inputs, Tensor[] cotangents, Tensor[] gradients) -> Tensor[]",
     lambda outputs, *_: [torch.empty_like(x) for x in outputs],
 )
+#: PyTorch's own reads saved tensors, which the trace does not know.
+GRADIENT = _define(
+    "gradient(Tensor[] outputs, Tensor[] inputs, Tensor[] seeds) -> Tensor[]",
+    lambda outputs, inputs, seeds: [torch.empty_like(x) for x in inputs],
+)
 #: PyTorch finds the shapes of its own by unrolling them, which is slow and fixes the length.
 RECURRENT = _define(
     "recurrent(Tensor x, Tensor[] starts, Tensor[] weights, str cell, bool has_bias, int layers, "

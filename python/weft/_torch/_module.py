@@ -12,17 +12,14 @@ from .._core import DType, Parameter, Tensor, Variable, ops
 from .._state import Sealed
 from ..nn import IncompatibleKeys, Module
 from ._export import EXPORTING, Attempt, Exported, Exports, example_like, export
+from ._problems import HOOK_ADVICE
 from ._program import Sizes
-from ._tensors import TORCH_DTYPES, form_of, to_weft, with_tensors
+from ._tensors import TORCH_DTYPES, form_of, tensors_of, to_weft, with_tensors
 
 if TYPE_CHECKING:
     from .._types import TensorLike
 
-
-def _tensors_of(module: Any) -> dict[str, Any]:
-    return dict(
-        [*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)]
-    )
+_GRADIENT_HOOKS = ("_backward_hooks", "_backward_pre_hooks", "_post_accumulate_grad_hooks")
 
 
 @contextlib.contextmanager
@@ -46,6 +43,9 @@ class _Source:
     def __deepcopy__(self, memo: Any) -> _Source:
         return self
 
+    def watches(self) -> list[Any]:
+        return self.exports.watches()
+
     def _as_usual(self, tensor: Tensor, weights: set[DType]) -> Tensor:
         """PyTorch mixes fewer types than weft does, and NumPy's floats are wider than most weights."""
         if tensor.dtype in self.usual or tensor.dtype in weights:
@@ -66,7 +66,7 @@ class _Source:
 
         def make(attempts: Iterator[Attempt]) -> Exported:
             with self._as_mirrored(members), torch.inference_mode(False), torch.enable_grad():
-                device = next((x.device for x in _tensors_of(self.module).values()), "cpu")
+                device = next((x.device for x in tensors_of(self.module).values()), "cpu")
 
                 def examples() -> list[Any]:
                     return [example_like(x, device) for x in tensors]
@@ -79,7 +79,7 @@ class _Source:
     @contextlib.contextmanager
     def _as_mirrored(self, members: dict[str, Any]) -> Iterator[None]:
         """Gives the module the modes and the types that its mirror has now."""
-        modules, tensors = dict(self.module.named_modules(remove_duplicate=False)), _tensors_of(self.module)
+        modules, tensors = dict(self.module.named_modules(remove_duplicate=False)), tensors_of(self.module)
         differing = [name for name in modules if not isinstance(members.get(name), Imported)]
         differing += [
             name for name, x in tensors.items() if getattr(members.get(name), "shape", None) != x.shape
@@ -125,6 +125,12 @@ class Imported(Module):
                     is_trained = member.requires_grad and name in module._parameters
                     made[id(member)] = (Parameter if is_trained else Variable)(to_weft(member))
             vars(self)[name] = None if member is None else made[id(member)]
+
+    def __setattr__(self, name: str, value: object) -> None:
+        source = vars(self).get("_source")
+        if source and name != "training" and name in vars(source.function.module):
+            raise AttributeError(f"'{name}' is read from PyTorch's module. Set it there.")
+        super().__setattr__(name, value)
 
     def _members(self) -> dict[str, Any]:
         members: dict[str, Any] = {"": self}
@@ -182,8 +188,13 @@ def imported(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Impo
         raise TypeError(
             "from_torch: a TorchScript module cannot be exported. Pass the one that it was made from."
         )
-    if lazy := [name for name, x in _tensors_of(module).items() if torch.nn.parameter.is_lazy(x)]:
+    if lazy := [name for name, x in tensors_of(module).items() if torch.nn.parameter.is_lazy(x)]:
         raise ValueError(f"from_torch: '{lazy[0]}' has no shape yet. Call the module once in PyTorch first.")
+    for name, member in (*module.named_modules(), *module.named_parameters()):
+        if any(getattr(member, hooks, None) for hooks in _GRADIENT_HOOKS):
+            raise ValueError(
+                f"from_torch: '{name or type(module).__name__}' has a hook on its gradient. {HOOK_ADVICE}"
+            )
     arguments = args, dict(sorted(kwargs.items()))
     examples: list[Any] = []
     form_of(arguments, examples)

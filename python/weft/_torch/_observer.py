@@ -5,18 +5,28 @@ from __future__ import annotations
 import linecache
 import sys
 import time
-from types import FrameType
-from typing import Any
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import traceback
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map
 
-from ._markers import CTC_LOSS, RECURRENT
-from ._problems import is_users
+from ._markers import CTC_LOSS, GRADIENT, RECURRENT
+from ._problems import HOOK_ADVICE, is_users
+from ._tensors import is_floating
 
 _RECURRENT = (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
 _COMPARISONS = {name: name.strip("_") for each in ("lt", "le", "gt", "ge") for name in (each, f"__{each}__")}
+_ON_THE_TENSOR_ITSELF = ("__get__", "__set__", "requires_grad_")
+_UNSEEN = {
+    torch.Tensor.register_hook: f"the module puts a hook on a gradient. {HOOK_ADVICE}",
+    **dict.fromkeys(
+        (torch.Tensor.backward, torch.autograd.backward),
+        "the module calls backward(). Return that loss instead, or use torch.autograd.grad.",
+    ),
+}
 _USUAL_SECONDS = 0.03  # for one call, with symbolic sizes
 
 
@@ -24,24 +34,45 @@ class TooSlow(BaseException):
     """PyTorch is stuck simplifying symbolic sizes. It is no Exception, which a module might catch."""
 
 
-def _note_line(frame: FrameType | None) -> None:
+class Refused(BaseException):
+    """The module does what no trace holds, whatever its sizes."""
+
+
+class Call(NamedTuple):
+    name: str
+    operands: Any
+    result: Any
+
+
+def _note_line(frame: FrameType | None, codes: dict[CodeType, Any]) -> None:
     """PyTorch keeps only the lines of methods that are named forward."""
     while frame is not None and not str(frame.f_globals.get("__name__")).startswith(f"{__package__}."):
         file, line = frame.f_code.co_filename, frame.f_lineno
         if is_users(file):
             code = linecache.getline(file, line).strip()
             traceback.get_current_meta()["stack_trace"] = f'File "{file}", line {line}, in f\n    {code}'
+            codes[frame.f_code] = frame.f_globals
             return
         frame = frame.f_back
 
 
 class Observer(TorchFunctionMode):
-    def __init__(self, patience: float) -> None:
-        """The module's calls may take `patience` seconds longer in all than is usual."""
+    def __init__(self, patience: float, inputs: list[Any], weights: list[tuple[Any, Any]]) -> None:
+        """The module's calls may take `patience` seconds longer in all than is usual.
+
+        `weights` has each weight and buffer, and what stands for it in the trace.
+        """
         super().__init__()
         self._patience = patience
         #: As the graph has it. Inside an `autograd.Function`, PyTorch's own flag is off unrecorded.
         self.has_gradient = torch.is_grad_enabled()
+        self.has_seeded = False
+        self.codes: dict[CodeType, Any] = {}  # those that call PyTorch, with their globals
+        self.calls: list[Call] = []  # that give or write a tensor
+        self._stand_ins = {id(real): fake for real, fake in weights}
+        self._trained = {id(fake) for _, fake in weights if fake.requires_grad}
+        # Whether weft will differentiate by the inputs is not known yet, so the module is told that it will.
+        self._from_inputs = {id(x): x for x in inputs if is_floating(x)}
         self._draws: dict[int, Any] = {}
         self._certain: dict[int, tuple[Any, bool]] = {}
 
@@ -53,21 +84,55 @@ class Observer(TorchFunctionMode):
         if torch.compiler.is_dynamo_compiling():  # as `torch.cond` has it trace its branches
             return function(*args, **(kwargs or {}))
         name = getattr(function, "__name__", "")
-        if getattr(function, "__self__", None) is torch.Tensor.data:
-            return args[0].detach() if name == "__get__" else _replace(*args)
-        if name in ("__bool__", "item") and id(args[0]) in self._certain:
-            return self._certain[id(args[0])][1]
+        if name != "__get__":
+            _note_line(sys._getframe(1), self.codes)
         if function is torch._C._set_grad_enabled:
             self.has_gradient = args[0]
-        if name != "__get__":
-            _note_line(sys._getframe(1))
+        # The exported graph loses a `no_grad` that stands inside an `autocast`.
+        traceback.get_current_meta()["custom"] = {"has_gradient": self.has_gradient}
+        leaves = tree_leaves((args, kwargs))
+        if any(map(self._is_other, leaves)):
+            args, kwargs = tree_map(lambda x: self._stand_ins.get(id(x), x), (args, kwargs))
+            if name not in _ON_THE_TENSOR_ITSELF or _is(function, "data"):
+                args, kwargs = tree_map(lambda x: x.detach() if self._is_frozen(x) else x, (args, kwargs))
+        result = self._call(name, function, args, kwargs or {})
+        made = args[0] if name == "__setitem__" else result
+        if torch.is_tensor(made[0] if isinstance(made, list | tuple) and made else made):
+            self.calls.append(Call(name, (args, kwargs), made))
+            passes_gradient = self.has_gradient and name != "detach" and not _is(function, "data")
+            if passes_gradient and not self._from_inputs.keys().isdisjoint(map(id, leaves)):
+                self._from_inputs |= {id(x): x for x in tree_leaves(made) if is_floating(x)}
+        return result
+
+    def _is_frozen(self, item: Any) -> bool:
+        return id(item) in self._trained and not item.requires_grad
+
+    def _is_other(self, item: Any) -> bool:
+        """A weight that the module has just frozen, or reaches through a list or a closure."""
+        return id(item) in self._stand_ins or self._is_frozen(item)
+
+    def _call(self, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if name == "__get__" and _is(function, "requires_grad") and id(args[0]) in self._from_inputs:
+            return True
+        if _is(function, "data"):
+            return args[0].detach() if name == "__get__" else replace_value(*args)
+        if function in _UNSEEN:
+            raise Refused(_UNSEEN[function])
+        if function is torch.autograd.grad and not kwargs["is_grads_batched"]:
+            if torch._C._are_functorch_transforms_active():
+                raise Refused("the module differentiates with torch.func. Use torch.autograd.grad.")
+            return _gradient(args[0], args[1], kwargs["grad_outputs"], kwargs["create_graph"])
+        if name in ("__bool__", "item") and id(args[0]) in self._certain:
+            return self._certain[id(args[0])][1]
         if function in _RECURRENT and not kwargs and isinstance(args[3], bool):  # packed rows come otherwise
             starts = [args[1]] if torch.is_tensor(args[1]) else list(args[1])
             return tuple(RECURRENT(args[0], starts, args[2], name, *args[3:]))
+        if function is torch.nn.functional.dropout and not (kwargs["training"] and kwargs["p"]):
+            return args[0]  # as outside a trace, where PyTorch 2.11 makes no copy either
         if function is torch.nn.functional.ctc_loss:
-            return _ctc_loss(*args, **(kwargs or {}))
+            return _ctc_loss(*args, **kwargs)
         start = time.thread_time()
-        result = function(*args, **(kwargs or {}))
+        result = function(*args, **kwargs)
         # One long call may only be importing something.
         self._patience -= min(max(time.thread_time() - start - _USUAL_SECONDS, 0), 1)
         if self._patience < 0:
@@ -91,75 +156,21 @@ def _ctc_loss(x: Any, targets: Any, *lengths: Any, blank: int, reduction: str, z
     return CTC_LOSS(x, targets, *map(torch.as_tensor, lengths), blank, how, zero_infinity)
 
 
-def _replace(target: Any, value: Any) -> None:
+def _gradient(outputs: Any, inputs: Any, seeds: Any, create_graph: bool) -> tuple[Any, ...]:
+    seeds = seeds if isinstance(seeds, list | tuple) else [seeds] * len(outputs)
+    seeds = [torch.ones_like(y) if g is None else g for y, g in zip(outputs, seeds, strict=True)]
+    return tuple(g if create_graph else g.detach() for g in GRADIENT(outputs, inputs, seeds))
+
+
+def _is(function: Any, attribute: str) -> bool:
+    """Whether it gets or sets that attribute of a tensor."""
+    return getattr(function, "__self__", None) is getattr(torch.Tensor, attribute)
+
+
+def replace_value(target: Any, value: Any) -> None:
     if (target.shape, target.dtype) != (value.shape, value.dtype):
         raise ValueError(
             f"the module gives a tensor of {tuple(target.shape)} and {target.dtype} another shape or type. "
             "If it sets itself up in its first call, make that call beforehand."
         )
     target.detach().copy_(value.detach())
-
-
-class State:
-    """A module's buffers and plain attributes before a call. `torch.export` drops assignments to them."""
-
-    def __init__(self, module: Any) -> None:
-        self._modules = dict(module.named_modules())
-        self._buffers = {path: dict(each._buffers) for path, each in self._modules.items()}
-        self._attributes = self._plain_attributes()
-
-    def _plain_attributes(self) -> dict[tuple[str, str], Any]:
-        return {
-            (path, name): value
-            for path, module in self._modules.items()
-            for name, value in vars(module).items()
-            if isinstance(value, int | float | torch.Tensor)
-        }
-
-    def _changed(self, earlier: dict[tuple[str, str], Any]) -> list[tuple[str, str]]:
-        def differs(old: Any, new: Any) -> bool:
-            return old is not new and (torch.is_tensor(old) or torch.is_tensor(new) or old != new)
-
-        now = self._plain_attributes()
-        return [key for key, old in earlier.items() if key in now and differs(old, now[key])]
-
-    def keep_buffers(self, outputs: list[Any]) -> list[Any]:
-        """Turns each assignment into a write, and gives the outputs as they were before those."""
-        pairs = [
-            (old, new)
-            for path, module in self._modules.items()
-            for name, old in self._buffers[path].items()
-            if old is not None and (new := module._buffers.get(name)) is not None and new is not old
-            if old.shape == new.shape
-            or name not in module._non_persistent_buffers_set  # else a table that grew
-        ]
-        if pairs:
-            outputs = [x.clone() if torch.is_tensor(x) else x for x in outputs]
-        for old, new in [(old, new.to(old.dtype, copy=True)) for old, new in pairs]:
-            _replace(old, new)
-        return outputs
-
-    def replaced_tensors(self) -> set[str]:
-        """A call that reads one of these and then replaces it carries state that no Variable holds."""
-        keys = self._changed(self._attributes)
-        return {".".join(key).lstrip(".") for key in keys if torch.is_tensor(self._attributes[key])}
-
-    def refuse_counters(self, call: Any) -> None:
-        """A number that a second call changes again would change at every call."""
-        numbers = [
-            key for key in self._changed(self._attributes) if not torch.is_tensor(self._attributes[key])
-        ]
-        if not numbers:
-            return
-        first = self._plain_attributes()
-        with torch.fx.experimental.proxy_tensor.disable_proxy_modes_tracing():
-            call()
-        if counters := [".".join(key).lstrip(".") for key in self._changed(first) if key in numbers]:
-            raise ValueError(
-                f"the module changes {', '.join(counters)} at every call, but its Python code runs only "
-                "while it is traced. Keep the number in a tensor, registered with register_buffer."
-            )
-
-    def restore(self) -> None:
-        for (path, name), value in self._attributes.items():
-            vars(self._modules[path])[name] = value

@@ -21,6 +21,7 @@ VALUE_ADVICE = (
     'torch.where, pass the size in, or use torch.compile(module, backend="weft"), which leaves that line to '
     "PyTorch."
 )
+HOOK_ADVICE = "weft would not run it. Remove it, or change the gradient in a torch.autograd.Function."
 
 
 def is_users(file: str) -> bool:

@@ -89,6 +89,15 @@ def pruned(steps: list[Step], results: Any) -> tuple[list[Step], list[Slot]]:
     return kept[::-1], list(needed)
 
 
+def following(steps: list[Step], slots: list[Slot]) -> Iterator[Step]:
+    """The steps that depend on any of the slots."""
+    reached = set(slots)
+    for step in steps:
+        if not reached.isdisjoint(slots_in((step.args, step.kwargs))):
+            reached.update(slots_in(step.results))
+            yield step
+
+
 class Run:
     """One run of some steps."""
 

@@ -118,3 +118,27 @@ def _holds_tensor(tree: Any) -> bool:
     tensors: list[Any] = []
     form_of(tree, tensors)
     return bool(tensors)
+
+
+def is_floating(item: Any) -> bool:
+    return isinstance(item, torch.Tensor) and (item.is_floating_point() or item.is_complex())
+
+
+def tensors_of(module: Any) -> dict[str, Any]:
+    return dict(
+        [*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)]
+    )
+
+
+def refuse_shared_memory(tensors: dict[str, Any]) -> None:
+    """Each gets a copy, which would not follow a weight as it is trained."""
+    owners: dict[int, str] = {}
+    for name, x in tensors.items():
+        if type(x) not in (torch.Tensor, torch.nn.Parameter) or x.layout != torch.strided or not x.data_ptr():
+            continue
+        other = tensors[first := owners.setdefault(x.data_ptr(), name)]
+        if other is not x and (x.requires_grad or other.requires_grad):
+            raise ValueError(
+                f"'{name}' and '{first}' are two tensors on one memory. Give both places the same Parameter, "
+                "take the view inside forward, or make one a clone."
+            )

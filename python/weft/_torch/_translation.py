@@ -34,6 +34,18 @@ def _has_unknown_shape(tree: Any) -> bool:
     )
 
 
+def gives_back_operand(operator: Any, args: Any, kwargs: dict[str, Any], result: Any) -> bool:
+    """Whether the result is the first operand itself, with its values, as that of a needless `to` is."""
+    if not args or not isinstance(args[0], Traced) or not shares_memory(result, fake := args[0].fake):
+        return False
+    if torch.Tag.inplace_view in operator.tags:
+        return operator is not torch.ops.aten.detach_.default
+    if operator._schema.is_mutable or result.ndim != fake.ndim or not operator._can_decompose():
+        return False
+    with fake.fake_mode:
+        return operator(*_fakes(args), **_fakes(kwargs)) is fake
+
+
 def _unavailable(*args: Any) -> None:
     raise AssertionError("a step with a problem is never run")
 
