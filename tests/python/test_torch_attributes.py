@@ -53,6 +53,24 @@ def test_a_change_to_what_the_module_reads_takes_effect(monkeypatch):
         model.heat = 3.0
 
 
+def test_so_does_a_change_to_a_closure_a_class_or_a_module_that_is_no_member():
+    gain, teacher, x = 1, torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Dropout(1)), torch.randn(3, 4)
+
+    class Student(torch.nn.Module):
+        shift = 0
+
+        def forward(self, x):
+            return (teacher(x) + x) * gain + self.shift
+
+    module = Student()
+    model = wf.from_torch(module, x)
+    gain = 2
+    assert_same(model(x), module(x))
+    for change in [teacher.eval, teacher[0].reset_parameters, lambda: setattr(Student, "shift", 1)]:
+        change()
+        assert_same(model(x), module(x))
+
+
 def test_only_a_new_value_of_what_it_reads_costs_an_export(exports):
     module, x = reading_layer(), torch.randn(3, 4)
     torch.nn.utils.spectral_norm(module.dense)  # which assigns an attribute at every call
@@ -126,7 +144,20 @@ def test_state_outside_a_buffer_is_refused_and_left_as_it_was(function, kept):
     assert repr(own) == repr(kept)
 
 
-def test_an_iterator_is_such_state():
+def test_so_is_that_of_an_iterator_a_closure_or_a_generator():
+    calls = 0
+
+    def count(x):
+        nonlocal calls
+        calls += 1
+        return x * calls
+
+    with pytest.raises(ValueError, match="changes calls"):
+        wf.from_torch(Function(count), torch.ones(3))
+    assert calls == 0
+    module = Layer(lambda self, x: x * self.draws.random(), draws=np.random.default_rng(0))
+    with pytest.raises(ValueError, match="random generator"):
+        wf.from_torch(module, torch.ones(3, 4))
     module = Layer(lambda self, x: x * next(self.steps), steps=itertools.count())
     with pytest.raises(ValueError, match="changes steps"):
         wf.from_torch(module, torch.ones(3, 4))

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from logging import Logger
-from types import ModuleType
+from operator import length_hint
+from types import CellType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
+from .._state._places import cell_value
+from .._state._values import is_generator
 from ._observer import Call, replace_value
 
 # Beyond these lies a vocabulary, a data set or a trainer, and not the module's own state.
@@ -35,22 +38,32 @@ class _Change(NamedTuple):
 def _items(holder: Any) -> dict[Any, Any]:
     if isinstance(holder, dict):
         return dict(holder)
+    if isinstance(holder, CellType):
+        return {"cell_contents": cell_value(holder)}
     return dict(enumerate(holder.ravel().tolist() if isinstance(holder, np.ndarray) else holder))
 
 
+def _joined(name: str, key: Any) -> str:
+    return name if key in ("_buffers", "cell_contents") else f"{name}.{key}".lstrip(".")
+
+
 def places_in(name: str, holder: Any, depth: int, seen: set[int]) -> Iterator[_Place]:
-    if not isinstance(holder, dict | list | tuple | deque | np.ndarray):
+    if isinstance(holder, FunctionType):
+        for variable, cell in zip(holder.__code__.co_freevars, holder.__closure__ or (), strict=True):
+            yield from places_in(variable, cell, depth, seen)
+        return
+    if not isinstance(holder, dict | list | tuple | deque | np.ndarray | CellType):
         if callable(holder) or isinstance(holder, ModuleType | torch.Tensor | Logger):
             return
         holder = getattr(holder, "__dict__", ())
-    size = holder.size if isinstance(holder, np.ndarray) else len(holder)
+    size = holder.size if isinstance(holder, np.ndarray) else length_hint(holder)
     if id(holder) in seen or size > _MOST_ITEMS:
         return
     seen.add(id(holder))
     yield (place := _Place(name, holder, _items(holder)))
     for key, item in place.items.items() if depth < _MOST_DEPTH else ():
         if item is not None and not isinstance(item, _PLAIN):
-            yield from places_in(name if key == "_buffers" else f"{name}.{key}", item, depth + 1, seen)
+            yield from places_in(_joined(name, key), item, depth + 1, seen)
 
 
 def _differs(old: Any, new: Any) -> bool:
@@ -90,13 +103,16 @@ def _drawn_in(calls: list[Call]) -> set[int]:
 
 
 class Snapshot:
-    """A module's attributes before a call, and what the containers and plain objects among them hold."""
+    """A module's attributes before a call, and what containers, closures and plain objects hold."""
 
     def __init__(self, module: Any) -> None:
         self._modules = dict(module.named_modules())
         seen: set[int] = set()
         self._places = [
-            place for path, each in self._modules.items() for place in places_in(path, vars(each), 0, seen)
+            place
+            for path, each in self._modules.items()
+            for holder in (vars(each), type(each).forward)
+            for place in places_in(path, holder, 0, seen)
         ]
         self._buffers = {path: dict(each._buffers) for path, each in self._modules.items()}
         self._saved = [*module.parameters()]
@@ -105,7 +121,8 @@ class Snapshot:
                 x for name, x in each._buffers.items() if name not in each._non_persistent_buffers_set
             ]
         self._registered = set(map(id, [*module.parameters(), *module.buffers()]))
-        held = (item for place in self._places for item in place.items.values())
+        held = [item for place in self._places for item in place.items.values()]
+        self.generators = [item for item in held if is_generator(type(item))]
         self._versions = {id(x): x._version for x in held if torch.is_tensor(x) and not x.is_inference()}
 
     def _is_written(self, item: Any) -> bool:
@@ -119,7 +136,7 @@ class Snapshot:
                 old = before.get(key)
                 is_written = self._is_written(old) and id(old) not in self._registered
                 if is_written or isinstance(old, Iterator) or _differs(old, now.get(key)):
-                    yield _Change(f"{name}.{key}".lstrip("."), (id(holder), key), old)
+                    yield _Change(_joined(name, key), (id(holder), key), old)
 
     def assigned(self) -> set[tuple[int, Any]]:
         return {change.place for change in self._changes()}
@@ -182,6 +199,8 @@ class Snapshot:
                 continue
             if isinstance(holder, np.ndarray):
                 holder.flat[:] = list(before.values())
+            elif isinstance(holder, CellType):
+                holder.cell_contents = before["cell_contents"]
             else:
                 holder.clear()
                 holder.update(before) if isinstance(holder, dict) else holder.extend(before.values())

@@ -19,6 +19,7 @@ from torch.fx.traceback import preserve_node_meta
 
 from .._core import Tensor
 from .._state._places import Places
+from .._state._values import generator_state
 from ._carried import Snapshot
 from ._functions import tracing_backward_passes
 from ._lowering import INNER, lower
@@ -119,8 +120,8 @@ def _flat(module: Any, call: Callable[..., Any], arguments: Any, results: list[A
     return flat
 
 
-def _host_generators() -> Any:
-    return random.getstate(), pickle.dumps(np.random.get_state())
+def _host_generators(own: list[Any]) -> Any:
+    return random.getstate(), pickle.dumps(np.random.get_state()), list(map(generator_state, own))
 
 
 @contextlib.contextmanager
@@ -150,7 +151,8 @@ def export(
         free = (
             None if symbolic is None else ([dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in symbolic],)
         )
-        generators, before = _host_generators(), Snapshot(module)
+        before = Snapshot(module)
+        generators = _host_generators(before.generators)
         try:
             with _quietly():
                 exported = torch.export.export(flat, (examples,), dynamic_shapes=free, strict=False)
@@ -169,7 +171,7 @@ def export(
         finally:
             before.restore()  # PyTorch leaves copies in place of the module's lists and dicts
     has_seeded, reads, tree, layouts, recorded = results
-    if generators != _host_generators():
+    if generators != _host_generators(before.generators):
         raise ValueError(
             "the module draws from Python's or NumPy's random generator, and an imported one would repeat "
             "that draw for ever. Draw with PyTorch, or turn that part of the module off."
@@ -183,7 +185,7 @@ def export(
             "the module sets PyTorch's seed or random state, which weft's draws do not follow. Draw once "
             "and use the result again, or keep a fixed draw in a buffer."
         )
-    return Exported(program, tree, layouts, recorded, reads.watch(module))
+    return Exported(program, tree, layouts, recorded, reads.watch(module, constants.values()))
 
 
 def _layout(output: Any) -> Layout:

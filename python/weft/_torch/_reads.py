@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
-from types import CodeType
+from collections.abc import Iterable, Iterator
+from types import CellType, CodeType
 from typing import Any
 from unittest import mock
 
@@ -16,16 +16,18 @@ import torch
 from .._state._bytecode import uses_of
 from .._state._places import Places, Table
 from ._carried import places_in
+from ._tensors import tensors_of
 
 # The imported module has its own of these.
 _MIRRORED = {"training", "_parameters", "_buffers"}
+_WHOLES: dict[type, Any] = {list: Places.elements, np.ndarray: Places.memory, CellType: Places.cell}
 
 
 class Reads:
     def __init__(self) -> None:
         self.codes: dict[CodeType, dict[str, Any]] = {}  # with their globals
         self.assigned: set[tuple[int, Any]] = set()  # by the module itself: a holder's address, and a key
-        self._names: defaultdict[int, set[str]] = defaultdict(set)
+        self._names: dict[int, tuple[Any, set[str]]] = {}  # by a module's address
         self._may_read_any = False
 
     @contextlib.contextmanager
@@ -34,7 +36,7 @@ class Reads:
 
         def read(module: Any, name: str) -> Any:
             if threading.get_ident() == thread:
-                self._names[id(module)].add(name)
+                self._names.setdefault(id(module), (module, set()))[1].add(name)
             return object.__getattribute__(module, name)
 
         def cond(*args: Any, own: Any = torch.cond, **kwargs: Any) -> Any:
@@ -49,33 +51,44 @@ class Reads:
         ):
             yield
 
-    def watch(self, module: Any) -> Places:
-        watch, seen = Places(), set[int]()
-        weights = set(map(id, [*module.parameters(), *module.buffers()]))
+    def _tables(self, module: Any) -> Iterator[tuple[Any, set[str]]]:
+        """Dicts and classes, with the names that were read in each."""
+        members, classes = set(map(id, module.modules())), defaultdict[type, set[str]](set)
+        if self._may_read_any:
+            for each in module.modules():
+                self._names.setdefault(id(each), (each, set()))[1].update(vars(each))
+        for each, names in self._names.values():
+            is_member = id(each) in members
+            yield vars(each), names - _MIRRORED if is_member else names
+            for table in ("_modules",) if is_member else ("_modules", "_parameters", "_buffers"):
+                yield vars(each)[table], names & vars(each)[table].keys()
+            for kind in type(each).__mro__[:-1]:
+                classes[kind] |= names & vars(kind).keys()
+        yield from classes.items()
+        yield from ((table, set(uses_of(code).globals)) for code, table in self.codes.items())
 
-        def add(holder: Any, items: dict[Any, Any], is_whole: bool) -> None:
-            kept = {key for key in items if (id(holder), key) not in self.assigned}
-            is_whole &= all(address != id(holder) for address, _ in self.assigned)
-            if isinstance(holder, dict):
+    def watch(self, module: Any, constants: Iterable[Any]) -> Places:
+        watch, seen, tensors = Places(), set[int](), list(constants)
+        assigners = {address for address, _ in self.assigned}
+
+        def add(holder: Any, items: dict[Any, Any], is_whole: bool) -> Iterable[Any]:
+            items = {key: item for key, item in items.items() if (id(holder), key) not in self.assigned}
+            if isinstance(holder, dict | type):
                 table = Table(holder, str)
-                table.keys, table.is_whole = kept, is_whole
+                table.keys, table.is_whole = set(items), is_whole
                 watch.table(table)
-            elif is_whole and isinstance(holder, list):
-                watch.elements("", holder)
-            elif is_whole and isinstance(holder, np.ndarray):
-                watch.memory("", holder)
-            for x in map(items.get, kept):
-                if isinstance(x, torch.Tensor) and id(x) not in weights and not x.is_inference():
-                    watch.probe("", getattr, x, "_version")
+            elif is_whole and type(holder) in _WHOLES:
+                _WHOLES[type(holder)](watch, "", holder)
+            tensors.extend(items.values())
+            return items.values()
 
-        tables = [(table, set(uses_of(code).globals)) for code, table in self.codes.items()]
-        for each in module.modules():
-            names = (set(vars(each)) if self._may_read_any else self._names[id(each)]) - _MIRRORED
-            tables += [(vars(each), names), (each._modules, names & each._modules.keys())]
-        for table, names in tables:
-            add(table, {name: table.get(name) for name in names}, is_whole=False)
-            for name in names:
-                if (id(table), name) not in self.assigned:
-                    for _, holder, items in places_in(name, table.get(name), 1, seen):
-                        add(holder, items, is_whole=True)
+        for table, names in self._tables(module):
+            items = vars(table) if isinstance(table, type) else table
+            for item in add(table, {name: items.get(name) for name in names}, False) if names else ():
+                for _, holder, inner in places_in("", item, 1, seen):
+                    add(holder, inner, id(holder) not in assigners)
+        weights = set(map(id, tensors_of(module).values()))
+        for x in tensors:
+            if isinstance(x, torch.Tensor) and id(x) not in weights and not x.is_inference():
+                watch.probe("", getattr, x, "_version")
         return watch
