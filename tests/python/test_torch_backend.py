@@ -30,10 +30,7 @@ def assert_trains_alike(module, batches, **options):
     torch.testing.assert_close(twin.state_dict(), module.state_dict(), rtol=1e-3, atol=1e-5)
 
 
-def test_a_network_trains_with_its_statistics_and_on_changing_sizes(monkeypatch):
-    exports = []
-    export = torch.export.export
-    monkeypatch.setattr(torch.export, "export", lambda *a, **k: exports.append(1) or export(*a, **k))
+def test_a_network_trains_with_its_statistics_and_on_changing_sizes(exports):
     layers = nn.Conv2d(3, 4, 3, bias=False), nn.BatchNorm2d(4), nn.ReLU(True), nn.Flatten(), nn.Linear(64, 2)
     assert_trains_alike(nn.Sequential(*layers), [torch.randn(rows, 3, 6, 6) for rows in (4, 4, 5, 6, 7, 8)])
     assert len(exports) == 2  # Dynamo's first graph is for fixed sizes
@@ -128,3 +125,25 @@ def test_autocast_decides_the_types():
 def test_a_missing_operator_is_named_with_its_line():
     with pytest.raises(NotImplementedError, match=r"aten.i0.default, at .*test_torch_backend.py:\d+"):
         torch.compile(lambda x: torch.i0(x + 1), backend="weft")(torch.ones(3))
+
+
+@pytest.mark.parametrize("without", [torch.no_grad, torch.inference_mode])
+def test_gradients_stay_off_across_a_break_of_the_graph(without):
+    def f(x):
+        h = x * 2
+        with without():
+            part, scaled = h[:1], h.float() * 3
+        sign = h.data.sign()
+        torch._dynamo.graph_break()
+        return (h * part.clone() * scaled.clone() * sign).sum()
+
+    x = torch.randn(3, 4, requires_grad=True)
+    gradients = [torch.autograd.grad(each(x), x) for each in (torch.compile(f, backend="weft"), f)]
+    torch.testing.assert_close(*gradients)
+
+
+def test_a_second_derivative_is_an_error():
+    x = torch.ones(3, requires_grad=True)
+    total = torch.compile(lambda x: x.sin().sum(), backend="weft")(x)
+    with pytest.raises(NotImplementedError, match="second derivatives"):
+        torch.autograd.grad(total, x, create_graph=True)

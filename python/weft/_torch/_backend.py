@@ -101,8 +101,12 @@ class _Call(torch.autograd.Function):
         return tuple(results)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(context: Any, *cotangents: Any) -> tuple[Any, ...]:
+        if torch.is_grad_enabled():  # `once_differentiable` would pass a constant cotangent's graph in silence
+            raise NotImplementedError(
+                'backend="weft" has no second derivatives, which create_graph=True asks for. Use from_torch, '
+                "or leave this part uncompiled."
+            )
         compiled, tensors = context.compiled, context.saved_tensors
         wanted = [at for at, is_needed in enumerate(context.needs_input_grad[1:]) if is_needed]
         given = {

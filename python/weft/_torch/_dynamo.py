@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+from torch.autograd.grad_mode import _enter_inference_mode, _exit_inference_mode
 from torch.utils._pytree import tree_leaves
 
 from ._aliases import shares_memory
@@ -33,10 +34,34 @@ def _viewed(node: Any) -> Any:
     )
 
 
+def _modes_at(nodes: list[Any]) -> dict[Any, bool]:
+    """Whether gradients are on when each node starts."""
+    modes: dict[Any, bool] = {}
+    mode = torch.is_grad_enabled()
+    for node in nodes:
+        modes[node] = mode
+        if node.target is torch._C._set_grad_enabled:
+            mode = node.args[0]
+        elif node.target is _enter_inference_mode:
+            mode = not node.args[0]
+        elif node.target is _exit_inference_mode:
+            mode = modes[node.args[0]]
+    return modes
+
+
 class _Interpreter(torch.fx.Interpreter):
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
-        if getattr(target, "__name__", "") == "tag_activation_checkpoint":
+        name = getattr(target, "__name__", "")
+        if name == "tag_activation_checkpoint":
             return args[0](*args[1:])
+        # `torch.export` does not see these.
+        if name == "_get_data_attr":
+            return args[0].detach()
+        if target is _enter_inference_mode:
+            (mode := torch.inference_mode(*args)).__enter__()
+            return mode
+        if target is _exit_inference_mode:
+            return args[0].__exit__(None, None, None)
         return super().call_function(target, args, kwargs)
 
 
@@ -49,8 +74,7 @@ class DynamoGraph:
         self._computed: list[Any] = []
         for node in self._output.all_input_nodes:
             self._place(node)
-        #: The mode that the graph leaves behind, if it sets one.
-        self._modes = [node.args[0] for node in nodes if node.target is torch._C._set_grad_enabled][-1:]
+        self._has_gradient = _modes_at(nodes)
 
         axes = {
             size.node.expr: (at, axis)
@@ -87,10 +111,10 @@ class DynamoGraph:
                 values[node] = values[source]
                 continue
             given, named = torch.fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
-            if node.op == "call_method":
-                values[node] = getattr(given[0], node.target)(*given[1:], **named)
-            else:
-                values[node] = node.target(*given, **named)
-        for mode in self._modes:
-            torch.set_grad_enabled(mode)
+            with torch.set_grad_enabled(self._has_gradient[node]):
+                if node.op == "call_method":
+                    values[node] = getattr(given[0], node.target)(*given[1:], **named)
+                else:
+                    values[node] = node.target(*given, **named)
+        torch.set_grad_enabled(self._has_gradient[self._output])  # as the graph leaves it
         return torch.fx.node.map_arg(self._output.args[0], values.__getitem__)
