@@ -173,7 +173,9 @@ def test_what_would_change_a_gradient_unseen_is_refused():
 
     refused(Function(lambda x: hooked(x * 2)), r"(?s)a hook on a gradient.*x\.register_hook")
     refused(Layer(lambda self, x: self.gain.sum().backward()), r"calls backward\(\)")
-    refused(Function(torch.func.grad(torch.sum)), "torch.func")
+    for transformed in (torch.func.grad(torch.sum), torch.vmap(torch.sin)):
+        refused(Function(transformed), "torch.vmap or torch.func")
+        assert not torch._C._are_functorch_transforms_active()
     refused(Function(lambda x: grad(F.dropout(x).sum(), x)[0]), "through a random draw", NotImplementedError)
     module = Layer(by_the_input)
     with module.gain.register_hook(torch.neg):

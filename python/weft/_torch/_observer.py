@@ -91,6 +91,8 @@ class Observer(TorchFunctionMode):
         # The exported graph loses a `no_grad` that stands inside an `autocast`.
         traceback.get_current_meta()["custom"] = {"has_gradient": self.has_gradient}
         leaves = tree_leaves((args, kwargs))
+        if any(torch.is_tensor(x) and torch._C._functorch.is_functorch_wrapped_tensor(x) for x in leaves):
+            raise Refused("the module uses torch.vmap or torch.func. Broadcast, or use torch.autograd.grad.")
         if any(map(self._is_other, leaves)):
             args, kwargs = tree_map(lambda x: self._stand_ins.get(id(x), x), (args, kwargs))
             if name not in _ON_THE_TENSOR_ITSELF or _is(function, "data"):
@@ -119,8 +121,6 @@ class Observer(TorchFunctionMode):
         if function in _UNSEEN:
             raise Refused(_UNSEEN[function])
         if function is torch.autograd.grad and not kwargs["is_grads_batched"]:
-            if torch._C._are_functorch_transforms_active():
-                raise Refused("the module differentiates with torch.func. Use torch.autograd.grad.")
             return _gradient(args[0], args[1], kwargs["grad_outputs"], kwargs["create_graph"])
         if name in ("__bool__", "item") and id(args[0]) in self._certain:
             return self._certain[id(args[0])][1]
