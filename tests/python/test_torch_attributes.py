@@ -1,5 +1,6 @@
 """An imported module follows the Python state that it reads, and refuses to carry any from call to call."""
 
+import argparse
 import copy
 import itertools
 from types import SimpleNamespace
@@ -13,17 +14,18 @@ from torch_support import Function, Layer, assert_same, assert_trains_alike
 import weft as wf
 
 FACTOR = 1.0
+FLAGS = argparse.Namespace(gain=1.0, step=0)
 
 pytestmark = pytest.mark.usefixtures("torch_seed")
 
 
 def reads_much(self, x):
-    scale = self.heat * self.options["gain"] * self.config.rates[0] * self.plain * FACTOR
+    scale = self.heat * self.options["gain"] * self.config.rates[0] * self.plain * FACTOR * FLAGS.gain
     return self.act(self.drop(self.dense(x)) * scale) + getattr(self, "shift", 0)
 
 
 def reading_layer():
-    attributes = {"options": {"gain": 1}, "config": SimpleNamespace(rates=[1]), "plain": torch.ones(())}
+    attributes = {"options": {"gain": 1}, "config": argparse.Namespace(rates=[1]), "plain": torch.ones(())}
     return Layer(
         reads_much, heat=1.0, act=lambda _: torch.abs, drop=lambda _: torch.nn.Dropout(0), **attributes
     )
@@ -41,6 +43,7 @@ def test_a_change_to_what_the_module_reads_takes_effect(monkeypatch):
         lambda: setattr(module, "act", torch.sin),
         lambda: module.dense.register_forward_hook(lambda _, inputs, y: -y),
         lambda: monkeypatch.setitem(globals(), "FACTOR", 0.25),
+        lambda: monkeypatch.setattr(FLAGS, "gain", 3.0),
         lambda: setattr(module.drop, "p", 1.0),
         lambda: setattr(module, "shift", 1),
     ]:
@@ -76,7 +79,8 @@ def test_only_a_new_value_of_what_it_reads_costs_an_export(exports):
     torch.nn.utils.spectral_norm(module.dense)  # which assigns an attribute at every call
     model = wf.from_torch(module, x)
     for step in range(4):
-        module.heat, module.unread = 1.0 + step % 2, step
+        module.heat = 1.0 + step % 2
+        module.unread = module.config.step = FLAGS.step = step
         module.train(step < 2)(x)
         module.load_state_dict(model.state_dict())
         model(x)
@@ -190,7 +194,7 @@ def leaves_notes(self, x):
 
 @pytest.mark.parametrize("function", [caches, grows_a_table, leaves_notes])
 def test_caches_and_notes_are_no_state(function):
-    assert_trains_alike(Layer(function, kept={}))
+    assert_trains_alike(Layer(function, kept={}, gaps=np.array([np.nan]), names=np.array([None, "a"])))
 
 
 def test_draws_from_a_chosen_state_are_refused():

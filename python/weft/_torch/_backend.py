@@ -102,7 +102,9 @@ class _Call(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *cotangents: Any) -> tuple[Any, ...]:
-        if torch.is_grad_enabled():  # `once_differentiable` would pass a constant cotangent's graph in silence
+        if (
+            torch.is_grad_enabled()
+        ):  # `once_differentiable` would pass a constant cotangent's graph in silence
             raise NotImplementedError(
                 'backend="weft" has no second derivatives, which create_graph=True asks for. Use from_torch, '
                 "or leave this part uncompiled."

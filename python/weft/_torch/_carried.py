@@ -19,7 +19,8 @@ from ._observer import Call, replace_value
 
 # Beyond these lies a vocabulary, a data set or a trainer, and not the module's own state.
 _MOST_ITEMS, _MOST_DEPTH = 1024, 4
-_PLAIN = (int, float, str)
+_PLAIN = (int, float, str, bytes)
+_ALL = object()  # the one key of a cell or an array
 _DRAWS = ("rand", "normal", "uniform", "bernoulli", "multinomial")
 
 
@@ -37,14 +38,16 @@ class _Change(NamedTuple):
 
 def _items(holder: Any) -> dict[Any, Any]:
     if isinstance(holder, dict):
-        return dict(holder)
+        return dict(dict.items(holder))
+    if isinstance(holder, np.ndarray):
+        return {_ALL: holder.tobytes()}
     if isinstance(holder, CellType):
-        return {"cell_contents": cell_value(holder)}
-    return dict(enumerate(holder.ravel().tolist() if isinstance(holder, np.ndarray) else holder))
+        return {_ALL: cell_value(holder)}
+    return dict(enumerate(holder))
 
 
 def _joined(name: str, key: Any) -> str:
-    return name if key in ("_buffers", "cell_contents") else f"{name}.{key}".lstrip(".")
+    return name if key in ("_buffers", _ALL) else f"{name}.{key}".lstrip(".")
 
 
 def places_in(name: str, holder: Any, depth: int, seen: set[int]) -> Iterator[_Place]:
@@ -57,7 +60,11 @@ def places_in(name: str, holder: Any, depth: int, seen: set[int]) -> Iterator[_P
             return
         holder = getattr(holder, "__dict__", ())
     size = holder.size if isinstance(holder, np.ndarray) else length_hint(holder)
-    if id(holder) in seen or size > _MOST_ITEMS:
+    if (
+        id(holder) in seen
+        or size > _MOST_ITEMS
+        or (isinstance(holder, np.ndarray) and holder.dtype.hasobject)
+    ):
         return
     seen.add(id(holder))
     yield (place := _Place(name, holder, _items(holder)))
@@ -174,7 +181,7 @@ class Snapshot:
             carried = [
                 name
                 for name, _, old in later._changes()
-                if isinstance(old, int | float) or not read.isdisjoint(map(id, _tensors(old)))
+                if isinstance(old, int | float | bytes) or not read.isdisjoint(map(id, _tensors(old)))
             ]
         finally:
             later.restore()
@@ -198,9 +205,9 @@ class Snapshot:
             if before.keys() == now.keys() and not any(map(_differs, before.values(), now.values())):
                 continue
             if isinstance(holder, np.ndarray):
-                holder.flat[:] = list(before.values())
+                holder.flat[:] = np.frombuffer(before[_ALL], holder.dtype)
             elif isinstance(holder, CellType):
-                holder.cell_contents = before["cell_contents"]
+                holder.cell_contents = before[_ALL]
             else:
                 holder.clear()
                 holder.update(before) if isinstance(holder, dict) else holder.extend(before.values())
