@@ -72,6 +72,8 @@ def test_so_does_a_change_to_a_closure_a_class_or_a_module_that_is_no_member():
     for change in [teacher.eval, teacher[0].reset_parameters, lambda: setattr(Student, "shift", 1)]:
         change()
         assert_same(model(x), module(x))
+    teacher.append(torch.nn.Tanh())
+    assert_same(model(x), module(x))
 
 
 def test_only_a_new_value_of_what_it_reads_costs_an_export(exports):

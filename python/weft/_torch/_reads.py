@@ -93,7 +93,8 @@ class Reads:
                 names.update(vars(each))
             yield vars(each), names - _MIRRORED if is_member else names
             for inner in ("_modules",) if is_member else ("_modules", "_parameters", "_buffers") * is_module:
-                yield vars(each)[inner], names & vars(each)[inner].keys()
+                if inner not in names:  # otherwise it is watched whole
+                    yield vars(each)[inner], names & vars(each)[inner].keys()
             for kind in type(each).__mro__[:-1]:
                 classes[kind] |= names & vars(kind).keys()
         yield from classes.items()
