@@ -47,7 +47,7 @@ class _Context:
 
 def _with_backward(function: Any, forward: Any, args: tuple[Any, ...]) -> Any:
     takes_context = function.setup_context is torch.autograd.Function.setup_context
-    args = args[takes_context:]
+    args = args[1:] if takes_context else args
     before = {id(x): (x, x.clone(), x._version) for x in args if is_floating(x)}
     if takes_context:
         result = forward(context := _Context(args), *args)

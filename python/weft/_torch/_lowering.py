@@ -21,7 +21,7 @@ from ._functions import gradient, with_gradient
 from ._markers import COTANGENT, GRADIENT, WITH_GRADIENT
 from ._masks import note_patterns
 from ._problems import MISSING, STATE, report, users_line
-from ._program import Program, Sizes, Slot, following, pruned, slots_in
+from ._program import Program, Sizes, Slot, Step, following, pruned, slots_in
 from ._translation import Translator, gives_back_operand
 
 #: The attribute under which the exported wrapper holds the module.
@@ -136,10 +136,12 @@ class _Lowering(Translator):
         ]
         saved = [slot for slot in needed if slot not in given]
         function = partial(with_gradient, steps, saved, given, wanted)
+        return self._around(steps, function, [self.operand(outputs), self.operand(inputs), saved], result)
+
+    def _around(self, steps: list[Step], function: Any, operands: list[Any], result: Any) -> list[Traced]:
+        """One step whose function runs `steps`, and which so has their problems."""
         slots = [slot_for(fake) for fake in result]
-        step = self.emit(
-            function, [self.operand(outputs), self.operand(inputs), saved, Sizes], {}, list(slots)
-        )
+        step = self.emit(function, [*operands, Sizes], {}, list(slots))
         step.problems = [problem for each in steps for problem in each.problems]
         return list(map(Traced, result, slots))
 
@@ -157,12 +159,9 @@ class _Lowering(Translator):
                 MISSING, "autograd.grad through a random draw or a buffer's update", args, result
             )
         saved = [slot for slot in needed if slot not in inputs]
-        slots = [slot_for(fake) for fake in result]
         function = partial(gradient, steps, saved, inputs, outputs)
-        step = self.emit(function, [saved, inputs, seeds, Sizes], {}, list(slots))
-        step.has_gradient = True
-        step.problems = [problem for each in steps for problem in each.problems]
-        return list(map(Traced, result, slots))
+        with self._within(has_gradient=True):
+            return self._around(steps, function, [saved, inputs, seeds], result)
 
 
 class _Guards:

@@ -92,8 +92,9 @@ class Reads:
             if self._may_read_any or (not is_module and "__dict__" in names):
                 names.update(vars(each))
             yield vars(each), names - _MIRRORED if is_member else names
-            for inner in ("_modules",) if is_member else ("_modules", "_parameters", "_buffers") * is_module:
-                if inner not in names:  # otherwise it is watched whole
+            if is_module:
+                registries = {"_modules"} if is_member else {"_modules", "_parameters", "_buffers"}
+                for inner in registries - names:  # one that was itself read is watched whole
                     yield vars(each)[inner], names & vars(each)[inner].keys()
             for kind in type(each).__mro__[:-1]:
                 classes[kind] |= names & vars(kind).keys()
